@@ -1,0 +1,72 @@
+//! The figures of the part of a run that is neither its filling up nor its draining.
+
+use super::{Distribution, Latency, peaks};
+use crate::record::{Nanos, Record};
+use crate::settings::Settings;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+const SHORTEST_WINDOW: Nanos = Nanos::millis(10_000);
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct SteadyState {
+    /// From the start of the run.
+    pub start_s: f64,
+    pub duration_s: f64,
+    pub too_short: bool,
+    /// Of the requests that ended in the window.
+    pub request_throughput: f64,
+    /// Of the tokens that arrived in it.
+    pub output_throughput: f64,
+    /// Of the requests that were sent in it.
+    pub latencies: BTreeMap<Latency, Distribution>,
+}
+
+impl SteadyState {
+    pub fn of(records: &[Record], settings: &Settings, start: Nanos, duration: Nanos) -> Option<Self> {
+        let (from, to) =
+            window(records, settings).filter(|(from, to)| from < to && !settings.metrics.no_steady_state)?;
+        let (seconds, within) = ((to - from).as_secs(), |at: Nanos| from < at && at <= to);
+        let successes = || records.iter().filter(|record| record.succeeded());
+        let tokens = successes().flat_map(peaks::weighted_events).filter(|&(at, _)| within(at));
+        let latency = |latency: Latency| {
+            let sent_within = records.iter().filter(|record| record.dispatch.sent.is_some_and(within));
+            Some((latency, latency.over(sent_within, &settings.metrics.metric_percentiles)?))
+        };
+        let latencies = [Latency::Ttft, Latency::Tpot, Latency::E2el].into_iter();
+        let shortest = settings.metrics.steady_state_min_window.map(|window| window.0.into());
+        Some(Self {
+            start_s: (from - start).as_secs(),
+            duration_s: seconds,
+            too_short: to - from < shortest.unwrap_or(SHORTEST_WINDOW.max(duration / 10)),
+            request_throughput: successes().filter(|record| within(record.reply.ended)).count() as f64 / seconds,
+            output_throughput: tokens.fold(0.0, |sum, (_, tokens)| sum + tokens) / seconds,
+            latencies: latencies
+                .filter(|l| !(l.needs_stream() && settings.request.disable_stream))
+                .filter_map(latency)
+                .collect(),
+        })
+    }
+}
+
+/// In a closed loop, while nearly all slots are taken. At a set rate, from the first reply to the last send.
+fn window(records: &[Record], settings: &Settings) -> Option<(Nanos, Nanos)> {
+    let load = &settings.load;
+    if load.ramp().is_some() {
+        return None;
+    } else if !load.is_closed_loop() {
+        let first_reply = records.iter().filter(|record| record.succeeded()).map(|record| record.reply.ended).min();
+        return first_reply.zip(records.iter().filter_map(|record| record.dispatch.sent).max());
+    }
+    let enough = (load.max_concurrency? as f64 * settings.metrics.steady_state_threshold).ceil().max(1.0) as i64;
+    let (mut from, mut to, mut was_full) = (None, None, false);
+    for (at, count) in peaks::in_flight(records.iter()) {
+        if count >= enough {
+            from.get_or_insert(at);
+        } else if was_full {
+            to = Some(at);
+        }
+        was_full = count >= enough;
+    }
+    from.zip(to)
+}

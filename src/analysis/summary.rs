@@ -1,0 +1,171 @@
+//! All the figures of one run.
+
+use super::steady::SteadyState;
+use super::{Distribution, Latency, peaks};
+use crate::record::{CountSource, FailureKind, Lengths, Nanos, Record, Run};
+use crate::settings::{Settings, Slo, SloMetric};
+use std::collections::BTreeMap;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Summary {
+    /// When the first request was due, on the run's clock.
+    pub start: Nanos,
+    pub duration: Nanos,
+    pub completed: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub failures: BTreeMap<FailureKind, FailureGroup>,
+    /// The rest is of the successful requests, unless it says otherwise.
+    pub finish_reasons: BTreeMap<String, u64>,
+    pub input: Lengths,
+    pub inputs_from_usage: u64,
+    pub output: Lengths,
+    pub output_sources: BTreeMap<CountSource, u64>,
+    pub cached_tokens: Option<u64>,
+    pub token_events: u64,
+    pub doubtful_events: u64,
+    pub events_sent_together: u64,
+    pub stopped_at_once: u64,
+    pub reasoned: u64,
+    /// Of all requests.
+    pub resent: u64,
+    pub good_requests: Option<u64>,
+    pub peak_output_tokens_per_s: Option<f64>,
+    pub peak_concurrency: u64,
+    /// Between the first send and the last. `None` in a closed loop.
+    pub sent_per_s: Option<f64>,
+    /// The same for the schedule.
+    pub scheduled_per_s: Option<f64>,
+    /// Those that have samples.
+    pub latencies: BTreeMap<Latency, Distribution>,
+    pub steady_state: Option<SteadyState>,
+}
+
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+pub struct FailureGroup {
+    pub count: u64,
+    /// The first one's.
+    pub message: String,
+}
+
+impl Summary {
+    pub fn of(run: &Run, settings: &Settings) -> Self {
+        let records = &run.records;
+        let successes: Vec<&Record> = records.iter().filter(|record| record.succeeded()).collect();
+        let total = |each: fn(&Record) -> u64| successes.iter().map(|record| each(record)).sum::<u64>();
+        let start = records.iter().map(|record| record.dispatch.due).min().unwrap_or_default();
+        let duration = records.iter().map(|record| record.reply.ended).max().unwrap_or_default().since(start);
+        let (streamed, closed_loop) = (!settings.request.disable_stream, settings.load.is_closed_loop());
+        let latency =
+            |latency: Latency| Some((latency, latency.over(records.iter(), &settings.metrics.metric_percentiles)?));
+        let slos = &settings.metrics.goodput;
+        let failed = records.iter().filter(|record| record.failed()).count() as u64;
+        let sends = || records.iter().filter_map(|record| Some((record.dispatch.sent?, record.dispatch.scheduled)));
+        let cached = successes.iter().filter_map(|record| record.reply.usage.cached.map(u64::from));
+
+        let mut summary = Self {
+            start,
+            duration,
+            completed: successes.len() as u64,
+            failed,
+            cancelled: (records.len() - successes.len()) as u64 - failed,
+            failures: failure_groups(records),
+            finish_reasons: tally(
+                successes.iter().map(|r| r.reply.finish_reason.clone().unwrap_or_else(|| "none".into())),
+            ),
+            input: successes.iter().filter_map(|record| record.tokens.input).collect(),
+            inputs_from_usage: total(|record| record.reply.usage.input.is_some().into()),
+            output: successes.iter().map(|record| record.tokens.output).collect(),
+            output_sources: tally(successes.iter().map(|record| record.tokens.output_source)),
+            cached_tokens: cached.reduce(|sum, tokens| sum + tokens).or(run.facts.server.cached_tokens),
+            token_events: total(|record| record.reply.token_times.len() as u64),
+            doubtful_events: total(|record| record.reply.doubts.len() as u64),
+            events_sent_together: total(|record| record.reply.sent_together.into()),
+            stopped_at_once: total(|record| record.reply.stopped_at_once.into()),
+            reasoned: total(|record| record.reply.reasoned.into()),
+            resent: records.iter().filter(|record| record.dispatch.resent).count() as u64,
+            good_requests: (!slos.is_empty()).then(|| {
+                successes.iter().filter(|record| slos.iter().all(|slo| meets(record, slo, closed_loop))).count() as u64
+            }),
+            peak_output_tokens_per_s: None,
+            peak_concurrency: peaks::in_flight(successes.iter().copied()).map(|(_, count)| count).max().unwrap_or(0)
+                as u64,
+            sent_per_s: rate(sends().map(|(sent, _)| sent)).filter(|_| !closed_loop),
+            scheduled_per_s: rate(sends().map(|(_, scheduled)| scheduled)).filter(|_| !closed_loop),
+            latencies: Latency::ALL.into_iter().filter(|l| streamed || !l.needs_stream()).filter_map(latency).collect(),
+            steady_state: SteadyState::of(records, settings, start, duration),
+        };
+        // The last second is only partly filled, so in a short run every count can fall below the mean rate.
+        let peak = peaks::most_tokens_in_a_second(&successes).filter(|_| streamed);
+        summary.peak_output_tokens_per_s = peak.map(|peak| peak.max(summary.output_throughput().unwrap_or(peak)));
+        summary
+    }
+
+    /// `None` unless every successful request's is known.
+    pub fn total_input_tokens(&self) -> Option<u64> {
+        (self.input.count == self.completed).then_some(self.input.total)
+    }
+
+    pub fn error_rate(&self) -> Option<f64> {
+        let ended = self.completed + self.failed;
+        (ended > 0).then(|| self.failed as f64 / ended as f64)
+    }
+
+    pub fn request_throughput(&self) -> Option<f64> {
+        self.per_second(self.completed)
+    }
+
+    pub fn request_goodput(&self) -> Option<f64> {
+        self.per_second(self.good_requests?)
+    }
+
+    pub fn output_throughput(&self) -> Option<f64> {
+        self.per_second(self.output.total)
+    }
+
+    pub fn total_token_throughput(&self) -> Option<f64> {
+        self.per_second(self.total_input_tokens()? + self.output.total)
+    }
+
+    pub fn tokens_per_chunk(&self) -> Option<f64> {
+        (self.token_events > 0).then(|| self.output.total as f64 / self.token_events as f64)
+    }
+
+    fn per_second(&self, count: u64) -> Option<f64> {
+        (self.duration > Nanos::ZERO).then(|| count as f64 / self.duration.as_secs())
+    }
+}
+
+/// At a set rate a user's wait begins when the request is due, whatever then holds it back.
+fn meets(record: &Record, slo: &Slo, closed_loop: bool) -> bool {
+    let latency = match (slo.metric, closed_loop) {
+        (SloMetric::Tpot, _) => Latency::Tpot,
+        (SloMetric::Ttft, true) => Latency::Ttft,
+        (SloMetric::Ttft, false) => Latency::TtftFromDue,
+        (SloMetric::E2el, true) => Latency::E2el,
+        (SloMetric::E2el, false) => Latency::E2elFromDue,
+    };
+    latency.of(record).is_none_or(|time| time.as_millis() <= slo.limit_ms)
+}
+
+fn rate(moments: impl Iterator<Item = Nanos> + Clone) -> Option<f64> {
+    let span = moments.clone().max()? - moments.clone().min()?;
+    (span > Nanos::ZERO).then(|| (moments.count() - 1) as f64 / span.as_secs())
+}
+
+fn tally<K: Ord>(keys: impl Iterator<Item = K>) -> BTreeMap<K, u64> {
+    let mut counts = BTreeMap::new();
+    keys.for_each(|key| *counts.entry(key).or_default() += 1);
+    counts
+}
+
+fn failure_groups(records: &[Record]) -> BTreeMap<FailureKind, FailureGroup> {
+    let mut groups = BTreeMap::new();
+    for failure in records.iter().filter(|record| record.failed()).filter_map(|record| record.reply.failure.as_ref()) {
+        groups
+            .entry(failure.kind)
+            .or_insert_with(|| FailureGroup { count: 0, message: failure.message.clone() })
+            .count += 1;
+    }
+    groups
+}

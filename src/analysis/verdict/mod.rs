@@ -1,0 +1,110 @@
+//! Whether a run's numbers can be trusted. `docs/verdicts.md` states each threshold.
+
+mod client;
+mod outcome;
+mod server;
+
+use super::Summary;
+use crate::record::{Record, Run};
+use crate::settings::Settings;
+use serde::Serialize;
+use std::fmt;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Valid,
+    Suspect,
+    Invalid,
+}
+
+/// Programs match on these names, so they never change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    Interrupted,
+    NoTokens,
+    ErrorRate,
+    ClientResources,
+    ClientLag,
+    ConnectWait,
+    MergedStamps,
+    RateMissed,
+    InputLength,
+    OutputLength,
+    CacheHits,
+    BufferedReplies,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Reason {
+    pub code: Code,
+    /// What was seen, with its figure.
+    pub message: String,
+    pub advice: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Verdict {
+    pub status: Status,
+    pub reasons: Vec<Reason>,
+}
+
+struct Evidence<'a> {
+    run: &'a Run,
+    summary: &'a Summary,
+    settings: &'a Settings,
+}
+
+impl Verdict {
+    pub fn of(run: &Run, summary: &Summary, settings: &Settings) -> Self {
+        let checks: [fn(&Evidence) -> Option<Reason>; 11] = [
+            outcome::interrupted,
+            outcome::failures,
+            outcome::client_resources,
+            client::lag,
+            client::connect_wait,
+            client::merged_stamps,
+            client::rate_missed,
+            server::input_length,
+            server::output_length,
+            server::cache_hits,
+            server::buffered_replies,
+        ];
+        let evidence = Evidence { run, summary, settings };
+        let reasons: Vec<Reason> = checks.iter().filter_map(|check| check(&evidence)).collect();
+        Self { status: reasons.iter().map(|reason| reason.code.status()).max().unwrap_or(Status::Valid), reasons }
+    }
+}
+
+impl Code {
+    fn status(self) -> Status {
+        if matches!(self, Self::Interrupted | Self::NoTokens | Self::ErrorRate) {
+            Status::Invalid
+        } else {
+            Status::Suspect
+        }
+    }
+
+    fn because(self, message: impl Into<String>, advice: impl Into<String>) -> Option<Reason> {
+        Some(Reason { code: self, message: message.into(), advice: advice.into() })
+    }
+}
+
+impl Evidence<'_> {
+    fn successes(&self) -> impl Iterator<Item = &Record> + Clone {
+        self.run.records.iter().filter(|record| record.succeeded())
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}

@@ -1,0 +1,148 @@
+//! Did the server do the work that was asked for, and pass it on as it went?
+
+use super::client::widest_doubt;
+use super::{Code, Evidence, Reason};
+use crate::record::{CountSource, Nanos, Record};
+use crate::settings::Backend;
+
+const LENGTH_TOLERANCE: f64 = 0.01;
+/// Text that is tokenized again seldom gives the very count that was generated.
+const RECOUNT_TOLERANCE: f64 = 0.10;
+const LONGEST_TEMPLATE: i64 = 1024;
+/// With one or two prompts, a constant difference shows nothing.
+const LONGEST_UNCONFIRMED_TEMPLATE: i64 = 128;
+const CACHE_TOLERANCE: f64 = 0.02;
+/// Any two prompts may begin alike.
+const CHANCE_SHARED_TOKENS: u32 = 4;
+/// Events closer than this arrived together.
+const SAME_ARRIVAL: Nanos = Nanos::micros(200);
+const EVENTS_IN_A_LUMP: usize = 4;
+const LUMP_TOLERANCE: f64 = 0.10;
+
+pub fn input_length(evidence: &Evidence) -> Option<Reason> {
+    let pairs =
+        evidence.successes().filter_map(|r| Some((i64::from(r.asked.input_tokens), i64::from(r.reply.usage.input?))));
+    let mut extras: Vec<i64> = pairs.clone().map(|(planned, counted)| counted - planned).collect();
+    extras.sort_unstable();
+    let (usual, count) = (*extras.get(extras.len() / 2)?, extras.len() as f64);
+    let planned = pairs.map(|(planned, _)| planned).sum::<i64>() as f64 / count;
+    let distance_from = |extra: i64| extras.iter().map(|each| (each - extra).abs()).sum::<i64>() as f64 / count;
+    let longest_template = if extras.len() > 2 { LONGEST_TEMPLATE } else { LONGEST_UNCONFIRMED_TEMPLATE };
+    let is_template =
+        (1..=longest_template).contains(&usual) && distance_from(usual) <= (planned * LENGTH_TOLERANCE).max(1.0);
+    let is_chat = evidence.settings.request.backend == Backend::OpenaiChat;
+    if distance_from(0) <= planned * LENGTH_TOLERANCE || (is_template && is_chat) {
+        return None;
+    }
+    let counted = planned + extras.iter().sum::<i64>() as f64 / count;
+    let message = format!("the server counted {counted:.1} tokens a prompt, where {planned:.1} were planned");
+    let advice = if evidence.successes().any(|record| record.asked.input_estimated) {
+        "prompt lengths were estimates; give the model's --tokenizer"
+    } else if is_template {
+        "it adds the same number to each, as a chat template does; --backend openai-chat allows for that"
+    } else if usual < 0 {
+        "check that the server does not cut long prompts short, and that --tokenizer is the model's"
+    } else {
+        "check that --tokenizer is the model's"
+    };
+    Code::InputLength.because(message, advice)
+}
+
+pub fn output_length(evidence: &Evidence) -> Option<Reason> {
+    let request = &evidence.settings.request;
+    let asked: u64 = evidence.successes().map(|record| u64::from(record.asked.output_tokens)).sum();
+    // The replies that are off in one direction, as a sentence, if they matter.
+    let off = |by: fn(&Record) -> u32, how: &str| {
+        let slack = |record: &Record| match record.tokens.output_source {
+            CountSource::Usage => 0.0,
+            _ => (f64::from(record.asked.output_tokens) * RECOUNT_TOLERANCE).max(2.0),
+        };
+        let wrong = evidence.successes().filter(|record| f64::from(by(record)) > slack(record));
+        let (count, tokens) = (wrong.clone().count(), wrong.clone().map(|record| f64::from(by(record))).sum::<f64>());
+        let (worst, all) = (wrong.max_by_key(|record| by(record))?, evidence.summary.completed);
+        (count as f64 >= all as f64 * LENGTH_TOLERANCE || tokens > asked as f64 * LENGTH_TOLERANCE).then(|| {
+            let (got, wanted) = (worst.tokens.output, worst.asked.output_tokens);
+            format!("{count} of {all} replies were {how} than asked for (one had {got} tokens for {wanted})")
+        })
+    };
+    let long = off(|record| record.tokens.output.saturating_sub(record.asked.output_tokens), "longer");
+    let short = off(|record| record.asked.output_tokens.saturating_sub(record.tokens.output), "shorter");
+
+    let (mut findings, mut advice) = (Vec::new(), Vec::new());
+    if let Some(long) = long {
+        findings.push(format!("{long}, so the server ignores {}", request.backend.length_key()));
+        advice.push(match request.backend {
+            Backend::OpenaiChat => r#"set the limit under its older name, with --extra-body '{"max_tokens":N}'"#,
+            _ => "check the server's own limits on replies",
+        });
+    }
+    if let Some(short) = short.filter(|_| request.ignores_eos()) {
+        let stopped =
+            |r: &Record| r.tokens.output < r.asked.output_tokens && r.reply.finish_reason.as_deref() != Some("length");
+        let (cause, remedy) = if evidence.successes().any(stopped) {
+            (", so the server ignores ignore_eos", "compare servers only on equal token totals")
+        } else if evidence.summary.output_sources.contains_key(&CountSource::Chunks) {
+            (", counting chunks", "give the model's --tokenizer, since a chunk may hold several tokens")
+        } else {
+            (" and ended on a length limit", "check the server's context size and its limit on replies")
+        };
+        findings.push(format!("{short}{cause}"));
+        advice.push(remedy);
+    }
+    Code::OutputLength.because(findings.join("; "), advice.join("; ")).filter(|_| !findings.is_empty())
+}
+
+pub fn cache_hits(evidence: &Evidence) -> Option<Reason> {
+    // A chat template is shared too. It is no longer than what the server added to the prompt.
+    let planned = |record: &Record| {
+        let added = record.reply.usage.input.unwrap_or_default().saturating_sub(record.asked.input_tokens);
+        u64::from(record.asked.shared_tokens) + u64::from(added) + u64::from(CHANCE_SHARED_TOKENS)
+    };
+    let reported =
+        evidence.successes().filter_map(|r| Some(u64::from(r.reply.usage.cached?).saturating_sub(planned(r))));
+    let counted = evidence.run.facts.server.cached_tokens;
+    let hits = (reported.reduce(|sum, tokens| sum + tokens))
+        .or_else(|| Some(counted?.saturating_sub(evidence.run.records.iter().map(planned).sum())));
+    let repeats = evidence.successes().filter(|record| record.asked.repeats_prompt);
+    let repeated: u64 = repeats.clone().map(|record| u64::from(record.asked.input_tokens)).sum();
+    let all: u64 = evidence.successes().map(|r| u64::from(r.tokens.input.unwrap_or(r.asked.input_tokens))).sum();
+    let share = hits.unwrap_or(repeated) as f64 / all.max(1) as f64;
+    if share <= CACHE_TOLERANCE || all == 0 {
+        return None;
+    }
+    let message = match hits {
+        Some(hits) => format!("{hits} prompt tokens ({:.1}%) came from the server's cache unplanned", share * 100.0),
+        None => {
+            format!("{} requests repeat an earlier prompt, and the server reports no cache figures", repeats.count())
+        }
+    };
+    let advice = if repeated > 0 {
+        "the dataset has too few different prompts: use a larger one or --no-oversample, or switch the cache off"
+    } else {
+        r#"use --reset-prefix-cache or another --seed; for llama.cpp, --extra-body '{"cache_prompt":false}'"#
+    };
+    Code::CacheHits.because(message, advice)
+}
+
+pub fn buffered_replies(evidence: &Evidence) -> Option<Reason> {
+    // Where our own delay may have made the lump, `merged_stamps` speaks.
+    let can_tell = |record: &&Record| record.tokens.output as usize >= EVENTS_IN_A_LUMP && !stalled_us(record);
+    let is_lump = |record: &&Record| {
+        let arrivals = 1 + record.gaps().filter(|&gap| gap > SAME_ARRIVAL).count();
+        arrivals == 1 || record.reply.token_times.len() >= arrivals * EVENTS_IN_A_LUMP
+    };
+    let judged = evidence.successes().filter(can_tell);
+    let (lumps, all) = (judged.clone().filter(is_lump).count(), judged.count());
+    if evidence.settings.request.disable_stream || lumps as f64 <= all as f64 * LUMP_TOLERANCE {
+        return None;
+    }
+    Code::BufferedReplies.because(
+        format!("{lumps} of {all} replies arrived in lumps, so TTFT, TPOT and ITL are not the engine's"),
+        "switch off buffering and compression in any gateway (nginx: proxy_buffering off), or go straight to the engine",
+    )
+}
+
+/// Whether the client was away for a tenth of the request's time.
+fn stalled_us(record: &Record) -> bool {
+    widest_doubt(record) * 10 > record.e2el().unwrap_or_default().max(Nanos::millis(20))
+}

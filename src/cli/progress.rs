@@ -1,0 +1,136 @@
+//! Progress on stderr: a bar on a terminal, and plain lines elsewhere.
+
+use super::tell;
+use crate::experiment::Observer;
+use crate::load::Activity;
+use crate::record::{Nanos, Record};
+use crate::settings::Settings;
+use hdrhistogram::Histogram;
+use indicatif::{ProgressBar, ProgressStyle};
+use std::collections::VecDeque;
+use std::io::{self, IsTerminal};
+
+const LINE_EVERY: Nanos = Nanos::millis(5_000);
+/// Rates are taken over this much of the recent past.
+const RATE_WINDOW: Nanos = Nanos::millis(5_000);
+const BAR: &str = "{prefix} [{bar:30}] {pos}/{len}  {elapsed}, about {eta} left\n{wide_msg}";
+const NO_BAR: &str = "{prefix} {pos} done  {elapsed}\n{wide_msg}";
+
+pub struct Progress {
+    enabled: bool,
+    streamed: bool,
+    stage: Option<Stage>,
+}
+
+struct Stage {
+    name: String,
+    requests: Option<u64>,
+    bar: Option<ProgressBar>,
+    ended: u64,
+    failed: u64,
+    /// TTFT, or the whole latency of unstreamed replies, in microseconds.
+    latencies: Option<Histogram<u64>>,
+    /// The activity and the number of ended requests at recent moments.
+    recent: VecDeque<(Activity, u64)>,
+    last_line: Nanos,
+}
+
+impl Progress {
+    pub fn new(settings: &Settings) -> Self {
+        Self { enabled: !settings.output.disable_tqdm, streamed: !settings.request.disable_stream, stage: None }
+    }
+}
+
+impl Observer for Progress {
+    fn note(&mut self, note: &str) {
+        tell(format_args!("note: {note}"));
+    }
+
+    fn begin(&mut self, name: &str, requests: Option<u64>) {
+        if !self.enabled {
+            return;
+        }
+        let bar = io::stderr()
+            .is_terminal()
+            .then(|| ProgressBar::new(requests.unwrap_or_default()))
+            .filter(|bar| !bar.is_hidden());
+        let style = ProgressStyle::with_template(if requests.is_some() { BAR } else { NO_BAR });
+        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
+        self.stage = Some(Stage {
+            name: name.into(),
+            requests,
+            bar: bar.map(|bar| bar.with_style(style).with_prefix(name.to_owned())),
+            ended: 0,
+            failed: 0,
+            latencies: Histogram::new(3).ok(),
+            recent: VecDeque::from([Default::default()]),
+            last_line: Nanos::ZERO,
+        });
+    }
+
+    fn advance(&mut self, ended: &[Record], activity: Activity) {
+        let Some(stage) = &mut self.stage else { return };
+        for record in ended {
+            stage.count(record);
+        }
+        stage.recent.push_back((activity, stage.ended));
+        while stage.recent.len() > 2 && activity.elapsed - stage.recent[0].0.elapsed > RATE_WINDOW {
+            stage.recent.pop_front();
+        }
+        if let Some(bar) = &stage.bar {
+            bar.set_position(stage.ended);
+            bar.set_message(stage.figures(self.streamed));
+        } else if activity.elapsed - stage.last_line >= LINE_EVERY {
+            stage.last_line = activity.elapsed;
+            stage.print_line(self.streamed);
+        }
+    }
+
+    fn end(&mut self) {
+        match self.stage.take() {
+            Some(Stage { bar: Some(bar), .. }) => bar.finish_and_clear(),
+            Some(stage) => stage.print_line(self.streamed),
+            None => {}
+        }
+    }
+}
+
+impl Stage {
+    fn count(&mut self, record: &Record) {
+        self.ended += 1;
+        self.failed += u64::from(record.failed());
+        match (&record.reply.failure, record.ttft(), &mut self.latencies) {
+            (None, Some(time), Some(latencies)) => _ = latencies.record(time.0.max(0) as u64 / 1_000),
+            (Some(failure), ..) if record.failed() && self.failed == 1 => {
+                let say = || tell(format_args!("first failure: {failure}"));
+                self.bar.as_ref().map_or_else(say, |bar| bar.suspend(say));
+            }
+            _ => {}
+        }
+    }
+
+    fn figures(&self, streamed: bool) -> String {
+        let ((then, ended_then), (now, _)) = (self.recent[0], self.recent[self.recent.len() - 1]);
+        let per_second = |count: u64| count as f64 / (now.elapsed - then.elapsed).as_secs().max(1e-3);
+        let mut figures = format!(
+            "{} failed, {} in flight, {:.1} req/s",
+            self.failed,
+            now.in_flight,
+            per_second(self.ended - ended_then)
+        );
+        if streamed {
+            figures += &format!(", {:.0} chunks/s", per_second(now.token_events - then.token_events));
+        }
+        if let Some(latencies) = self.latencies.as_ref().filter(|latencies| !latencies.is_empty()) {
+            let [median, tail] = [0.5, 0.99].map(|quantile| latencies.value_at_quantile(quantile) as f64 / 1e3);
+            figures += &format!(", {} p50 {median:.0} p99 {tail:.0} ms", if streamed { "TTFT" } else { "E2EL" });
+        }
+        figures
+    }
+
+    fn print_line(&self, streamed: bool) {
+        let of = self.requests.map(|requests| format!("/{requests}")).unwrap_or_default();
+        let elapsed_s = self.recent.back().map_or(0.0, |(activity, _)| activity.elapsed.as_secs());
+        tell(format_args!("{} {elapsed_s:.0} s: {}{of} done, {}", self.name, self.ended, self.figures(streamed)));
+    }
+}

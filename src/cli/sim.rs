@@ -1,0 +1,13 @@
+use super::{print, tell};
+use crate::error::Result;
+use crate::load::Cancel;
+use crate::settings::SimSettings;
+use crate::sim::Simulator;
+
+pub fn run(settings: &SimSettings) -> Result<u8> {
+    let _exit_on_signals = Cancel::on_signals()?;
+    let simulator = Simulator::bind(settings)?;
+    tell(format_args!("Simulating the model \"{}\" until Ctrl-C, at", settings.model));
+    print(&format!("{}\n", simulator.url()))?;
+    match simulator.serve()? {}
+}

@@ -1,0 +1,92 @@
+//! A bounded queue of requests that are ready to send.
+
+use crate::error::Result;
+use crate::record::{Asked, Nanos};
+use crossbeam_channel::{Receiver, Sender};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread;
+use std::time::Duration;
+
+const MOST_BYTES: usize = 64 << 20;
+const MOST_REQUESTS: usize = 16_384;
+const REFILL_EVERY: Duration = Duration::from_millis(20);
+
+pub struct Request {
+    /// From the start of the run.
+    pub offset: Nanos,
+    pub asked: Asked,
+    pub bytes: Arc<Vec<u8>>,
+}
+
+pub enum Next {
+    Request(Request),
+    /// The feeder has fallen behind.
+    NotYet,
+    End,
+}
+
+pub struct Feed {
+    sender: Sender<Request>,
+    receiver: Receiver<Request>,
+    bytes: AtomicUsize,
+    /// The queue has been full once, or holds the whole plan.
+    stocked: AtomicBool,
+    ended: AtomicBool,
+}
+
+impl Feed {
+    pub fn new() -> Self {
+        let (sender, receiver) = crossbeam_channel::unbounded();
+        Self { sender, receiver, bytes: 0.into(), stocked: false.into(), ended: false.into() }
+    }
+
+    pub fn fill(&self, mut requests: impl Iterator<Item = Result<Request>>, stop: &AtomicBool) -> Result<()> {
+        let _end_even_on_panic = EndOnDrop(self);
+        while !stop.load(Ordering::Relaxed) {
+            if self.bytes.load(Ordering::Relaxed) >= MOST_BYTES || self.sender.len() >= MOST_REQUESTS {
+                self.stocked.store(true, Ordering::Release);
+                thread::sleep(REFILL_EVERY);
+                continue;
+            }
+            let Some(request) = requests.next() else { break };
+            let request = request.inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
+            self.bytes.fetch_add(request.bytes.len(), Ordering::Relaxed);
+            // The receiver is ours, so this cannot fail.
+            let _ = self.sender.send(request);
+        }
+        Ok(())
+    }
+
+    /// Holds back until the queue is stocked, so that no connection stands idle while prompts are built.
+    pub fn has_requests(&self) -> bool {
+        self.stocked.load(Ordering::Acquire) && !self.receiver.is_empty()
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.ended.load(Ordering::Acquire) && self.receiver.is_empty()
+    }
+
+    pub fn next(&self) -> Next {
+        if !self.stocked.load(Ordering::Acquire) {
+            return Next::NotYet;
+        }
+        match self.receiver.try_recv() {
+            Ok(request) => {
+                self.bytes.fetch_sub(request.bytes.len(), Ordering::Relaxed);
+                Next::Request(request)
+            }
+            Err(_) if self.is_exhausted() => Next::End,
+            Err(_) => Next::NotYet,
+        }
+    }
+}
+
+struct EndOnDrop<'a>(&'a Feed);
+
+impl Drop for EndOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.ended.store(true, Ordering::Release);
+        self.0.stocked.store(true, Ordering::Release);
+    }
+}

@@ -1,0 +1,176 @@
+//! Executes a plan. This is the only part that reads a clock or a measured socket.
+//!
+//! A feeder thread builds requests ahead, event loops send them and stamp the replies, and the calling thread takes
+//! the records. Nobody blocks on a queue, so an event loop never has to wake another thread.
+
+mod cancel;
+mod clock;
+mod connection;
+mod feed;
+mod pool;
+mod worker;
+
+pub use cancel::Cancel;
+pub use feed::Request;
+
+use crate::error::{Error, Result, require};
+use crate::net::Route;
+use crate::record::{ClientUse, Nanos, Record, RunFacts};
+use crate::settings::LoadSettings;
+use crate::sys;
+use clock::RunClock;
+use feed::Feed;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{OnceLock, mpsc};
+use std::thread;
+use std::time::Duration;
+use worker::Worker;
+
+const REPORT_EVERY: Duration = Duration::from_millis(100);
+/// Another loop for fewer streams would only take processor time from a server on the same machine.
+const STREAMS_PER_THREAD: usize = 32;
+const MOST_THREADS: usize = 16;
+/// Files that the process needs besides its connections.
+const SPARE_FILES: u64 = 64;
+
+/// What the event loops have done so far.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Activity {
+    pub elapsed: Nanos,
+    pub sent: u64,
+    pub in_flight: u64,
+    pub token_events: u64,
+}
+
+/// What the threads of one run have in common.
+struct Shared<'a> {
+    settings: &'a LoadSettings,
+    routes: &'a [Route],
+    feed: Feed,
+    /// The loops that are still opening their first connections.
+    preparing: AtomicUsize,
+    /// Set by the last of them.
+    start: OnceLock<Nanos>,
+    stop: AtomicBool,
+    sent: AtomicU64,
+    returned: AtomicU64,
+    token_events: AtomicU64,
+}
+
+/// Raises the limit on open files, and refuses a load that is sure to exceed it.
+pub fn check_capacity(settings: &LoadSettings) -> Result<()> {
+    let limit = sys::raise_open_file_limit();
+    let streams = most_streams(settings) as u64;
+    require!(
+        !settings.is_closed_loop() || streams + SPARE_FILES <= limit,
+        "this load needs {streams} connections at once, and this machine lets the client open only {limit} files; \
+         raise the hard limit (ulimit -Hn), or set a lower --max-concurrency"
+    );
+    Ok(())
+}
+
+fn most_streams(settings: &LoadSettings) -> usize {
+    let prompts = settings.num_prompts.and_then(|count| usize::try_from(count).ok());
+    settings.max_concurrency.into_iter().chain(prompts).min().unwrap_or(usize::MAX)
+}
+
+/// Each loop's part of the concurrency cap. All take from one queue, so a request waits only when every slot is taken.
+fn slots_by_thread(settings: &LoadSettings) -> Vec<usize> {
+    let streams = most_streams(settings);
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let automatic = cores.min(MOST_THREADS).min(streams.div_ceil(STREAMS_PER_THREAD));
+    let threads = settings.threads.unwrap_or(automatic).min(streams).max(1);
+    (0..threads).map(|thread| streams / threads + usize::from(thread < streams % threads)).collect()
+}
+
+/// Sends the requests. `report` gets the records as they end, a batch at a time, and may cut the run short.
+pub fn execute(
+    settings: &LoadSettings,
+    routes: &[Route],
+    requests: impl Iterator<Item = Result<Request>> + Send,
+    mut report: impl FnMut(Vec<Record>, Activity) -> ControlFlow<()>,
+) -> Result<RunFacts> {
+    let slots = slots_by_thread(settings);
+    let shared = Shared {
+        settings,
+        routes,
+        feed: Feed::new(),
+        preparing: AtomicUsize::new(slots.len()),
+        start: OnceLock::new(),
+        stop: AtomicBool::new(false),
+        sent: AtomicU64::new(0),
+        returned: AtomicU64::new(0),
+        token_events: AtomicU64::new(0),
+    };
+    let clock = RunClock::start();
+    let (record_sender, records) = mpsc::channel();
+    let workers = slots.iter().map(|&slots| Worker::new(&shared, slots, clock.clone(), record_sender.clone()));
+    let workers = workers.collect::<Result<Vec<_>, _>>().map_err(loop_failed)?;
+    let (cpu_before, mut client) =
+        (sys::process_cpu_time(), ClientUse { threads: slots.len(), ..ClientUse::default() });
+
+    // Nothing is sent on this channel: it closes when the last loop ends.
+    let (running, all_ended) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        let shared = &shared;
+        let _stop_on_any_exit = StopOnDrop(&shared.stop);
+        let feeder = thread::Builder::new().name("feeder".into());
+        let feeder = feeder.spawn_scoped(scope, || shared.feed.fill(requests, &shared.stop)).map_err(loop_failed)?;
+        let mut loops = Vec::new();
+        for worker in workers {
+            let running = running.clone();
+            let body = move || (worker.run(), drop(running)).0;
+            loops.push(thread::Builder::new().name("load".into()).spawn_scoped(scope, body).map_err(loop_failed)?);
+        }
+        drop(running);
+        loop {
+            let is_last = all_ended.recv_timeout(REPORT_EVERY) == Err(mpsc::RecvTimeoutError::Disconnected);
+            if report(records.try_iter().collect(), shared.activity(clock.now())).is_break() || is_last {
+                shared.stop.store(true, Relaxed);
+            }
+            if is_last {
+                break;
+            }
+        }
+        for running in loops {
+            let used = running.join().map_err(|_| Error::failed("an event loop crashed"))?.map_err(loop_failed)?;
+            client.busiest_thread_cpu = client.busiest_thread_cpu.max(used.cpu);
+            client.connections_opened += used.connections_opened;
+            client.stamped_reads += used.stamped_reads;
+            client.unstamped_reads += used.unstamped_reads;
+            client.clock_steps = client.clock_steps.max(used.clock_steps);
+        }
+        feeder.join().map_err(|_| Error::failed("the thread that builds requests crashed"))?
+    })?;
+    client.cpu = (sys::process_cpu_time() - cpu_before).into();
+    client.elapsed = clock.now();
+    client.peak_memory_bytes = sys::peak_memory_bytes();
+    let (monotonic_origin, wall_origin) = clock.origins();
+    Ok(RunFacts { monotonic_origin, wall_origin, client, ..RunFacts::default() })
+}
+
+impl Shared<'_> {
+    fn activity(&self, now: Nanos) -> Activity {
+        let sent = self.sent.load(Relaxed);
+        Activity {
+            elapsed: self.start.get().map_or(Nanos::ZERO, |&start| now.since(start)),
+            sent,
+            in_flight: sent.saturating_sub(self.returned.load(Relaxed)),
+            token_events: self.token_events.load(Relaxed),
+        }
+    }
+}
+
+/// Keeps an error or a panic in one thread from leaving the others running.
+struct StopOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+fn loop_failed(error: std::io::Error) -> Error {
+    Error::failed(format!("the client cannot run its event loop: {error}"))
+}

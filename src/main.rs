@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    tokpace::run_command_line(std::env::args_os())
+}

@@ -1,0 +1,223 @@
+//! One non-blocking connection: TCP, then a proxy tunnel and TLS where the route has them.
+
+use super::{Route, tls};
+use crate::sys;
+use mio::net::TcpStream;
+use mio::{Interest, Registry, Token};
+use rustls::ClientConnection;
+use std::io::{self, ErrorKind, Read, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+const LONGEST_TUNNEL_REPLY: usize = 16 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LinkErrorKind {
+    Resources,
+    Connect,
+    Proxy,
+    Tls,
+    Lost,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct LinkError {
+    pub kind: LinkErrorKind,
+    pub message: String,
+}
+
+impl LinkError {
+    pub fn new(kind: LinkErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    fn lost(error: io::Error) -> Self {
+        Self::new(LinkErrorKind::Lost, format!("the connection broke: {error}"))
+    }
+
+    fn tls(error: rustls::Error) -> Self {
+        Self::new(LinkErrorKind::Tls, tls::explain(&error))
+    }
+}
+
+/// Shared by all the links of a thread.
+pub struct ReadBuffers {
+    raw: Box<[u8]>,
+    plain: Vec<u8>,
+}
+
+impl Default for ReadBuffers {
+    fn default() -> Self {
+        Self { raw: vec![0; 256 << 10].into(), plain: Vec::new() }
+    }
+}
+
+/// What one read gave.
+pub struct Arrival<'a> {
+    pub bytes: &'a [u8],
+    pub wall_stamp: Option<Duration>,
+    /// The server has closed its side after these bytes.
+    pub closed: bool,
+    /// The read filled the buffer, so more may wait.
+    pub more: bool,
+}
+
+enum Phase {
+    Connecting,
+    /// Holds the proxy's reply so far.
+    Tunnelling(Vec<u8>),
+    Handshaking,
+    Open,
+}
+
+pub struct Link {
+    socket: TcpStream,
+    phase: Phase,
+    tls: Option<Box<ClientConnection>>,
+    /// Plain bytes, and how many of them are written. TLS keeps its own.
+    outbox: Option<(Arc<Vec<u8>>, usize)>,
+    /// The segments known of: those counted by the kernel when last asked, and one for each read since.
+    segments: u32,
+}
+
+impl Link {
+    pub fn connect(route: &Route, registry: &Registry, token: Token) -> Result<Self, LinkError> {
+        let address = route.address()?;
+        let connect = || {
+            let mut socket = TcpStream::connect(address)?;
+            socket.set_nodelay(true)?;
+            sys::stamp_arrivals(&socket);
+            registry.register(&mut socket, token, Interest::READABLE | Interest::WRITABLE)?;
+            Ok(socket)
+        };
+        let socket = connect().map_err(|error| route.connect_error(&error))?;
+        Ok(Self { socket, phase: Phase::Connecting, tls: None, outbox: None, segments: 0 })
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open)
+    }
+
+    /// Takes the opening as far as it goes without waiting.
+    pub fn continue_opening(&mut self, route: &Route, buffers: &mut ReadBuffers) -> Result<(), LinkError> {
+        if matches!(self.phase, Phase::Connecting) {
+            if let Some(error) = self.socket.take_error().unwrap_or_else(Some) {
+                return Err(route.connect_error(&error));
+            } else if self.socket.peer_addr().is_err() {
+                return Ok(());
+            }
+            match route.tunnel_request() {
+                Some(request) => {
+                    self.stage(&Arc::new(request.into_bytes()))?;
+                    self.phase = Phase::Tunnelling(Vec::new());
+                }
+                None => self.start_tls(route)?,
+            }
+        }
+        while !self.is_open() {
+            let kind = if self.tls.is_some() { LinkErrorKind::Tls } else { LinkErrorKind::Proxy };
+            let broken = |error: LinkError| LinkError { kind, ..error };
+            self.flush().map_err(broken)?;
+            if self.tls.as_ref().is_some_and(|tls| !tls.is_handshaking()) {
+                self.phase = Phase::Open;
+                break;
+            }
+            let Some(arrival) = self.receive(buffers).map_err(broken)? else { break };
+            if let Phase::Tunnelling(reply) = &mut self.phase {
+                reply.extend_from_slice(arrival.bytes);
+                if tunnel_is_up(reply)? {
+                    self.start_tls(route)?;
+                }
+            }
+            if arrival.closed {
+                return Err(LinkError::new(kind, "the connection was closed during its handshake"));
+            }
+        }
+        Ok(())
+    }
+
+    fn start_tls(&mut self, route: &Route) -> Result<(), LinkError> {
+        self.phase = Phase::Open;
+        if let Some((config, name)) = &route.tls {
+            let mut connection = ClientConnection::new(config.clone(), name.clone()).map_err(LinkError::tls)?;
+            connection.set_buffer_limit(None);
+            (self.tls, self.phase) = (Some(Box::new(connection)), Phase::Handshaking);
+        }
+        Ok(())
+    }
+
+    /// Gets bytes ready for `flush`, so that encrypting them comes before the request's clock.
+    pub fn stage(&mut self, bytes: &Arc<Vec<u8>>) -> Result<(), LinkError> {
+        match &mut self.tls {
+            Some(tls) => tls.writer().write_all(bytes).map_err(LinkError::lost)?,
+            None => self.outbox = Some((bytes.clone(), 0)),
+        }
+        Ok(())
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.outbox.is_some() || self.tls.as_ref().is_some_and(|tls| tls.wants_write())
+    }
+
+    /// Writes what the socket will take.
+    pub fn flush(&mut self) -> Result<(), LinkError> {
+        while self.has_unsent() {
+            let outcome = match (&mut self.tls, &mut self.outbox) {
+                (_, Some((bytes, written))) => self.socket.write(&bytes[*written..]).map(|count| *written += count),
+                (Some(tls), None) => tls.write_tls(&mut self.socket).map(drop),
+                (None, None) => Ok(()),
+            };
+            self.outbox.take_if(|(bytes, written)| *written == bytes.len());
+            match outcome {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                other => other.map_err(LinkError::lost)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads once. `None` when nothing waits.
+    pub fn receive<'a>(&mut self, buffers: &'a mut ReadBuffers) -> Result<Option<Arrival<'a>>, LinkError> {
+        let received = match sys::receive(&self.socket, &mut buffers.raw) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
+            other => other.map_err(LinkError::lost)?,
+        };
+        let (mut closed, more) = (received.bytes == 0, received.bytes == buffers.raw.len());
+        let mut bytes = &buffers.raw[..received.bytes];
+        self.segments = self.segments.wrapping_add(1);
+        if let Some(tls) = &mut self.tls {
+            buffers.plain.clear();
+            while !bytes.is_empty() && !closed {
+                tls.read_tls(&mut bytes).map_err(LinkError::lost)?;
+                let state = tls.process_new_packets().map_err(LinkError::tls)?;
+                let had = buffers.plain.len();
+                buffers.plain.resize(had + state.plaintext_bytes_to_read(), 0);
+                tls.reader().read_exact(&mut buffers.plain[had..]).map_err(LinkError::lost)?;
+                closed = state.peer_has_closed();
+            }
+            bytes = &buffers.plain;
+        }
+        Ok(Some(Arrival { bytes, wall_stamp: received.wall_stamp, closed, more }))
+    }
+
+    /// Whether each read since the last call is known to have held a single TCP segment.
+    pub fn reads_were_single_segments(&mut self) -> bool {
+        let Some(counted) = sys::data_segments_received(&self.socket) else { return false };
+        std::mem::replace(&mut self.segments, counted) == counted
+    }
+}
+
+fn tunnel_is_up(reply: &[u8]) -> Result<bool, LinkError> {
+    let mut headers = [httparse::EMPTY_HEADER; 64];
+    let mut response = httparse::Response::new(&mut headers);
+    let words = match response.parse(reply) {
+        Ok(httparse::Status::Partial) if reply.len() < LONGEST_TUNNEL_REPLY => return Ok(false),
+        Ok(httparse::Status::Complete(_)) => match response.code.unwrap_or_default() {
+            200..300 => return Ok(true),
+            status => format!("HTTP {status} {}", response.reason.unwrap_or_default()),
+        },
+        _ => "its reply is not HTTP".into(),
+    };
+    Err(LinkError::new(LinkErrorKind::Proxy, format!("the proxy refused a tunnel: {words}")))
+}

@@ -1,0 +1,154 @@
+//! HTTP/1.1 response framing, for input that is cut anywhere.
+
+const LONGEST_HEAD: usize = 64 << 10;
+const MOST_HEADERS: usize = 256;
+
+#[derive(Debug, PartialEq)]
+pub enum Piece<'a> {
+    Head { status: u16 },
+    Body(&'a [u8]),
+    End,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Head,
+    Sized {
+        left: u64,
+    },
+    UntilClose,
+    ChunkSize {
+        size: Option<u64>,
+    },
+    ChunkExtension {
+        size: u64,
+    },
+    Chunk {
+        left: u64,
+    },
+    AfterChunk,
+    Trailer {
+        line_is_empty: bool,
+    },
+    Ended,
+}
+
+#[derive(Default)]
+pub struct ResponseParser {
+    state: State,
+    head: Vec<u8>,
+    keep_alive: bool,
+}
+
+impl ResponseParser {
+    /// Takes the next piece off the front of `input`; `None` when it needs more.
+    pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Result<Option<Piece<'a>>, String> {
+        loop {
+            match self.state {
+                State::Sized { left: 0 } => {
+                    self.state = State::Ended;
+                    return Ok(Some(Piece::End));
+                }
+                State::Ended => return Ok(None),
+                _ if input.is_empty() => return Ok(None),
+                State::Head => {
+                    // Interim replies, such as 100 Continue, come before the real one.
+                    if let Some(status) = self.read_head(input)?.filter(|&status| status >= 200) {
+                        return Ok(Some(Piece::Head { status }));
+                    }
+                }
+                State::UntilClose => return Ok(Some(Piece::Body(std::mem::take(input)))),
+                State::Sized { left } | State::Chunk { left } => {
+                    let (body, rest) = input.split_at(left.min(input.len() as u64) as usize);
+                    *input = rest;
+                    self.state = match (self.state, left - body.len() as u64) {
+                        (State::Sized { .. }, left) => State::Sized { left },
+                        (_, 0) => State::AfterChunk,
+                        (_, left) => State::Chunk { left },
+                    };
+                    return Ok(Some(Piece::Body(body)));
+                }
+                framing => {
+                    self.state = after_framing_byte(framing, input[0]).ok_or("the chunked encoding is broken")?;
+                    *input = &input[1..];
+                }
+            }
+        }
+    }
+
+    /// Whether the connection can carry another request.
+    pub fn leaves_connection_usable(&self) -> bool {
+        self.keep_alive && self.state == State::Ended
+    }
+
+    /// Whether closing the connection is how this body ends.
+    pub fn ends_at_close(&self) -> bool {
+        self.state == State::UntilClose
+    }
+
+    fn read_head(&mut self, input: &mut &[u8]) -> Result<Option<u16>, String> {
+        let had = self.head.len();
+        let mut head = std::mem::take(&mut self.head);
+        head.extend_from_slice(&input[..input.len().min(LONGEST_HEAD - had)]);
+        let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
+        let mut response = httparse::Response::new(&mut headers);
+        match response.parse(&head).map_err(|error| format!("the reply is not HTTP/1.1 ({error})"))? {
+            httparse::Status::Complete(length) => {
+                *input = &input[length - had..];
+                self.choose_framing(&response)?;
+                Ok(response.code)
+            }
+            httparse::Status::Partial if head.len() == LONGEST_HEAD => {
+                Err(format!("the reply's headers are over {} KiB", LONGEST_HEAD >> 10))
+            }
+            httparse::Status::Partial => {
+                (self.head, *input) = (head, &[]);
+                Ok(None)
+            }
+        }
+    }
+
+    fn choose_framing(&mut self, response: &httparse::Response) -> Result<(), String> {
+        let values = |name: &'static str| {
+            let headers = response.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
+            headers.flat_map(|header| header.value.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+        };
+        let has = |name, word: &str| values(name).any(|value| value.eq_ignore_ascii_case(word.as_bytes()));
+        if let Some(coding) = values("content-encoding").find(|v| !v.is_empty() && !v.eq_ignore_ascii_case(b"identity"))
+        {
+            return Err(format!("the reply is compressed ({}), which was not asked for", coding.escape_ascii()));
+        }
+        self.keep_alive =
+            !has("connection", "close") && (response.version == Some(1) || has("connection", "keep-alive"));
+        self.state = match (response.code, values("content-length").next()) {
+            (Some(..200), _) => State::Head,
+            (Some(204 | 304), _) => State::Sized { left: 0 },
+            _ if has("transfer-encoding", "chunked") => State::ChunkSize { size: None },
+            (_, Some(length)) => {
+                let left = str::from_utf8(length).ok().and_then(|length| length.parse().ok());
+                State::Sized { left: left.ok_or("the reply's Content-Length is not a number")? }
+            }
+            (_, None) => State::UntilClose,
+        };
+        Ok(())
+    }
+}
+
+fn after_framing_byte(state: State, byte: u8) -> Option<State> {
+    let begin_chunk = |left| if left == 0 { State::Trailer { line_is_empty: true } } else { State::Chunk { left } };
+    Some(match (state, byte) {
+        (State::ChunkSize { size }, b'\n') => begin_chunk(size?),
+        (State::ChunkSize { size }, b'\r' | b';' | b' ' | b'\t') => State::ChunkExtension { size: size? },
+        (State::ChunkSize { size }, digit) => {
+            let digit = u64::from(char::from(digit).to_digit(16)?);
+            State::ChunkSize { size: Some(size.unwrap_or(0).checked_mul(16)? + digit) }
+        }
+        (State::ChunkExtension { size }, b'\n') => begin_chunk(size),
+        (State::ChunkExtension { .. }, _) | (State::AfterChunk | State::Trailer { .. }, b'\r') => state,
+        (State::AfterChunk, b'\n') => State::ChunkSize { size: None },
+        (State::Trailer { line_is_empty: true }, b'\n') => State::Sized { left: 0 },
+        (State::Trailer { .. }, byte) => State::Trailer { line_is_empty: byte == b'\n' },
+        _ => return None,
+    })
+}

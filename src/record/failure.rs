@@ -1,0 +1,55 @@
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// The server's own words, where it had any.
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// This machine ran out of files, ports or memory.
+    ClientResources,
+    Connect,
+    Tls,
+    Proxy,
+    ConnectionLost,
+    RateLimited,
+    HttpStatus,
+    /// An error inside a reply whose status was 200.
+    ErrorEvent,
+    Aborted,
+    Truncated,
+    NoTokens,
+    Unreadable,
+    Timeout,
+    Stalled,
+    /// In flight when the run was cut short. It is not held against the server.
+    Cancelled,
+}
+
+impl Failure {
+    const LONGEST_MESSAGE_CHARS: usize = 2_000;
+
+    /// Makes the message one bounded line that is safe to print on a terminal.
+    pub fn new(kind: FailureKind, message: impl AsRef<str>) -> Self {
+        let words = message.as_ref().split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty());
+        let spaced = words.flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+        Self { kind, message: spaced.take(Self::LONGEST_MESSAGE_CHARS).collect() }
+    }
+}
+
+impl fmt::Display for FailureKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.kind, self.message)
+    }
+}

@@ -1,0 +1,59 @@
+//! The records file: JSON Lines with a header, a line for each request as it ends, and a closing line.
+
+use super::{Record, RunFacts};
+use serde::Serialize;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Line<'a> {
+    TokpaceRecords { format_version: u32, setup: &'a serde_json::Value },
+    Request(&'a Record),
+    End(&'a RunFacts),
+}
+
+/// Writes under a `.partial` name, which a killed run leaves behind with what it had measured.
+pub struct RecordWriter {
+    file: BufWriter<File>,
+    partial: PathBuf,
+    path: PathBuf,
+    /// A full disk must not stop the run, so the first error waits for `finish`.
+    status: io::Result<()>,
+}
+
+impl RecordWriter {
+    /// Fails with `AlreadyExists` if another run has the name.
+    pub fn create(path: &Path, setup: &serde_json::Value) -> io::Result<Self> {
+        let partial = path.with_added_extension("partial");
+        let file = BufWriter::with_capacity(1 << 16, File::create_new(&partial)?);
+        let mut writer = Self { file, partial, path: path.to_owned(), status: Ok(()) };
+        writer.write(&Line::TokpaceRecords { format_version: FORMAT_VERSION, setup });
+        Ok(writer)
+    }
+
+    pub fn append(&mut self, records: &[Record]) {
+        records.iter().for_each(|record| self.write(&Line::Request(record)));
+        if self.status.is_ok() {
+            self.status = self.file.flush();
+        }
+    }
+
+    pub fn finish(mut self, facts: &RunFacts) -> io::Result<()> {
+        self.write(&Line::End(facts));
+        self.status?;
+        self.file.flush()?;
+        self.file.get_ref().sync_all()?;
+        fs::rename(self.partial, self.path)
+    }
+
+    fn write(&mut self, line: &Line) {
+        if self.status.is_ok() {
+            let written = serde_json::to_writer(&mut self.file, line).map_err(io::Error::from);
+            self.status = written.and_then(|()| self.file.write_all(b"\n"));
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Everything known about one request. Moments are on the run's clock.
+
+use super::{Failure, FailureKind, Nanos};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub asked: Asked,
+    pub dispatch: Dispatch,
+    pub reply: Reply,
+    pub tokens: TokenCounts,
+}
+
+/// What the plan wanted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Asked {
+    pub index: u64,
+    /// Which base URL it goes to.
+    pub target: usize,
+    pub input_tokens: u32,
+    /// No tokenizer stands behind `input_tokens`.
+    pub input_estimated: bool,
+    pub output_tokens: u32,
+    /// The leading tokens that it is meant to share with other requests.
+    pub shared_tokens: u32,
+    /// An earlier request had the same prompt, and nothing keeps the server from noticing.
+    pub repeats_prompt: bool,
+}
+
+/// The way from the schedule to the socket.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Dispatch {
+    pub scheduled: Nanos,
+    /// Its place in the schedule or, in a closed loop, the moment its slot came free.
+    pub due: Nanos,
+    pub cap_wait: Nanos,
+    pub connect_wait: Nanos,
+    /// How long its connection took to open, if it was the first to use it.
+    pub connect_time: Option<Nanos>,
+    /// Just before the first byte was written. `None` if no connection could be had.
+    pub sent: Option<Nanos>,
+    pub resent: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub status: Option<u16>,
+    pub first_byte: Option<Nanos>,
+    pub ended: Nanos,
+    /// The arrival of each event that carried output.
+    pub token_times: Vec<Nanos>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
+    /// Token events that shared one TCP segment with a later event.
+    pub sent_together: u32,
+    pub reasoned: bool,
+    /// The first token that was not reasoning.
+    pub first_answer: Option<Nanos>,
+    pub usage: Usage,
+    /// The length of the first token event's output.
+    pub first_event_bytes: usize,
+    /// The server's running count of output tokens at that event.
+    pub first_event_usage: Option<u32>,
+    pub finish_reason: Option<String>,
+    /// The finish reason came in an event of its own.
+    pub bare_finish: bool,
+    /// That event stands for the only token.
+    pub stopped_at_once: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_timing: Option<ServerTiming>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    pub failure: Option<Failure>,
+}
+
+/// A token event that waited unread, so that it may have come before its stamp.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Doubt {
+    pub event: usize,
+    pub earliest: Nanos,
+}
+
+/// The server's own counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input: Option<u32>,
+    pub output: Option<u32>,
+    pub cached: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct ServerTiming {
+    pub queue: Option<Nanos>,
+    pub ttft: Option<Nanos>,
+}
+
+/// The counts that the metrics use. A failed request has no output.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct TokenCounts {
+    pub input: Option<u32>,
+    pub output: u32,
+    pub output_source: CountSource,
+    /// Of the output, those in the first token event.
+    pub in_first_event: u32,
+    /// Of the output, those in the later token events. A closing end-of-sequence token is in neither.
+    pub in_later_events: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CountSource {
+    Usage,
+    Tokenizer,
+    #[default]
+    Chunks,
+}
+
+impl Record {
+    pub fn succeeded(&self) -> bool {
+        self.reply.failure.is_none()
+    }
+
+    pub fn failed(&self) -> bool {
+        self.reply.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Cancelled)
+    }
+
+    pub fn ttft(&self) -> Option<Nanos> {
+        Some(*self.reply.token_times.first()? - self.dispatch.sent?)
+    }
+
+    pub fn e2el(&self) -> Option<Nanos> {
+        Some(*self.reply.token_times.last()? - self.dispatch.sent?)
+    }
+
+    pub fn tpot(&self) -> Option<Nanos> {
+        let tokens = self.tokens.in_later_events;
+        (tokens > 0).then_some((self.e2el()? - self.ttft()?) / i64::from(tokens.max(1)))
+    }
+
+    /// The time between each two token events.
+    pub fn gaps(&self) -> impl Iterator<Item = Nanos> + '_ {
+        self.reply.token_times.windows(2).map(|pair| pair[1] - pair[0])
+    }
+
+    /// From due to sent.
+    pub fn wait(&self) -> Option<Nanos> {
+        Some(self.dispatch.sent?.since(self.dispatch.due))
+    }
+
+    /// The part of the wait that neither the cap nor connecting explains.
+    pub fn lag(&self) -> Option<Nanos> {
+        Some(self.wait()?.since(self.dispatch.cap_wait + self.dispatch.connect_wait))
+    }
+
+    /// vLLM's client queue time: from its place in the schedule to sent.
+    pub fn queue_time(&self) -> Option<Nanos> {
+        Some(self.dispatch.sent?.since(self.dispatch.scheduled))
+    }
+}

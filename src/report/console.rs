@@ -1,0 +1,192 @@
+//! The summary on the console. vLLM's rows come first, unchanged, and none of ours contains one of their labels.
+
+use super::table::Table;
+use super::{Outcome, TokenizerSource};
+use crate::analysis::{Latency, percentile_name};
+use crate::record::{CountSource, Speculation};
+
+/// Above this, ITL is visibly not the time between tokens.
+const TOKENS_IN_A_PLAIN_CHUNK: f64 = 1.05;
+
+pub fn console(outcome: &Outcome) -> String {
+    let mut table = Table::default();
+    table.title(" Serving Benchmark Result ");
+    totals(&mut table, outcome);
+    let shown = shown_latencies(outcome);
+    shown.iter().for_each(|&latency| latency_section(&mut table, outcome, latency));
+    if let Some(speculation) = &outcome.run.facts.server.speculation {
+        speculation_section(&mut table, speculation);
+    }
+    steady_section(&mut table, outcome);
+    replies_section(&mut table, outcome);
+    client_section(&mut table, outcome);
+    table.title("");
+    remarks(outcome, &shown).iter().for_each(|remark| table.line(remark));
+    table.line(format_args!(
+        "Verdict: {}{}",
+        outcome.verdict.status,
+        if outcome.setup.simulated { " (simulated)" } else { "" }
+    ));
+    for reason in &outcome.verdict.reasons {
+        table.line(format_args!("  {}: {}\n    Try: {}", reason.code, reason.message, reason.advice));
+    }
+    table.into_text()
+}
+
+fn totals(table: &mut Table, Outcome { summary, settings, .. }: &Outcome) {
+    table.row("Successful requests", summary.completed);
+    table.row("Failed requests", summary.failed);
+    if let Some(cap) = settings.load.max_concurrency {
+        table.row("Maximum request concurrency", cap);
+    }
+    if settings.load.request_rate.0.is_finite() {
+        table.figure("Request rate configured (RPS)", Some(settings.load.request_rate.0));
+    }
+    table.figure("Benchmark duration (s)", Some(summary.duration.as_secs()));
+    table.optional("Total input tokens", summary.total_input_tokens());
+    table.row("Total generated tokens", summary.output.total);
+    table.figure("Request throughput (req/s)", summary.request_throughput());
+    if summary.good_requests.is_some() {
+        table.figure("Request goodput (req/s)", summary.request_goodput());
+    }
+    table.figure("Output token throughput (tok/s)", summary.output_throughput());
+    table.figure("Peak output token throughput (tok/s)", summary.peak_output_tokens_per_s);
+    table.figure("Peak concurrent requests", Some(summary.peak_concurrency as f64));
+    table.figure("Total token throughput (tok/s)", summary.total_token_throughput());
+}
+
+fn shown_latencies(Outcome { summary, settings, .. }: &Outcome) -> Vec<Latency> {
+    let mut shown: Vec<Latency> = settings.metrics.percentile_metrics.iter().map(|&metric| metric.into()).collect();
+    let paced = !settings.load.is_closed_loop();
+    let further =
+        [(Latency::TtftFromDue, paced), (Latency::E2elFromDue, paced), (Latency::FirstAnswer, summary.reasoned > 0)];
+    shown.extend(
+        further.iter().filter(|(latency, wanted)| *wanted && summary.latencies.contains_key(latency)).map(|f| f.0),
+    );
+    shown.sort();
+    shown.dedup();
+    shown
+}
+
+/// Its section's title, and its name in a row.
+fn words(latency: Latency) -> (&'static str, &'static str) {
+    match latency {
+        Latency::Ttft => ("Time to First Token", "TTFT"),
+        Latency::Tpot => ("Time per Output Token (excl. 1st token)", "TPOT"),
+        Latency::Itl => ("Inter-token Latency", "ITL"),
+        Latency::E2el => ("End-to-end Latency", "E2EL"),
+        Latency::ClientQueueTime => ("Client-side Queueing", "Client Queue Time"),
+        Latency::E2elIncludingClientQueue => ("Queue-inclusive End-to-end Latency", "E2EL incl. Client Queue"),
+        Latency::TtftFromDue => ("Due Time to First Token", "due to first token"),
+        Latency::E2elFromDue => ("Due Time to Last Token", "due to last token"),
+        Latency::FirstAnswer => ("First Answer Token after Reasoning", "time to answer"),
+        Latency::LongestStall => ("Stalls", "stall"),
+        Latency::ConnectTime => ("Connecting", "connect time"),
+        Latency::CapWait => ("Waiting for a Slot", "wait for a slot"),
+        Latency::ConnectWait => ("Waiting for a Connection", "wait for a connection"),
+        Latency::ClientLag => ("Client Lag", "client lag"),
+    }
+}
+
+fn latency_section(table: &mut Table, Outcome { summary, settings, .. }: &Outcome, latency: Latency) {
+    let ((title, name), times) = (words(latency), summary.latencies.get(&latency));
+    table.section(title);
+    table.figure(&format!("Mean {name} (ms)"), times.map(|times| times.mean_ms));
+    table.figure(&format!("Median {name} (ms)"), times.map(|times| times.median_ms));
+    for (place, &percent) in settings.metrics.metric_percentiles.iter().enumerate() {
+        let label = format!("{} {name} (ms)", percentile_name(percent).to_uppercase());
+        table.figure(&label, times.map(|times| times.percentiles[place].ms));
+    }
+    if let Some(rate) = summary.error_rate().filter(|_| summary.failed > 0) {
+        table.figure("Failed, and left out here (%)", Some(rate * 100.0));
+    }
+}
+
+fn speculation_section(table: &mut Table, speculation: &Speculation) {
+    table.section("Speculative Decoding");
+    table.figure("Acceptance rate (%)", Some(speculation.acceptance_percent()));
+    table.figure("Acceptance length", Some(speculation.acceptance_length()));
+    table.row("Drafts", speculation.drafts);
+    table.row("Draft tokens", speculation.draft_tokens);
+    table.row("Accepted tokens", speculation.accepted_tokens);
+    table.line("Per-position acceptance (%):");
+    for (position, share) in speculation.acceptance_by_position().iter().enumerate() {
+        table.figure(&format!("  Position {position}"), Some(share * 100.0));
+    }
+}
+
+fn steady_section(table: &mut Table, outcome: &Outcome) {
+    let Some(steady) = outcome.summary.steady_state.as_ref().filter(|steady| !steady.too_short) else { return };
+    table.section("Steady State");
+    table.figure("Window (s)", Some(steady.duration_s));
+    table.figure("Steady requests a second", Some(steady.request_throughput));
+    table.figure("Steady output tokens a second", Some(steady.output_throughput));
+    for (&latency, times) in &steady.latencies {
+        table.figure(&format!("Steady {}, median (ms)", words(latency).1), Some(times.median_ms));
+    }
+}
+
+fn replies_section(table: &mut Table, Outcome { summary, .. }: &Outcome) {
+    table.section("Requests and Replies");
+    table.lengths("Prompt", &summary.input);
+    table.lengths("Reply", &summary.output);
+    if let Some(cached) = summary.cached_tokens {
+        table.row("Prompt tokens from the cache", cached);
+    }
+    if let Some(stalls) = summary.latencies.get(&Latency::LongestStall) {
+        table.figure(&format!("Longest {} (ms)", words(Latency::LongestStall).1), Some(stalls.max_ms));
+    }
+    summary.finish_reasons.iter().for_each(|(reason, count)| table.row(&format!("Finished with \"{reason}\""), count));
+    summary.failures.iter().for_each(|(kind, group)| table.row(&format!("Failed as {kind}"), group.count));
+    let rare = [
+        ("Stopped at the first token", summary.stopped_at_once),
+        ("Sent again after a close", summary.resent),
+        ("Cancelled in flight", summary.cancelled),
+    ];
+    rare.iter().filter(|(_, count)| *count > 0).for_each(|(label, count)| table.row(label, count));
+}
+
+fn client_section(table: &mut Table, Outcome { summary, run, .. }: &Outcome) {
+    table.section("Client");
+    if summary.sent_per_s.is_some() {
+        table.figure("Request rate reached (RPS)", summary.sent_per_s);
+    }
+    for latency in [Latency::CapWait, Latency::ConnectWait, Latency::ClientLag, Latency::ConnectTime] {
+        let times = summary.latencies.get(&latency).map(|times| format!("{:.2}/{:.2}", times.mean_ms, times.max_ms));
+        let mut label = format!("{} (mean/max ms)", words(latency).1);
+        label[..1].make_ascii_uppercase();
+        table.optional(&label, times);
+    }
+    table.figure("CPU (% of one core)", run.facts.client.cores_used().map(|cores| cores * 100.0));
+}
+
+fn remarks(Outcome { summary, setup, settings, .. }: &Outcome, shown: &[Latency]) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if setup.simulated {
+        remarks.push("These figures are simulated: they say nothing about any real model or hardware.".into());
+    }
+    let weak = shown.iter().filter_map(|latency| Some((words(*latency).1, summary.latencies.get(latency)?)));
+    let weak =
+        weak.flat_map(|(name, times)| times.weak_percentiles().map(move |p| format!("{} of {name}", p.to_uppercase())));
+    if let weak @ [_, ..] = weak.collect::<Vec<_>>().as_slice() {
+        remarks.push(format!("Too few samples to trust: {}.", weak.join(", ")));
+    }
+    let packed = summary.tokens_per_chunk().filter(|&tokens| tokens > TOKENS_IN_A_PLAIN_CHUNK);
+    if let Some(tokens) = packed.filter(|_| !settings.request.disable_stream) {
+        remarks.push(format!("ITL is the gap between chunks, which held {tokens:.2} tokens on average."));
+    }
+    for (source, how) in
+        [(CountSource::Tokenizer, "with the tokenizer"), (CountSource::Chunks, "as one for each chunk")]
+    {
+        if let Some(count) = summary.output_sources.get(&source) {
+            remarks.push(format!("{count} replies came with no usage; their tokens were counted {how}."));
+        }
+    }
+    if setup.tokenizer.source == TokenizerSource::None {
+        remarks.push("There was no tokenizer, so prompt lengths were planned by estimate.".into());
+    }
+    if let Some(proxy) = &setup.server.proxy {
+        remarks.push(format!("Measured through the proxy {proxy}."));
+    }
+    remarks
+}

@@ -1,0 +1,140 @@
+//! Where a run's files go. Each appears whole or not at all.
+
+use super::json::ResultFile;
+use super::{Outcome, Setup, pytorch};
+use crate::error::{Error, Result, require};
+use crate::net::variable;
+use crate::record::RecordWriter;
+use crate::settings::{OutputSettings, Settings};
+use serde_json::{Value, json};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+/// Leaves room for the endings, within the 255 bytes that file systems allow.
+const LONGEST_NAME: usize = 225;
+
+pub struct Destination {
+    pub result: PathBuf,
+    records: PathBuf,
+    append: bool,
+}
+
+impl Destination {
+    /// Makes the folder and tries writing there, so that no run is measured only to be lost.
+    pub fn check(output: &OutputSettings) -> Result<()> {
+        let path = result_path(output, "result.json");
+        require!(
+            !path.is_dir() && path.file_name().is_some_and(|name| name.len() <= LONGEST_NAME),
+            "--result-filename must name a file, in at most {LONGEST_NAME} bytes: {}",
+            path.display()
+        );
+        require!(
+            !path.exists() || path.is_file(),
+            "{} is not a plain file, so a result cannot replace it",
+            path.display()
+        );
+        let try_writing = || {
+            fs::create_dir_all(folder_of(&path))?;
+            tempfile::NamedTempFile::new_in(folder_of(&path))?.write_all(b"\n")
+        };
+        try_writing().map_err(|error| {
+            Error::input(format!(
+                "cannot write results in {}: {error}; choose another --result-dir",
+                folder_of(&path).display()
+            ))
+        })
+    }
+
+    /// Picks names that no other run has, and opens the records file. Only a name that was asked for is overwritten.
+    pub fn claim(settings: &Settings, setup: &Setup, header: &Value) -> Result<(Self, RecordWriter)> {
+        let (output, stem) = (&settings.output, default_stem(settings, setup));
+        let overwrites = output.result_filename.is_some() && !output.append_result;
+        for attempt in 1.. {
+            let number = if attempt == 1 { String::new() } else { format!("-{attempt}") };
+            let result = result_path(output, &format!("{stem}{number}.json"));
+            let own_number = if output.result_filename.is_some() { number.as_str() } else { "" };
+            let base = if result.extension().is_some_and(|ending| ending == "json") {
+                result.with_extension("")
+            } else {
+                result.clone()
+            };
+            let records = base.with_added_extension(format!("records{own_number}.jsonl"));
+            if !overwrites && (records.exists() || (output.result_filename.is_none() && result.exists())) {
+                continue;
+            }
+            match RecordWriter::create(&records, header) {
+                Ok(writer) => return Ok((Self { result, records, append: output.append_result }, writer)),
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(Error::input(format!("cannot write {}: {error}", records.display()))),
+            }
+        }
+        Err(Error::failed("found no free name for the result"))
+    }
+
+    /// The result is saved even if the records cannot be.
+    pub fn save(&self, outcome: &Outcome, records: RecordWriter) -> Result<()> {
+        let failed = |path: &Path, error| Error::failed(format!("cannot write {}: {error}", path.display()));
+        let records_saved = records.finish(&outcome.run.facts).map_err(|error| failed(&self.records, error));
+        let records_file = self.records.file_name().and_then(|name| name.to_str()).filter(|_| records_saved.is_ok());
+        write_json(&self.result, &ResultFile { outcome, records_file }, self.append)
+            .map_err(|e| failed(&self.result, e))?;
+        if variable(pytorch::SWITCH).is_some() {
+            let path = self.result.with_extension("pytorch.json");
+            write_json(&path, &pytorch::records(outcome), false).map_err(|error| failed(&path, error))?;
+        }
+        records_saved
+    }
+}
+
+fn result_path(output: &OutputSettings, default_name: &str) -> PathBuf {
+    output
+        .result_dir
+        .clone()
+        .unwrap_or_default()
+        .join(output.result_filename.as_deref().unwrap_or(default_name.as_ref()))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref())
+}
+
+/// vLLM's name for a result.
+fn default_stem(settings: &Settings, setup: &Setup) -> String {
+    let load = &settings.load;
+    let label = settings.output.label.as_deref().unwrap_or(settings.request.backend.name());
+    let rate = match load.ramp() {
+        None => format!("{:?}qps", load.request_rate.0),
+        Some(ramp) => {
+            let strategy = json!(ramp.strategy);
+            format!("ramp-up-{}-{}qps-{}qps", strategy.as_str().unwrap_or_default(), ramp.start_rps, ramp.end_rps)
+        }
+    };
+    let cap = load.max_concurrency.map(|cap| format!("-concurrency{cap}")).unwrap_or_default();
+    let model = setup.model_id.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    let front = format!("{label}-{rate}{cap}-{model}").replace(['/', '\0'], "_");
+    format!("{}-{}", &front[..front.floor_char_boundary(LONGEST_NAME - 30)], setup.began.strftime("%Y%m%d-%H%M%S"))
+}
+
+fn write_json(path: &Path, value: &impl serde::Serialize, append: bool) -> io::Result<()> {
+    // Writing through a link keeps it a link.
+    let path = &fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    // Runs that append take turns. Where the file system has no locks, they go without.
+    let _turn = File::open(folder_of(path)).ok().filter(|folder| append && folder.lock().is_ok());
+    let permissions = fs::metadata(path).map_or(fs::Permissions::from_mode(0o666), |old| old.permissions());
+    let mut file = BufWriter::new(tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path))?);
+    if append && path.exists() {
+        let mut earlier = File::open(path)?;
+        let mut last = [b'\n'];
+        if let Some(end) = io::copy(&mut earlier, &mut file)?.checked_sub(1) {
+            earlier.read_exact_at(&mut last, end)?;
+        }
+        file.write_all(if last == [b'\n'] { b"" } else { b"\n" })?;
+    }
+    serde_json::to_writer(&mut file, value)?;
+    let file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}

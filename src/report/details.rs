@@ -1,0 +1,78 @@
+//! What a result holds under its `tokpace` key. `docs/results.md` describes it.
+
+use super::json::object;
+use super::{Outcome, Setup};
+use crate::analysis::Latency;
+use crate::settings::Settings;
+use serde_json::{Map, Value, json};
+use std::fs;
+
+const FORMAT_VERSION: u32 = 1;
+
+/// What is known before the run. The records file opens with it too.
+pub fn setup_json(settings: &Settings, setup: &Setup) -> Value {
+    let mut keys =
+        object(json!({"version": env!("CARGO_PKG_VERSION"), "started": setup.began.timestamp().to_string()}));
+    keys.extend(object(json!(setup)));
+    keys.insert("settings".into(), serde_json::to_value(settings).unwrap_or_default());
+    keys.into()
+}
+
+pub fn ours(outcome: &Outcome, records_file: Option<&str>) -> Value {
+    let mut keys = object(json!({"format_version": FORMAT_VERSION, "verdict": outcome.verdict}));
+    keys.extend(object(setup_json(&outcome.settings, &outcome.setup)));
+    keys.extend(object(json!({"metrics": metrics(outcome), "client": client(outcome), "records_file": records_file})));
+    keys.into()
+}
+
+fn metrics(Outcome { summary, run, .. }: &Outcome) -> Value {
+    let latencies: Map<_, _> = Latency::ALL.iter().map(|l| (l.to_string(), json!(summary.latencies.get(l)))).collect();
+    json!({
+        "error_rate": summary.error_rate(),
+        "failures": summary.failures,
+        "cancelled": summary.cancelled,
+        "unsent": run.facts.unsent,
+        "resent": summary.resent,
+        "finish_reasons": summary.finish_reasons,
+        "stopped_at_once": summary.stopped_at_once,
+        "replies_with_reasoning": summary.reasoned,
+        "good_requests": summary.good_requests,
+        "request_rate_reached": summary.sent_per_s,
+        "input_tokens": summary.input,
+        "input_counted_by": {"usage": summary.inputs_from_usage, "tokenizer": summary.input.count - summary.inputs_from_usage},
+        "output_tokens": summary.output,
+        "output_counted_by": summary.output_sources,
+        "cached_tokens": summary.cached_tokens,
+        "token_events": summary.token_events,
+        "tokens_per_chunk": summary.tokens_per_chunk(),
+        "events_with_doubtful_stamps": summary.doubtful_events,
+        "events_sent_together": summary.events_sent_together,
+        "latencies": latencies,
+        "steady_state": summary.steady_state,
+    })
+}
+
+fn client(outcome: &Outcome) -> Value {
+    let used = &outcome.run.facts.client;
+    let cpu_model = fs::read_to_string("/proc/cpuinfo").ok().and_then(|info| {
+        Some(info.lines().find(|line| line.starts_with("model name"))?.split_once(':')?.1.trim().to_owned())
+    });
+    json!({
+        "threads": used.threads,
+        "cpu_s": used.cpu.as_secs(),
+        "cores_used": used.cores_used(),
+        "busiest_thread_cpu_s": used.busiest_thread_cpu.as_secs(),
+        "peak_memory_bytes": used.peak_memory_bytes,
+        "connections_opened": used.connections_opened,
+        "reads_with_kernel_stamp": used.stamped_reads,
+        "reads_without_kernel_stamp": used.unstamped_reads,
+        "clock_steps": used.clock_steps,
+        "hardware": {
+            "cpu": cpu_model,
+            "cores": std::thread::available_parallelism().ok(),
+            "arch": std::env::consts::ARCH,
+            "os": std::env::consts::OS,
+            "kernel": fs::read_to_string("/proc/sys/kernel/osrelease").ok().map(|release| release.trim().to_owned()),
+        },
+    })
+}

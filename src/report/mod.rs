@@ -1,0 +1,80 @@
+//! One file for each output format, and where results are saved.
+
+mod console;
+mod destination;
+mod details;
+mod dry_run;
+mod json;
+mod pytorch;
+mod table;
+
+pub use console::console;
+pub use destination::Destination;
+pub use details::setup_json;
+pub use dry_run::dry_run;
+
+use crate::analysis::{Summary, Verdict};
+use crate::record::Run;
+use crate::settings::Settings;
+use crate::workload::FileFacts;
+use serde::Serialize;
+
+/// A finished benchmark.
+pub struct Outcome {
+    pub settings: Settings,
+    pub setup: Setup,
+    pub run: Run,
+    pub summary: Summary,
+    pub verdict: Verdict,
+}
+
+/// What was found out and decided before the run. It holds no secret.
+#[derive(Debug, Clone, Serialize)]
+pub struct Setup {
+    #[serde(skip)]
+    pub began: jiff::ZonedDateTime,
+    #[serde(skip)]
+    pub model_id: String,
+    pub simulated: bool,
+    pub server: ServerSetup,
+    pub tokenizer: TokenizerSetup,
+    pub workload: WorkloadSetup,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct ServerSetup {
+    pub urls: Vec<String>,
+    pub proxy: Option<String>,
+    pub served_model: String,
+    pub listed_models: Vec<String>,
+    pub owned_by: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct TokenizerSetup {
+    pub source: TokenizerSource,
+    /// The path or hub id.
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TokenizerSource {
+    File,
+    Hub,
+    Server,
+    #[default]
+    None,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct WorkloadSetup {
+    pub seed: u64,
+    pub text_seed: u64,
+    /// How many different words random text is drawn from.
+    pub vocabulary: Option<usize>,
+    pub file: Option<FileFacts>,
+    pub cache_salted: bool,
+    pub request_id_prefix: String,
+}

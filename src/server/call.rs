@@ -1,0 +1,88 @@
+//! One unmeasured request. It goes the way that the load will go, so that it meets the same proxy and TLS trouble.
+
+use crate::net::{Link, LinkError, LinkErrorKind, ReadBuffers, Route};
+use crate::protocol::{Piece, ResponseParser, error_words};
+use crate::record::{Failure, FailureKind};
+use mio::{Events, Poll, Token};
+use serde_json::Value;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const LONGEST_BODY: usize = 64 << 20;
+
+/// For routes that a server may not have.
+pub const BRIEFLY: Duration = Duration::from_secs(10);
+
+pub struct Answer {
+    pub status: u16,
+    pub body: Vec<u8>,
+}
+
+impl Answer {
+    /// Null unless the status is 200 and the body is JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).ok().filter(|_| self.status == 200).unwrap_or_default()
+    }
+
+    /// The status and the server's words, fit to be shown.
+    pub fn describe(&self, route: &Route) -> String {
+        let mut words = error_words(&self.body);
+        route.secrets.blank(&mut words);
+        let line = Failure::new(FailureKind::HttpStatus, format!("HTTP {} {words}", self.status)).message;
+        line.chars().take(300).collect()
+    }
+}
+
+pub fn get(route: &Route, path: &str, patience: Duration) -> Result<Answer, LinkError> {
+    exchange(route, format!("{}Connection: close\r\n\r\n", route.head("GET", path)), patience)
+}
+
+pub fn post(route: &Route, path: &str, body: &Value, patience: Duration) -> Result<Answer, LinkError> {
+    let body = body.to_string();
+    let head = route.head("POST", path);
+    exchange(route, format!("{head}Connection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len()), patience)
+}
+
+fn exchange(route: &Route, request: String, patience: Duration) -> Result<Answer, LinkError> {
+    let lost = |why: String| LinkError::new(LinkErrorKind::Lost, why);
+    let mut poll = Poll::new().map_err(|error| LinkError::new(LinkErrorKind::Resources, error.to_string()))?;
+    let mut link = Link::connect(route, poll.registry(), Token(0))?;
+    let (mut events, mut buffers, mut parser) =
+        (Events::with_capacity(4), ReadBuffers::default(), ResponseParser::default());
+    let (mut unsent, mut answer) = (Some(Arc::new(request.into_bytes())), Answer { status: 0, body: Vec::new() });
+    let deadline = Instant::now() + patience;
+    let time_left = || {
+        let left = deadline.checked_duration_since(Instant::now());
+        left.ok_or_else(|| lost(format!("no answer within {:.0} s", patience.as_secs_f64())))
+    };
+    loop {
+        // An interrupted wait is only a short one.
+        let _ = poll.poll(&mut events, Some(time_left()?));
+        link.continue_opening(route, &mut buffers)?;
+        if !link.is_open() {
+            continue;
+        } else if let Some(request) = unsent.take() {
+            link.stage(&request)?;
+        }
+        let written = link.flush();
+        while let Some(mut arrival) = link.receive(&mut buffers)? {
+            while let Some(piece) = parser.next(&mut arrival.bytes).map_err(lost)? {
+                match piece {
+                    Piece::Head { status } => answer.status = status,
+                    Piece::Body(bytes) if answer.body.len() < LONGEST_BODY => answer.body.extend_from_slice(bytes),
+                    Piece::Body(_) => return Err(lost(format!("the answer is over {} MiB", LONGEST_BODY >> 20))),
+                    Piece::End => return Ok(answer),
+                }
+            }
+            if arrival.closed {
+                return if parser.ends_at_close() {
+                    Ok(answer)
+                } else {
+                    Err(lost("the connection was closed with no answer".into()))
+                };
+            }
+            time_left()?;
+        }
+        written?;
+    }
+}

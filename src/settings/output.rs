@@ -1,0 +1,119 @@
+use super::values::{Seconds, key_and_value, number, share, whole};
+use clap::ValueEnum;
+use serde::Serialize;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// A latency that vLLM's result can hold at its top level.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Metric {
+    Ttft,
+    Tpot,
+    Itl,
+    E2el,
+    ClientQueueTime,
+    E2elIncludingClientQueue,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SloMetric {
+    Ttft,
+    Tpot,
+    E2el,
+}
+
+/// A limit that a good request keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Slo {
+    pub metric: SloMetric,
+    pub limit_ms: f64,
+}
+
+impl FromStr for Slo {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let slo = text.split_once(':').and_then(|(name, limit)| {
+            Some(Self {
+                metric: SloMetric::from_str(name.trim(), true).ok()?,
+                limit_ms: number(0.0..=1e15)(limit).ok()?,
+            })
+        });
+        slo.ok_or_else(|| "it must be ttft, tpot or e2el, a colon, and milliseconds from 0 up, as in ttft:500".into())
+    }
+}
+
+#[derive(Debug, Clone, clap::Args, Serialize)]
+#[command(next_help_heading = "Metrics")]
+pub struct MetricSettings {
+    /// The latencies to print, and to save under vLLM's keys [default: ttft,tpot,itl]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', action = clap::ArgAction::Set)]
+    pub percentile_metrics: Vec<Metric>,
+    /// Their percentiles
+    #[arg(long, value_name = "LIST", default_value = "99", value_delimiter = ',', action = clap::ArgAction::Set)]
+    #[arg(value_parser = number(0.0..=100.0))]
+    pub metric_percentiles: Vec<f64>,
+    /// Limits in milliseconds that a good request keeps, such as ttft:500 tpot:50
+    #[arg(long, value_name = "NAME:MS", num_args = 1.., action = clap::ArgAction::Set)]
+    pub goodput: Vec<Slo>,
+    /// The share of failed requests above which the run is invalid
+    #[arg(long, value_name = "SHARE", default_value = "1%", value_parser = share)]
+    pub max_error_rate: f64,
+    /// Exit with 1 when the run is suspect
+    #[arg(long)]
+    pub strict: bool,
+    /// The share of --max-concurrency in flight that counts as steady
+    #[arg(long, value_name = "SHARE", default_value = "0.95", value_parser = share)]
+    pub steady_state_threshold: f64,
+    /// Mark a shorter steady window as too short [default: 10 s, or a tenth of the run]
+    #[arg(long, value_name = "TIME", value_parser = Seconds::or_zero)]
+    pub steady_state_min_window: Option<Seconds>,
+    /// Leave out the steady-state figures
+    #[arg(long)]
+    pub no_steady_state: bool,
+}
+
+#[derive(Debug, Clone, clap::Args, Serialize)]
+#[command(next_help_heading = "Output")]
+pub struct OutputSettings {
+    /// Save the result as JSON, with each request's record beside it
+    #[arg(long)]
+    pub save_result: bool,
+    /// Also save each request's lengths, times, text and error in the result
+    #[arg(long)]
+    pub save_detailed: bool,
+    /// Save the result as one more line of the file
+    #[arg(long)]
+    pub append_result: bool,
+    /// The folder to save in; made if missing
+    #[arg(long, value_name = "DIR")]
+    pub result_dir: Option<PathBuf>,
+    /// The result's name [default: from the label, rate, model and time]
+    #[arg(long, value_name = "NAME")]
+    pub result_filename: Option<PathBuf>,
+    /// A name for the run, saved in the result
+    #[arg(long)]
+    pub label: Option<String>,
+    /// Extra keys for the result
+    #[arg(long, value_name = "KEY=VALUE", num_args = 0.., value_parser = key_and_value)]
+    pub metadata: Vec<(String, String)>,
+    /// Show no progress
+    #[arg(long)]
+    pub disable_tqdm: bool,
+    /// Show the lengths and schedule, and send no load
+    #[arg(long)]
+    #[serde(skip)]
+    pub dry_run: bool,
+    /// How many requests --dry-run lists
+    #[arg(long, value_name = "N", default_value_t = 10, requires = "dry_run", value_parser = whole(0..=u64::MAX))]
+    #[serde(skip)]
+    pub list_requests: u64,
+}
+
+impl OutputSettings {
+    pub fn saves(&self) -> bool {
+        self.save_result || self.append_result
+    }
+}

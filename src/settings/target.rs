@@ -1,0 +1,65 @@
+use super::values::{Seconds, Secret, whole};
+use serde::Serialize;
+use std::path::PathBuf;
+
+/// Where the server is and how to reach it. URLs can hold passwords, so a result lists them from `net::Route`.
+#[derive(Debug, Clone, clap::Args, Serialize)]
+#[command(next_help_heading = "Server")]
+pub struct TargetSettings {
+    /// The server's URL, in place of --host and --port. Several take turns
+    #[arg(long, value_name = "URL", num_args = 1..)]
+    #[serde(skip)]
+    pub base_url: Vec<Secret>,
+    /// The server's name or address
+    #[arg(long, default_value = "127.0.0.1")]
+    #[serde(skip)]
+    pub host: String,
+    /// The server's port
+    #[arg(long, default_value_t = 8000, value_parser = whole(1..=u16::MAX))]
+    #[serde(skip)]
+    pub port: u16,
+    /// The path after the base URL [default: the backend's]
+    #[arg(long, value_name = "PATH")]
+    #[serde(skip)]
+    pub endpoint: Option<Secret>,
+    /// The model; also names the tokenizer [default: the first that the server lists]
+    #[arg(long)]
+    pub model: Option<String>,
+    /// The model's name in requests, when it differs from --model
+    #[arg(long, value_name = "NAME")]
+    pub served_model_name: Option<String>,
+    /// Sent as a bearer token [default: $OPENAI_API_KEY]
+    #[arg(long, value_name = "KEY")]
+    pub api_key: Option<Secret>,
+    /// Extra headers
+    #[arg(long, value_name = "NAME=VALUE", num_args = 1..)]
+    pub header: Vec<Secret>,
+    /// Certificates to trust besides the system's (PEM)
+    #[arg(long, value_name = "FILE")]
+    pub ca_cert: Option<PathBuf>,
+    /// The certificate to show to the server (PEM)
+    #[arg(long, value_name = "FILE")]
+    pub client_cert: Option<PathBuf>,
+    /// Its private key (PEM) [default: in the certificate's file]
+    #[arg(long, value_name = "FILE", requires = "client_cert")]
+    pub client_key: Option<PathBuf>,
+    /// Do not verify the server's certificate
+    #[arg(long)]
+    pub insecure: bool,
+    /// An HTTP proxy, or "none" [default: $http_proxy or $https_proxy, never for loopback]
+    #[arg(long, value_name = "URL")]
+    #[serde(skip)]
+    pub proxy: Option<Secret>,
+    /// Wait this long for the server to be ready
+    #[arg(long, value_name = "TIME", default_value = "0", value_parser = Seconds::or_zero)]
+    pub ready_check_timeout_sec: Seconds,
+    /// Send the load even if the server's model list speaks against it
+    #[arg(long)]
+    pub skip_server_check: bool,
+    /// Empty the server's prefix cache before the run
+    #[arg(long)]
+    pub reset_prefix_cache: bool,
+    /// Have the server's profiler on during the run
+    #[arg(long)]
+    pub profile: bool,
+}

@@ -1,0 +1,173 @@
+//! The simulator's routes. Its tokenizer makes one token of each word.
+
+use super::engine::{Engine, Sequence};
+use super::generation::Generation;
+use super::http::{self, Request};
+use crate::settings::{FaultKind, SIMULATOR_OWNER, SimSettings};
+use serde_json::{Value, json};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+const DEFAULT_OUTPUT_TOKENS: u64 = 16;
+
+pub enum Response {
+    Whole(String),
+    Generate(Sequence, Generation),
+}
+
+pub struct Api {
+    settings: SimSettings,
+    /// An unloaded adapter leaves a gap, so that the others keep their numbers.
+    adapters: Vec<Option<String>>,
+    generations: u64,
+}
+
+impl Api {
+    pub fn new(settings: &SimSettings) -> Self {
+        let adapters = settings.lora_modules.iter().map(|module| module.split('=').next().map(Into::into)).collect();
+        Self { settings: settings.clone(), adapters, generations: 0 }
+    }
+
+    /// `id` is for the sequence, if there is one.
+    pub fn respond(&mut self, request: &Request, engine: &mut Engine, id: usize) -> Response {
+        let expected = self.settings.api_key.as_ref().map(|key| format!("Bearer {}", key.0));
+        if request.path.starts_with("/v1") && expected.is_some() && request.authorization != expected {
+            return Response::Whole(http::error(401, "the API key is missing or wrong"));
+        }
+        let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+        Response::Whole(match (request.method.as_str(), request.path.as_str()) {
+            ("POST", "/v1/completions" | "/v1/chat/completions") => {
+                return self.generate(&body, request.path.contains("chat"), id).unwrap_or_else(Response::Whole);
+            }
+            ("GET", "/health") | ("POST", "/start_profile" | "/stop_profile") => http::json_reply(&json!({})),
+            ("GET", "/version") => http::json_reply(&json!({"version": env!("CARGO_PKG_VERSION")})),
+            ("GET", "/v1/models") => http::json_reply(&self.models()),
+            ("GET", "/metrics") => http::reply(200, "text/plain; version=0.0.4", &self.metrics(engine)),
+            ("POST", "/tokenize") => match prompt_tokens(&body, body["messages"].is_array()) {
+                Some(tokens) => http::json_reply(&json!({"count": tokens.len(), "tokens": tokens})),
+                None => http::error(400, "the body needs \"prompt\" or \"messages\""),
+            },
+            ("POST", "/reset_prefix_cache") => {
+                engine.reset_cache();
+                http::json_reply(&json!({"success": true}))
+            }
+            ("POST", "/v1/load_lora_adapter") => self.set_adapter(body["lora_name"].as_str(), true),
+            ("POST", "/v1/unload_lora_adapter") => self.set_adapter(body["lora_name"].as_str(), false),
+            _ => http::error(404, "there is no such route"),
+        })
+    }
+
+    fn context_tokens(&self) -> usize {
+        self.settings.max_model_len.min(self.settings.kv_cache_tokens)
+    }
+
+    fn adapter(&self, name: &str) -> Option<usize> {
+        self.adapters.iter().position(|adapter| adapter.as_deref() == Some(name))
+    }
+
+    fn set_adapter(&mut self, name: Option<&str>, load: bool) -> String {
+        match (name, name.and_then(|name| self.adapter(name)), load) {
+            (Some(name), None, true) => self.adapters.push(Some(name.into())),
+            (_, Some(place), false) => self.adapters[place] = None,
+            _ => return http::error(400, "\"lora_name\" is missing, already loaded, or not loaded"),
+        }
+        http::reply(200, "text/plain", "Success")
+    }
+
+    fn models(&self) -> Value {
+        let base = &self.settings.model;
+        let entry = |id: &String, parent: Option<&String>| {
+            let (owner, limit) = (SIMULATOR_OWNER, self.context_tokens());
+            json!({"id": id, "object": "model", "owned_by": owner, "root": id, "parent": parent, "max_model_len": limit})
+        };
+        let adapters = self.adapters.iter().flatten().map(|name| entry(name, Some(base)));
+        let models: Value = std::iter::once(entry(base, None)).chain(adapters).collect();
+        json!({"object": "list", "data": models})
+    }
+
+    fn metrics(&self, engine: &Engine) -> String {
+        let ((running, waiting, kv_usage), counters) = (engine.load(), &engine.counters);
+        let series = [
+            ("num_requests_running", running as f64),
+            ("num_requests_waiting", waiting as f64),
+            ("kv_cache_usage_perc", kv_usage),
+            ("prompt_tokens_total", counters.prompt_tokens as f64),
+            ("generation_tokens_total", counters.generated_tokens as f64),
+            ("prefix_cache_queries_total", counters.prompt_tokens as f64),
+            ("prefix_cache_hits_total", counters.cache_hits as f64),
+            ("num_preemptions_total", counters.preemptions as f64),
+            ("request_success_total", counters.finished as f64),
+        ];
+        let model = json!(self.settings.model);
+        let lines = series.map(|(name, value)| {
+            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+            format!("# TYPE vllm:{name} {kind}\nvllm:{name}{{model_name={model}}} {value}\n")
+        });
+        lines.concat()
+    }
+
+    /// The error is the refusal to send.
+    fn generate(&mut self, body: &Value, chat: bool, id: usize) -> Result<Response, String> {
+        let model = body["model"].as_str().unwrap_or(&self.settings.model).to_owned();
+        let adapter = self.adapter(&model);
+        if adapter.is_none() && model != self.settings.model {
+            return Err(http::error(404, &format!("The model `{model}` does not exist.")));
+        }
+        let prompt = prompt_tokens(body, chat).filter(|tokens| !tokens.is_empty());
+        let prompt = prompt.ok_or_else(|| http::error(400, "the body must be JSON with a prompt that is not empty"))?;
+        let limit = [&body["max_completion_tokens"], &body["max_tokens"]].into_iter().find(|limit| !limit.is_null());
+        let room = self.context_tokens().saturating_sub(prompt.len());
+        let wanted = limit.map_or(Some(DEFAULT_OUTPUT_TOKENS), Value::as_u64).filter(|n| (1..=room as u64).contains(n));
+        let Some(wanted) = wanted else {
+            let (context, used) = (self.context_tokens(), prompt.len());
+            return Err(http::error(
+                400,
+                &format!(
+                    "the context is {context} tokens and the prompt has {used}; max_tokens must be from 1 to {room}"
+                ),
+            ));
+        };
+        let fault = self.next_fault();
+        match fault {
+            Some(FaultKind::Http500) => return Err(http::error(500, "simulated failure")),
+            Some(FaultKind::Http429) => return Err(http::error(429, "simulated rate limit")),
+            _ => {}
+        }
+        let generation = Generation::new(&self.settings, body, model, chat, (prompt.len(), wanted as usize), fault);
+        Ok(Response::Generate(
+            Sequence::new(id, &prompt, generation.length(), adapter, body["cache_salt"].as_str()),
+            generation,
+        ))
+    }
+
+    /// Each fault takes its share of the requests that the earlier ones leave, evenly and with no chance involved.
+    fn next_fault(&mut self) -> Option<FaultKind> {
+        let (mut number, mut share_left) = (self.generations as f64, 1.0);
+        self.generations += 1;
+        for fault in &self.settings.fault {
+            let taken_before = |number: f64| (number * (fault.share / share_left).min(1.0) + 1e-9).floor();
+            if taken_before(number + 1.0) > taken_before(number) {
+                return Some(fault.kind);
+            }
+            (number, share_left) = (number - taken_before(number), share_left - fault.share);
+        }
+        None
+    }
+}
+
+fn prompt_tokens(body: &Value, chat: bool) -> Option<Vec<u32>> {
+    let words = |text: &str| -> Vec<u32> {
+        text.split_whitespace().map(|word| BuildHasherDefault::<DefaultHasher>::new().hash_one(word) as u32).collect()
+    };
+    if !chat {
+        let ids = || body["prompt"].as_array()?.iter().map(|id| id.as_u64().map(|id| id as u32)).collect();
+        return body["prompt"].as_str().map(words).or_else(ids);
+    }
+    let mut tokens = Vec::new();
+    for message in body["messages"].as_array()? {
+        tokens.extend(words(&format!("<start> {}", message["role"].as_str()?)));
+        let parts = message["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
+        tokens.extend(message["content"].as_str().into_iter().chain(parts).flat_map(words));
+    }
+    tokens.extend(words("<start> assistant"));
+    Some(tokens)
+}

@@ -1,0 +1,72 @@
+//! System calls that the standard library lacks, and all of the crate's `unsafe`.
+#![allow(unsafe_code)]
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
+mod platform;
+
+pub use platform::{Alarm, data_segments_received, favour_this_thread, receive, stamp_arrivals};
+
+use std::mem::MaybeUninit;
+use std::time::Duration;
+
+/// What one read of a socket gave.
+pub struct Received {
+    pub bytes: usize,
+    /// When the kernel got the last of them, on the wall clock.
+    pub wall_stamp: Option<Duration>,
+}
+
+pub fn monotonic_now() -> Duration {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+pub fn wall_now() -> Duration {
+    read_clock(libc::CLOCK_REALTIME)
+}
+
+pub fn process_cpu_time() -> Duration {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+pub fn thread_cpu_time() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+fn read_clock(clock: libc::clockid_t) -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    duration_of(time)
+}
+
+fn duration_of(time: libc::timespec) -> Duration {
+    Duration::new(time.tv_sec.max(0) as u64, time.tv_nsec as u32)
+}
+
+/// Raises the limit on open files as far as this user may, and returns it.
+pub fn raise_open_file_limit() -> u64 {
+    /// macOS reports no hard limit, yet refuses more than this.
+    const SAFE_EVERYWHERE: libc::rlim_t = 10_240;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid for the write.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    for wanted in [limit.rlim_max, SAFE_EVERYWHERE] {
+        let raised = libc::rlimit { rlim_cur: wanted, ..limit };
+        // SAFETY: `raised` is valid for the read.
+        if wanted > limit.rlim_cur && unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raised) } == 0 {
+            return wanted;
+        }
+    }
+    limit.rlim_cur
+}
+
+pub fn peak_memory_bytes() -> u64 {
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: `usage` is valid for the write, and all zeros is a valid `rusage`.
+    let usage = unsafe {
+        libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr());
+        usage.assume_init()
+    };
+    usage.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 }
+}

@@ -1,0 +1,25 @@
+//! Counting tokens, and finding words that are one token each.
+
+mod local;
+mod words;
+
+pub use local::LocalTokenizer;
+pub use words::{Words, special_tokens};
+
+use crate::error::Result;
+
+/// Something that counts tokens: a tokenizer file, or a server.
+pub trait Tokenizer: Send + Sync {
+    fn count(&self, text: &str, with_special: bool) -> Result<u32>;
+
+    /// Words that may each be one token after a space. `Words` checks them.
+    fn likely_words(&self) -> Vec<&str> {
+        words::common()
+    }
+}
+
+/// A rough count, for when there is no tokenizer.
+pub fn estimate(text: &str) -> u32 {
+    const BYTES_PER_TOKEN: usize = 4;
+    u32::try_from(text.len().div_ceil(BYTES_PER_TOKEN)).unwrap_or(u32::MAX)
+}

@@ -1,0 +1,188 @@
+//! Words that are one token each, so that N of them are N tokens with no need to encode the text.
+
+use super::Tokenizer;
+use crate::error::{Error, Result};
+use rand::{Rng, RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
+
+const FEWEST_WORDS: usize = 8;
+const MOST_OPENERS: usize = 2048;
+/// Each candidate costs a count, which for a server is a request. So an eighth of the words are tried.
+const WORDS_PER_OPENER: usize = 8;
+const BATCH: usize = 256;
+
+pub fn common() -> Vec<&'static str> {
+    include_str!("common_words.txt").split_ascii_whitespace().collect()
+}
+
+/// The tokens that a tokenizer adds to a text.
+pub fn special_tokens(tokenizer: &dyn Tokenizer) -> Result<u32> {
+    Ok(tokenizer.count("the", true)?.saturating_sub(tokenizer.count("the", false)?))
+}
+
+pub struct Words {
+    /// Each word after a space.
+    text: String,
+    spans: Vec<Range<u32>>,
+    /// Words that are also one token with no space before them. Chat templates often trim a leading space.
+    openers: Vec<String>,
+    /// The tokens that the server adds to a completion's prompt, such as BOS.
+    pub special_tokens: u32,
+    /// Set when words split, or merge with their neighbours, so that each text must be counted.
+    recount: Option<Arc<dyn Tokenizer>>,
+}
+
+impl Words {
+    /// Common English words, which are one token each in most vocabularies.
+    pub fn unchecked() -> Self {
+        Self::of(&common(), common().into_iter().map(Into::into).collect())
+    }
+
+    pub fn checked_by(tokenizer: &Arc<dyn Tokenizer>) -> Result<Self> {
+        let candidates = tokenizer.likely_words();
+        let mut openers = Vec::new();
+        for lead in ["", " "] {
+            let tried = (candidates.len() / WORDS_PER_OPENER).clamp(FEWEST_WORDS * 4, MOST_OPENERS);
+            for opener in candidates.iter().take(tried).map(|word| format!("{lead}{word}")) {
+                if tokenizer.count(&opener, false)? == 1 {
+                    openers.push(opener);
+                }
+            }
+            if openers.len() >= FEWEST_WORDS {
+                break;
+            }
+        }
+        let mut survivors = Vec::new();
+        if let Some(anchor) = openers.first() {
+            for batch in candidates.chunks(BATCH) {
+                keep_single_tokens(tokenizer.as_ref(), anchor, batch, &mut survivors)?;
+            }
+        }
+        let special_tokens = special_tokens(tokenizer.as_ref())?;
+        if survivors.len() < FEWEST_WORDS {
+            return Ok(Self { special_tokens, recount: Some(tokenizer.clone()), ..Self::unchecked() });
+        }
+        let mut words = Self { special_tokens, ..Self::of(&survivors, openers) };
+        let merges = tokenizer.count(&words.text, false)?.abs_diff(survivors.len() as u32) > 1;
+        if merges || !words.hold_for(tokenizer.as_ref())? {
+            words.recount = Some(tokenizer.clone());
+        }
+        Ok(words)
+    }
+
+    fn of(words: &[&str], openers: Vec<String>) -> Self {
+        let mut text = String::new();
+        let spans = words.iter().map(|word| {
+            let start = text.len() as u32;
+            text.extend([" ", word]);
+            start..text.len() as u32
+        });
+        Self { spans: spans.collect(), text, openers, special_tokens: 0, recount: None }
+    }
+
+    pub fn need_recounting(&self) -> bool {
+        self.recount.is_some()
+    }
+
+    pub fn vocabulary_size(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// Whether this tokenizer counts a sample text as it was meant.
+    pub fn hold_for(&self, tokenizer: &dyn Tokenizer) -> Result<bool> {
+        const SAMPLE_TOKENS: u32 = 2048;
+        let sample = self.compose("", 0, SAMPLE_TOKENS, &mut ChaCha8Rng::seed_from_u64(0))?;
+        Ok(tokenizer.count(&sample, false)? == SAMPLE_TOKENS)
+    }
+
+    /// `prefix`, which is `prefix_tokens` long, and then `tokens` more.
+    pub fn compose(&self, prefix: &str, prefix_tokens: u32, tokens: u32, rng: &mut impl Rng) -> Result<String> {
+        const DRAWS: usize = 100;
+        let wanted = prefix_tokens + tokens;
+        for _ in 0..DRAWS {
+            let mut text = String::with_capacity(prefix.len() + tokens as usize * 8);
+            text.push_str(prefix);
+            let Some(tokenizer) = &self.recount else {
+                self.append(&mut text, tokens, rng);
+                return Ok(text);
+            };
+            self.append(&mut text, tokens * 2, rng);
+            // Every byte is ASCII, so the text can be cut anywhere.
+            let (mut shortest, mut longest) = (prefix.len(), text.len() + 1);
+            while shortest < longest {
+                let length = shortest.midpoint(longest);
+                match tokenizer.count(&text[..length], false)?.cmp(&wanted) {
+                    Ordering::Equal => return Ok(text[..length].to_owned()),
+                    Ordering::Less => shortest = length + 1,
+                    Ordering::Greater => longest = length,
+                }
+            }
+        }
+        Err(Error::failed(format!("found no text of exactly {wanted} tokens; try --tokenizer server")))
+    }
+
+    fn append(&self, text: &mut String, mut words: u32, rng: &mut impl Rng) {
+        if text.is_empty() && words > 0 {
+            text.push_str(&self.openers[rng.random_range(..self.openers.len())]);
+            words -= 1;
+        }
+        for _ in 0..words {
+            let span = &self.spans[rng.random_range(..self.spans.len())];
+            text.push_str(&self.text[span.start as usize..span.end as usize]);
+        }
+    }
+}
+
+/// Counts the words together, and halves the group while the count is off.
+fn keep_single_tokens<'a>(
+    tokenizer: &dyn Tokenizer,
+    anchor: &str,
+    words: &[&'a str],
+    kept: &mut Vec<&'a str>,
+) -> Result<()> {
+    if tokenizer.count(&format!("{anchor} {}", words.join(" ")), false)? as usize == words.len() + 1 {
+        kept.extend(words);
+    } else if words.len() > 1 {
+        let (left, right) = words.split_at(words.len() / 2);
+        keep_single_tokens(tokenizer, anchor, left, kept)?;
+        keep_single_tokens(tokenizer, anchor, right, kept)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Splits words of over six letters, adds a BOS, and may merge a word that ends in "e" with the next "t" word.
+    struct Awkward {
+        merges: bool,
+    }
+
+    impl Tokenizer for Awkward {
+        fn count(&self, text: &str, with_special: bool) -> Result<u32> {
+            let pieces: usize = text.split_whitespace().map(|word| word.len().div_ceil(6)).sum();
+            let merged = if self.merges { text.matches("e t").count() } else { 0 };
+            Ok((pieces - merged) as u32 + u32::from(with_special))
+        }
+    }
+
+    #[test]
+    fn every_text_has_its_exact_length_even_when_words_split_or_merge() {
+        for merges in [false, true] {
+            let tokenizer: Arc<dyn Tokenizer> = Arc::new(Awkward { merges });
+            let words = Words::checked_by(&tokenizer).unwrap();
+            assert_eq!((words.special_tokens, words.recount.is_some()), (1, merges));
+            let mut rng = ChaCha8Rng::seed_from_u64(1);
+            let prefix = words.compose("", 0, 7, &mut rng).unwrap();
+            for tokens in 1..1000 {
+                let text = words.compose(&prefix, 7, tokens, &mut rng).unwrap();
+                assert!(text.starts_with(&prefix));
+                assert_eq!(tokenizer.count(&text, false).unwrap(), 7 + tokens);
+            }
+        }
+    }
+}

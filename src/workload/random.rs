@@ -1,0 +1,79 @@
+//! The lengths of the `random` dataset.
+
+use crate::error::{Result, require};
+use crate::settings::DatasetSettings;
+use rand::{Rng, RngExt};
+use std::ops::RangeInclusive;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct RandomLengths {
+    /// The whole prompt: special tokens, prefix and its own text.
+    input: RangeInclusive<u32>,
+    output: RangeInclusive<u32>,
+    longest_total: u32,
+    pub(super) prefix: u32,
+}
+
+impl RandomLengths {
+    pub fn new(settings: &DatasetSettings, special_tokens: u32) -> Result<Self> {
+        let around = |length: u32, ratio: f64, extra: u32| {
+            let length = f64::from(length);
+            ((length * (1.0 - ratio)).floor() as u32).max(1) + extra..=(length * (1.0 + ratio)).ceil() as u32 + extra
+        };
+        require!(
+            settings.random_input_len > special_tokens,
+            "--random-input-len must be above {special_tokens}, the special tokens that the tokenizer adds"
+        );
+        let (ratio, prefix) = (settings.random_range_ratio, settings.random_prefix_len);
+        let input = around(settings.random_input_len - special_tokens, ratio.input, special_tokens + prefix);
+        let output = around(settings.random_output_len, ratio.output, 0);
+        let (shortest, longest_total) = (input.start() + output.start(), settings.max_model_len.unwrap_or(u32::MAX));
+        require!(
+            shortest <= longest_total,
+            "the shortest request has {shortest} tokens, which is over --max-model-len"
+        );
+        let input = *input.start()..=*input.end().min(&(longest_total - output.start()));
+        let output = *output.start()..=*output.end().min(&(longest_total - input.start()));
+        Ok(Self { input, output, longest_total, prefix })
+    }
+
+    /// Draws again while a pair is too long; with the ranges cut as they are, at least half fit.
+    pub(super) fn draw(&self, rng: &mut impl Rng) -> (u32, u32) {
+        loop {
+            let (input, output) = (rng.random_range(self.input.clone()), rng.random_range(self.output.clone()));
+            if input + output <= self.longest_total {
+                return (input, output);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Settings;
+
+    fn lengths(flags: &str, special_tokens: u32) -> Result<RandomLengths> {
+        RandomLengths::new(&Settings::from_flags(flags).unwrap().dataset, special_tokens)
+    }
+
+    #[test]
+    fn a_ratio_of_zero_means_fixed_lengths_with_special_tokens_included() {
+        let fixed = lengths("--random-prefix-len 10", 1).unwrap();
+        assert_eq!((fixed.input, fixed.output), (1034..=1034, 128..=128));
+    }
+
+    #[test]
+    fn a_ratio_spreads_on_both_sides() {
+        let spread = lengths(r#"--input-len 101 --random-range-ratio {"input":0.5,"output":0.25}"#, 1).unwrap();
+        assert_eq!((spread.input, spread.output), (51..=151, 96..=160));
+    }
+
+    #[test]
+    fn no_draw_is_over_the_model_length() {
+        let cut = lengths("--random-range-ratio 0.9 --max-model-len 120", 0).unwrap();
+        let mut rng = super::super::generator(0, super::super::Stream::Lengths);
+        assert_eq!((0..1000).map(|_| cut.draw(&mut rng)).map(|(input, output)| input + output).max(), Some(120));
+        assert!(lengths("--max-model-len 1000", 0).is_err());
+    }
+}
