@@ -1,1 +1,278 @@
+//! Runs with known times, and the figures and verdicts that they must give.
 
+use super::*;
+use crate::record::*;
+use crate::settings::Settings;
+use crate::tokenizer::Tokenizer;
+
+fn ms(millis: i64) -> Nanos {
+    Nanos::millis(millis)
+}
+
+/// Sent when due, with its first token `ttft` later and one more every `gap`. It is just as long as was asked.
+fn request(sent: i64, ttft: i64, gap: i64, events: u32) -> Record {
+    let token_times: Vec<Nanos> = (0..i64::from(events)).map(|i| ms(sent + ttft + i * gap)).collect();
+    Record {
+        asked: Asked { input_tokens: 1000, output_tokens: events, ..Asked::default() },
+        dispatch: Dispatch { scheduled: ms(sent), due: ms(sent), sent: Some(ms(sent)), ..Dispatch::default() },
+        reply: Reply {
+            ended: token_times[token_times.len() - 1],
+            token_times,
+            usage: Usage { input: Some(1000), output: Some(events), cached: None },
+            finish_reason: Some("length".into()),
+            ..Reply::default()
+        },
+        ..Record::default()
+    }
+}
+
+/// A hundred healthy requests, ten a second, each then changed by `change`.
+fn hundred(change: impl Fn(i64, &mut Record)) -> Vec<Record> {
+    let changed = |i| {
+        let mut record = request(i * 100, 50, 10, 20);
+        change(i, &mut record);
+        record
+    };
+    (0..100).map(changed).collect()
+}
+
+struct WordCounter;
+
+impl Tokenizer for WordCounter {
+    fn count(&self, text: &str, _: bool) -> crate::error::Result<u32> {
+        Ok(text.split_whitespace().count() as u32)
+    }
+}
+
+fn analyse_with(facts: RunFacts, mut records: Vec<Record>, flags: &str) -> (Summary, Verdict) {
+    records.iter_mut().for_each(|record| record.tokens = count_tokens(record, Some(&WordCounter)));
+    let (run, settings) = (Run { records, facts }, Settings::from_flags(flags).unwrap());
+    let summary = Summary::of(&run, &settings);
+    let verdict = Verdict::of(&run, &summary, &settings);
+    (summary, verdict)
+}
+
+fn analyse(records: Vec<Record>, flags: &str) -> (Summary, Verdict) {
+    analyse_with(RunFacts::default(), records, flags)
+}
+
+fn words(verdict: &Verdict) -> String {
+    let reasons = verdict.reasons.iter().map(|reason| format!("; {}: {}", reason.code, reason.message));
+    format!("{}{}", verdict.status, reasons.collect::<String>())
+}
+
+fn judge(records: Vec<Record>, flags: &str) -> String {
+    words(&analyse(records, flags).1)
+}
+
+fn fail(record: &mut Record, kind: FailureKind) {
+    record.reply.failure = Some(Failure::new(kind, "it broke"));
+}
+
+#[test]
+fn statistics_are_numpys() {
+    let times = Distribution::of([40, 10, 30, 20, 100].map(ms).into(), &[0.0, 90.0, 100.0]).unwrap();
+    assert_eq!((times.mean_ms, times.median_ms, times.std_ms), (40.0, 30.0, 1000f64.sqrt()));
+    assert_eq!(times.percentiles.iter().map(|p| p.ms.round()).collect::<Vec<_>>(), [10.0, 76.0, 100.0]);
+    assert_eq!(times.weak_percentiles().collect::<Vec<_>>(), ["p90"]);
+    assert_eq!(Distribution::of((0..500).map(ms).collect(), &[99.0]).unwrap().weak_percentiles().count(), 0);
+    assert_eq!(Distribution::of(vec![], &[99.0]), None);
+}
+
+#[test]
+fn a_healthy_run_is_valid_and_its_figures_add_up() {
+    let (summary, verdict) = analyse(hundred(|_, _| {}), "--request-rate 10");
+    assert_eq!(words(&verdict), "valid");
+    let medians = [Latency::Ttft, Latency::Tpot, Latency::Itl, Latency::E2el].map(|l| summary.latencies[&l].median_ms);
+    assert_eq!(medians, [50.0, 10.0, 10.0, 240.0]);
+    assert_eq!((summary.duration, summary.peak_concurrency, summary.sent_per_s), (ms(10_140), 3, Some(10.0)));
+    assert_eq!((summary.total_input_tokens(), summary.output.total), (Some(100_000), 2000));
+    assert_eq!(summary.total_token_throughput(), Some(102_000.0 / 10.14));
+    assert_eq!(summary.peak_output_tokens_per_s, Some(200.0));
+}
+
+#[test]
+fn waiting_behind_the_cap_shows_from_the_due_time_and_in_goodput() {
+    let queued = |i: i64| {
+        let mut record = request(i * 500, 500, 0, 1);
+        record.dispatch =
+            Dispatch { scheduled: ms(i * 100), due: ms(i * 100), cap_wait: ms(i * 400), ..record.dispatch };
+        record
+    };
+    let (summary, verdict) =
+        analyse((0..8).map(queued).collect(), "--request-rate 10 --max-concurrency 1 --goodput e2el:1000");
+    assert_eq!(summary.latencies[&Latency::E2el].max_ms, 500.0);
+    assert_eq!(summary.latencies[&Latency::E2elFromDue].max_ms, 3300.0);
+    assert_eq!((summary.good_requests, summary.peak_concurrency), (Some(2), 1));
+    assert_eq!(words(&verdict), "suspect; rate_missed: 2.00 requests a second were sent, of 10.00 scheduled");
+    assert!(verdict.reasons[0].advice.contains("--max-concurrency"));
+}
+
+#[test]
+fn without_usage_the_text_is_counted_and_the_limit_is_never_assumed() {
+    let mut record = request(0, 100, 5, 24);
+    (record.asked.output_tokens, record.reply.usage, record.reply.text) = (512, Usage::default(), " w".repeat(24));
+    let (summary, _) = analyse(vec![record.clone()], "");
+    assert_eq!((summary.output.total, summary.latencies[&Latency::Tpot].mean_ms), (24, 5.0));
+    assert_eq!(summary.output_sources.keys().collect::<Vec<_>>(), [&CountSource::Tokenizer]);
+    record.asked.input_estimated = true;
+    let counts = count_tokens(&record, None);
+    assert_eq!((counts.input, counts.output, counts.output_source), (None, 24, CountSource::Chunks));
+}
+
+#[test]
+fn chunks_weigh_as_their_tokens() {
+    let mut record = request(0, 40, 40, 100);
+    (record.asked.output_tokens, record.reply.usage.output) = (400, Some(400));
+    (record.reply.text, record.reply.first_event_bytes) = (" w".repeat(400), 8);
+    assert_eq!(count_tokens(&record, None).in_first_event, 4);
+    let (summary, verdict) = analyse(vec![record], "");
+    assert_eq!((summary.peak_output_tokens_per_s, summary.tokens_per_chunk()), (Some(100.0), Some(4.0)));
+    assert_eq!([Latency::Tpot, Latency::Itl].map(|latency| summary.latencies[&latency].mean_ms), [10.0, 40.0]);
+    assert_eq!(words(&verdict), "valid");
+}
+
+#[test]
+fn the_peak_is_never_below_the_mean() {
+    let (summary, _) = analyse(vec![request(0, 10, 10, 50)], "");
+    assert_eq!(summary.peak_output_tokens_per_s, Some(100.0));
+}
+
+#[test]
+fn an_end_of_sequence_token_with_no_text_does_not_shrink_tpot() {
+    let mut record = request(0, 100, 30, 8);
+    (record.reply.usage.output, record.reply.bare_finish, record.reply.finish_reason) =
+        (Some(9), true, Some("stop".into()));
+    let (summary, _) = analyse(vec![record], "");
+    assert_eq!((summary.output.total, summary.latencies[&Latency::Tpot].mean_ms), (9, 30.0));
+}
+
+#[test]
+fn unstreamed_replies_have_only_an_end_to_end_latency() {
+    let whole = hundred(|_, record| record.reply.token_times = vec![record.reply.ended]);
+    let (summary, verdict) = analyse(whole, "--disable-stream");
+    assert!(summary.latencies.contains_key(&Latency::E2el) && !summary.latencies.contains_key(&Latency::Ttft));
+    assert_eq!((summary.peak_output_tokens_per_s, words(&verdict).as_str()), (None, "valid"));
+}
+
+#[test]
+fn the_steady_state_leaves_out_the_drain() {
+    let lane = |lane: i64| (0..10 + lane * 5).map(|turn| request(turn * 1000, 100, 100, 10));
+    let (summary, _) = analyse((0..2).flat_map(lane).collect(), "--max-concurrency 2");
+    let steady = summary.steady_state.as_ref().unwrap();
+    assert_eq!((steady.duration_s, steady.request_throughput, steady.output_throughput), (10.0, 2.0, 20.0));
+    assert_eq!((steady.too_short, summary.output_throughput()), (false, Some(250.0 / 15.0)));
+}
+
+#[test]
+fn failures_past_the_limit_make_a_run_invalid() {
+    let failing = |count| {
+        hundred(|i, record| {
+            if i < count {
+                fail(record, FailureKind::ErrorEvent)
+            }
+        })
+    };
+    assert_eq!(judge(failing(1), ""), "valid");
+    assert_eq!(judge(failing(63), "--max-error-rate 70%"), "valid");
+    assert_eq!(
+        judge(failing(2), ""),
+        "invalid; error_rate: 2 of 100 requests failed (2.0%, over the limit of 1%); 2 of them as error_event: it broke"
+    );
+    let (summary, verdict) = analyse(failing(100), "--max-error-rate 1");
+    assert!(summary.latencies.is_empty() && words(&verdict).starts_with("invalid; no_tokens"));
+    let short_of_files = hundred(|i, record| {
+        if i == 0 {
+            fail(record, FailureKind::ClientResources)
+        }
+    });
+    assert!(judge(short_of_files, "").starts_with("suspect; client_resources"));
+}
+
+#[test]
+fn our_own_delay_counts_only_when_it_moves_a_figure() {
+    let late = |by: Nanos| hundred(|_, record| record.dispatch.due = record.dispatch.due - by);
+    assert_eq!(judge(late(Nanos::micros(900)), "--request-rate 10"), "valid");
+    assert_eq!(
+        judge(late(ms(2)), "--request-rate 10"),
+        "suspect; client_lag: the client sent up to 2.0 ms late, which moved mean ttft_from_due from 50.0 to 52.0 ms"
+    );
+    assert_eq!(judge(late(ms(2)), "--max-concurrency 3"), "valid");
+    assert!(judge(late(ms(3)), "--max-concurrency 3").starts_with("suspect; client_lag"));
+    let mut connecting = late(ms(2));
+    connecting.iter_mut().for_each(|record| record.dispatch.connect_wait = ms(2));
+    assert!(judge(connecting, "--request-rate 10").starts_with("suspect; connect_wait"));
+}
+
+#[test]
+fn stamps_that_merged_are_judged_by_how_far_they_may_be_off() {
+    let last_token_waited = |wait: Nanos| {
+        hundred(|_, record| record.reply.doubts = vec![Doubt { event: 19, earliest: record.reply.ended - wait }])
+    };
+    assert_eq!(judge(last_token_waited(Nanos::micros(950)), ""), "valid");
+    assert!(judge(last_token_waited(ms(9)), "").starts_with("suspect; merged_stamps: 100 of 2000 token events"));
+    let slept_through = hundred(|_, record| {
+        record.reply.token_times.fill(record.reply.ended);
+        record.reply.doubts = (0..20).map(|event| Doubt { event, earliest: record.dispatch.due }).collect();
+    });
+    assert_eq!(
+        analyse(slept_through, "").1.reasons.iter().map(|r| r.code.to_string()).collect::<Vec<_>>(),
+        ["merged_stamps"]
+    );
+}
+
+#[test]
+fn replies_in_lumps_are_suspect() {
+    let one_lump = hundred(|_, record| record.reply.token_times.fill(record.reply.ended));
+    assert!(judge(one_lump, "").starts_with("suspect; buffered_replies: 100 of 100"));
+    let lumps = hundred(|_, record| record.reply.token_times.chunks_mut(10).for_each(|lump| lump.fill(lump[9])));
+    assert!(judge(lumps, "").starts_with("suspect; buffered_replies"));
+}
+
+#[test]
+fn a_prompt_count_may_differ_by_a_chat_template_and_by_nothing_else() {
+    let counted = |count: fn(i64) -> i64| hundred(|i, record| record.reply.usage.input = Some(count(i) as u32));
+    let chat = "--backend openai-chat";
+    assert_eq!(judge(counted(|_| 1030), chat), "valid");
+    assert_eq!(
+        judge(counted(|_| 1030), ""),
+        "suspect; input_length: the server counted 1030.0 tokens a prompt, where 1000.0 were planned"
+    );
+    for count in [|_| 5031, |_| 512, |i| 1100 + i * 3] {
+        assert!(judge(counted(count), chat).starts_with("suspect; input_length"));
+    }
+}
+
+#[test]
+fn the_verdict_names_what_the_server_ignores() {
+    let short = || {
+        hundred(|i, record| {
+            if i == 0 {
+                (record.asked.output_tokens, record.reply.finish_reason) = (1024, Some("stop".into()));
+            }
+        })
+    };
+    assert_eq!(
+        judge(short(), ""),
+        "suspect; output_length: 1 of 100 replies were shorter than asked for (one had 20 tokens for 1024), \
+         so the server ignores ignore_eos"
+    );
+    assert_eq!(judge(short(), "--dataset-name sharegpt --dataset-path x"), "valid");
+    let long = hundred(|_, record| record.asked.output_tokens = 4);
+    assert!(judge(long, "--backend openai-chat").ends_with("ignores max_completion_tokens"));
+}
+
+#[test]
+fn only_unplanned_cache_hits_are_suspect() {
+    let cached =
+        |shared| hundred(|_, record| (record.asked.shared_tokens, record.reply.usage.cached) = (shared, Some(504)));
+    assert_eq!(judge(cached(500), ""), "valid");
+    assert_eq!(
+        judge(cached(0), ""),
+        "suspect; cache_hits: 50000 prompt tokens (50.0%) came from the server's cache unplanned"
+    );
+    let facts =
+        RunFacts { server: ServerCounters { cached_tokens: Some(90_000), speculation: None }, ..RunFacts::default() };
+    assert!(words(&analyse_with(facts, hundred(|_, _| {}), "").1).starts_with("suspect; cache_hits"));
+    assert!(judge(hundred(|i, record| record.asked.repeats_prompt = i >= 90), "").contains("10 requests repeat"));
+}

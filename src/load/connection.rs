@@ -9,7 +9,7 @@ use crate::settings::{LoadSettings, Seconds};
 use mio::{Registry, Token};
 
 /// On top of a few round trips, for the time that either side may wait to be scheduled.
-const CLOSE_RACE_SLACK: Nanos = Nanos::millis(25);
+const CLOSE_RACE_SLACK: Nanos = Nanos::millis(50);
 /// A new connection counts as having been idle after this long.
 const STALE_AFTER: Nanos = Nanos::millis(1_000);
 /// How long a server may take to end the body after `[DONE]`.

@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_seed_gives_the_same_schedule_in_every_release() {
-        insta::assert_compact_debug_snapshot!(seconds("--request-rate 1 --num-prompts 5"), @"");
+        assert_eq!(seconds("--request-rate 1 --num-prompts 5"), [0.0, 1.720769491, 3.412612158, 3.870150302, 4.0]);
     }
 
     #[test]

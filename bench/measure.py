@@ -1,0 +1,185 @@
+#!/usr/bin/env python3
+"""Measures tokpace, vLLM's Rust client and a minimal client against a server that knows the true times.
+
+Needs Linux, two idle cores, cargo and pip. Prints a Markdown table for each scenario, then the goals, and exits
+with 1 if one is missed.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "target/bench"
+REFEREE = BUILD / "release/referee"
+PEER_VERSION = "0.33.0"
+TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FIRST_TOKEN_MS = 50
+RUN_LIMIT_S = 300
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    requests: int
+    streams: int
+    output_len: int
+    itl_ms: float
+    input_len: int = 128
+    rate: float | None = None
+
+
+@dataclass(frozen=True)
+class Goal:
+    """tokpace's figure is at most `ratio` times that of `client`."""
+
+    scenario: str
+    figure: str
+    ratio: float
+    client: str
+
+
+SCENARIOS = {
+    "light": Scenario(requests=96, streams=16, output_len=50, itl_ms=10),
+    "heavy": Scenario(requests=2000, streams=1000, output_len=100, itl_ms=20),
+    "wide": Scenario(requests=10000, streams=10000, output_len=25, itl_ms=250),
+    "paced": Scenario(requests=4000, streams=300, output_len=5, itl_ms=10, rate=1500),
+    "prompts": Scenario(requests=1000, streams=100, output_len=2, itl_ms=1, input_len=4096),
+}
+GOALS = [
+    Goal("heavy", "p99_ttft_error_ms", 0.01, "vllm-rs"),
+    Goal("heavy", "cpu_us_per_token", 1.5, "floor"),
+    Goal("heavy", "peak_mb", 1.0, "vllm-rs"),
+    Goal("paced", "median_pacing_error_ms", 0.1, "vllm-rs"),
+    Goal("prompts", "all_sent_s", 0.1, "vllm-rs"),
+]
+
+
+def build() -> Path:
+    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+    subprocess.run(
+        ["cargo", "build", "--release", "--quiet", "--target-dir", BUILD], cwd=ROOT / "bench/referee", check=True
+    )
+    return ROOT / "target/release/tokpace"
+
+
+def fetch_peer() -> Path:
+    """Takes the Rust client out of vLLM's wheel, without installing anything."""
+    peer = BUILD / f"vllm-rs-{PEER_VERSION}"
+    if not peer.exists():
+        with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+            download = ["download", "--quiet", "--no-deps", "--only-binary", ":all:", "--dest", folder]
+            subprocess.run([sys.executable, "-m", "pip", *download, f"vllm=={PEER_VERSION}"], check=True)
+            with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
+                extracted = Path(wheel.extract("vllm/vllm-rs", folder))
+            extracted.chmod(0o755)
+            extracted.rename(peer)
+    return peer
+
+
+def command_for(client: list[str] | None, s: Scenario, port: int, folder: str) -> list[str]:
+    """`None` is the floor, which prints its result."""
+    if client is None:
+        return [str(part) for part in (REFEREE, "floor", port, s.requests, s.streams, s.output_len, s.rate or "inf")]
+    load = f"--request-rate {s.rate} --burstiness 1e12" if s.rate else f"--max-concurrency {s.streams}"
+    flags = (
+        f"--backend openai --base-url http://127.0.0.1:{port} --model referee --tokenizer {TOKENIZER} "
+        f"--dataset-name random --random-input-len {s.input_len} --random-output-len {s.output_len} "
+        f"--num-prompts {s.requests} {load} --ignore-eos --disable-tqdm --percentile-metrics ttft,tpot,itl,e2el "
+        f"--save-result --result-filename result.json"
+    )
+    return [*client, *flags.split(), "--result-dir", folder]
+
+
+def run_once(client: list[str] | None, s: Scenario) -> Figures:
+    server_cpu, *client_cpus = map(str, sorted(os.sched_getaffinity(0)))
+    serve = ["taskset", "-c", server_cpu, str(REFEREE), "serve", "0", str(FIRST_TOKEN_MS), str(s.itl_ms)]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE) as server, tempfile.TemporaryDirectory() as folder:
+        try:
+            assert server.stdout
+            port = int(server.stdout.readline())
+            log = Path(folder, "log" if client else "result.json")
+            launched_ns = time.time_ns()
+            with log.open("w") as out:
+                pinned = ["taskset", "-c", ",".join(client_cpus), *command_for(client, s, port, folder)]
+                child = subprocess.Popen(pinned, stdout=out, stderr=out)
+            limit = threading.Timer(RUN_LIMIT_S, child.kill)
+            limit.start()
+            _, status, usage = os.wait4(child.pid, 0)
+            limit.cancel()
+            if status:
+                sys.exit(f"{client} failed:\n{log.read_text()[-1500:]}")
+            said = json.loads(Path(folder, "result.json").read_text())
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            truth = json.load(direct.open(f"http://127.0.0.1:{port}/truth?last={s.requests}"))
+        finally:
+            server.kill()
+    if not said["completed"] == truth["completed"] == s.requests:
+        sys.exit(f"{client} says {said['completed']} of {s.requests} completed; the server saw {truth['completed']}")
+
+    figures = {f"{key}_error_ms": abs(said[f"{key}_ms"] - truth[f"{key}_ms"]) for key in ("p99_ttft", "p99_itl")}
+    figures["cpu_us_per_token"] = (usage.ru_utime + usage.ru_stime) * 1e6 / truth["total_output_tokens"]
+    figures["peak_mb"] = usage.ru_maxrss / 1024
+    figures["all_sent_s"] = (truth["arrivals_ns"][-1] - launched_ns) / 1e9
+    if s.rate:
+        offsets_ms = [at / 1e6 - i * 1e3 / s.rate for i, at in enumerate(truth["arrivals_ns"])]
+        centre_ms = statistics.median(offsets_ms)
+        figures["median_pacing_error_ms"] = statistics.median(abs(offset - centre_ms) for offset in offsets_ms)
+    return figures
+
+
+def measure(clients: dict[str, list[str] | None], s: Scenario, runs: int) -> dict[str, Figures]:
+    """The clients take turns, so that the machine's drift hits them alike."""
+    rounds = [{name: run_once(client, s) for name, client in clients.items()} for _ in range(runs)]
+    return {
+        name: {key: statistics.median(each[name][key] for each in rounds) for key in rounds[0][name]}
+        for name in clients
+    }
+
+
+def print_table(scenario: str, by_client: dict[str, Figures]) -> None:
+    print(f"| {scenario} | {' | '.join(by_client)} |\n|{' --- |' * (len(by_client) + 1)}")
+    for key in by_client["tokpace"]:
+        print(f"| {key} | {' | '.join(f'{figures[key]:.4g}' for figures in by_client.values())} |")
+    print(flush=True)
+
+
+def meets(goal: Goal, by_client: dict[str, Figures]) -> bool:
+    ratio = by_client["tokpace"][goal.figure] / by_client[goal.client][goal.figure]
+    outcome = "met" if ratio <= goal.ratio else "MISSED"
+    print(f"{outcome}: {goal.scenario} {goal.figure} is {ratio:.3g} times {goal.client}'s (goal {goal.ratio})")
+    return ratio <= goal.ratio
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="repeatable; default: all")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each client; the median is printed")
+    parser.add_argument("--peer", type=Path, help="a vllm-rs binary; default: fetch it with pip")
+    args = parser.parse_args()
+    if len(os.sched_getaffinity(0)) < 2:
+        sys.exit("this needs two cores: one for the server and one for the client")
+
+    tokpace, peer = build(), args.peer or fetch_peer()
+    clients = {"tokpace": [str(tokpace), "serve"], "vllm-rs": [str(peer), "bench", "serve"], "floor": None}
+    results = {}
+    for name in args.scenario or SCENARIOS:
+        results[name] = measure(clients, SCENARIOS[name], args.runs)
+        print_table(name, results[name])
+    met = [meets(goal, results[goal.scenario]) for goal in GOALS if goal.scenario in results]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

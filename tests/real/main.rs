@@ -1,0 +1,10 @@
+//! The built program against real servers. Run `tests/real/install.sh` first; without it these tests fail.
+
+#[path = "../support/mod.rs"]
+#[expect(dead_code, reason = "the other test tier uses the rest")]
+mod support;
+
+mod llama_cpp;
+mod nginx;
+mod ollama;
+mod servers;

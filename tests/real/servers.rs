@@ -1,0 +1,73 @@
+//! Starts the installed servers on loopback, and stops them.
+
+use crate::support::{Workspace, wait_for};
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Two engines at once would only slow each other.
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn installed(name: &str) -> String {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/servers").join(name);
+    assert!(path.exists(), "{} is missing; run tests/real/install.sh", path.display());
+    path.display().to_string()
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// It has a process group of its own, so that its helpers end with it.
+pub struct Server {
+    child: Child,
+    pub url: String,
+}
+
+impl Server {
+    pub fn start(workspace: &Workspace, command: &mut Command, port: u16) -> Self {
+        let log_name = format!("server-{port}.log");
+        let log = std::fs::File::create(workspace.path(&log_name)).unwrap();
+        let child = command.process_group(0).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+        let mut server = Self { child, url: format!("http://127.0.0.1:{port}") };
+        wait_for("the server to listen", || {
+            assert!(server.child.try_wait().unwrap().is_none(), "the server died:\n{}", workspace.read(&log_name));
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        server
+    }
+
+    pub fn get(&self, path: &str) -> String {
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        agent.get(format!("{}{path}", self.url)).call().unwrap().body_mut().read_to_string().unwrap()
+    }
+
+    pub fn kill(&self) {
+        let _ = Command::new("sh").args(["-c", &format!("kill -s KILL -- -{}", self.child.id())]).output();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// It may still be loading its model.
+pub fn llama_cpp(workspace: &Workspace) -> Server {
+    let (port, mut command) = (free_port(), workspace.command(installed("llama/bin/llama-server")));
+    command.args(["-m", &installed("smol.gguf"), "--port", &port.to_string()]);
+    Server::start(
+        workspace,
+        command.args("--alias smol --host 127.0.0.1 -c 4096 -np 4 -t 1 --metrics --offline".split(' ')),
+        port,
+    )
+}
+
+pub const WHEN_READY: &str = "--ready-check-timeout-sec 120 --temperature 0";

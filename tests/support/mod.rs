@@ -1,0 +1,157 @@
+//! Runs the built program in a folder of its own, with nothing of the machine's environment.
+
+use serde_json::Value;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+use tempfile::TempDir;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_tokpace");
+/// Only there so that a hang fails the test. No test depends on how long something takes.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A process that is killed when the test ends, however it ends.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.0.id())]).status().unwrap().success()
+        );
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub struct Workspace {
+    folder: TempDir,
+    variables: Vec<(String, String)>,
+}
+
+pub struct Ran {
+    pub exit: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    /// Null if none was saved.
+    pub result: Value,
+}
+
+impl Workspace {
+    pub fn new() -> Self {
+        let workspace = Self { folder: TempDir::new().unwrap(), variables: Vec::new() };
+        let home = workspace.path("home").display().to_string();
+        workspace.with("HOME", &home).with("HF_HUB_OFFLINE", "1")
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.env_clear().envs(self.variables.iter().cloned()).current_dir(self.folder.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn spawn(&self, command: &mut Command) -> Process {
+        let _ = fs::remove_file(self.path("result.json"));
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| fs::File::create(self.path(name)).unwrap());
+        Process(command.stdout(stdout).stderr(stderr).spawn().unwrap())
+    }
+
+    pub fn finish(&self, mut process: Process) -> Ran {
+        wait_for("the program to end", || process.0.try_wait().unwrap().is_some());
+        let result =
+            fs::read(self.path("result.json")).map_or(Value::Null, |json| serde_json::from_slice(&json).unwrap());
+        let ran = Ran {
+            exit: process.0.wait().unwrap().code(),
+            stdout: self.read("stdout"),
+            stderr: self.read("stderr"),
+            result,
+        };
+        // The test harness shows this only when the test fails.
+        println!("exit {:?}\n{}{}", ran.exit, ran.stderr, ran.stdout);
+        ran
+    }
+
+    /// The arguments are split at spaces.
+    pub fn run(&self, arguments: &str) -> Ran {
+        self.finish(self.spawn(self.command(PROGRAM).args(arguments.split_whitespace())))
+    }
+
+    pub fn serve(&self, url: &str, flags: &str) -> Ran {
+        self.run(&serve_line(url, flags))
+    }
+
+    /// A simulator, and its URL.
+    pub fn sim(&self, flags: &str) -> (Process, String) {
+        let mut command = self.command(PROGRAM);
+        command.args("sim --port 0 --step-ms 2".split(' ')).args(flags.split_whitespace());
+        let mut process = Process(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let url = BufReader::new(process.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        (process, url)
+    }
+}
+
+/// A small run that saves everything. Later flags override these.
+pub fn serve_line(url: &str, flags: &str) -> String {
+    format!(
+        "serve --base-url {url} --num-prompts 6 --max-concurrency 3 --random-input-len 32 --random-output-len 8 \
+         --save-result --save-detailed --result-filename result.json {flags}"
+    )
+}
+
+impl Ran {
+    pub fn ours(&self, pointer: &str) -> &Value {
+        self.result["tokpace"].pointer(pointer).unwrap_or_else(|| panic!("the result has no tokpace{pointer}"))
+    }
+
+    /// The exit status, and the requests that completed and failed.
+    pub fn outcome(&self) -> (i32, u64, u64) {
+        (self.exit.unwrap(), self.result["completed"].as_u64().unwrap(), self.result["failed"].as_u64().unwrap())
+    }
+
+    pub fn codes(&self) -> Vec<&str> {
+        self.ours("/verdict/reasons")
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|reason| reason["code"].as_str().unwrap())
+            .collect()
+    }
+
+    /// Without those that a busy test machine can cause.
+    pub fn lasting_codes(&self) -> Vec<&str> {
+        let by_chance = ["client_lag", "connect_wait", "merged_stamps", "rate_missed", "buffered_replies"];
+        self.codes().into_iter().filter(|code| !by_chance.contains(code)).collect()
+    }
+}
