@@ -25,6 +25,13 @@ impl Error {
     }
 }
 
+/// Words from outside as one bounded line, which is safe to print on a terminal.
+pub fn printable(text: &str) -> String {
+    const LONGEST_CHARS: usize = 2_000;
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    words.flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(LONGEST_CHARS).collect()
+}
+
 /// Returns an input error unless the condition holds.
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {

@@ -6,8 +6,8 @@ use crate::tokenizer::Tokenizer;
 /// Needs the reply's text.
 pub fn count_tokens(record: &Record, tokenizer: Option<&dyn Tokenizer>) -> TokenCounts {
     let (asked, reply) = (&record.asked, &record.reply);
-    let input = reply.usage.input.or((!asked.input_estimated).then_some(asked.input_tokens));
-    if !record.succeeded() {
+    let input = reply.usage.input.or((!asked.input_estimated && !asked.input_is_minimum).then_some(asked.input_tokens));
+    if !record.succeeded() || asked.output_tokens == 0 {
         return TokenCounts { input, ..TokenCounts::default() };
     }
     let count = |text: &str| tokenizer?.count(text, false).ok().filter(|&count| count > 0);
@@ -21,7 +21,8 @@ pub fn count_tokens(record: &Record, tokenizer: Option<&dyn Tokenizer>) -> Token
 
     let packs_tokens = f64::from(output) >= 1.5 * f64::from(events);
     // Usage counts the end-of-sequence token, which has no text and comes one step after the last event.
-    let ends_unseen = output_source == CountSource::Usage && output > events && !packs_tokens && stopped_bare(reply);
+    let stopped = stopped_bare(reply) && output != asked.output_tokens;
+    let ends_unseen = output_source == CountSource::Usage && output > events && !packs_tokens && stopped;
     let timed = output - u32::from(ends_unseen);
     let in_first_event = if timed <= events {
         1

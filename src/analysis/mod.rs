@@ -2,6 +2,7 @@
 
 mod counting;
 mod distribution;
+mod groups;
 mod latency;
 mod peaks;
 mod steady;
@@ -10,6 +11,7 @@ mod verdict;
 
 pub use counting::count_tokens;
 pub use distribution::{Distribution, percentile_name};
+pub use groups::{Conversations, Group};
 pub use latency::Latency;
 pub use summary::Summary;
 pub use verdict::{Status, Verdict};

@@ -22,9 +22,9 @@ pub fn most_tokens_in_a_second(successes: &[&Record]) -> Option<f64> {
     seconds.into_values().map(f64::round).reduce(f64::max)
 }
 
-/// Each moment at which the number of requests in flight changes, with the new number.
-pub fn in_flight<'a>(records: impl Iterator<Item = &'a Record>) -> impl Iterator<Item = (Nanos, i64)> {
-    let spans = records.filter_map(|record| Some([(record.dispatch.sent?, 1), (record.reply.ended, -1)]));
+/// Each moment at which the number under way changes, with the new number. Each lasts from one request to another.
+pub fn in_flight<'a>(spans: impl Iterator<Item = (&'a Record, &'a Record)>) -> impl Iterator<Item = (Nanos, i64)> {
+    let spans = spans.filter_map(|(first, last)| Some([(first.dispatch.sent?, 1), (last.reply.ended, -1)]));
     let mut changes: Vec<(Nanos, i64)> = spans.flatten().collect();
     changes.sort_unstable();
     changes.into_iter().scan(0, |count, (at, change)| {

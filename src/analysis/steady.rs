@@ -1,5 +1,6 @@
 //! The figures of the part of a run that is neither its filling up nor its draining.
 
+use super::groups::arrivals;
 use super::{Distribution, Latency, peaks};
 use crate::record::{Nanos, Record};
 use crate::settings::Settings;
@@ -50,17 +51,19 @@ impl SteadyState {
 }
 
 /// In a closed loop, while nearly all slots are taken. At a set rate, from the first reply to the last send.
+/// A conversation counts as one request.
 fn window(records: &[Record], settings: &Settings) -> Option<(Nanos, Nanos)> {
     let load = &settings.load;
-    if load.ramp().is_some() {
+    if load.ramp().is_some() || load.self_timed {
         return None;
     } else if !load.is_closed_loop() {
-        let first_reply = records.iter().filter(|record| record.succeeded()).map(|record| record.reply.ended).min();
-        return first_reply.zip(records.iter().filter_map(|record| record.dispatch.sent).max());
+        let ends = arrivals(records).filter_map(<[Record]>::last).filter(|record| record.succeeded());
+        let last_send = arrivals(records).filter_map(|turns| turns.first()?.dispatch.sent).max();
+        return ends.map(|record| record.reply.ended).min().zip(last_send);
     }
     let enough = (load.max_concurrency? as f64 * settings.metrics.steady_state_threshold).ceil().max(1.0) as i64;
     let (mut from, mut to, mut was_full) = (None, None, false);
-    for (at, count) in peaks::in_flight(records.iter()) {
+    for (at, count) in peaks::in_flight(arrivals(records).filter_map(|turns| turns.first().zip(turns.last()))) {
         if count >= enough {
             from.get_or_insert(at);
         } else if was_full {

@@ -1,7 +1,7 @@
 //! All the figures of one run.
 
 use super::steady::SteadyState;
-use super::{Distribution, Latency, peaks};
+use super::{Conversations, Distribution, Group, Latency, groups, peaks};
 use crate::record::{CountSource, FailureKind, Lengths, Nanos, Record, Run};
 use crate::settings::{Settings, Slo, SloMetric};
 use std::collections::BTreeMap;
@@ -32,13 +32,19 @@ pub struct Summary {
     pub good_requests: Option<u64>,
     pub peak_output_tokens_per_s: Option<f64>,
     pub peak_concurrency: u64,
-    /// Between the first send and the last. `None` in a closed loop.
+    /// Between the first send and the last, of requests or conversations. `None` in a closed loop.
     pub sent_per_s: Option<f64>,
     /// The same for the schedule.
     pub scheduled_per_s: Option<f64>,
     /// Those that have samples.
     pub latencies: BTreeMap<Latency, Distribution>,
     pub steady_state: Option<SteadyState>,
+    /// The texts that were embedded or ranked. `None` where the server generates.
+    pub inputs: Option<u64>,
+    pub images: u64,
+    pub by_adapter: Vec<(String, Group)>,
+    pub by_turn: Vec<(String, Group)>,
+    pub conversations: Option<Conversations>,
 }
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
@@ -60,7 +66,14 @@ impl Summary {
             |latency: Latency| Some((latency, latency.over(records.iter(), &settings.metrics.metric_percentiles)?));
         let slos = &settings.metrics.goodput;
         let failed = records.iter().filter(|record| record.failed()).count() as u64;
-        let sends = || records.iter().filter_map(|record| Some((record.dispatch.sent?, record.dispatch.scheduled)));
+        let generates = settings.request.api().generates();
+        let generated = || successes.iter().filter(|_| generates);
+        let sends = || {
+            records
+                .iter()
+                .filter(|record| !record.asked.is_follow_up())
+                .filter_map(|record| Some((record.dispatch.sent?, record.dispatch.scheduled)))
+        };
         let cached = successes.iter().filter_map(|record| record.reply.usage.cached.map(u64::from));
 
         let mut summary = Self {
@@ -70,13 +83,11 @@ impl Summary {
             failed,
             cancelled: (records.len() - successes.len()) as u64 - failed,
             failures: failure_groups(records),
-            finish_reasons: tally(
-                successes.iter().map(|r| r.reply.finish_reason.clone().unwrap_or_else(|| "none".into())),
-            ),
+            finish_reasons: tally(generated().map(|r| r.reply.finish_reason.clone().unwrap_or_else(|| "none".into()))),
             input: successes.iter().filter_map(|record| record.tokens.input).collect(),
             inputs_from_usage: total(|record| record.reply.usage.input.is_some().into()),
             output: successes.iter().map(|record| record.tokens.output).collect(),
-            output_sources: tally(successes.iter().map(|record| record.tokens.output_source)),
+            output_sources: tally(generated().map(|record| record.tokens.output_source)),
             cached_tokens: cached.reduce(|sum, tokens| sum + tokens).or(run.facts.server.cached_tokens),
             token_events: total(|record| record.reply.token_times.len() as u64),
             doubtful_events: total(|record| record.reply.doubts.len() as u64),
@@ -88,12 +99,19 @@ impl Summary {
                 successes.iter().filter(|record| slos.iter().all(|slo| meets(record, slo, closed_loop))).count() as u64
             }),
             peak_output_tokens_per_s: None,
-            peak_concurrency: peaks::in_flight(successes.iter().copied()).map(|(_, count)| count).max().unwrap_or(0)
-                as u64,
+            peak_concurrency: peaks::in_flight(successes.iter().map(|record| (*record, *record)))
+                .map(|(_, count)| count)
+                .max()
+                .unwrap_or(0) as u64,
             sent_per_s: rate(sends().map(|(sent, _)| sent)).filter(|_| !closed_loop),
             scheduled_per_s: rate(sends().map(|(_, scheduled)| scheduled)).filter(|_| !closed_loop),
             latencies: Latency::ALL.into_iter().filter(|l| streamed || !l.needs_stream()).filter_map(latency).collect(),
             steady_state: SteadyState::of(records, settings, start, duration),
+            inputs: (!generates).then(|| total(|record| record.asked.inputs.unwrap_or(1).into())),
+            images: total(|record| record.asked.images.into()),
+            by_adapter: groups::by_adapter(records, settings, duration),
+            by_turn: groups::by_turn(records, settings, duration),
+            conversations: Conversations::of(records, &settings.metrics.metric_percentiles),
         };
         // The last second is only partly filled, so in a short run every count can fall below the mean rate.
         let peak = peaks::most_tokens_in_a_second(&successes).filter(|_| streamed);
@@ -121,6 +139,10 @@ impl Summary {
 
     pub fn output_throughput(&self) -> Option<f64> {
         self.per_second(self.output.total)
+    }
+
+    pub fn input_sequence_throughput(&self) -> Option<f64> {
+        self.per_second(self.inputs?)
     }
 
     pub fn total_token_throughput(&self) -> Option<f64> {

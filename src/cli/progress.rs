@@ -1,7 +1,9 @@
 //! Progress on stderr: a bar on a terminal, and plain lines elsewhere.
 
+use super::downloads::Downloads;
 use super::tell;
 use crate::experiment::Observer;
+use crate::hub::Watcher;
 use crate::load::Activity;
 use crate::record::{Nanos, Record};
 use crate::settings::Settings;
@@ -9,15 +11,17 @@ use hdrhistogram::Histogram;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
+use std::sync::{Arc, Mutex};
 
-const LINE_EVERY: Nanos = Nanos::millis(5_000);
+pub const LINE_EVERY: Nanos = Nanos::millis(5_000);
 /// Rates are taken over this much of the recent past.
 const RATE_WINDOW: Nanos = Nanos::millis(5_000);
 const BAR: &str = "{prefix} [{bar:30}] {pos}/{len}  {elapsed}, about {eta} left\n{wide_msg}";
 const NO_BAR: &str = "{prefix} {pos} done  {elapsed}\n{wide_msg}";
 
+#[derive(Default)]
 pub struct Progress {
-    enabled: bool,
+    silent: bool,
     streamed: bool,
     stage: Option<Stage>,
 }
@@ -37,29 +41,37 @@ struct Stage {
 
 impl Progress {
     pub fn new(settings: &Settings) -> Self {
-        Self { enabled: !settings.output.disable_tqdm, streamed: !settings.request.disable_stream, stage: None }
+        Self { silent: settings.output.disable_tqdm, streamed: !settings.request.disable_stream, stage: None }
     }
 }
 
+/// `None` where there is no terminal.
+pub fn terminal_bar(name: &str, length: Option<u64>, template: &str) -> Option<ProgressBar> {
+    let bar = io::stderr()
+        .is_terminal()
+        .then(|| ProgressBar::new(length.unwrap_or_default()))
+        .filter(|bar| !bar.is_hidden())?;
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    Some(bar.with_style(style.progress_chars("=> ")).with_prefix(name.to_owned()))
+}
+
 impl Observer for Progress {
+    fn watcher(&self) -> Arc<dyn Watcher> {
+        Arc::new(Downloads { silent: self.silent, current: Mutex::default() })
+    }
+
     fn note(&mut self, note: &str) {
         tell(format_args!("note: {note}"));
     }
 
     fn begin(&mut self, name: &str, requests: Option<u64>) {
-        if !self.enabled {
+        if self.silent {
             return;
         }
-        let bar = io::stderr()
-            .is_terminal()
-            .then(|| ProgressBar::new(requests.unwrap_or_default()))
-            .filter(|bar| !bar.is_hidden());
-        let style = ProgressStyle::with_template(if requests.is_some() { BAR } else { NO_BAR });
-        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
         self.stage = Some(Stage {
             name: name.into(),
             requests,
-            bar: bar.map(|bar| bar.with_style(style).with_prefix(name.to_owned())),
+            bar: terminal_bar(name, requests, if requests.is_some() { BAR } else { NO_BAR }),
             ended: 0,
             failed: 0,
             latencies: Histogram::new(3).ok(),

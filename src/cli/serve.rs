@@ -12,7 +12,7 @@ pub fn run(settings: Settings) -> Result<u8> {
     let cancel = Cancel::on_signals()?;
     let mut progress = Progress::new(&settings);
     if settings.output.dry_run {
-        return print(&experiment::dry_run(&settings, &mut progress)?).map(|()| 0);
+        return experiment::dry_run(&settings, &mut progress, print).map(|()| 0);
     }
     let worst_to_pass = if settings.metrics.strict { Status::Valid } else { Status::Suspect };
     let Finished { outcome, saved } = experiment::run(settings, &cancel, &mut progress)?;
@@ -20,6 +20,6 @@ pub fn run(settings: Settings) -> Result<u8> {
     if let Some(path) = saved? {
         tell(format_args!("Saved {}", path.display()));
     }
-    printed?;
+    _ = printed?;
     Ok(cancel.exit_status().unwrap_or(if outcome.verdict.status <= worst_to_pass { 0 } else { FAILED }))
 }

@@ -8,6 +8,6 @@ pub fn run(settings: &SimSettings) -> Result<u8> {
     let _exit_on_signals = Cancel::on_signals()?;
     let simulator = Simulator::bind(settings)?;
     tell(format_args!("Simulating the model \"{}\" until Ctrl-C, at", settings.model));
-    print(&format!("{}\n", simulator.url()))?;
+    _ = print(&format!("{}\n", simulator.url()))?;
     match simulator.serve()? {}
 }

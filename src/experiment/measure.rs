@@ -1,12 +1,11 @@
 //! Warm-up, the measured run, and saving what it gave.
 
-use super::Observer;
 use super::prepare::{Prepared, prepare};
+use super::{Observer, requests};
 use crate::analysis::{Summary, Verdict, count_tokens};
 use crate::error::{Error, Result};
-use crate::load::{self, Cancel, Request};
+use crate::load::{self, Cancel};
 use crate::net::Route;
-use crate::protocol::{Prompt, RequestEncoder};
 use crate::record::{CutShort, Record, RecordWriter, Run};
 use crate::report::{Destination, Outcome, setup_json};
 use crate::server::{self, CounterReading};
@@ -14,7 +13,6 @@ use crate::settings::Settings;
 use crate::workload::Plan;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 /// After this many rejections and nothing else, the rest of a run would only waste time.
 const REJECTIONS_TO_GIVE_UP: usize = 20;
@@ -26,11 +24,11 @@ pub struct Finished {
 }
 
 pub fn run(settings: Settings, cancel: &Cancel, observer: &mut dyn Observer) -> Result<Finished> {
-    load::check_capacity(&settings.load)?;
     if settings.output.saves() {
         Destination::check(&settings.output)?;
     }
     let mut prepared = prepare(&settings, observer)?;
+    load::check_capacity(&prepared.plan.load)?;
     if settings.load.num_warmups > 0 {
         warm_up(&settings, &mut prepared, cancel, observer)?;
     }
@@ -79,7 +77,8 @@ fn measure(
     let claim = || Destination::claim(&settings, &prepared.setup, &setup_json(&settings, &prepared.setup));
     let mut files = settings.output.saves().then(claim).transpose()?;
     let (plan, survey) = (&prepared.plan, &prepared.survey);
-    let planned = survey.complete.then_some(survey.requests).or(plan.load.num_prompts);
+    let planned =
+        survey.complete.then_some(survey.requests).or(plan.load.num_prompts.filter(|_| plan.think_time.is_none()));
     observer.begin("run", planned);
     let run = execute(&settings, &prepared, plan, cancel, observer, files.as_mut().map(|(_, writer)| writer));
     observer.end();
@@ -89,7 +88,8 @@ fn measure(
         let rise = counters_before.and_then(|before| Some(CounterReading::take(&prepared.routes)?.since(&before)));
         run.facts.server = rise.unwrap_or_default();
         if survey.complete && !plan.load.is_closed_loop() {
-            run.facts.unsent = survey.requests - run.records.len() as u64;
+            run.facts.unsent =
+                survey.arrivals - run.records.iter().filter(|record| !record.asked.is_follow_up()).count() as u64;
         }
     }
     let summary = Summary::of(&run, &settings);
@@ -109,7 +109,7 @@ fn execute(
     mut writer: Option<&mut RecordWriter>,
 ) -> Result<Run> {
     let (mut records, mut cut_short, mut all_rejected) = (Vec::new(), None, true);
-    let requests = encoded_requests(settings, prepared, plan)?;
+    let requests = requests::encoded(settings, prepared, plan);
     let mut facts = load::execute(&plan.load, &prepared.routes, requests, |mut ended, activity| {
         ended.iter_mut().for_each(|record| complete(record, settings, prepared));
         observer.advance(&ended, activity);
@@ -131,33 +131,12 @@ fn execute(
     Ok(Run { records, facts })
 }
 
-fn encoded_requests<'a>(
-    settings: &Settings,
-    prepared: &'a Prepared,
-    plan: &'a Plan,
-) -> Result<impl Iterator<Item = Result<Request>> + Send + use<'a>> {
-    let setup = &prepared.setup;
-    let id_prefix = format!("{}{}", setup.workload.request_id_prefix, if plan.is_warm_up { "warmup-" } else { "" });
-    let encoder = RequestEncoder::new(&settings.request, &prepared.routes, &setup.server.served_model, &id_prefix);
-    Ok(plan.requests()?.map(move |request| {
-        let (entry, text) = request?;
-        let mut asked = entry.asked;
-        asked.target = (asked.index % encoder.targets() as u64) as usize;
-        // A repeated prompt gets a cache of its own.
-        let salt = prepared.salt.as_ref().map(|salt| {
-            if std::mem::take(&mut asked.repeats_prompt) { format!("{salt}-{}", asked.index) } else { salt.clone() }
-        });
-        let prompt =
-            Prompt { index: asked.index, text: &text, output_tokens: asked.output_tokens, cache_salt: salt.as_deref() };
-        Ok(Request { offset: entry.offset, asked, bytes: Arc::new(encoder.encode(asked.target, &prompt)) })
-    }))
-}
-
 /// Counts the tokens, and takes out what must not be kept.
 fn complete(record: &mut Record, settings: &Settings, prepared: &Prepared) {
     record.tokens = count_tokens(record, prepared.tokenizer.local());
     let reply = &mut record.reply;
     reply.token_times.shrink_to_fit();
+    reply.reasoning = Vec::new();
     if !settings.output.save_detailed {
         reply.text = String::new();
     }

@@ -1,14 +1,21 @@
 //! One benchmark, end to end.
 
+mod fetch;
 mod measure;
+mod model_files;
+mod planning;
 mod prepare;
+mod requests;
 mod tokenizers;
 
+pub use fetch::fetch;
 pub use measure::{Finished, run};
-pub use prepare::dry_run;
+pub use requests::dry_run;
 
+use crate::hub::Watcher;
 use crate::load::Activity;
 use crate::record::Record;
+use std::sync::Arc;
 
 /// Whoever watches a benchmark as it goes.
 pub trait Observer {
@@ -22,4 +29,6 @@ pub trait Observer {
     fn advance(&mut self, ended: &[Record], activity: Activity);
 
     fn end(&mut self);
+
+    fn watcher(&self) -> Arc<dyn Watcher>;
 }

@@ -1,22 +1,25 @@
 //! Everything before the first request: checking the input and the server, and making the plan.
 
 use super::Observer;
+use super::planning::{Planner, check_context, fresh_number};
 use super::tokenizers::{self, Chosen};
 use crate::error::{Error, Result, require};
+use crate::hub::{Hub, Kind};
 use crate::net::{Route, Secrets};
-use crate::report::{self, ServerSetup, Setup, WorkloadSetup};
+use crate::report::{ServerSetup, Setup, WorkloadSetup};
 use crate::server::{self, Identity, ModelNames, ServerTokenizer};
-use crate::settings::{DatasetName, Settings};
+use crate::settings::{Api, DatasetName, Settings};
 use crate::tokenizer::Words;
-use crate::workload::{FileFacts, JsonRows, Plan, RandomLengths, Source, Survey, sample_sharegpt};
-use rand::TryRng;
-use rand::rngs::SysRng;
+use crate::workload::{self, Plan, Survey};
+use serde_json::{Map, Value};
 use std::sync::Arc;
 
 pub struct Prepared {
     pub routes: Arc<[Route]>,
     pub secrets: Secrets,
     pub tokenizer: Chosen,
+    /// For each of `--lora-modules`, the members that select it.
+    pub adapters: Vec<Map<String, Value>>,
     pub plan: Plan,
     pub survey: Survey,
     /// Unique to this run. `None` unless the servers keep a separate cache for each `cache_salt`.
@@ -24,15 +27,9 @@ pub struct Prepared {
     pub setup: Setup,
 }
 
-/// Shows the plan. The server is asked for its model and tokenizer if it is there, and is not needed.
-pub fn dry_run(settings: &Settings, observer: &mut dyn Observer) -> Result<String> {
-    let prepared = prepare(settings, observer)?;
-    report::dry_run(&prepared.plan, &prepared.survey, &prepared.setup, settings.output.list_requests)
-}
-
 pub fn prepare(settings: &Settings, observer: &mut dyn Observer) -> Result<Prepared> {
     let routes: Arc<[Route]> = Route::all(&settings.target, settings.request.backend)?.into();
-    let file = settings.dataset.dataset_path.as_deref().map(JsonRows::open).transpose()?;
+    workload::check_path(&settings.dataset)?;
     let mut notes = flag_notes(settings);
     let servers = identify(&routes, settings, observer, &mut notes)?;
     let first = servers.first().cloned().unwrap_or_default();
@@ -43,27 +40,40 @@ pub fn prepare(settings: &Settings, observer: &mut dyn Observer) -> Result<Prepa
             notes.extend(server.check_model(route, &model.served)?);
         }
     }
+    let adapters =
+        settings.request.lora_modules.iter().map(|name| adapter(name, settings, &servers, &routes, &model.served));
+    let adapters = adapters.collect::<Result<_>>()?;
 
+    let hub = |kind| Arc::new(Hub::new(kind, &settings.hub, settings.target.ca_cert.as_deref(), observer.watcher()));
     let may_ask_server = !servers.is_empty() && !settings.tokenizer.skip_tokenizer_init;
     let server_tokenizer =
         may_ask_server.then(|| ServerTokenizer::find(&routes, &model.served)).flatten().map(Arc::new);
     let mut names: Vec<&str> = [model.id.as_str()].into_iter().chain(first.root_of(&model.served)).collect();
     names.retain(|name| !name.is_empty() && !first.is_simulator());
     names.dedup();
-    let mut tokenizer = tokenizers::choose(settings, &names, server_tokenizer.as_ref(), &mut notes)?;
-    let is_random = settings.dataset.dataset_name == DatasetName::Random;
+    let mut tokenizer =
+        tokenizers::choose(&settings.tokenizer, &names, &hub(Kind::Model), server_tokenizer.as_ref(), &mut notes)?;
+    let is_random = settings.dataset.dataset_name.has_random_text();
     let words = if is_random { tokenizer.words(server_tokenizer.as_ref(), &mut notes)? } else { Words::unchecked() };
-    let (plan, file) = make_plan(settings, file.as_ref(), &tokenizer, words, &mut notes)?;
+    let templating = || tokenizer.templating(&settings.tokenizer, servers.first().zip(routes.first()));
+    let planner = Planner {
+        settings,
+        targets: routes.len(),
+        tokenizer: &tokenizer,
+        templating: &templating,
+        hub: &hub(Kind::Dataset),
+    };
+    let (plan, file) = planner.plan(words, &mut notes)?;
+    if settings.tokenizer.chat_template.is_some() && !file.as_ref().is_some_and(|file| file.chat_template_applied) {
+        notes.push("--chat-template was applied to no prompt".into());
+    }
     let survey = Survey::of(&plan);
     if !settings.target.skip_server_check {
         check_context(&survey, servers.iter().filter_map(|server| server.context_tokens(&model.served)).min())?;
     }
 
     let run_id = format!("{:016x}", fresh_number()?);
-    let can_salt =
-        servers.iter().all(Identity::takes_cache_salt) && !settings.request.extra_body.0.contains_key("cache_salt");
-    let text_is_fresh = is_random && settings.dataset.seed.or(settings.dataset.text_seed).is_none();
-    let salt = (can_salt && !text_is_fresh).then(|| format!("tokpace-{run_id}"));
+    let salt = needs_salt(settings, &servers).then(|| format!("tokpace-{run_id}"));
     notes.iter().for_each(|note| observer.note(note));
     let setup = Setup {
         began: jiff::ZonedDateTime::now(),
@@ -94,19 +104,24 @@ pub fn prepare(settings: &Settings, observer: &mut dyn Observer) -> Result<Prepa
     let mut secrets = Secrets::default();
     routes.iter().for_each(|route| secrets.merge(&route.secrets));
     settings.request.extra_body.secrets().iter().for_each(|secret| secrets.add(secret));
-    Ok(Prepared { routes, secrets, tokenizer, plan, survey, salt, setup })
+    Ok(Prepared { routes, secrets, tokenizer, adapters, plan, survey, salt, setup })
 }
 
 /// Flags that do less than their user may think.
 fn flag_notes(settings: &Settings) -> Vec<String> {
-    let output = &settings.output;
+    let (output, dataset) = (&settings.output, &settings.dataset);
+    let takes_input_len = matches!(
+        dataset.dataset_name,
+        DatasetName::Random | DatasetName::RandomMm | DatasetName::RandomRerank | DatasetName::Sonnet
+    );
     let names_files = output.result_dir.is_some() || output.result_filename.is_some() || output.save_detailed;
     let notes = [
         (names_files && !output.saves(), "nothing will be saved without --save-result"),
         (
-            settings.dataset.no_stream,
-            "--no-stream is about datasets and has no effect; --disable-stream asks for whole replies",
+            dataset.files.no_stream && dataset.dataset_name != DatasetName::Hf,
+            "--no-stream is about hf datasets and has no effect; --disable-stream asks for whole replies",
         ),
+        (dataset.input_len.is_some() && !takes_input_len, "--input-len has no effect on this dataset"),
         (settings.request.use_beam_search, "--use-beam-search has no effect, as in vLLM"),
     ];
     notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| (*note).into()).collect()
@@ -133,53 +148,37 @@ fn identify(
     }
 }
 
-fn make_plan(
+/// The members that select it, which must be the same for all the servers.
+fn adapter(
+    name: &str,
     settings: &Settings,
-    file: Option<&JsonRows>,
-    chosen: &Chosen,
-    words: Words,
-    notes: &mut Vec<String>,
-) -> Result<(Plan, Option<FileFacts>)> {
-    let (dataset, mut load) = (&settings.dataset, settings.load.clone());
-    let (source, facts) = match file {
-        None => (Source::Random(RandomLengths::new(dataset, words.special_tokens)?), None),
-        Some(file) => {
-            let (rows, facts) = sample_sharegpt(file, dataset, load.num_prompts, chosen.tokenizer.as_deref())?;
-            if load.num_prompts.is_some_and(|wanted| wanted > facts.rows_used) {
-                let then = if dataset.no_oversample { "only those are sent" } else { "the rest repeat them" };
-                notes.push(format!("only {} rows of the dataset are usable, so {then}", facts.rows_used));
+    servers: &[Identity],
+    routes: &[Route],
+    base: &str,
+) -> Result<Map<String, Value>> {
+    let ways =
+        servers.iter().zip(routes).map(|(server, route)| match server::select_adapter(server, route, name, base) {
+            // A server that answers to any name would measure its base model.
+            Err(_) if settings.target.skip_server_check && !server.serves_any_name() => {
+                Ok(server::adapter_as_model(name))
             }
-            if dataset.no_oversample {
-                load.num_prompts = Some(facts.rows_used);
-            }
-            (Source::Rows(rows.into()), Some(facts))
-        }
-    };
-    let plan = Plan {
-        source,
-        load,
-        words: Arc::new(words),
-        counted: chosen.tokenizer.is_some(),
-        forced_output_tokens: settings.request.forced_output_tokens(),
-        seed: dataset.seed.unwrap_or_default(),
-        // 53 bits, so that it survives a JSON reader that has only floats.
-        text_seed: dataset.text_seed.or(dataset.seed).map_or_else(|| fresh_number().map(|number| number >> 11), Ok)?,
-        is_warm_up: false,
-    };
-    Ok((plan, facts))
-}
-
-fn check_context(survey: &Survey, limit: Option<u64>) -> Result<()> {
-    let Some(limit) = limit else { return Ok(()) };
+            outcome => outcome,
+        });
+    let mut ways = ways.collect::<Result<Vec<_>>>()?;
+    ways.dedup();
     require!(
-        u64::from(survey.longest_total) <= limit,
-        "the longest request has {} tokens of prompt and reply, and the server takes {limit}; \
-         ask for shorter ones, or leave the long ones out with --max-model-len {limit}",
-        survey.longest_total
+        ways.len() <= 1,
+        "--lora-modules: the servers select \"{name}\" in different ways; load their adapters alike"
     );
-    Ok(())
+    Ok(ways.pop().unwrap_or_else(|| server::adapter_as_model(name)))
 }
 
-fn fresh_number() -> Result<u64> {
-    SysRng.try_next_u64().map_err(|error| Error::failed(format!("the system gives no random numbers: {error}")))
+/// Whether prompts can recur from an earlier run, and the servers keep a cache for each salt.
+fn needs_salt(settings: &Settings, servers: &[Identity]) -> bool {
+    let (dataset, request) = (&settings.dataset, &settings.request);
+    let text_is_fresh = dataset.dataset_name.has_random_text() && dataset.seed.or(dataset.text_seed).is_none();
+    let can_salt = servers.iter().all(Identity::takes_cache_salt)
+        && matches!(request.api(), Api::Completions | Api::Chat | Api::Responses)
+        && !request.extra_body.0.contains_key("cache_salt");
+    can_salt && !text_is_fresh && !settings.output.dry_run
 }

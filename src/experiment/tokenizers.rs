@@ -1,42 +1,35 @@
-//! Which tokenizer to count with: a file, the hub's, the server's own, or none.
+//! Which tokenizer to count with (a file, the hub's, the server's own, or none), and which chat template to apply.
 
+use super::model_files::{Missing, ModelFiles};
 use crate::error::{Error, Result, require};
-use crate::hub::{Hub, is_repo_id};
+use crate::hub::{Hub, read_small};
+use crate::net::Route;
 use crate::report::{TokenizerSetup, TokenizerSource};
-use crate::server::ServerTokenizer;
-use crate::settings::Settings;
-use crate::tokenizer::{LocalTokenizer, Tokenizer, Words, special_tokens};
-use std::fs;
-use std::path::Path;
+use crate::server::{self, Identity, ServerTokenizer};
+use crate::settings::TokenizerSettings;
+use crate::tokenizer::{ChatTemplate, Tokenizer, Words, special_tokens};
+use crate::workload::Templating;
 use std::sync::Arc;
 
-const FILE_NAME: &str = "tokenizer.json";
-const LARGEST_FILE: u64 = 256 << 20;
 const SERVER: &str = "server";
 
 #[derive(Default)]
 pub struct Chosen {
     pub tokenizer: Option<Arc<dyn Tokenizer>>,
     pub setup: TokenizerSetup,
-}
-
-/// Why a source gave no tokenizer.
-enum Missing {
-    /// The next source may have one.
-    Here(String),
-    /// The user named a file, and it is wrong.
-    Broken(String),
+    files: Option<ModelFiles>,
 }
 
 /// `models` are the names that may lead to the model's tokenizer, best first.
 pub fn choose(
-    settings: &Settings,
+    settings: &TokenizerSettings,
     models: &[&str],
+    hub: &Arc<Hub>,
     server: Option<&Arc<ServerTokenizer>>,
     notes: &mut Vec<String>,
 ) -> Result<Chosen> {
-    let asked = settings.tokenizer.tokenizer.as_deref();
-    if settings.tokenizer.skip_tokenizer_init {
+    let asked = settings.tokenizer.as_deref();
+    if settings.skip_tokenizer_init {
         return Ok(Chosen::default());
     } else if asked == Some(SERVER) {
         require!(server.is_some(), "--tokenizer server: the server has no /tokenize route that gives tokens");
@@ -44,7 +37,7 @@ pub fn choose(
     }
     let mut why_not = Vec::new();
     for name in asked.as_ref().map_or(models, std::slice::from_ref) {
-        match load(name, settings) {
+        match load(name, settings, hub) {
             Ok(chosen) => return Ok(chosen),
             Err(Missing::Broken(why)) if asked.is_some() => {
                 return Err(Error::input(format!("--tokenizer {name}: {why}")));
@@ -59,37 +52,56 @@ pub fn choose(
     Ok(Chosen::of_server(server))
 }
 
-fn load(name: &str, settings: &Settings) -> Result<Chosen, Missing> {
-    let path = Path::new(name);
-    let (source, json) = if path.is_dir() && !path.join(FILE_NAME).exists() {
-        return Err(Missing::Here(format!("the folder has no {FILE_NAME}")));
-    } else if name.ends_with(".gguf") {
-        return Err(Missing::Here("only the server can read a GGUF file's".into()));
-    } else if path.exists() {
-        (TokenizerSource::File, read(&if path.is_dir() { path.join(FILE_NAME) } else { path.into() })?)
-    } else if is_repo_id(name) && !name.ends_with(".json") {
-        let hub = Hub::from_environment(settings.target.ca_cert.as_deref());
-        (TokenizerSource::Hub, hub.model_file(name, FILE_NAME).map_err(Missing::Here)?)
-    } else {
-        return Err(Missing::Broken("it is neither a file or folder here, nor a Hugging Face id".into()));
-    };
-    let unusable = if source == TokenizerSource::File { Missing::Broken } else { Missing::Here };
-    let tokenizer =
-        LocalTokenizer::from_json(&json).map_err(|why| unusable(format!("it is not a usable {FILE_NAME}: {why}")))?;
-    Ok(Chosen { tokenizer: Some(Arc::new(tokenizer)), setup: TokenizerSetup { source, name: Some(name.into()) } })
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, Missing> {
-    if !fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE) {
-        return Err(Missing::Broken(format!("it is not a plain file of at most {} MiB", LARGEST_FILE >> 20)));
-    }
-    fs::read(path).map_err(|error| Missing::Broken(error.to_string()))
+pub fn load(name: &str, settings: &TokenizerSettings, hub: &Arc<Hub>) -> Result<Chosen, Missing> {
+    let files = ModelFiles::find(name, hub)?;
+    let source = if let ModelFiles::Hub(..) = files { TokenizerSource::Hub } else { TokenizerSource::File };
+    let setup = TokenizerSetup { source, name: Some(name.into()) };
+    Ok(Chosen { tokenizer: Some(files.tokenizer(settings)?), setup, files: Some(files) })
 }
 
 impl Chosen {
     fn of_server(server: Option<&Arc<ServerTokenizer>>) -> Self {
         let setup = TokenizerSetup { source: TokenizerSource::Server, name: None };
-        server.map_or_else(Self::default, |server| Self { tokenizer: Some(server.clone()), setup })
+        server.map_or_else(Self::default, |server| Self { tokenizer: Some(server.clone()), setup, files: None })
+    }
+
+    /// What to do with the prompts for a completions backend. `server` is the first, if it answers.
+    pub fn templating(&self, settings: &TokenizerSettings, server: Option<(&Identity, &Route)>) -> Result<Templating> {
+        if settings.skip_chat_template
+            || server.is_some_and(|(server, route)| server::templates_completions(server, route))
+        {
+            return Ok(Templating::Skip);
+        }
+        let config = match &self.files {
+            Some(files) => files.config_with_template(),
+            None => Ok(server.map(|(server, route)| server::tokenizer_config(server, route)).unwrap_or_default()),
+        };
+        let (source, config, name) = match (&settings.chat_template, config) {
+            (Some(path), config) => {
+                let text = String::from_utf8_lossy(&read_small(path).map_err(Error::input)?).into_owned();
+                (
+                    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into(),
+                    config.unwrap_or_default(),
+                    path.display().to_string(),
+                )
+            }
+            (None, Err(why)) => return Ok(Templating::Missing(format!("the model's could not be read ({why})"))),
+            (None, Ok(config)) if config["chat_template"].is_null() => {
+                return Ok(Templating::Missing("none was found".into()));
+            }
+            (None, Ok(config)) => (config["chat_template"].clone(), config, "the model's chat template".into()),
+        };
+        let template = ChatTemplate::new(&source, &config, &settings.chat_template_kwargs.0).map_err(|why| {
+            Error::input(format!("{name} cannot be applied: {why}; use --backend openai-chat, or --skip-chat-template"))
+        })?;
+        let added = self.tokenizer.as_deref().map(special_tokens).transpose()?;
+        Ok(Templating::Apply { template: Box::new(template), server_adds_start: added > Some(0) })
+    }
+
+    /// Returns whether the model has one.
+    pub fn fetch_template(&self) -> Result<bool, String> {
+        let config = self.files.as_ref().map(ModelFiles::config_with_template).transpose()?;
+        Ok(config.is_some_and(|config| !config["chat_template"].is_null()))
     }
 
     /// The tokenizer that may be used while the load runs.

@@ -1,77 +1,131 @@
-//! Fetches one small file, and checks it against the hash that the hub states.
+//! Fetches one whole file: resuming after a cut, checking its hash, and giving it its name only when it is right.
 
-use super::Hub;
-use crate::net::{download_agent, shown_url};
-use ring::digest;
-use std::time::Duration;
-use ureq::Body;
-use ureq::http::{Method, Request, Response};
+use super::cache::Place;
+use super::client::{Client, content_range, failure};
+use super::hash::has_hash;
+use super::site::Stated;
+use super::{HubError, Problem};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
 use url::Url;
 
-const LARGEST_FILE: u64 = 256 << 20;
-const MOST_REDIRECTS: usize = 10;
+/// Ends a download whose size nobody states.
+const LARGEST_FILE: u64 = 64 << 30;
 
-/// The commit and etag become file names, so they are kept only if they are hashes.
-pub struct Download {
-    pub content: Vec<u8>,
-    pub commit: Option<String>,
-    pub etag: Option<String>,
+struct Transfer<'a> {
+    client: &'a Client,
+    url: &'a Url,
+    name: &'a str,
+    stated_size: Option<u64>,
+    path: &'a Path,
+    file: File,
+    /// The most that the file has held.
+    furthest: u64,
 }
 
-pub fn fetch(hub: &Hub, path: &str) -> Result<Download, String> {
-    let url = Url::parse(&format!("{}/{path}", hub.endpoint.trim_end_matches('/')))
-        .map_err(|error| format!("HF_ENDPOINT is not a URL: {error}"))?;
-    let head = follow(hub, Method::HEAD, &url, hub.head_patience)?;
-    let hash = |name| {
-        let value = header(&head, name)?.trim_start_matches("W/").trim_matches('"');
-        (matches!(value.len(), 40 | 64) && value.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| value.to_owned())
+pub fn fetch(client: &Client, url: &Url, name: &str, stated: &Stated, place: &Place) -> Result<(), HubError> {
+    let _turn = take_turn(client, name, &place.lock).map_err(|error| HubError::storage(&place.lock, &error))?;
+    if place.content.is_file() {
+        return Ok(());
+    }
+    let (path, stuck) = (&place.partial, |error| HubError::storage(&place.partial, &error));
+    let file = File::options().read(true).append(true).create(true).open(path).map_err(stuck)?;
+    let mut transfer = Transfer { client, url, name, stated_size: stated.size, path, file, furthest: 0 };
+    // With no hash, nothing shows that an earlier process's bytes are of the same file.
+    let resumes = stated.hash.is_some() && transfer.length()? > 0;
+    let mut outcome = if resumes { transfer.complete(stated) } else { transfer.start_over(stated) };
+    if resumes && matches!(outcome, Ok(Err(_))) {
+        outcome = transfer.start_over(stated);
+    }
+    if matches!(outcome, Ok(Err(_))) || transfer.length()? == 0 && outcome.is_err() {
+        let _ = fs::remove_file(path);
+    }
+    outcome??;
+    transfer.file.sync_all().and_then(|()| fs::rename(path, &place.content)).map_err(stuck)
+}
+
+/// The lock ends with the process, however that ends.
+fn take_turn(client: &Client, name: &str, path: &Path) -> io::Result<File> {
+    let lock = File::options().append(true).create(true).open(path)?;
+    // Where the file system has no locks, the hash still keeps a mixed file out.
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        client.watcher.note(&format!("waiting for another process that is downloading {name}"));
+        lock.lock()?;
+    }
+    Ok(lock)
+}
+
+pub fn check(url: &Url, stated: &Stated, size: u64, content: impl Read) -> Result<(), HubError> {
+    let is_right = match &stated.hash {
+        Some(hash) => has_hash(hash, size, content).map_err(|error| failure(Problem::Other, url, error))?,
+        None => stated.size.is_none_or(|stated| stated == size),
     };
-    let (commit, etag) = (hash("x-repo-commit"), hash("x-linked-etag").or_else(|| hash("etag")));
-    let mut reply = follow(hub, Method::GET, &url, hub.download_patience)?;
-    let content = reply.body_mut().with_config().limit(LARGEST_FILE).read_to_vec();
-    let content = content.map_err(|error| format!("{}: {error}", shown_url(&url)))?;
-    if etag.as_ref().is_some_and(|etag| !etag.eq_ignore_ascii_case(&hash_like(etag, &content))) {
-        return Err(format!("{} does not match the hash that the hub states", shown_url(&url)));
-    }
-    Ok(Download { content, commit, etag })
+    let what = if stated.hash.is_some() { "hash" } else { "size" };
+    let wrong = || failure(Problem::Other, url, format!("the download does not match the {what} that the hub states"));
+    if is_right { Ok(()) } else { Err(wrong()) }
 }
 
-/// Follows redirects. The token goes to the hub alone, and a HEAD stops there, since only the hub knows the hashes.
-fn follow(hub: &Hub, method: Method, first: &Url, patience: Duration) -> Result<Response<Body>, String> {
-    let mut url = first.clone();
-    for _ in 0..MOST_REDIRECTS {
-        let failed = |why: &dyn std::fmt::Display| format!("{}: {why}", shown_url(&url));
-        let mut request = Request::builder().method(&method).uri(url.as_str());
-        if let Some(token) = hub.token.as_ref().filter(|_| url.origin() == first.origin()) {
-            request = request.header("Authorization", format!("Bearer {token}"));
+impl Transfer<'_> {
+    fn length(&self) -> Result<u64, HubError> {
+        self.file.metadata().map(|file| file.len()).map_err(|error| self.stuck(&error))
+    }
+
+    fn stuck(&self, error: &io::Error) -> HubError {
+        HubError::storage(self.path, error)
+    }
+
+    fn start_over(&mut self, stated: &Stated) -> Result<Result<(), HubError>, HubError> {
+        self.file.set_len(0).map_err(|error| self.stuck(&error))?;
+        self.complete(stated)
+    }
+
+    /// The outer error leaves bytes that are worth resuming from. The inner one says that they are wrong.
+    fn complete(&mut self, stated: &Stated) -> Result<Result<(), HubError>, HubError> {
+        self.furthest = self.length()?;
+        self.client.persist(|advanced| {
+            let outcome = self.append_the_rest();
+            self.client.watcher.end();
+            let length = self.length()?;
+            (*advanced, self.furthest) = (length > self.furthest, length.max(self.furthest));
+            outcome
+        })?;
+        self.file.rewind().map_err(|error| self.stuck(&error))?;
+        Ok(check(self.url, stated, self.length()?, &self.file))
+    }
+
+    fn append_the_rest(&mut self) -> Result<(), HubError> {
+        let mut done = self.length()?;
+        if done > 0 && self.stated_size.is_some_and(|size| done >= size) {
+            return Ok(());
         }
-        let agent = download_agent(&url, hub.ca_cert.as_deref(), patience).map_err(|error| failed(&error))?;
-        let reply = agent.run(request.body(()).map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
-        let next = header(&reply, "location").and_then(|location| url.join(location).ok());
-        match (reply.status().as_u16(), next) {
-            (200, _) => return Ok(reply),
-            (301..=308, Some(next)) if method == Method::HEAD && next.origin() != first.origin() => return Ok(reply),
-            (301..=308, Some(next)) => url = next,
-            (status @ (401 | 403), _) => {
-                return Err(failed(&format!("HTTP {status}; it does not exist, or it needs HF_TOKEN")));
+        let (reply, _) = self.client.get(self.url, (done > 0).then(|| format!("bytes={done}-")).as_deref())?;
+        let (status, start) = (reply.status(), content_range(reply.headers()).map(|(start, _)| start));
+        if status == 416 {
+            return Ok(());
+        } else if status == 200 || start != Some(done) {
+            self.file.set_len(0).map_err(|error| self.stuck(&error))?;
+            if status != 200 {
+                return Err(failure(Problem::Passing, self.url, "it sent another part than was asked for"));
             }
-            (status, _) => return Err(failed(&format!("HTTP {status}"))),
+            done = 0;
         }
+        let size = self.stated_size.or(reply.body().content_length().map(|rest| done.saturating_add(rest)));
+        self.client.watcher.begin(self.name, done, size);
+        let mut body = reply.into_body().into_reader();
+        let mut buffer = vec![0; 256 << 10];
+        while done <= size.unwrap_or(LARGEST_FILE) {
+            let count = body.read(&mut buffer).map_err(|error| failure(Problem::Passing, self.url, error))?;
+            if count == 0 && size.is_some_and(|size| done < size) {
+                return Err(failure(Problem::Passing, self.url, format!("the download ended after {done} bytes")));
+            } else if count == 0 {
+                return Ok(());
+            }
+            self.file.write_all(&buffer[..count]).map_err(|error| self.stuck(&error))?;
+            done += count as u64;
+            self.client.watcher.advance(count as u64);
+        }
+        self.file.set_len(0).map_err(|error| self.stuck(&error))?;
+        Err(failure(Problem::Other, self.url, "the download is longer than the hub states"))
     }
-    Err(format!("{}: too many redirects", shown_url(first)))
-}
-
-fn header<'a>(reply: &'a Response<Body>, name: &str) -> Option<&'a str> {
-    reply.headers().get(name)?.to_str().ok()
-}
-
-/// A large file's etag is its SHA-256, and a small one's is its git blob id.
-fn hash_like(etag: &str, content: &[u8]) -> String {
-    let mut hash =
-        digest::Context::new(if etag.len() == 64 { &digest::SHA256 } else { &digest::SHA1_FOR_LEGACY_USE_ONLY });
-    if etag.len() != 64 {
-        hash.update(format!("blob {}\0", content.len()).as_bytes());
-    }
-    hash.update(content);
-    hex::encode(hash.finish())
 }

@@ -12,7 +12,7 @@ use mio::{Registry, Token};
 const CLOSE_RACE_SLACK: Nanos = Nanos::millis(50);
 /// A new connection counts as having been idle after this long.
 const STALE_AFTER: Nanos = Nanos::millis(1_000);
-/// How long a server may take to end the body after `[DONE]`.
+/// How long a server may take to end the body after its end marker.
 const END_GRACE: Nanos = Nanos::millis(1_000);
 
 const MOST_REOPENINGS: u32 = 3;
@@ -63,7 +63,7 @@ pub struct Connection {
 
 impl Job {
     pub fn new(request: Request, slot_free: Nanos) -> Self {
-        let decoder = ReplyDecoder::new(request.asked.output_tokens);
+        let decoder = ReplyDecoder::new(request.api, &request.asked);
         Self { request, slot_free, on_the_wire: false, reopenings: 0, dispatch: Dispatch::default(), decoder }
     }
 
@@ -97,9 +97,9 @@ impl Job {
             (scheduled, due, self.slot_free.since(due));
     }
 
-    pub fn into_record(self) -> Record {
+    pub fn into_record(self) -> (Record, Request) {
         let reply = self.decoder.into_reply();
-        Record { asked: self.request.asked, dispatch: self.dispatch, reply, ..Record::default() }
+        (Record { asked: self.request.asked, dispatch: self.dispatch, reply, ..Record::default() }, self.request)
     }
 }
 
@@ -243,7 +243,7 @@ impl Connection {
         } else if last_token.is_some_and(|at| over(at, settings.stall_timeout)) {
             (FailureKind::Stalled, format!("no further token for {:?} (--stall-timeout)", settings.stall_timeout.0))
         } else if let Some(done) = job.decoder.done_at().filter(|&done| now - done > END_GRACE) {
-            return job.fail(Failure::new(FailureKind::Truncated, "the body broke off after [DONE]"), done);
+            return job.fail(Failure::new(FailureKind::Truncated, "the body broke off after its end marker"), done);
         } else {
             return;
         };

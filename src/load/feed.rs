@@ -1,7 +1,9 @@
 //! A bounded queue of requests that are ready to send.
 
 use crate::error::Result;
-use crate::record::{Asked, Nanos};
+use crate::protocol::Conversation;
+use crate::record::{Asked, Nanos, Record};
+use crate::settings::Api;
 use crossbeam_channel::{Receiver, Sender};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -16,7 +18,24 @@ pub struct Request {
     /// From the start of the run.
     pub offset: Nanos,
     pub asked: Asked,
+    pub api: Api,
     pub bytes: Arc<Vec<u8>>,
+    /// What follows a good reply, and how long after it.
+    pub sequel: Option<Box<(Conversation, Nanos)>>,
+}
+
+impl Request {
+    fn size_in_bytes(&self) -> usize {
+        self.bytes.len() + self.sequel.as_ref().map_or(0, |sequel| sequel.0.size_in_bytes())
+    }
+
+    /// The next turn of its conversation, given its record and the start of the run.
+    pub fn follow_up(self, record: &Record, start: Nanos) -> Option<Self> {
+        let mut sequel = self.sequel.filter(|_| record.succeeded())?;
+        let (conversation, think_time) = &mut *sequel;
+        let ((asked, bytes), offset) = (conversation.next_turn(record)?, record.reply.ended - start + *think_time);
+        Some(Self { offset, asked, api: self.api, bytes: Arc::new(bytes), sequel: Some(sequel) })
+    }
 }
 
 pub enum Next {
@@ -51,7 +70,7 @@ impl Feed {
             }
             let Some(request) = requests.next() else { break };
             let request = request.inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
-            self.bytes.fetch_add(request.bytes.len(), Ordering::Relaxed);
+            self.bytes.fetch_add(request.size_in_bytes(), Ordering::Relaxed);
             // The receiver is ours, so this cannot fail.
             let _ = self.sender.send(request);
         }
@@ -73,7 +92,7 @@ impl Feed {
         }
         match self.receiver.try_recv() {
             Ok(request) => {
-                self.bytes.fetch_sub(request.bytes.len(), Ordering::Relaxed);
+                self.bytes.fetch_sub(request.size_in_bytes(), Ordering::Relaxed);
                 Next::Request(request)
             }
             Err(_) if self.is_exhausted() => Next::End,

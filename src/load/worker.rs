@@ -3,7 +3,7 @@
 use super::Shared;
 use super::clock::RunClock;
 use super::connection::{Connection, Job, Reader};
-use super::feed::Next;
+use super::feed::{Next, Request};
 use super::pool::Pool;
 use crate::record::{ClientUse, Failure, FailureKind, Nanos, Record};
 use crate::sys::{self, Alarm};
@@ -43,11 +43,14 @@ pub struct Worker<'a> {
     opening: usize,
     /// When a connection last began or finished opening.
     last_opening: Nanos,
+    slots: usize,
     unused_slots: usize,
     /// When each of the other free slots came free, oldest first.
     freed_slots: VecDeque<Nanos>,
     /// The next request, too far ahead to need a connection yet.
     upcoming: Option<Job>,
+    /// The next turns of conversations, likewise, in order. Each keeps its conversation's slot.
+    thinking: VecDeque<Job>,
     /// The offsets and connections of the requests that only wait to be due, in order.
     waiting: VecDeque<(Nanos, usize)>,
     /// Requests that have a connection, sent or not.
@@ -72,9 +75,11 @@ impl<'a> Worker<'a> {
             connections_opened: 0,
             opening: 0,
             last_opening: Nanos::ZERO,
+            slots,
             unused_slots: slots,
             freed_slots: VecDeque::new(),
             upcoming: None,
+            thinking: VecDeque::new(),
             waiting: VecDeque::new(),
             jobs: 0,
             exhausted: false,
@@ -149,7 +154,7 @@ impl<'a> Worker<'a> {
     }
 
     fn expects_requests(&self) -> bool {
-        self.upcoming.is_some() || !(self.exhausted || self.shared.feed.is_exhausted())
+        self.upcoming.is_some() || !self.thinking.is_empty() || !(self.exhausted || self.shared.feed.is_exhausted())
     }
 
     fn wants_request(&self) -> bool {
@@ -163,7 +168,8 @@ impl<'a> Worker<'a> {
         };
         let send = self.waiting.front().map(|&(offset, _)| start + offset);
         // Half of the lead is left for a wake-up that comes anyway, so that none of its own delays a send.
-        let connect = self.upcoming.as_ref().map(|job| start + job.request.offset - self.lead(job) / 2);
+        let connect = self.upcoming.iter().chain(self.thinking.front());
+        let connect = connect.map(|job| start + job.request.offset - self.lead(job) / 2).min();
         let take = self.wants_request().then(|| if self.shared.feed.has_requests() { now } else { now + HEARTBEAT });
         let heartbeat = (self.jobs > 0).then(|| if self.alarm_at > now { self.alarm_at } else { now + HEARTBEAT });
         let heartbeat = heartbeat.map(|at| at.min(now + HEARTBEAT));
@@ -192,23 +198,32 @@ impl<'a> Worker<'a> {
     /// Gives connections to the requests that will soon be due, as far as there are slots.
     fn take_requests(&mut self, most: usize) {
         for _ in 0..most {
-            if self.upcoming.is_none() && !self.wants_request() {
+            if self.upcoming.is_none() && self.thinking.is_empty() && !self.wants_request() {
                 return;
             }
             let now = self.reader.clock.now();
-            if self.wants_request() {
-                match if self.is_past_duration(self.next_slot_free()) { Next::End } else { self.shared.feed.next() } {
-                    Next::Request(request) => self.upcoming = Some(Job::new(request, self.take_slot())),
-                    Next::NotYet => return,
-                    Next::End => return self.note_exhausted(),
-                }
-            }
-            let elapsed = self.start.map_or(Nanos::ZERO, |start| now - start);
-            let is_near = |job: &Job| job.request.offset <= elapsed.max(Nanos::ZERO) + self.lead(job);
-            if !self.upcoming.as_ref().is_some_and(is_near) {
-                return;
-            } else if let Some(job) = self.upcoming.take() {
-                self.assign(job, now);
+            let job = if self.thinking.front().is_some_and(|job| self.is_near(job, now)) {
+                self.thinking.pop_front()
+            } else {
+                self.take_from_feed();
+                let is_near = self.upcoming.as_ref().is_some_and(|job| self.is_near(job, now));
+                self.upcoming.take_if(|_| is_near)
+            };
+            let Some(job) = job else { return };
+            self.assign(job, now);
+        }
+    }
+
+    fn is_near(&self, job: &Job, now: Nanos) -> bool {
+        job.request.offset <= self.start.map_or(Nanos::ZERO, |start| now.since(start)) + self.lead(job)
+    }
+
+    fn take_from_feed(&mut self) {
+        if self.wants_request() {
+            match if self.is_past_duration(self.next_slot_free()) { Next::End } else { self.shared.feed.next() } {
+                Next::Request(request) => self.upcoming = Some(Job::new(request, self.take_slot())),
+                Next::NotYet => {}
+                Next::End => self.note_exhausted(),
             }
         }
     }
@@ -227,7 +242,9 @@ impl<'a> Worker<'a> {
 
     fn note_exhausted(&mut self) {
         self.exhausted = true;
-        self.close_idle(Nanos::NEVER);
+        if self.thinking.is_empty() {
+            self.close_idle(Nanos::NEVER);
+        }
     }
 
     fn close_idle(&mut self, idle_before: Nanos) {
@@ -243,7 +260,8 @@ impl<'a> Worker<'a> {
             let connection = self.open(target, self.connections.vacant_key(), now);
             self.connections.insert(connection)
         });
-        self.waiting.push_back((job.request.offset, key));
+        let place = self.waiting.partition_point(|&(offset, _)| offset <= job.request.offset);
+        self.waiting.insert(place, (job.request.offset, key));
         self.connections[key].job = Some(job);
         self.jobs += 1;
     }
@@ -353,10 +371,12 @@ impl<'a> Worker<'a> {
 
     /// Hands in the record, frees the slot, and keeps the connection if another request can use it.
     fn finish(&mut self, key: usize) {
+        let reusable = self.connections[key].is_reusable();
+        let Some((record, request)) = self.connections[key].job.take().map(Job::into_record) else { return };
+        self.pass_on_slot(request, &record);
         let is_needed = self.expects_requests();
         let connection = &mut self.connections[key];
-        let (pool, reusable) = (&mut self.pools[connection.target], connection.is_reusable());
-        let Some(record) = connection.job.take().map(Job::into_record) else { return };
+        let pool = &mut self.pools[connection.target];
         if connection.replies > 0 && record.reply.status.is_some() {
             pool.note_reuse();
         }
@@ -368,12 +388,27 @@ impl<'a> Worker<'a> {
             self.connections.remove(key);
         }
         self.jobs -= 1;
-        if self.shared.settings.max_concurrency.is_some() {
-            self.freed_slots.push_back(record.reply.ended);
-        }
         self.shared.returned.fetch_add(u64::from(record.dispatch.sent.is_some()), Relaxed);
         // The receiver outlives the loops.
         let _ = self.records.send(record);
+    }
+
+    /// To the conversation's next turn, or else to whichever request comes next.
+    fn pass_on_slot(&mut self, request: Request, record: &Record) {
+        let (start, is_capped) = (self.start.unwrap_or_default(), self.shared.settings.max_concurrency.is_some());
+        match request.follow_up(record, start) {
+            Some(next) if !self.is_past_duration(start + next.offset) => {
+                let place = self.thinking.partition_point(|job| job.request.offset <= next.offset);
+                self.thinking.insert(place, Job::new(next, Nanos::ZERO));
+            }
+            // It is still thinking when the time is up, so no other conversation may take its place.
+            Some(_) if is_capped => {
+                self.slots -= 1;
+                self.exhausted |= self.slots == 0;
+            }
+            None if is_capped => self.freed_slots.push_back(record.reply.ended),
+            _ => {}
+        }
     }
 
     /// Applies timeouts as of `looked_at`, so that a reply which waits unread is never taken for a silent one.

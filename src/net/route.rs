@@ -4,7 +4,7 @@ use super::link::{LinkError, LinkErrorKind};
 use super::secrets::{Secrets, basic_credentials, shown_text, shown_url};
 use super::{proxy, tls, variable};
 use crate::error::{Error, Result, require};
-use crate::settings::{Backend, TargetSettings};
+use crate::settings::{Api, Backend, TargetSettings};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use std::net::{Ipv6Addr, SocketAddr, TcpStream};
@@ -15,8 +15,10 @@ use url::{Position, Url};
 
 pub const USER_AGENT: &str = concat!("tokpace/", env!("CARGO_PKG_VERSION"));
 
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+
 pub struct Route {
-    /// Where generation requests go.
+    /// Where the measured requests go.
     url: Url,
     /// The path under which `/health`, `/tokenize` and the like lie.
     root: String,
@@ -63,7 +65,7 @@ impl Route {
 
         let mut secrets = Secrets::default();
         url.query_pairs().for_each(|(_, value)| secrets.add(&value));
-        let headers = headers(&url, settings, &mut secrets)?;
+        let headers = headers(&url, settings, backend.api(), &mut secrets)?;
         let proxy = proxy::proxy_for(&url, settings.proxy.as_ref().map(|proxy| proxy.0.as_str()))?.map(|url| {
             let line = basic_credentials(&url, &mut secrets).map(|value| format!("Proxy-Authorization: {value}\r\n"));
             Proxy { url, authorization: line.unwrap_or_default() }
@@ -79,7 +81,7 @@ impl Route {
         Ok(Self { url, root, models_path, headers, proxy, tls, address: OnceLock::new(), secrets })
     }
 
-    /// The generation URL, fit to be shown.
+    /// The measured URL, fit to be shown.
     pub fn shown(&self) -> String {
         shown_url(&self.url)
     }
@@ -190,23 +192,30 @@ fn endpoint_url(base: &Url, endpoint: Option<&str>, backend: Backend) -> Result<
             url.set_path(&format!("{base_path}/{}", path.trim_start_matches('/')));
             url.set_query(query);
         }
-        None if base_path.ends_with("/completions") => {}
-        None if base_path.ends_with("/v1") => url.set_path(&format!("{base_path}{}", backend.path())),
-        None => url.set_path(&format!("{base_path}/v1{}", backend.path())),
+        None if Backend::for_path(base_path).is_some() => {}
+        None => url.set_path(&format!(
+            "{}{}{}",
+            base_path.trim_end_matches("/v1"),
+            backend.version_prefix(),
+            backend.path()
+        )),
     }
     let (path, shown) = (url.path().trim_end_matches('/'), shown_url(&url));
     require!(!path.contains("/v1/v1/"), "{shown} has /v1 twice; take it off --base-url");
-    let is_chat = path.ends_with(Backend::OpenaiChat.path());
-    require!(
-        !path.ends_with("/completions") || is_chat == (backend == Backend::OpenaiChat),
-        "{shown} does not suit --backend {}; use --backend {}",
-        backend.name(),
-        if is_chat { "openai-chat" } else { "openai" }
-    );
+    // vLLM's two routes for vectors take the same bodies.
+    let is_for_vectors = |backend: Backend| matches!(backend.api(), Api::Embeddings | Api::ChatEmbeddings);
+    let suits = |other: &Backend| other.api() == backend.api() || (is_for_vectors(*other) && is_for_vectors(backend));
+    if let Some(other) = Backend::for_path(path).filter(|other| !suits(other)) {
+        return Err(Error::input(format!(
+            "{shown} does not suit --backend {}; use --backend {}",
+            backend.name(),
+            other.name()
+        )));
+    }
     Ok(url)
 }
 
-fn headers(url: &Url, settings: &TargetSettings, secrets: &mut Secrets) -> Result<Vec<(String, String)>> {
+fn headers(url: &Url, settings: &TargetSettings, api: Api, secrets: &mut Secrets) -> Result<Vec<(String, String)>> {
     let host = &url[Position::BeforeHost..Position::AfterPort];
     let standard = [
         ("Host", host),
@@ -216,14 +225,18 @@ fn headers(url: &Url, settings: &TargetSettings, secrets: &mut Secrets) -> Resul
         ("Content-Type", "application/json"),
     ];
     let mut headers = standard.map(|(name, value)| (name.to_owned(), value.to_owned())).to_vec();
-    let mut bearer = |key: String| {
-        secrets.add(&key);
-        format!("Bearer {key}")
-    };
-    let (given, inherited) =
-        (settings.api_key.as_ref().map(|key| bearer(key.0.trim().into())), variable("OPENAI_API_KEY").map(bearer));
-    headers
-        .extend(given.or(basic_credentials(url, secrets)).or(inherited).map(|value| ("Authorization".into(), value)));
+    let given = settings.api_key.as_ref().map(|key| key.0.trim().to_owned());
+    let (openai, anthropic) = (variable("OPENAI_API_KEY"), variable("ANTHROPIC_API_KEY"));
+    [&given, &openai, &anthropic].into_iter().flatten().for_each(|key| secrets.add(key));
+    let basic = basic_credentials(url, secrets).filter(|_| given.is_none());
+    let key = given.or(anthropic.filter(|_| api == Api::Anthropic)).or(openai);
+    let authorization = basic.or_else(|| Some(format!("Bearer {}", key.as_ref()?)));
+    headers.extend(authorization.map(|value| ("Authorization".into(), value)));
+    if api == Api::Anthropic {
+        // Anthropic reads the key from its own header, and engines that copy its API from the usual one.
+        headers.extend(key.map(|key| ("x-api-key".into(), key)));
+        headers.push(("anthropic-version".into(), ANTHROPIC_VERSION.into()));
+    }
 
     for (place, header) in settings.header.iter().enumerate() {
         let pair = header.0.split_once('=').map(|(name, value)| (name.trim(), value.trim()));

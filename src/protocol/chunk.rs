@@ -1,17 +1,14 @@
-//! The JSON of an OpenAI-style stream event or whole reply, borrowed from the read buffer.
+//! An event or whole reply of OpenAI's completions and chat APIs.
 
+use super::said::{Said, Text, filled, is_error, parse};
 use crate::record::{Nanos, ServerTiming, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 
-/// Serde borrows a `Cow` only as a direct field, not inside an `Option`.
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Deserialize)]
-pub struct Chunk<'a> {
+struct Chunk<'a> {
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<ServerUsage>,
@@ -21,7 +18,7 @@ pub struct Chunk<'a> {
 }
 
 #[derive(Deserialize)]
-pub struct Choice<'a> {
+struct Choice<'a> {
     #[serde(borrow)]
     text: Option<Text<'a>>,
     delta: Option<Message<'a>>,
@@ -65,86 +62,46 @@ struct PromptDetails {
     cached_tokens: Option<u32>,
 }
 
-/// The kinds of generated output in one choice.
-#[derive(Default)]
-pub struct Output {
-    pub reasoning: bool,
-    pub answer: bool,
-}
-
-impl<'a> Chunk<'a> {
-    pub fn parse(data: &'a [u8]) -> Result<Self, String> {
-        let json = str::from_utf8(data).map_err(|error| error.to_string())?;
-        if !json.starts_with('{') {
-            return Err("not a JSON object".into());
+pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
+    let chunk: Chunk = parse(data)?;
+    let mut said = Said {
+        is_error: is_error(chunk.error) || filled(&chunk.object) == Some("error"),
+        usage: chunk.usage.map(usage).unwrap_or_default(),
+        server_timing: chunk.metrics.and_then(server_timing),
+        ..Said::default()
+    };
+    let Some(choice) = chunk.choices.and_then(|choices| choices.into_iter().next()) else { return Ok(said) };
+    said.finish_reason = choice.finish_reason.map(|reason| reason.0).filter(|reason| !reason.is_empty());
+    let Some(message) = choice.delta.or(choice.message) else {
+        said.add_answer(filled(&choice.text), text);
+        said.partial_character = !said.answer && said.finish_reason.is_none() && choice.text.is_some();
+        return Ok(said);
+    };
+    // vLLM sends the same reasoning under both names.
+    said.add_reasoning(filled(&message.reasoning).or(filled(&message.reasoning_content)), text);
+    said.add_answer(filled(&message.content).or(filled(&message.refusal)), text);
+    let calls = message.tool_calls.iter().flatten().map(|call| call.function.as_ref());
+    for function in calls.chain(message.function_call.as_ref().map(Some)) {
+        said.answer = true;
+        said.add_answer(function.and_then(|function| filled(&function.name)), text);
+        if let Some(json) = function.and_then(|function| function.arguments).map(RawValue::get) {
+            text.push_str(&serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0));
         }
-        serde_json::from_str(json).map_err(|error| error.to_string())
     }
+    Ok(said)
+}
 
-    pub fn is_error(&self) -> bool {
-        self.error.is_some_and(|error| !matches!(error.get(), "\"\"" | "false" | "{}"))
-            || filled(&self.object) == Some("error")
-    }
-
-    pub fn choice(&self) -> Option<&Choice<'a>> {
-        self.choices.as_ref()?.first()
-    }
-
-    /// A count of zero is Ollama's way to say "not yet".
-    pub fn usage(&self) -> Option<Usage> {
-        let usage = self.usage.as_ref()?;
-        Some(Usage {
-            input: usage.prompt_tokens.filter(|&count| count > 0),
-            output: usage.completion_tokens.filter(|&count| count > 0),
-            cached: usage.prompt_tokens_details.as_ref().and_then(|details| details.cached_tokens),
-        })
-    }
-
-    pub fn server_timing(&self) -> Option<ServerTiming> {
-        let metrics: Value = serde_json::from_str(self.metrics?.get()).ok()?;
-        let read = |key| Some(Nanos::from_secs(metrics.get(key)?.as_f64()? / 1e3));
-        Some(ServerTiming { queue: read("queue_time_ms"), ttft: read("time_to_first_token_ms") })
+/// A count of zero is Ollama's way to say "not yet".
+fn usage(usage: ServerUsage) -> Usage {
+    Usage {
+        input: usage.prompt_tokens.filter(|&count| count > 0),
+        output: usage.completion_tokens.filter(|&count| count > 0),
+        cached: usage.prompt_tokens_details.and_then(|details| details.cached_tokens),
     }
 }
 
-impl Choice<'_> {
-    pub fn finish_reason(&self) -> Option<&str> {
-        filled(&self.finish_reason)
-    }
-
-    /// A completion with no text yet: the token is part of a character.
-    pub fn is_partial_character(&self) -> bool {
-        let is_chat = self.delta.is_some() || self.message.is_some();
-        !is_chat && self.finish_reason().is_none() && self.text.as_ref().is_some_and(|text| text.0.is_empty())
-    }
-
-    pub fn append_output(&self, text: &mut String) -> Output {
-        let mut append = |part: Option<&str>| part.map(|part| text.push_str(part)).is_some();
-        let Some(message) = self.delta.as_ref().or(self.message.as_ref()) else {
-            return Output { reasoning: false, answer: append(filled(&self.text)) };
-        };
-        // vLLM sends the same reasoning under both names.
-        let reasoning = append(filled(&message.reasoning).or(filled(&message.reasoning_content)));
-        let mut answer = append(filled(&message.content).or(filled(&message.refusal)));
-        let calls = message.tool_calls.iter().flatten().map(|call| call.function.as_ref());
-        for function in calls.chain(message.function_call.as_ref().map(Some)) {
-            answer = true;
-            append(function.and_then(|function| filled(&function.name)));
-            if let Some(json) = function.and_then(|function| function.arguments).map(RawValue::get) {
-                append(Some(&serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0)));
-            }
-        }
-        Output { reasoning, answer }
-    }
-}
-
-fn filled<'a>(text: &'a Option<Text>) -> Option<&'a str> {
-    text.as_ref().map(|text| text.0.as_ref()).filter(|text| !text.is_empty())
-}
-
-/// The message in an error body, in any of the shapes that servers use; else the body itself.
-pub fn error_words(body: &[u8]) -> String {
-    let json: Value = serde_json::from_slice(body).unwrap_or_default();
-    let message = ["/error/message", "/error", "/message", "/detail"].iter().find_map(|at| json.pointer(at)?.as_str());
-    message.filter(|message| !message.is_empty()).map_or_else(|| String::from_utf8_lossy(body).into_owned(), Into::into)
+fn server_timing(metrics: &RawValue) -> Option<ServerTiming> {
+    let metrics: Value = serde_json::from_str(metrics.get()).ok()?;
+    let read = |key| Some(Nanos::from_secs(metrics.get(key)?.as_f64()? / 1e3));
+    Some(ServerTiming { queue: read("queue_time_ms"), ttft: read("time_to_first_token_ms") })
 }

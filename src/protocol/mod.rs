@@ -1,15 +1,26 @@
 //! Request bytes out and reply values in. Nothing here does I/O or reads a clock.
 
+mod anthropic;
 mod chunk;
+mod conversation;
+mod dialect;
 mod http;
+mod pooling;
+mod prompt;
 mod reply;
 mod request;
+mod responses;
+mod said;
 mod sse;
 
-pub use chunk::error_words;
+pub use conversation::Conversation;
 pub use http::{Piece, ResponseParser};
+pub use prompt::{Content, Prompt, image_part, text_part, user_message};
 pub use reply::ReplyDecoder;
-pub use request::{Prompt, RequestEncoder};
+pub use request::{Call, RequestEncoder};
+pub use said::error_words;
 
+#[cfg(test)]
+mod api_tests;
 #[cfg(test)]
 mod tests;

@@ -1,9 +1,11 @@
 //! Turns the bytes of one reply into token events and an outcome.
 
-use super::chunk::{Chunk, error_words};
 use super::http::{Piece, ResponseParser};
+use super::said::error_words;
 use super::sse::{Event, EventParser, LONGEST_EVENT};
-use crate::record::{Failure, FailureKind, Nanos, Reply};
+use super::{anthropic, chunk, pooling, responses};
+use crate::record::{Asked, Failure, FailureKind, Nanos, Reply};
+use crate::settings::Api;
 
 const LONGEST_REPLY: u64 = 1 << 30;
 const LONGEST_TEXT: usize = 64 << 20;
@@ -40,6 +42,9 @@ pub struct ReplyDecoder {
 /// What the events have said so far.
 #[derive(Default)]
 struct Tally {
+    api: Api,
+    /// How many vectors a reply must hold.
+    inputs: u32,
     reply: Reply,
     events: u64,
     finished_at: Option<Nanos>,
@@ -48,9 +53,10 @@ struct Tally {
 }
 
 impl ReplyDecoder {
-    pub fn new(expected_tokens: u32) -> Self {
+    pub fn new(api: Api, asked: &Asked) -> Self {
         let mut decoder = Self::default();
-        decoder.tally.reply.token_times.reserve_exact(expected_tokens.min(1024) as usize);
+        (decoder.tally.api, decoder.tally.inputs) = (api, asked.inputs.unwrap_or(1));
+        decoder.tally.reply.token_times.reserve_exact(asked.output_tokens.min(1024) as usize);
         decoder
     }
 
@@ -226,28 +232,37 @@ impl Tally {
         match event.data {
             _ if event.is_error => return Err(error()),
             b"" => return Ok(()),
+            // These two have ends of their own, which a gateway's [DONE] cannot stand for.
+            b"[DONE]" if matches!(self.api, Api::Responses | Api::Anthropic) => return Ok(()),
             b"[DONE]" => {
                 self.done_at.get_or_insert(at);
                 return Ok(());
             }
             _ => {}
         }
-        let chunk = Chunk::parse(event.data)
-            .map_err(|why| unreadable(&format!("an event is unreadable ({why})"), event.data))?;
-        if chunk.is_error() {
-            return Err(error());
-        }
-        let usage = chunk.usage().unwrap_or_default();
         let reply = &mut self.reply;
+        let text_before = reply.text.len();
+        let said = match self.api {
+            Api::Completions | Api::Chat => chunk::read(event.data, &mut reply.text),
+            Api::Responses => responses::read(event.data, &mut reply.text),
+            Api::Anthropic => anthropic::read(event.data, &mut reply.text, reply.usage),
+            Api::Embeddings | Api::ChatEmbeddings => pooling::read(event.data, Some(self.inputs)),
+            Api::Rerank => pooling::read(event.data, None),
+        };
+        let said = said.map_err(|why| unreadable(&format!("an event is unreadable ({why})"), event.data))?;
+        if said.is_error {
+            return Err(error());
+        } else if said.ends {
+            self.done_at.get_or_insert(at);
+        }
+        let usage = said.usage;
         reply.usage.input = usage.input.or(reply.usage.input);
         reply.usage.output = usage.output.or(reply.usage.output);
         reply.usage.cached = usage.cached.or(reply.usage.cached);
-        reply.server_timing = chunk.server_timing().or(reply.server_timing);
-        let Some(choice) = chunk.choice() else { return Ok(()) };
+        reply.server_timing = said.server_timing.or(reply.server_timing);
 
-        let output = choice.append_output(&mut reply.text);
-        let partial = choice.is_partial_character() && self.finished_at.is_none();
-        self.last_event_was_token = output.reasoning || output.answer || partial;
+        let (reasoning, partial) = (said.reasoning_bytes > 0, said.partial_character && self.finished_at.is_none());
+        self.last_event_was_token = reasoning || said.answer || partial;
         if self.last_event_was_token {
             if reply.text.len() > LONGEST_TEXT {
                 return Err(too_long("text", LONGEST_TEXT));
@@ -257,12 +272,17 @@ impl Tally {
                 (reply.first_event_bytes, reply.first_event_usage) = (reply.text.len(), usage.output);
             }
             reply.token_times.push(at);
-            reply.reasoned |= output.reasoning;
-            if output.answer || partial {
+            if reasoning {
+                reply.reasoned = true;
+                let start =
+                    reply.reasoning.pop_if(|span| span.end == text_before).map_or(text_before, |span| span.start);
+                reply.reasoning.push(start..text_before + said.reasoning_bytes);
+            }
+            if said.answer || partial {
                 reply.first_answer.get_or_insert(at);
             }
         }
-        if let Some(reason) = choice.finish_reason() {
+        if let Some(reason) = said.finish_reason {
             reply.finish_reason = Some(reason.chars().filter(|c| !c.is_control()).take(64).collect());
             if ABNORMAL_FINISHES.iter().any(|abnormal| reason.eq_ignore_ascii_case(abnormal)) {
                 return Err(Failure::new(FailureKind::Aborted, format!("the finish reason was \"{reason}\"")));
@@ -290,7 +310,7 @@ impl Tally {
             _ if has_ended => Ok(()),
             events => Err(Failure::new(
                 FailureKind::Truncated,
-                format!("the stream ended after {events} token events, with no finish reason and no [DONE]"),
+                format!("the stream ended after {events} token events, with no finish reason and no end marker"),
             )),
         }
     }

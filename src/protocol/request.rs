@@ -1,95 +1,131 @@
 //! Builds the bytes of a request, head and body.
 
+use super::conversation::{Conversation, Draft};
+use super::dialect;
+use super::prompt::{Content, Prompt};
 use crate::net::Route;
-use crate::settings::{Backend, RequestSettings};
+use crate::record::Asked;
+use crate::settings::{Api, Settings};
 use serde_json::{Map, Value, json};
-use std::io::Write;
+use std::collections::VecDeque;
+
+type Members = Map<String, Value>;
 
 /// What differs from one request to the next.
-pub struct Prompt<'a> {
-    pub index: u64,
-    pub text: &'a str,
-    pub output_tokens: u32,
-    pub cache_salt: Option<&'a str>,
+pub struct Call {
+    pub asked: Asked,
+    pub prompt: Prompt,
+    pub cache_salt: Option<String>,
 }
 
 pub struct RequestEncoder {
     /// For each target, the request line and the headers that never change.
     heads: Vec<String>,
     id_prefix: Option<String>,
-    backend: Backend,
-    /// The members that never change, as JSON text with no braces.
-    fixed: String,
-    /// Unless `--extra-body` sets it.
-    length_key: Option<&'static str>,
+    api: Api,
+    /// What every body begins with. A dataset's row may change these.
+    defaults: Members,
+    /// What flags ask for, which wins over a row.
+    overrides: Members,
+    /// For each adapter, the members that select it.
+    adapters: Vec<Members>,
+    keeps_history: bool,
 }
 
 impl RequestEncoder {
-    pub fn new(settings: &RequestSettings, routes: &[Route], model: &str, id_prefix: &str) -> Self {
-        let fixed = fixed_members(settings, model);
-        let length_key = Some(settings.backend.length_key()).filter(|key| !fixed.contains_key(*key));
-        let fixed = Value::Object(fixed).to_string();
+    pub fn new(settings: &Settings, routes: &[Route], model: &str, adapters: &[Members], id_prefix: &str) -> Self {
         let has_own_id = routes.iter().any(|route| route.has_header("x-request-id"));
         Self {
             heads: routes.iter().map(Route::post_head).collect(),
             id_prefix: (!has_own_id).then(|| id_prefix.to_owned()),
-            backend: settings.backend,
-            fixed: fixed[1..fixed.len() - 1].to_owned(),
-            length_key,
+            api: settings.request.api(),
+            defaults: defaults(settings, model),
+            overrides: overrides(settings),
+            adapters: adapters.to_vec(),
+            keeps_history: settings.dataset.conversation.keeps_history(),
         }
     }
 
-    pub fn targets(&self) -> usize {
-        self.heads.len()
+    /// The first call's bytes, and the conversation that the later calls make.
+    pub fn encode(&self, first: Call, later: Vec<Call>) -> (Vec<u8>, Option<Conversation>) {
+        let asked = first.asked;
+        let (mut members, content) = self.translate(first.prompt, asked.turn.is_some());
+        let opening = self.draft(&asked, members.clone(), first.cache_salt, &content);
+        let bytes = opening.assemble(&[]);
+        let drafts = later.into_iter().map(|call| {
+            // A system prompt or tools stay for the whole conversation.
+            let (own, content) = self.translate(call.prompt, true);
+            members.extend(own);
+            (call.asked, self.draft(&call.asked, members.clone(), call.cache_salt, &content))
+        });
+        let drafts: VecDeque<_> = drafts.collect();
+        (bytes, (!drafts.is_empty()).then(|| Conversation::new(&opening, drafts, self.keeps_history)))
     }
 
-    pub fn encode(&self, target: usize, prompt: &Prompt) -> Vec<u8> {
-        let body = self.body(prompt);
-        let head = &self.heads[target];
-        let id = self.id_prefix.as_ref().map(|prefix| format!("x-request-id: {prefix}{}\r\n", prompt.index));
-        let rest = format!("{}Content-Length: {}\r\n\r\n", id.unwrap_or_default(), body.len());
-        [head.as_bytes(), rest.as_bytes(), &body].concat()
-    }
-
-    fn body(&self, prompt: &Prompt) -> Vec<u8> {
-        let mut body = Vec::with_capacity(prompt.text.len() + self.fixed.len() + 200);
-        let (before, after) = match self.backend {
-            Backend::Openai | Backend::Vllm => (r#""prompt":"#, ""),
-            Backend::OpenaiChat => (r#""messages":[{"role":"user","content":[{"type":"text","text":"#, "}]}]"),
+    /// The prompt's members in this API's terms, and apart from them the one that holds the content.
+    fn translate(&self, Prompt { content, mut members }: Prompt, as_list: bool) -> (Members, (&'static str, Value)) {
+        let key = if self.api == Api::Completions { "prompt" } else { "input" };
+        let content = match (self.api, content) {
+            (Api::Chat | Api::ChatEmbeddings, content) => ("messages", content.into_messages().into()),
+            (Api::Anthropic, content) => {
+                ("messages", dialect::for_anthropic(content.into_messages(), &mut members).into())
+            }
+            (Api::Responses, Content::Text(text)) if !as_list && members.is_empty() => (key, text.into()),
+            (Api::Responses, content) => (key, dialect::for_responses(content.into_messages(), &mut members).into()),
+            (Api::Rerank, Content::Batch(texts)) => {
+                let mut texts = texts.into_iter();
+                members.insert("query".into(), texts.next().into());
+                ("documents", texts.collect())
+            }
+            (_, Content::Text(text)) => (key, text.into()),
+            (_, Content::TokenIds(ids)) => (key, ids.into()),
+            (_, Content::Batch(texts)) => (key, texts.into()),
+            (_, Content::Messages(messages)) => ("messages", messages.into()),
         };
-        // Writing to a vector cannot fail.
-        let _ = write!(body, "{{{},{before}", self.fixed);
-        let _ = serde_json::to_writer(&mut body, prompt.text);
-        body.extend_from_slice(after.as_bytes());
-        if let Some(key) = self.length_key {
-            let _ = write!(body, r#","{key}":{}"#, prompt.output_tokens);
-        }
-        if let Some(salt) = prompt.cache_salt {
-            let _ = write!(body, r#","cache_salt":{}"#, Value::from(salt));
-        }
-        body.push(b'}');
-        body
+        (members, content)
+    }
+
+    fn draft(&self, asked: &Asked, own: Members, salt: Option<String>, (key, content): &(&str, Value)) -> Draft {
+        let mut members = self.defaults.clone();
+        members.extend(own);
+        members.extend(self.api.length_key().map(|key| (key.into(), asked.output_tokens.into())));
+        members.extend(salt.map(|salt| ("cache_salt".into(), salt.into())));
+        members
+            .extend(asked.adapter.and_then(|adapter| self.adapters.get(adapter as usize)).cloned().unwrap_or_default());
+        members.extend(self.overrides.clone());
+
+        // The content goes last, so that a conversation's history can be put in without encoding anything again.
+        let mut opening = Value::Object(members).to_string();
+        opening.pop();
+        opening.extend([",\"", key, "\":"]);
+        let id = self.id_prefix.as_ref().map(|prefix| format!("x-request-id: {prefix}{}\r\n", asked.index));
+        let head = self.heads[asked.target].clone() + &id.unwrap_or_default();
+        Draft { head, opening, content: serde_json::to_vec(content).unwrap_or_default() }
     }
 }
 
-fn fixed_members(settings: &RequestSettings, model: &str) -> Map<String, Value> {
-    let mut body = Map::new();
-    body.insert("model".into(), json!(model));
-    if settings.backend != Backend::OpenaiChat {
+fn defaults(settings: &Settings, model: &str) -> Members {
+    let (api, streamed) = (settings.request.api(), !settings.request.disable_stream);
+    let members = [
+        ("model", json!(model), true),
         // As vLLM's client does, so that a model's own default penalty does not change the work.
-        body.insert("repetition_penalty".into(), json!(1.0));
-        body.insert("logprobs".into(), json!(settings.logprobs));
+        ("repetition_penalty", json!(1.0), api == Api::Completions),
+        ("logprobs", Value::Null, api == Api::Completions),
+        ("stream", json!(streamed), api.generates()),
+        ("stream_options", json!({"include_usage": true}), streamed && matches!(api, Api::Completions | Api::Chat)),
+        ("store", json!(false), api == Api::Responses),
+        ("truncate_prompt_tokens", json!(-1), !api.generates()),
+    ];
+    members.into_iter().filter(|member| member.2).map(|(key, value, _)| (key.into(), value)).collect()
+}
+
+fn overrides(Settings { request, tokenizer, .. }: &Settings) -> Members {
+    let (mut members, variables) = (request.sampling.members(), &tokenizer.chat_template_kwargs.0);
+    members.extend(request.logprobs.map(|count| ("logprobs".into(), count.into())));
+    members.extend(request.ignore_eos.then(|| ("ignore_eos".into(), true.into())));
+    if request.api().takes_messages() && !variables.is_empty() {
+        members.insert("chat_template_kwargs".into(), variables.clone().into());
     }
-    body.insert("stream".into(), json!(!settings.disable_stream));
-    if !settings.disable_stream {
-        body.insert("stream_options".into(), json!({"include_usage": true}));
-    }
-    if settings.ignore_eos {
-        body.insert("ignore_eos".into(), json!(true));
-    }
-    if let Value::Object(sampling) = json!(settings.sampling) {
-        body.extend(sampling.into_iter().filter(|(_, value)| !value.is_null()));
-    }
-    body.extend(settings.extra_body.0.clone());
-    body
+    members.extend(request.extra_body.0.clone());
+    members
 }

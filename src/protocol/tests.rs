@@ -25,7 +25,7 @@ fn usage(output: u32) -> String {
 
 /// Part `i` arrives at `i` ms. The connection closes after the last.
 fn decode<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Reply {
-    let mut decoder = ReplyDecoder::new(0);
+    let mut decoder = ReplyDecoder::new(crate::settings::Api::Chat, &Default::default());
     (0..).zip(parts).for_each(|(ms, part)| decoder.feed(part.as_ref(), Nanos::millis(ms)));
     decoder.close(Nanos::NEVER);
     decoder.into_reply()
@@ -143,7 +143,8 @@ fn every_legal_way_to_frame_events_reads_alike() {
 #[test]
 fn a_connection_is_reused_only_after_a_clean_end() {
     let usable = |head: &str, after: &str| {
-        let (body, mut decoder) = (text("a", Some("stop")), ReplyDecoder::new(0));
+        let (body, mut decoder) =
+            (text("a", Some("stop")), ReplyDecoder::new(crate::settings::Api::Chat, &Default::default()));
         decoder.feed(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}{after}", body.len()).as_bytes(), Nanos::ZERO);
         assert!(decoder.is_over() && decoder.reply().failure.is_none());
         decoder.leaves_connection_usable()
@@ -177,7 +178,7 @@ fn real_servers_replies_are_read_right() {
 fn decode_cut(bytes: &[u8], mut cuts: Vec<usize>) -> Reply {
     cuts.extend([0, bytes.len()]);
     cuts.sort_unstable();
-    let mut decoder = ReplyDecoder::new(0);
+    let mut decoder = ReplyDecoder::new(crate::settings::Api::Chat, &Default::default());
     cuts.windows(2).for_each(|ends| decoder.feed(&bytes[ends[0]..ends[1]], Nanos::ZERO));
     decoder.close(Nanos::ZERO);
     decoder.into_reply()

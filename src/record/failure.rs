@@ -1,3 +1,4 @@
+use crate::error::printable;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -32,13 +33,8 @@ pub enum FailureKind {
 }
 
 impl Failure {
-    const LONGEST_MESSAGE_CHARS: usize = 2_000;
-
-    /// Makes the message one bounded line that is safe to print on a terminal.
     pub fn new(kind: FailureKind, message: impl AsRef<str>) -> Self {
-        let words = message.as_ref().split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty());
-        let spaced = words.flat_map(|word| " ".chars().chain(word.chars())).skip(1);
-        Self { kind, message: spaced.take(Self::LONGEST_MESSAGE_CHARS).collect() }
+        Self { kind, message: printable(message.as_ref()) }
     }
 }
 

@@ -10,7 +10,7 @@ pub use failure::{Failure, FailureKind};
 pub use file::RecordWriter;
 pub use lengths::Lengths;
 pub use nanos::Nanos;
-pub use request::{Asked, CountSource, Dispatch, Doubt, Record, Reply, ServerTiming, TokenCounts, Usage};
+pub use request::{Asked, CountSource, Dispatch, Doubt, Record, Reply, ServerTiming, TokenCounts, Turn, Usage};
 
 use serde::{Deserialize, Serialize};
 

@@ -2,6 +2,7 @@
 
 use super::{Failure, FailureKind, Nanos};
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -20,11 +21,45 @@ pub struct Asked {
     pub input_tokens: u32,
     /// No tokenizer stands behind `input_tokens`.
     pub input_estimated: bool,
+    /// The server adds more than a plan can count: images, tools, earlier replies, or a template for each message.
+    #[serde(default)]
+    pub input_is_minimum: bool,
     pub output_tokens: u32,
     /// The leading tokens that it is meant to share with other requests.
     pub shared_tokens: u32,
     /// An earlier request had the same prompt, and nothing keeps the server from noticing.
     pub repeats_prompt: bool,
+    /// The texts to embed, or the documents to rank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<u32>,
+    #[serde(default)]
+    pub images: u32,
+    /// Its place in `--lora-modules`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
+}
+
+/// A request's place in a conversation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Turn {
+    pub conversation: u64,
+    /// From 1 to `of`.
+    pub number: u32,
+    pub of: u32,
+}
+
+impl Asked {
+    /// Whether it is due after a reply, rather than at a place in the schedule.
+    pub fn is_follow_up(&self) -> bool {
+        self.turn.is_some_and(|turn| turn.number > 1)
+    }
+
+    /// The place in the schedule of this request, or of its conversation.
+    pub fn arrival(&self) -> u64 {
+        self.turn.map_or(self.index, |turn| turn.conversation)
+    }
 }
 
 /// The way from the schedule to the socket.
@@ -70,6 +105,9 @@ pub struct Reply {
     pub server_timing: Option<ServerTiming>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
+    /// The parts of `text` that are reasoning.
+    #[serde(skip)]
+    pub reasoning: Vec<Range<usize>>,
     pub failure: Option<Failure>,
 }
 
@@ -113,6 +151,15 @@ pub enum CountSource {
     Tokenizer,
     #[default]
     Chunks,
+}
+
+impl Reply {
+    /// The text without the reasoning.
+    pub fn answer(&self) -> String {
+        let starts = [0].into_iter().chain(self.reasoning.iter().map(|span| span.end));
+        let ends = self.reasoning.iter().map(|span| span.start).chain([self.text.len()]);
+        starts.zip(ends).filter_map(|(start, end)| self.text.get(start..end)).collect()
+    }
 }
 
 impl Record {

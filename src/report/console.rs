@@ -1,7 +1,7 @@
 //! The summary on the console. vLLM's rows come first, unchanged, and none of ours contains one of their labels.
 
 use super::table::Table;
-use super::{Outcome, TokenizerSource};
+use super::{Outcome, TokenizerSource, groups};
 use crate::analysis::{Latency, percentile_name};
 use crate::record::{CountSource, Speculation};
 
@@ -18,6 +18,7 @@ pub fn console(outcome: &Outcome) -> String {
         speculation_section(&mut table, speculation);
     }
     steady_section(&mut table, outcome);
+    groups::sections(&mut table, &outcome.summary);
     replies_section(&mut table, outcome);
     client_section(&mut table, outcome);
     table.title("");
@@ -44,13 +45,21 @@ fn totals(table: &mut Table, Outcome { summary, settings, .. }: &Outcome) {
     }
     table.figure("Benchmark duration (s)", Some(summary.duration.as_secs()));
     table.optional("Total input tokens", summary.total_input_tokens());
-    table.row("Total generated tokens", summary.output.total);
+    let generates = settings.request.api().generates();
+    if generates {
+        table.row("Total generated tokens", summary.output.total);
+    }
     table.figure("Request throughput (req/s)", summary.request_throughput());
+    if !generates {
+        table.figure("Input throughput (inputs/s)", summary.input_sequence_throughput());
+    }
     if summary.good_requests.is_some() {
         table.figure("Request goodput (req/s)", summary.request_goodput());
     }
-    table.figure("Output token throughput (tok/s)", summary.output_throughput());
-    table.figure("Peak output token throughput (tok/s)", summary.peak_output_tokens_per_s);
+    if generates {
+        table.figure("Output token throughput (tok/s)", summary.output_throughput());
+        table.figure("Peak output token throughput (tok/s)", summary.peak_output_tokens_per_s);
+    }
     table.figure("Peak concurrent requests", Some(summary.peak_concurrency as f64));
     table.figure("Total token throughput (tok/s)", summary.total_token_throughput());
 }
@@ -120,7 +129,9 @@ fn steady_section(table: &mut Table, outcome: &Outcome) {
     table.section("Steady State");
     table.figure("Window (s)", Some(steady.duration_s));
     table.figure("Steady requests a second", Some(steady.request_throughput));
-    table.figure("Steady output tokens a second", Some(steady.output_throughput));
+    if outcome.summary.inputs.is_none() {
+        table.figure("Steady output tokens a second", Some(steady.output_throughput));
+    }
     for (&latency, times) in &steady.latencies {
         table.figure(&format!("Steady {}, median (ms)", words(latency).1), Some(times.median_ms));
     }
@@ -129,7 +140,12 @@ fn steady_section(table: &mut Table, outcome: &Outcome) {
 fn replies_section(table: &mut Table, Outcome { summary, .. }: &Outcome) {
     table.section("Requests and Replies");
     table.lengths("Prompt", &summary.input);
-    table.lengths("Reply", &summary.output);
+    if summary.inputs.is_none() {
+        table.lengths("Reply", &summary.output);
+    }
+    if summary.images > 0 {
+        table.row("Images", summary.images);
+    }
     if let Some(cached) = summary.cached_tokens {
         table.row("Prompt tokens from the cache", cached);
     }
@@ -149,7 +165,9 @@ fn replies_section(table: &mut Table, Outcome { summary, .. }: &Outcome) {
 fn client_section(table: &mut Table, Outcome { summary, run, .. }: &Outcome) {
     table.section("Client");
     if summary.sent_per_s.is_some() {
-        table.figure("Request rate reached (RPS)", summary.sent_per_s);
+        let label =
+            if summary.conversations.is_some() { "Conversations begun a second" } else { "Request rate reached (RPS)" };
+        table.figure(label, summary.sent_per_s);
     }
     for latency in [Latency::CapWait, Latency::ConnectWait, Latency::ClientLag, Latency::ConnectTime] {
         let times = summary.latencies.get(&latency).map(|times| format!("{:.2}/{:.2}", times.mean_ms, times.max_ms));

@@ -103,7 +103,7 @@ fn folder_of(path: &Path) -> &Path {
 /// vLLM's name for a result.
 fn default_stem(settings: &Settings, setup: &Setup) -> String {
     let load = &settings.load;
-    let label = settings.output.label.as_deref().unwrap_or(settings.request.backend.name());
+    let label = settings.output.label.clone().unwrap_or_else(|| settings.request.backend.name());
     let rate = match load.ramp() {
         None => format!("{:?}qps", load.request_rate.0),
         Some(ramp) => {

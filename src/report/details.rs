@@ -2,7 +2,7 @@
 
 use super::json::object;
 use super::{Outcome, Setup};
-use crate::analysis::Latency;
+use crate::analysis::{Group, Latency};
 use crate::settings::Settings;
 use serde_json::{Map, Value, json};
 use std::fs;
@@ -27,6 +27,9 @@ pub fn ours(outcome: &Outcome, records_file: Option<&str>) -> Value {
 
 fn metrics(Outcome { summary, run, .. }: &Outcome) -> Value {
     let latencies: Map<_, _> = Latency::ALL.iter().map(|l| (l.to_string(), json!(summary.latencies.get(l)))).collect();
+    let groups = |groups: &[(String, Group)]| {
+        groups.iter().map(|(name, group)| (name.clone(), json!(group))).collect::<Map<_, _>>()
+    };
     json!({
         "error_rate": summary.error_rate(),
         "failures": summary.failures,
@@ -49,6 +52,10 @@ fn metrics(Outcome { summary, run, .. }: &Outcome) -> Value {
         "events_sent_together": summary.events_sent_together,
         "latencies": latencies,
         "steady_state": summary.steady_state,
+        "images": summary.images,
+        "conversations": summary.conversations,
+        "by_turn": groups(&summary.by_turn),
+        "by_adapter": groups(&summary.by_adapter),
     })
 }
 

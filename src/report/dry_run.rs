@@ -3,29 +3,88 @@
 use super::table::Table;
 use super::{Setup, TokenizerSource};
 use crate::error::Result;
+use crate::protocol::{Content, Prompt};
+use crate::record::{Asked, Nanos};
+use crate::settings::Settings;
 use crate::workload::{Plan, Survey};
+use serde_json::json;
 
-const PROMPT_CHARS: usize = 60;
+const OPENING_CHARS: usize = 40;
+/// Templated prompts all open alike.
+const ENDING_CHARS: usize = 60;
 
-pub fn dry_run(plan: &Plan, survey: &Survey, setup: &Setup, listed: u64) -> Result<String> {
+pub fn dry_run(plan: &Plan, survey: &Survey, setup: &Setup, settings: &Settings, listed: u64) -> Result<String> {
     let mut table = Table::default();
     table.title(" Dry Run: Nothing Is Sent ");
+    sources(&mut table, setup);
+    totals(&mut table, plan, survey);
+    schedule(&mut table, plan, survey);
+    table.title("");
+    table.line(format_args!("{:>7} {:>10} {:>7} {:>7}  prompt", "request", "due (s)", "input", "output"));
+    let listed = listed.min(survey.requests);
+    for request in plan.requests().take(listed as usize) {
+        let (entry, prompts) = request?;
+        for (step, prompt) in entry.steps.iter().zip(&prompts).filter(|(step, _)| step.asked.index < listed) {
+            let (asked, input) = (&step.asked, step.expected_input_tokens());
+            let due = if asked.is_follow_up() { "-".into() } else { format!("{:.3}", entry.offset.as_secs()) };
+            let (index, output, about) = (asked.index, asked.output_tokens, about(asked, prompt, settings));
+            table
+                .line(format_args!("{index:>7} {due:>10} {input:>7} {output:>7}  {about}{}", excerpt(&prompt.content)));
+        }
+    }
+    if listed < survey.requests {
+        table.line("(--list-requests N shows more, and --show-bodies shows them whole)");
+    }
+    Ok(table.into_text())
+}
+
+/// A line of JSON. `request` is the head and the body. A later turn has no time of its own.
+pub fn planned_request(asked: &Asked, due: Option<Nanos>, request: &[u8]) -> String {
+    let request = String::from_utf8_lossy(request);
+    let (index, due_s, body) =
+        (asked.index, json!(due.map(Nanos::as_secs)), request.split_once("\r\n\r\n").unwrap_or_default().1);
+    let lengths = format!(r#""input_tokens":{},"output_tokens":{}"#, asked.input_tokens, asked.output_tokens);
+    format!("{{\"index\":{index},\"due_s\":{due_s},{lengths},\"body\":{body}}}\n")
+}
+
+fn sources(table: &mut Table, setup: &Setup) {
     setup.server.urls.iter().for_each(|url| table.row("URL", url));
     table.row("Model", &setup.server.served_model);
     let unnamed =
         if setup.tokenizer.source == TokenizerSource::Server { "the server's" } else { "none; lengths are estimates" };
     table.row("Tokenizer", setup.tokenizer.name.as_deref().unwrap_or(unnamed));
-    if let Some(file) = &setup.workload.file {
-        table.row("Rows in the file", file.rows);
-        table.row("Skipped, with fewer than two turns", file.rows_without_two_turns);
-        table.row("Skipped, outside the length limits", file.rows_outside_length_limits);
-        table.row("Rows used", file.rows_used);
+    let Some(file) = &setup.workload.file else { return };
+    if file.chat_template_applied {
+        table.row("Chat template", "applied by tokpace");
+    }
+    table.row("Rows read", file.rows);
+    file.skipped.iter().for_each(|(reason, skipped)| table.row(&format!("Skipped, {reason}"), skipped.count));
+    table.row("Rows used", file.rows_used);
+}
+
+fn totals(table: &mut Table, plan: &Plan, survey: &Survey) {
+    if plan.think_time.is_some() {
+        table.row("Conversations", survey.arrivals);
     }
     table.row(if survey.complete { "Requests" } else { "Requests counted here, of more" }, survey.requests);
     table.row("Total input tokens", survey.input.total);
-    table.row("Total output tokens", survey.output.total);
+    if survey.shared_tokens > 0 {
+        table.figure(
+            "Of them, in shared prefixes (%)",
+            Some(100.0 * survey.shared_tokens as f64 / survey.input.total as f64),
+        );
+    }
+    if survey.images > 0 {
+        table.row("Images, whose tokens come on top", survey.images);
+    }
     table.lengths("Prompt", &survey.input);
-    table.lengths("Reply", &survey.output);
+    if plan.api.generates() {
+        table.row("Total output tokens", survey.output.total);
+        table.lengths("Reply", &survey.output);
+    }
+}
+
+fn schedule(table: &mut Table, plan: &Plan, survey: &Survey) {
     table.section("Schedule");
     table.row("Most in flight", plan.load.max_concurrency.map_or_else(|| "no limit".into(), |cap| cap.to_string()));
     if plan.load.is_closed_loop() {
@@ -33,24 +92,39 @@ pub fn dry_run(plan: &Plan, survey: &Survey, setup: &Setup, listed: u64) -> Resu
     } else {
         let span_s = Some(survey.last_due.as_secs());
         table.figure("Last request is due after (s)", span_s);
-        table.figure("Mean rate (req/s)", span_s.filter(|&s| s > 0.0).map(|s| (survey.requests - 1) as f64 / s));
+        table.figure("Mean rate (req/s)", span_s.filter(|&s| s > 0.0).map(|s| (survey.arrivals - 1) as f64 / s));
+    }
+    if let Some(think_time) = plan.think_time {
+        table.figure("Later turns follow a reply by (s)", Some(think_time.as_secs()));
     }
     if let Some(duration) = plan.load.duration {
         table.figure("Sending stops after (s)", Some(duration.0.as_secs_f64()));
     }
     table.row("Warm-up requests", plan.load.num_warmups);
-    table.title("");
-    table.line(format_args!("{:>7} {:>10} {:>7} {:>7}  prompt", "request", "due (s)", "input", "output"));
-    for request in plan.requests()?.take(listed.min(survey.requests) as usize) {
-        let (entry, prompt) = request?;
-        let (asked, opening) = (entry.asked, prompt.chars().take(PROMPT_CHARS).collect::<String>());
-        let more = if opening.len() < prompt.len() { "..." } else { "" };
-        let (index, due_s, input, output) =
-            (asked.index, entry.offset.as_secs(), asked.input_tokens, asked.output_tokens);
-        table.line(format_args!("{index:>7} {due_s:>10.3} {input:>7} {output:>7}  {opening:?}{more}"));
+}
+
+fn about(asked: &Asked, prompt: &Prompt, settings: &Settings) -> String {
+    let adapter = asked.adapter.and_then(|adapter| settings.request.lora_modules.get(adapter as usize));
+    let facts = [
+        asked.turn.map(|turn| format!("turn {} of {}", turn.number, turn.of)),
+        adapter.map(|name| format!("adapter {name}")),
+        asked.inputs.map(|count| format!("inputs: {count}")),
+        (asked.images > 0).then(|| format!("images: {}", asked.images)),
+        prompt.members.keys().cloned().reduce(|all, key| format!("{all} {key}")).map(|keys| format!("with {keys}")),
+    ];
+    facts
+        .into_iter()
+        .flatten()
+        .reduce(|all, fact| format!("{all}, {fact}"))
+        .map(|all| format!("[{all}] "))
+        .unwrap_or_default()
+}
+
+fn excerpt(content: &Content) -> String {
+    let text = if let Content::TokenIds(ids) = content { format!("{ids:?}") } else { content.texts().join("\n") };
+    let opening_end = text.char_indices().nth(OPENING_CHARS).map_or(text.len(), |(at, _)| at);
+    match text.char_indices().nth_back(ENDING_CHARS).map(|(at, _)| at).filter(|&at| at > opening_end) {
+        Some(ending) => format!("{:?} ... {:?}", &text[..opening_end], &text[ending..]),
+        None => format!("{text:?}"),
     }
-    if listed < survey.requests {
-        table.line("(--list-requests N shows more)");
-    }
-    Ok(table.into_text())
 }

@@ -56,7 +56,7 @@ pub fn vllm_keys(outcome: &Outcome) -> Map<String, Value> {
         "label": settings.output.label,
         "model_id": setup.model_id,
         "tokenizer_id": setup.tokenizer.name,
-        "num_prompts": settings.load.num_prompts.unwrap_or(run.records.len() as u64),
+        "num_prompts": settings.load.num_prompts.unwrap_or(summary.conversations.as_ref().map_or(run.records.len() as u64, |talks| talks.started)),
     }));
     keys.extend(settings.output.metadata.iter().map(|(key, value)| (key.clone(), json!(value))));
     keys.extend(object(json!({
@@ -76,6 +76,22 @@ pub fn vllm_keys(outcome: &Outcome) -> Map<String, Value> {
         "max_concurrent_requests": summary.peak_concurrency,
         "rtfx": 0.0,
     })));
+    if let Some(inputs) = summary.inputs {
+        keys.retain(|key, _| {
+            !["total_output_tokens", "output_throughput", "max_output_tokens_per_s", "rtfx"].contains(&key.as_str())
+        });
+        keys.insert("total_input_sequences".into(), json!(inputs));
+        keys.insert("input_sequence_throughput".into(), json!(summary.input_sequence_throughput()));
+    }
+    if let Some(conversations) = &summary.conversations {
+        keys.extend(object(json!({
+            "num_conversations": conversations.started,
+            "conversations_completed": conversations.completed,
+            "conversations_failed": conversations.failed,
+            "avg_turns_completed": conversations.mean_turns_completed,
+            "avg_conversation_duration_ms": conversations.duration.as_ref().map(|time| time.mean_ms),
+        })));
+    }
     keys.extend(ramp_keys(outcome).unwrap_or_default());
     if let Some(speculation) = &run.facts.server.speculation {
         keys.extend(object(json!({
@@ -110,10 +126,10 @@ fn ramp_keys(Outcome { settings, setup, run, summary, .. }: &Outcome) -> Option<
         json!({"rps": whole_if_it_is(rps), "timestamp": local})
     };
     let (mut events, mut passed) = (vec![event(ramp.start_rps, summary.start)], ramp.start_rps.floor());
-    for record in &run.records {
+    for record in run.records.iter().filter(|record| !record.asked.is_follow_up()) {
         let at = record.dispatch.scheduled;
         let progress = match (settings.load.num_prompts, settings.load.duration) {
-            (Some(count), _) => record.asked.index as f64 / (count - 1).max(1) as f64,
+            (Some(count), _) => record.asked.arrival() as f64 / (count - 1).max(1) as f64,
             (None, duration) => (at - summary.start).as_secs() / duration?.0.as_secs_f64(),
         };
         while passed + 1.0 <= ramp.rps_at(progress) + 1e-9 {
@@ -154,6 +170,9 @@ fn columns(outcome: &Outcome) -> Vec<(&'static str, Column)> {
         ("generated_texts", |_, record| json!(record.reply.text)),
         ("errors", |_, record| json!(record.reply.failure.as_ref().map(ToString::to_string).unwrap_or_default())),
     ]);
+    if !outcome.settings.request.api().generates() {
+        columns.retain(|(name, _)| !["output_lens", "ttfts", "itls", "generated_texts"].contains(name));
+    }
     if outcome.run.records.iter().any(|record| record.reply.server_timing.is_some()) {
         columns.extend::<[(&str, Column); _]>([
             ("server_queue_times", |_, record| seconds(record.reply.server_timing.and_then(|timing| timing.queue))),

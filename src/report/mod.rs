@@ -4,6 +4,7 @@ mod console;
 mod destination;
 mod details;
 mod dry_run;
+mod groups;
 mod json;
 mod pytorch;
 mod table;
@@ -11,7 +12,7 @@ mod table;
 pub use console::console;
 pub use destination::Destination;
 pub use details::setup_json;
-pub use dry_run::dry_run;
+pub use dry_run::{dry_run, planned_request};
 
 use crate::analysis::{Summary, Verdict};
 use crate::record::Run;

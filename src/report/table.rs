@@ -4,7 +4,7 @@ use crate::record::Lengths;
 use std::fmt::{Display, Write};
 
 const WIDTH: usize = 50;
-const MISSING: &str = "n/a";
+pub const MISSING: &str = "n/a";
 
 #[derive(Default)]
 pub struct Table(String);

@@ -1,8 +1,8 @@
 //! One unmeasured request. It goes the way that the load will go, so that it meets the same proxy and TLS trouble.
 
+use crate::error::printable;
 use crate::net::{Link, LinkError, LinkErrorKind, ReadBuffers, Route};
 use crate::protocol::{Piece, ResponseParser, error_words};
-use crate::record::{Failure, FailureKind};
 use mio::{Events, Poll, Token};
 use serde_json::Value;
 use std::sync::Arc;
@@ -28,8 +28,7 @@ impl Answer {
     pub fn describe(&self, route: &Route) -> String {
         let mut words = error_words(&self.body);
         route.secrets.blank(&mut words);
-        let line = Failure::new(FailureKind::HttpStatus, format!("HTTP {} {words}", self.status)).message;
-        line.chars().take(300).collect()
+        printable(&format!("HTTP {} {words}", self.status)).chars().take(300).collect()
     }
 }
 

@@ -114,7 +114,11 @@ impl Identity {
         Ok(Some(format!("{lacks}. It answers to any name, so that is the model measured")))
     }
 
-    fn serves_any_name(&self) -> bool {
+    pub(super) fn lists(&self, name: &str) -> bool {
+        self.listed(name).is_some()
+    }
+
+    pub fn serves_any_name(&self) -> bool {
         matches!(self.owner.as_deref(), Some("llamacpp" | "sglang"))
     }
 

@@ -1,33 +1,68 @@
+use super::files::{CustomOutputLength, FileSettings, TraceSettings};
+use super::synthetic::RandomSettings;
 use super::values::{MOST_TOKENS, whole};
+use super::{Api, Backend, ConversationSettings, NO_AUDIO_OR_VIDEO};
 use crate::error::{Result, require};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum DatasetName {
     /// Random words, to exact token lengths
     Random,
-    /// The first exchange of each conversation in a ShareGPT file
+    /// Random words with images of noise
+    #[value(name = "random-mm", alias = "random_mm")]
+    #[serde(rename = "random-mm")]
+    RandomMm,
+    /// A random query with random documents
+    #[value(name = "random-rerank", alias = "random_rerank")]
+    #[serde(rename = "random-rerank")]
+    RandomRerank,
+    /// Random words after one of a few shared prefixes
+    #[value(alias = "prefix-repetition")]
+    PrefixRepetition,
+    /// Conversations in ShareGPT's format; downloaded if there is no file
     Sharegpt,
+    /// Your prompts, messages or request bodies: JSON Lines, JSON, CSV, Parquet or plain text
+    Custom,
+    /// The same, with images
+    #[value(alias = "custom-image")]
+    CustomImage,
+    /// Prompts made of the lines of a text file
+    Sonnet,
+    /// Spec-Bench or MT-Bench questions
+    #[value(alias = "spec-bench")]
+    SpecBench,
+    /// SPEED-Bench questions
+    #[value(alias = "speed-bench")]
+    SpeedBench,
+    /// A dataset on a hub, or a copy of one in a folder
+    Hf,
+    /// Lengths sampled from a BurstGPT trace
+    Burstgpt,
+    /// The replay of a Mooncake, Azure, BurstGPT or similar trace
+    #[value(alias = "timed-trace", alias = "trace")]
+    TimedTrace,
 }
 
-/// How far lengths spread on either side of the one asked for, as a share of it.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RangeRatio {
-    pub input: f64,
-    pub output: f64,
+impl DatasetName {
+    /// Whether it reads no file.
+    pub fn is_synthetic(self) -> bool {
+        matches!(self, Self::Random | Self::RandomMm | Self::RandomRerank | Self::PrefixRepetition)
+    }
+
+    /// Whether its prompts are random words.
+    pub fn has_random_text(self) -> bool {
+        self.is_synthetic() || matches!(self, Self::Burstgpt | Self::TimedTrace)
+    }
 }
 
-impl FromStr for RangeRatio {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
-        let both = text.trim().parse().ok().map(|ratio| Self { input: ratio, output: ratio });
-        both.or_else(|| serde_json::from_str(text).ok())
-            .filter(|ratio| [ratio.input, ratio.output].iter().all(|ratio| (0.0..1.0).contains(ratio)))
-            .ok_or_else(|| r#"it must be at least 0 (fixed lengths) and below 1, or {"input":A,"output":B}"#.into())
+impl fmt::Display for DatasetName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
     }
 }
 
@@ -37,8 +72,8 @@ pub struct DatasetSettings {
     /// Where prompts come from
     #[arg(long, value_name = "NAME", default_value = "random")]
     pub dataset_name: DatasetName,
-    /// The dataset's file
-    #[arg(long, alias = "dataset", value_name = "FILE")]
+    /// The dataset's file or folder, or for hf its id on the hub
+    #[arg(long, alias = "dataset", value_name = "PATH")]
     pub dataset_path: Option<PathBuf>,
     /// Fixes rows, lengths, arrivals and random text [default: 0, but with fresh random text]
     #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX))]
@@ -46,29 +81,13 @@ pub struct DatasetSettings {
     /// Fixes the random text alone; a result's text_seed replays that run's prompts
     #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX))]
     pub text_seed: Option<u64>,
-    /// Overrides --random-input-len
+    /// Overrides --random-input-len and --sonnet-input-len
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
     #[serde(skip)]
     pub input_len: Option<u32>,
     /// Overrides the output length of any dataset
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
-    #[serde(skip)]
     pub output_len: Option<u32>,
-    /// Prompt length, with the tokenizer's special tokens and without any chat template
-    #[arg(long, value_name = "TOKENS", default_value_t = 1024, value_parser = whole(1..=MOST_TOKENS))]
-    pub random_input_len: u32,
-    /// Reply length
-    #[arg(long, value_name = "TOKENS", default_value_t = 128, value_parser = whole(1..=MOST_TOKENS))]
-    pub random_output_len: u32,
-    /// Length of a prefix that all prompts share, on top of the input length
-    #[arg(long, value_name = "TOKENS", default_value_t = 0, value_parser = whole(0..=MOST_TOKENS))]
-    pub random_prefix_len: u32,
-    /// Draw lengths evenly from LEN*(1-R) to LEN*(1+R)
-    #[arg(long, value_name = "R", default_value = "0")]
-    pub random_range_ratio: RangeRatio,
-    /// Reply length [default: that of each row's answer]
-    #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
-    pub sharegpt_output_len: Option<u32>,
     /// Leave out requests whose prompt and reply together are longer
     #[arg(long, value_name = "TOKENS", value_parser = whole(2..=u32::MAX))]
     pub max_model_len: Option<u32>,
@@ -78,51 +97,114 @@ pub struct DatasetSettings {
     /// Take rows in the file's order
     #[arg(long)]
     pub disable_shuffle: bool,
-    /// Has no effect: it is about how vLLM downloads datasets
+    /// Has no effect: messages are always built ahead
     #[arg(long, hide = true)]
     #[serde(skip)]
-    pub no_stream: bool,
-    /// Has no effect: these datasets get no template from the client
-    #[arg(long, hide = true, aliases = ["no-self-timed", "enable-multimodal-chat"])]
-    #[serde(skip)]
-    pub skip_chat_template: bool,
+    pub enable_multimodal_chat: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub random: RandomSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub files: FileSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub trace: TraceSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub conversation: ConversationSettings,
 }
 
 impl DatasetSettings {
-    pub(super) fn resolve(&mut self) -> Result<()> {
-        self.random_input_len = self.input_len.unwrap_or(self.random_input_len);
-        self.random_output_len = self.output_len.unwrap_or(self.random_output_len);
-        self.sharegpt_output_len = self.output_len.or(self.sharegpt_output_len);
+    /// Whether replies are to go on past the end-of-sequence token, as in vLLM.
+    pub(super) fn has_fixed_lengths(&self) -> bool {
+        matches!(self.dataset_name, DatasetName::Random | DatasetName::RandomMm | DatasetName::TimedTrace)
+    }
+
+    pub(super) fn default_backend(&self) -> Backend {
         match self.dataset_name {
-            DatasetName::Random => {
-                require!(
-                    self.dataset_path.is_none(),
-                    "--dataset-path is given, but the dataset is random and reads no file; add --dataset-name sharegpt"
-                );
-            }
-            DatasetName::Sharegpt => {
-                require!(self.dataset_path.is_some(), "--dataset-name sharegpt needs its file: add --dataset-path");
-            }
+            DatasetName::RandomRerank if self.random.no_reranker => Backend::OpenaiEmbeddings,
+            DatasetName::RandomRerank => Backend::VllmRerank,
+            DatasetName::RandomMm | DatasetName::CustomImage => Backend::OpenaiChat,
+            _ if self.conversation.multi_turn => Backend::OpenaiChat,
+            _ => Backend::Openai,
         }
+    }
+
+    pub(super) fn resolve(&mut self) -> Result<()> {
+        let (name, random, files) = (self.dataset_name, &mut self.random, &mut self.files);
+        if let Some(tokens) = self.input_len {
+            (random.random_input_len, files.sonnet_input_len) = (tokens, tokens);
+        }
+        if let Some(tokens) = self.output_len {
+            (random.random_output_len, random.prefix_repetition_output_len) = (tokens, tokens);
+            (files.sonnet_output_len, files.spec_bench_output_len, files.speed_bench_output_len) =
+                (tokens, tokens, tokens);
+            (files.sharegpt_output_len, files.hf_output_len) = (Some(tokens), Some(tokens));
+            files.custom_output_len = Some(CustomOutputLength::Fixed(tokens));
+        }
+        require!(
+            self.dataset_path.is_none() || !name.is_synthetic(),
+            "--dataset-path is given, but the dataset is {name} and reads no file; say what it is with --dataset-name"
+        );
+        require!(
+            self.dataset_path.is_some() || name.is_synthetic() || name == DatasetName::Sharegpt,
+            "--dataset-name {name} needs --dataset-path"
+        );
+        require!(
+            random.random_cache_ratio > 0.0 || random.random_cache_hit_fraction.is_none_or(|share| share == 0.0),
+            "--random-cache-hit-fraction needs --random-cache-ratio, the share of each such prompt that is cached"
+        );
+        require!(
+            random.random_cache_ratio == 0.0 || matches!(name, DatasetName::Random | DatasetName::RandomMm),
+            "--random-cache-ratio is for --dataset-name random or random-mm"
+        );
+        if name == DatasetName::RandomMm {
+            let (buckets, limits) = (&mut random.random_mm_bucket_config.0, random.random_mm_limit_mm_per_prompt);
+            buckets.retain(|bucket| bucket.frames == 1 || limits.video != Some(0));
+            require!(
+                !buckets.is_empty() && buckets.iter().all(|bucket| bucket.frames == 1),
+                "--random-mm-bucket-config asks for video (more than 1 frame), and {NO_AUDIO_OR_VIDEO}"
+            );
+        }
+        require!(
+            !self.conversation.multi_turn
+                || matches!(name, DatasetName::Random | DatasetName::Sharegpt | DatasetName::SpecBench),
+            "--multi-turn needs --dataset-name random, sharegpt or spec_bench"
+        );
+        self.conversation.resolve(name == DatasetName::Random)
+    }
+
+    pub(super) fn check_backend(&self, backend: Backend) -> Result<()> {
+        let (name, api, backend) = (self.dataset_name, backend.api(), backend.name());
+        let suits = match name {
+            DatasetName::RandomRerank => api == self.default_backend().api(),
+            DatasetName::RandomMm | DatasetName::CustomImage => api.takes_messages(),
+            _ => true,
+        };
+        require!(
+            suits,
+            "--dataset-name {name} does not suit --backend {backend}; use --backend {}",
+            self.default_backend().name()
+        );
+        require!(
+            api != Api::Rerank || matches!(name, DatasetName::RandomRerank | DatasetName::Custom),
+            "--backend {backend} needs a query and documents: use --dataset-name random-rerank, or custom"
+        );
+        require!(
+            !self.conversation.multi_turn || (api.takes_messages() && api.generates()),
+            "--multi-turn needs a backend that takes messages, such as openai-chat; {backend} does not"
+        );
+        let can_batch = matches!(name, DatasetName::Random | DatasetName::RandomRerank)
+            && matches!(api, Api::Embeddings | Api::Rerank);
+        require!(
+            self.random.random_batch_size == 1 || can_batch,
+            "--random-batch-size is for random and random-rerank, with a backend for embeddings, pooling or rerank"
+        );
+        require!(
+            name != DatasetName::RandomRerank || !self.random.no_reranker || self.random.random_batch_size > 1,
+            "--no-reranker needs a --random-batch-size of 2 or more: the query is one input of each batch"
+        );
         Ok(())
     }
-}
-
-#[derive(Debug, Clone, clap::Args, Serialize)]
-#[command(next_help_heading = "Tokenizer")]
-pub struct TokenizerSettings {
-    /// A folder, a tokenizer.json, a Hugging Face id, or "server" [default: the model's, else the server's]
-    #[arg(long, value_name = "SOURCE")]
-    pub tokenizer: Option<String>,
-    /// Use no tokenizer; prompt lengths are then estimates
-    #[arg(long)]
-    pub skip_tokenizer_init: bool,
-    /// Has no effect: these modes count alike
-    #[arg(long, hide = true, value_parser = ["auto", "hf", "slow"])]
-    #[serde(skip)]
-    pub tokenizer_mode: Option<String>,
-    /// Has no effect: no repository's code is ever run
-    #[arg(long, hide = true)]
-    #[serde(skip)]
-    pub trust_remote_code: bool,
 }

@@ -1,9 +1,29 @@
+use super::DatasetName;
 use super::values::{Positive, Seconds, number, whole};
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use serde::Serialize;
+use std::str::FromStr;
 
-const DEFAULT_PROMPTS: u64 = 1000;
-const MOST_PROMPTS: u64 = 1_000_000_000;
+pub const DEFAULT_PROMPTS: u64 = 1000;
+pub const MOST_PROMPTS: u64 = 1_000_000_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum PromptCount {
+    Exactly(u64),
+    All,
+    NotPositive,
+}
+
+impl FromStr for PromptCount {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim() {
+            "all" => Ok(Self::All),
+            number if number.parse::<i64>().is_ok_and(|count| count <= 0) => Ok(Self::NotPositive),
+            number => whole(1..=MOST_PROMPTS)(number).map(Self::Exactly),
+        }
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,8 +52,11 @@ impl Ramp {
 #[derive(Debug, Clone, clap::Args, Serialize)]
 #[command(next_help_heading = "Load")]
 pub struct LoadSettings {
-    /// Requests to send [default: 1000, or no limit with --duration]
-    #[arg(long, value_name = "N", value_parser = whole(1..=MOST_PROMPTS))]
+    /// Requests or conversations to send, or "all" the rows of a file [default: 1000, or no limit with --duration]
+    #[arg(long = "num-prompts", value_name = "N")]
+    #[serde(skip)]
+    given_prompts: Option<PromptCount>,
+    #[arg(skip)]
     pub num_prompts: Option<u64>,
     /// Stop sending after this long; requests in flight then finish
     #[arg(long, value_name = "TIME")]
@@ -44,7 +67,7 @@ pub struct LoadSettings {
     /// Shape of the gaps between requests: 1 is Poisson, less is burstier, inf is even
     #[arg(long, value_name = "X", default_value = "1")]
     pub burstiness: Positive,
-    /// The most requests in flight
+    /// The most requests in flight, or conversations under way
     #[arg(long, value_name = "N", value_parser = whole(1..=10_000_000usize))]
     pub max_concurrency: Option<usize>,
     /// Raise the rate during the run
@@ -56,6 +79,16 @@ pub struct LoadSettings {
     /// The ramp's last rate
     #[arg(long, value_name = "RPS", requires = "ramp_up_strategy", value_parser = number(0.001..=1e6))]
     pub ramp_up_end_rps: Option<f64>,
+    /// Send each request at its time in the trace [default: on for timed_trace]
+    #[arg(long, overrides_with = "no_self_timed")]
+    pub self_timed: bool,
+    /// Take only the lengths from a trace, and the load from the other flags
+    #[arg(long)]
+    #[serde(skip)]
+    no_self_timed: bool,
+    /// Replay a trace this many times as fast
+    #[arg(long, alias = "speed", value_name = "X", default_value_t = 1.0, value_parser = number(1e-6..=1e9))]
+    pub trace_speed: f64,
     /// Unmeasured requests to send first; they share no text with the run
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = whole(0..=MOST_PROMPTS))]
     pub num_warmups: u64,
@@ -84,7 +117,12 @@ impl LoadSettings {
 
     /// Whether a request is due when a slot comes free, rather than at a time of its own.
     pub fn is_closed_loop(&self) -> bool {
-        self.request_rate.0.is_infinite() && self.ramp_up_strategy.is_none()
+        self.request_rate.0.is_infinite() && self.ramp_up_strategy.is_none() && !self.self_timed
+    }
+
+    /// Whether every usable row is to be sent, once.
+    pub fn takes_all_rows(&self) -> bool {
+        matches!(self.given_prompts, Some(PromptCount::All | PromptCount::NotPositive))
     }
 
     /// The load of the warm-up: its requests all at once, under the same cap.
@@ -94,16 +132,38 @@ impl LoadSettings {
             duration: None,
             request_rate: Positive(f64::INFINITY),
             ramp_up_strategy: None,
+            self_timed: false,
             ..self.clone()
         }
     }
 
-    pub(super) fn resolve(&mut self) -> Result<()> {
-        if self.duration.is_none() {
-            self.num_prompts.get_or_insert(DEFAULT_PROMPTS);
-        }
+    pub(super) fn resolve(&mut self, dataset: DatasetName) -> Result<()> {
+        use DatasetName::{Burstgpt, Custom, CustomImage, Hf, Sharegpt, SpecBench, SpeedBench, TimedTrace};
+        // vLLM takes 0 or less to mean all rows, but only for these.
+        let knows_zero = matches!(dataset, Custom | CustomImage | SpecBench | SpeedBench);
+        let has_rows = knows_zero || matches!(dataset, Sharegpt | Hf | Burstgpt | TimedTrace);
+        self.num_prompts = match self.given_prompts {
+            Some(PromptCount::Exactly(count)) => Some(count),
+            Some(PromptCount::All) if has_rows => None,
+            Some(PromptCount::NotPositive) if knows_zero => None,
+            Some(_) => {
+                return Err(Error::input(format!("--num-prompts must be a whole number from 1 to {MOST_PROMPTS}")));
+            }
+            None => self.duration.is_none().then_some(DEFAULT_PROMPTS),
+        };
+        self.self_timed |= dataset == TimedTrace && !self.no_self_timed;
         require!(
-            self.num_prompts.is_some() || self.max_concurrency.is_some() || !self.is_closed_loop(),
+            !self.self_timed || matches!(dataset, TimedTrace | Burstgpt),
+            "--self-timed needs a trace: --dataset-name timed_trace or burstgpt"
+        );
+        require!(
+            !self.self_timed || (self.request_rate.0.is_infinite() && self.ramp_up_strategy.is_none()),
+            "a trace has its own times; change their pace with --trace-speed, or set a rate with --no-self-timed"
+        );
+        require!(self.self_timed || self.trace_speed == 1.0, "--trace-speed needs a trace that is --self-timed");
+        let is_bounded = self.num_prompts.is_some() || self.max_concurrency.is_some() || self.takes_all_rows();
+        require!(
+            is_bounded || !self.is_closed_loop(),
             "--duration alone would send without limit; add --request-rate or --max-concurrency"
         );
         require!(self.burstiness.0 >= 0.001, "--burstiness must be at least 0.001");

@@ -1,24 +1,38 @@
 //! What the user asked for, in small structs by concern. The field names are the flags' names.
 
+mod backend;
+mod conversation;
 mod dataset;
+mod fetch;
+mod files;
+mod hub;
 mod load;
 mod output;
 mod request;
 mod sim;
 mod spelling;
+mod synthetic;
 mod target;
+mod tokenizer;
 mod unsupported;
 mod values;
 
-pub use dataset::{DatasetName, DatasetSettings, TokenizerSettings};
-pub use load::{LoadSettings, Ramp};
+pub use backend::{Api, Backend};
+pub use conversation::ConversationSettings;
+pub use dataset::{DatasetName, DatasetSettings};
+pub use fetch::FetchSettings;
+pub use files::{CustomOutputLength, FileSettings, TraceSettings};
+pub use hub::{HubName, HubSettings};
+pub use load::{DEFAULT_PROMPTS, LoadSettings, Ramp};
 pub use output::{Metric, MetricSettings, OutputSettings, Slo, SloMetric};
-pub use request::{Backend, RequestSettings};
+pub use request::{LoraAssignment, RequestSettings, unmeasurable};
 pub use sim::{FaultKind, SIMULATOR_OWNER, SimSettings};
 pub use spelling::{like_vllm, respell};
+pub use synthetic::ImageSize;
 pub use target::TargetSettings;
-pub use unsupported::refusal;
-pub use values::Seconds;
+pub use tokenizer::TokenizerSettings;
+pub use unsupported::{NO_AUDIO_OR_VIDEO, refusal, value_refusal};
+pub use values::{MOST_TOKENS, Seconds};
 
 use crate::error::{Error, Result, require};
 use serde::Serialize;
@@ -40,6 +54,9 @@ pub struct Settings {
     pub tokenizer: TokenizerSettings,
     #[command(flatten)]
     #[serde(flatten)]
+    pub hub: HubSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
     pub load: LoadSettings,
     #[command(flatten)]
     #[serde(flatten)]
@@ -52,10 +69,22 @@ pub struct Settings {
 impl Settings {
     /// Checks what no single flag can, and fills in the defaults that depend on other flags.
     pub fn resolved(mut self) -> Result<Self> {
-        self.request.check()?;
+        let is_replay = self.dataset.dataset_name == DatasetName::Burstgpt && self.load.self_timed;
+        self.request.resolve(self.dataset.default_backend(), self.dataset.has_fixed_lengths() || is_replay)?;
         self.dataset.resolve()?;
-        self.load.resolve()?;
-        self.request.ignore_eos |= self.dataset.dataset_name == DatasetName::Random;
+        self.dataset.check_backend(self.request.backend)?;
+        if !self.request.api().generates() {
+            (self.dataset.random.random_output_len, self.dataset.random.prefix_repetition_output_len) = (0, 0);
+        }
+        if let Some(cap) = self.dataset.conversation.multi_turn_concurrency {
+            self.load.max_concurrency = Some(cap);
+        }
+        self.load.resolve(self.dataset.dataset_name)?;
+        require!(
+            self.tokenizer.chat_template.is_none() || self.request.api() == Api::Completions,
+            "--chat-template is for completions; with --backend {} the server applies its own",
+            self.request.backend.name()
+        );
 
         let streamed = !self.request.disable_stream;
         if self.metrics.percentile_metrics.is_empty() {
@@ -64,7 +93,7 @@ impl Settings {
         }
         require!(
             streamed || self.metrics.goodput.iter().all(|slo| slo.metric == SloMetric::E2el),
-            "--goodput can limit only e2el with --disable-stream: an unstreamed reply has no ttft or tpot"
+            "--goodput can limit only e2el here: a reply that is not streamed has no ttft or tpot"
         );
         self.metrics.metric_percentiles.sort_by(f64::total_cmp);
         self.metrics.metric_percentiles.dedup();

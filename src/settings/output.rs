@@ -106,10 +106,14 @@ pub struct OutputSettings {
     #[arg(long)]
     #[serde(skip)]
     pub dry_run: bool,
-    /// How many requests --dry-run lists
-    #[arg(long, value_name = "N", default_value_t = 10, requires = "dry_run", value_parser = whole(0..=u64::MAX))]
+    /// How many requests --dry-run lists [default: 10, or all with --show-bodies]
+    #[arg(long, value_name = "N", requires = "dry_run", value_parser = whole(0..=u64::MAX))]
     #[serde(skip)]
-    pub list_requests: u64,
+    pub list_requests: Option<u64>,
+    /// Have --dry-run print JSON Lines instead, with each request's whole body
+    #[arg(long, requires = "dry_run")]
+    #[serde(skip)]
+    pub show_bodies: bool,
 }
 
 impl OutputSettings {

@@ -1,51 +1,37 @@
+use super::backend::{Api, Backend};
 use super::values::{JsonObject, MOST_TOKENS, number, whole};
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Backend {
-    /// Completions
-    Openai,
-    /// Completions, under vLLM's other name for them
-    Vllm,
-    /// Chat completions
-    OpenaiChat,
-}
-
-impl Backend {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Openai => "openai",
-            Self::Vllm => "vllm",
-            Self::OpenaiChat => "openai-chat",
-        }
-    }
-
-    /// Its route, after `/v1`.
-    pub fn path(self) -> &'static str {
-        if self == Self::OpenaiChat { "/chat/completions" } else { "/completions" }
-    }
-
-    /// The member of the body that limits the reply.
-    pub fn length_key(self) -> &'static str {
-        if self == Self::OpenaiChat { "max_completion_tokens" } else { "max_tokens" }
-    }
+pub enum LoraAssignment {
+    Random,
+    #[value(alias = "round_robin")]
+    RoundRobin,
+    Zipf,
 }
 
 #[derive(Debug, Clone, clap::Args, Serialize)]
 #[command(next_help_heading = "Requests")]
 pub struct RequestSettings {
-    /// The API to call
-    #[arg(long, alias = "endpoint-type", default_value = "openai")]
+    /// The API to call [default: openai, or the one that the dataset needs]
+    #[arg(long = "backend", alias = "endpoint-type", value_name = "BACKEND")]
+    #[serde(skip)]
+    given_backend: Option<Backend>,
+    #[arg(skip)]
     pub backend: Backend,
     /// Ask for whole replies. Only end-to-end latency can then be measured
     #[arg(long)]
     pub disable_stream: bool,
-    /// Ask the server to go on past the end-of-sequence token (always on for random)
+    /// Ask the server to go on past the end-of-sequence token (on for random prompts and traces)
     #[arg(long)]
     pub ignore_eos: bool,
+    /// Never ask that, for servers that reject the member
+    #[arg(long, alias = "disable-ignore-eos", conflicts_with = "ignore_eos")]
+    #[serde(skip)]
+    no_ignore_eos: bool,
     /// Members to add to each body; they win over flags. Also as --extra-body.a.b VALUE
     #[arg(long, value_name = "JSON", default_value = "{}", hide_default_value = true)]
     pub extra_body: JsonObject,
@@ -55,6 +41,15 @@ pub struct RequestSettings {
     /// What each x-request-id starts with [default: bench-<random>-]
     #[arg(long, value_name = "TEXT")]
     pub request_id_prefix: Option<String>,
+    /// Adapters that the server has loaded; each request or conversation uses one
+    #[arg(long, value_name = "NAME", num_args = 1.., action = clap::ArgAction::Set)]
+    pub lora_modules: Vec<String>,
+    /// How requests get their adapters
+    #[arg(long, value_name = "HOW", default_value = "random")]
+    pub lora_assignment: LoraAssignment,
+    /// With zipf, the k-th adapter's share is in proportion to 1/k^S
+    #[arg(long, value_name = "S", default_value_t = 1.0, value_parser = number(0.0..=100.0))]
+    pub lora_zipf_exponent: f64,
     #[command(flatten)]
     #[serde(flatten)]
     pub sampling: Sampling,
@@ -90,11 +85,33 @@ pub struct Sampling {
     pub repetition_penalty: Option<f64>,
 }
 
+impl Sampling {
+    pub fn members(&self) -> Map<String, Value> {
+        let Ok(Value::Object(members)) = serde_json::to_value(self) else { return Map::new() };
+        members.into_iter().filter(|(_, value)| !value.is_null()).collect()
+    }
+}
+
+/// Why a body with these members would give wrong figures.
+pub fn unmeasurable(members: &Map<String, Value>) -> Option<&'static str> {
+    if members.get("n").is_some_and(|n| !n.is_null() && n.as_f64() != Some(1.0)) {
+        Some("asks for several choices (\"n\"), whose mixed streams have no time per token; raise the load instead")
+    } else if members.get("echo").is_some_and(|echo| echo == true) {
+        Some("asks for \"echo\", which would have the prompt timed as output")
+    } else {
+        None
+    }
+}
+
 impl RequestSettings {
+    pub fn api(&self) -> Api {
+        self.backend.api()
+    }
+
     /// The reply length that `--extra-body` sets for every request.
     pub fn forced_output_tokens(&self) -> Option<u32> {
-        let limit =
-            [self.backend.length_key(), "max_tokens"].iter().find_map(|key| self.extra_body.0.get(*key)?.as_u64());
+        let keys = [self.api().length_key()?, "max_tokens"];
+        let limit = keys.iter().find_map(|key| self.extra_body.0.get(*key)?.as_u64());
         limit.map(|limit| limit.min(MOST_TOKENS.into()) as u32)
     }
 
@@ -102,28 +119,35 @@ impl RequestSettings {
         self.extra_body.0.get("ignore_eos").and_then(Value::as_bool).unwrap_or(self.ignore_eos)
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    /// `fixed_lengths` says that the dataset's reply lengths are meant to be kept.
+    pub(super) fn resolve(&mut self, default_backend: Backend, fixed_lengths: bool) -> Result<()> {
+        self.backend = self.given_backend.unwrap_or(default_backend);
+        let (generates, backend) = (self.api().generates(), self.backend.name());
+        self.disable_stream |= !generates;
+        self.ignore_eos = generates && !self.no_ignore_eos && (self.ignore_eos || fixed_lengths);
         let extra = &self.extra_body.0;
         require!(
             extra.get("stream").is_none_or(|stream| *stream == !self.disable_stream),
             "--extra-body cannot change \"stream\"; use --disable-stream for whole replies"
         );
         require!(
-            !extra.contains_key("prompt") && !extra.contains_key("messages"),
+            ["prompt", "messages", "input", "query", "documents"].iter().all(|key| !extra.contains_key(*key)),
             "--extra-body cannot set the prompt; prompts come from the dataset"
         );
+        if let Some(why) = unmeasurable(extra) {
+            return Err(Error::input(format!("--extra-body {why}")));
+        }
         require!(
-            extra.get("n").is_none_or(|n| n.is_null() || n.as_f64() == Some(1.0)),
-            "--extra-body asks for several choices (\"n\"), whose mixed streams have no time per token; \
-             raise --max-concurrency instead"
+            self.lora_modules.is_empty() || !extra.contains_key("model"),
+            "--extra-body sets \"model\", which would undo --lora-modules"
         );
         require!(
-            extra.get("echo").is_none_or(|echo| echo != true),
-            "--extra-body asks for \"echo\", which would have the prompt timed as output"
-        );
-        require!(
-            self.logprobs.is_none() || self.backend != Backend::OpenaiChat,
+            self.logprobs.is_none() || self.api() == Api::Completions,
             "--logprobs is for completions; for chat use --extra-body '{{\"logprobs\":true,\"top_logprobs\":N}}'"
+        );
+        require!(
+            generates || self.sampling.members().is_empty(),
+            "--backend {backend} generates nothing, so it takes no sampling flags"
         );
         require!(
             self.request_id_prefix.iter().flat_map(|prefix| prefix.chars()).all(|c| c.is_ascii_graphic() || c == ' '),

@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use serde_json::{Map, Value};
 use std::ffi::OsString;
 
-const JSON_FLAG: &str = "--extra-body";
+const JSON_FLAGS: [&str; 3] = ["--extra-body", "--chat-template-kwargs", "--random-mm-limit-mm-per-prompt"];
 
 /// Any unambiguous start of a flag works, a repeated flag keeps its last value, and `-1` is a value.
 pub fn like_vllm(command: clap::Command) -> clap::Command {
@@ -24,25 +24,24 @@ pub fn respell(arguments: impl IntoIterator<Item = OsString>) -> Result<Vec<OsSt
         };
         let (name, rest) = flag.split_at(flag.find(['=', '.']).unwrap_or(flag.len()));
         let name = name.replace('_', "-");
-        match rest.strip_prefix('.').filter(|_| name == JSON_FLAG) {
-            None if name == JSON_FLAG && rest.starts_with('=') => respelled.extend([name.into(), rest[1..].into()]),
+        let is_json = JSON_FLAGS.contains(&name.as_str());
+        match rest.strip_prefix('.').filter(|_| is_json) {
+            None if is_json && rest.starts_with('=') => respelled.extend([name.into(), rest[1..].into()]),
             None => respelled.push(format!("{name}{rest}").into()),
             Some(member) => members.push(match member.split_once('=') {
-                Some((path, value)) => (path.to_owned(), value.to_owned()),
+                Some((path, value)) => (name, path.to_owned(), value.to_owned()),
                 None => {
                     let value = arguments.next().ok_or_else(|| Error::input(format!("{flag} needs a value")))?;
-                    (member.to_owned(), value.to_string_lossy().into_owned())
+                    (name, member.to_owned(), value.to_string_lossy().into_owned())
                 }
             }),
         }
     }
-    if !members.is_empty() {
-        let given = respelled.windows(2).rev().find(|pair| pair[0] == JSON_FLAG).and_then(|pair| pair[1].to_str());
+    for (name, path, value) in members {
+        let given = respelled.windows(2).rev().find(|pair| pair[0] == *name).and_then(|pair| pair[1].to_str());
         let mut body = given.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        for (path, value) in members {
-            *member_at(&mut body, &path) = serde_json::from_str(&value).unwrap_or(Value::String(value));
-        }
-        respelled.extend([JSON_FLAG.into(), body.to_string().into()]);
+        *member_at(&mut body, &path) = serde_json::from_str(&value).unwrap_or(Value::String(value));
+        respelled.extend([name.into(), body.to_string().into()]);
     }
     Ok(respelled)
 }

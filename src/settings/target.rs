@@ -28,7 +28,7 @@ pub struct TargetSettings {
     /// The model's name in requests, when it differs from --model
     #[arg(long, value_name = "NAME")]
     pub served_model_name: Option<String>,
-    /// Sent as a bearer token [default: $OPENAI_API_KEY]
+    /// Sent as a bearer token [default: $OPENAI_API_KEY; for Anthropic messages, first $ANTHROPIC_API_KEY]
     #[arg(long, value_name = "KEY")]
     pub api_key: Option<Secret>,
     /// Extra headers

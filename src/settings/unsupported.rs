@@ -1,36 +1,30 @@
 //! The flags of vLLM's clients that tokpace does not have. Each is refused by name, never ignored.
 
+pub const NO_AUDIO_OR_VIDEO: &str = "audio and video are not supported";
+
 /// What the flags are for, and their names. A name that ends in `-` stands for all that start with it.
 const UNSUPPORTED: &[(&str, &[&str])] = &[
-    ("LoRA adapters are not supported; --served-model-name can name one", &["lora-modules", "lora-assignment"]),
     ("side probes are not supported", &["probe-request-rate"]),
     ("plots are not supported", &["plot-", "timeline-itl-thresholds"]),
     ("sweeps, repeats and comparisons are not supported", &["sweep-", "num-runs", "compare"]),
-    ("conversations are not supported", &["multi-turn", "multi-turn-", "per-turn-input-len"]),
-    ("prompts are always sent as text", &["prompt-token-ids"]),
-    ("use --random-prefix-len for a shared prefix", &["random-cache-"]),
+    ("leave it out: prompts are sent as text, with the same exact lengths", &["prompt-token-ids"]),
     ("--profile covers the whole run", &["profile-batch-threshold", "profile-duration"]),
-    ("the server applies the chat template; pass its variables in --extra-body", &["chat-template-kwargs"]),
+    (NO_AUDIO_OR_VIDEO, &["asr-"]),
+];
+
+const UNSUPPORTED_VALUES: &[(&str, &[&str])] = &[
+    (NO_AUDIO_OR_VIDEO, &["openai-audio", "custom_audio"]),
     (
-        "it belongs to a dataset other than random and sharegpt",
-        &[
-            "asr-",
-            "bfcl-",
-            "blazedit-",
-            "custom-",
-            "hf-",
-            "no-reranker",
-            "prefix-repetition-",
-            "random-batch-size",
-            "random-mm-",
-            "self-timed",
-            "sonnet-",
-            "spec-bench-",
-            "speed-bench-",
-            "timed-trace-",
-        ],
+        "use openai-embeddings, or openai-embeddings-chat for images",
+        &["openai-embeddings-clip", "openai-embeddings-vlm2vec", "infinity-embeddings", "infinity-embeddings-clip"],
     ),
 ];
+
+/// The message for a backend or dataset that vLLM knows and tokpace does not.
+pub fn value_refusal(value: &str) -> Option<String> {
+    let (why, _) = UNSUPPORTED_VALUES.iter().find(|(_, values)| values.contains(&value))?;
+    Some(format!("tokpace does not have vLLM's {value}: {why}"))
+}
 
 /// The message for a flag that vLLM knows and tokpace does not.
 pub fn refusal(flag: &str) -> Option<String> {

@@ -68,6 +68,9 @@ pub fn error(status: u16, message: &str) -> String {
 
 /// One server-sent event in one HTTP chunk.
 pub fn event(data: impl std::fmt::Display) -> String {
-    let event = format!("data: {data}\n\n");
-    format!("{:x}\r\n{event}\r\n", event.len())
+    chunk(&format!("data: {data}\n\n"))
+}
+
+pub fn chunk(text: &str) -> String {
+    format!("{:x}\r\n{text}\r\n", text.len())
 }

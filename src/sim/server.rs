@@ -1,9 +1,9 @@
 //! The simulator's sockets and clock, on one thread.
 
-use super::api::{Api, Response};
 use super::engine::{Engine, Step};
 use super::generation::{Generation, Next};
 use super::http;
+use super::routes::{Response, Routes};
 use crate::error::{Error, Result};
 use crate::settings::SimSettings;
 use crate::sys::{self, Alarm};
@@ -35,7 +35,7 @@ pub struct Simulator {
     listener: TcpListener,
     poll: Poll,
     alarm: Alarm,
-    api: Api,
+    routes: Routes,
     engine: Engine,
     /// By a number that is never used again, and that also names the client's sequence.
     clients: HashMap<usize, Client>,
@@ -61,7 +61,7 @@ impl Simulator {
                 listener,
                 alarm: Alarm::new(poll.registry(), ALARM)?,
                 poll,
-                api: Api::new(settings),
+                routes: Routes::new(settings),
                 engine: Engine::new(settings),
                 clients: HashMap::new(),
                 clients_accepted: 0,
@@ -127,7 +127,7 @@ impl Simulator {
         while client.generation.is_none() && !client.closing {
             let (response, closing) = match http::take_request(&mut client.inbox) {
                 Ok(None) => break,
-                Ok(Some(request)) => (self.api.respond(&request, &mut self.engine, id), request.wants_close),
+                Ok(Some(request)) => (self.routes.respond(&request, &mut self.engine, id), request.wants_close),
                 Err(refusal) => (Response::Whole(refusal), true),
             };
             client.closing = closing;

@@ -57,13 +57,16 @@ impl Tokenizer for LocalTokenizer {
     }
 }
 
-/// The vocabulary's entries that are whole words in Latin letters.
 fn words_in(vocabulary: &Value) -> String {
-    let entries: Vec<&str> = match vocabulary {
+    words_among(match vocabulary {
         Value::Object(ids) => ids.keys().map(String::as_str).collect(),
         Value::Array(scored) => scored.iter().filter_map(|entry| entry[0].as_str()).collect(),
         _ => Vec::new(),
-    };
+    })
+}
+
+/// The entries of a vocabulary that are whole words in Latin letters, separated by spaces.
+pub(super) fn words_among(entries: Vec<&str>) -> String {
     let after_space: Vec<&str> = entries.iter().filter_map(|entry| entry.strip_prefix(['Ġ', '▁', ' '])).collect();
     let marks_spaces = after_space.len() * 20 > entries.len();
     let is_word = |word: &&str| {

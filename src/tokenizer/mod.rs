@@ -1,9 +1,13 @@
-//! Counting tokens, and finding words that are one token each.
+//! Counting tokens, finding words that are one token each, and chat templates.
 
+mod foreign;
 mod local;
+mod template;
 mod words;
 
+pub use foreign::ForeignTokenizer;
 pub use local::LocalTokenizer;
+pub use template::ChatTemplate;
 pub use words::{Words, special_tokens};
 
 use crate::error::Result;

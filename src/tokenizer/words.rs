@@ -94,28 +94,32 @@ impl Words {
     /// Whether this tokenizer counts a sample text as it was meant.
     pub fn hold_for(&self, tokenizer: &dyn Tokenizer) -> Result<bool> {
         const SAMPLE_TOKENS: u32 = 2048;
-        let sample = self.compose("", 0, SAMPLE_TOKENS, &mut ChaCha8Rng::seed_from_u64(0))?;
+        let mut sample = String::new();
+        self.extend(&mut sample, 0, SAMPLE_TOKENS, &mut ChaCha8Rng::seed_from_u64(0))?;
         Ok(tokenizer.count(&sample, false)? == SAMPLE_TOKENS)
     }
 
-    /// `prefix`, which is `prefix_tokens` long, and then `tokens` more.
-    pub fn compose(&self, prefix: &str, prefix_tokens: u32, tokens: u32, rng: &mut impl Rng) -> Result<String> {
+    /// Adds `tokens` to a text that has `so_far`.
+    pub fn extend(&self, text: &mut String, so_far: u32, tokens: u32, rng: &mut impl Rng) -> Result<()> {
         const DRAWS: usize = 100;
-        let wanted = prefix_tokens + tokens;
+        let (start, wanted) = (text.len(), so_far + tokens);
+        text.reserve(tokens as usize * 8);
+        let Some(tokenizer) = self.recount.as_ref().filter(|_| tokens > 0) else {
+            self.append(text, tokens, rng);
+            return Ok(());
+        };
         for _ in 0..DRAWS {
-            let mut text = String::with_capacity(prefix.len() + tokens as usize * 8);
-            text.push_str(prefix);
-            let Some(tokenizer) = &self.recount else {
-                self.append(&mut text, tokens, rng);
-                return Ok(text);
-            };
-            self.append(&mut text, tokens * 2, rng);
+            text.truncate(start);
+            self.append(text, tokens * 2, rng);
             // Every byte is ASCII, so the text can be cut anywhere.
-            let (mut shortest, mut longest) = (prefix.len(), text.len() + 1);
+            let (mut shortest, mut longest) = (start, text.len() + 1);
             while shortest < longest {
                 let length = shortest.midpoint(longest);
                 match tokenizer.count(&text[..length], false)?.cmp(&wanted) {
-                    Ordering::Equal => return Ok(text[..length].to_owned()),
+                    Ordering::Equal => {
+                        text.truncate(length);
+                        return Ok(());
+                    }
                     Ordering::Less => shortest = length + 1,
                     Ordering::Greater => longest = length,
                 }
@@ -177,9 +181,11 @@ mod tests {
             let words = Words::checked_by(&tokenizer).unwrap();
             assert_eq!((words.special_tokens, words.recount.is_some()), (1, merges));
             let mut rng = ChaCha8Rng::seed_from_u64(1);
-            let prefix = words.compose("", 0, 7, &mut rng).unwrap();
+            let mut prefix = String::new();
+            words.extend(&mut prefix, 0, 7, &mut rng).unwrap();
             for tokens in 1..1000 {
-                let text = words.compose(&prefix, 7, tokens, &mut rng).unwrap();
+                let mut text = prefix.clone();
+                words.extend(&mut text, 7, tokens, &mut rng).unwrap();
                 assert!(text.starts_with(&prefix));
                 assert_eq!(tokenizer.count(&text, false).unwrap(), 7 + tokens);
             }

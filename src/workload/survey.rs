@@ -4,30 +4,41 @@ use super::Plan;
 use crate::record::{Lengths, Nanos};
 
 /// A plan may have no end, so only this many requests are looked at.
-const MOST_REQUESTS: usize = 1_000_000;
+const MOST_REQUESTS: u64 = 1_000_000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Survey {
+    /// Places in the schedule: requests, or conversations.
+    pub arrivals: u64,
     pub requests: u64,
     /// The plan has no more requests than these.
     pub complete: bool,
     pub input: Lengths,
     pub output: Lengths,
+    /// Of the input, what requests are meant to share.
+    pub shared_tokens: u64,
+    pub images: u64,
     pub longest_total: u32,
     pub last_due: Nanos,
 }
 
 impl Survey {
     pub fn of(plan: &Plan) -> Self {
-        let (mut survey, mut entries) = (Self::default(), plan.entries());
-        for entry in entries.by_ref().take(MOST_REQUESTS) {
-            survey.requests += 1;
-            survey.input.add(entry.asked.input_tokens);
-            survey.output.add(entry.asked.output_tokens);
-            survey.longest_total = survey.longest_total.max(entry.asked.input_tokens + entry.asked.output_tokens);
-            survey.last_due = entry.offset;
+        let mut survey = Self::default();
+        for entry in plan.entries() {
+            if survey.requests >= MOST_REQUESTS {
+                return survey;
+            }
+            (survey.arrivals, survey.last_due) = (survey.arrivals + 1, entry.offset);
+            for step in entry.steps {
+                survey.requests += 1;
+                survey.input.add(step.expected_input_tokens());
+                survey.output.add(step.asked.output_tokens);
+                survey.shared_tokens += u64::from(step.asked.shared_tokens) + u64::from(step.history_tokens);
+                survey.images += u64::from(step.asked.images);
+                survey.longest_total = survey.longest_total.max(step.context_tokens());
+            }
         }
-        survey.complete = entries.next().is_none();
-        survey
+        Self { complete: true, ..survey }
     }
 }

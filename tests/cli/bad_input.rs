@@ -16,8 +16,8 @@ fn wrong_flags() {
     workspace.write("file", "text");
     workspace.write("folder/file", "");
     for (flags, words) in [
-        ("--num-prompts 0", "'--num-prompts <N>': it must be a whole number from 1"),
-        ("--num-prompts -5", "'--num-prompts <N>': it must be a whole number from 1"),
+        ("--num-prompts 0", "--num-prompts must be a whole number from 1"),
+        ("--num-prompts -5", "--num-prompts must be a whole number from 1"),
         ("--request-rate 0", "above zero"),
         ("--request-rate nan", "above zero"),
         ("--burstiness -1", "above zero"),
@@ -39,7 +39,7 @@ fn wrong_flags() {
         ("--base-url localhost:8000", "must start with http://"),
         ("--model other", "does not list the model \"other\", only: m"),
         ("--tokenizer ./missing", "neither a file or folder"),
-        ("--tokenizer file", "not a usable tokenizer.json"),
+        ("--tokenizer file", "file is not a usable tokenizer"),
         ("--dataset-path file", "--dataset-name"),
         ("--dataset-name sharegpt --dataset-path missing.json", "cannot read the dataset missing.json"),
         ("--result-dir file/below", "cannot write results in file/below"),

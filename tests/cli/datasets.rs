@@ -91,9 +91,9 @@ fn a_broken_file_is_refused_with_its_line() {
         ),
         ("prompt,answer\n".into(), "line 1: expected a JSON array or JSON Lines"),
         ("version https://git-lfs.github.com/spec/v1\n".into(), "Git LFS pointer"),
-        ("[{\"prompt\": \"a\"}]".into(), "none of its 1 rows has \"conversations\""),
-        (String::new(), "none of its 0 rows"),
-        (rows()[5].to_string(), "no row of data.json is within the limits"),
+        ("[{\"prompt\": \"a\"}]".into(), "it has 1 row with too few turns (line 1)"),
+        (String::new(), "data.json has no usable row: it is empty"),
+        (rows()[5].to_string(), "1 row outside the length limits (line 1); the limits are"),
     ] {
         assert_refused(&workspace_with(data).serve(&mock.url, SHAREGPT), 2, words);
     }

@@ -147,5 +147,5 @@ fn a_damaged_download_is_neither_used_nor_kept() {
     let workspace = online(&hub);
     let ran = workspace.serve(&Mock::healthy().url, "--tokenizer org/model");
     assert!(ran.stderr.contains("does not match the hash") && ran.ours("/tokenizer/source") == "none");
-    assert!(!workspace.path("home/.cache").exists());
+    assert_eq!(workspace.path("home/.cache/huggingface/hub/models--org--model/blobs").read_dir().unwrap().count(), 0);
 }

@@ -99,7 +99,7 @@ fn largest_move<'a>(
 pub fn rate_missed(evidence: &Evidence) -> Option<Reason> {
     let (summary, unsent) = (evidence.summary, evidence.run.facts.unsent);
     let mean_ms = |latency| summary.latencies.get(&latency).map_or(0.0, |times| times.mean_ms);
-    let requests = evidence.run.records.len() as f64;
+    let requests = evidence.run.records.iter().filter(|record| !record.asked.is_follow_up()).count() as f64;
     let rates = summary.sent_per_s.zip(summary.scheduled_per_s).filter(|&(sent, scheduled)| {
         let behind_s = (requests - 1.0) * (1.0 / sent - 1.0 / scheduled);
         sent < scheduled * (1.0 - RATE_TOLERANCE) && behind_s > TIME_THAT_MATTERS.as_secs()

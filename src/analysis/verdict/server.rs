@@ -3,7 +3,7 @@
 use super::client::widest_doubt;
 use super::{Code, Evidence, Reason};
 use crate::record::{CountSource, Nanos, Record};
-use crate::settings::Backend;
+use crate::settings::Api;
 
 const LENGTH_TOLERANCE: f64 = 0.01;
 /// Text that is tokenized again seldom gives the very count that was generated.
@@ -18,10 +18,29 @@ const CHANCE_SHARED_TOKENS: u32 = 4;
 const SAME_ARRIVAL: Nanos = Nanos::micros(200);
 const EVENTS_IN_A_LUMP: usize = 4;
 const LUMP_TOLERANCE: f64 = 0.10;
+const CHECK_FOR_CUTS: &str =
+    "check that the server does not cut long prompts short, and that --tokenizer is the model's";
 
 pub fn input_length(evidence: &Evidence) -> Option<Reason> {
-    let pairs =
-        evidence.successes().filter_map(|r| Some((i64::from(r.asked.input_tokens), i64::from(r.reply.usage.input?))));
+    unlike_planned(evidence).or_else(|| below_minimum(evidence))
+}
+
+/// Where the server adds an unknown amount, only a shortfall shows anything.
+fn below_minimum(evidence: &Evidence) -> Option<Reason> {
+    let known = evidence.successes().filter(|record| record.asked.input_is_minimum && !record.asked.input_estimated);
+    let pairs = known.filter_map(|record| Some((record.asked.input_tokens, record.reply.usage.input?)));
+    let short =
+        pairs.clone().filter(|&(least, counted)| f64::from(counted) < f64::from(least) * (1.0 - LENGTH_TOLERANCE));
+    let (count, all, (least, counted)) =
+        (short.clone().count(), pairs.count(), short.max_by_key(|(least, counted)| least - counted)?);
+    let message =
+        format!("the server counted too few tokens in {count} of {all} prompts ({counted} in one of at least {least})");
+    Code::InputLength.because(message, CHECK_FOR_CUTS).filter(|_| count as f64 >= all as f64 * LENGTH_TOLERANCE)
+}
+
+fn unlike_planned(evidence: &Evidence) -> Option<Reason> {
+    let exact = evidence.successes().filter(|record| !record.asked.input_is_minimum);
+    let pairs = exact.filter_map(|r| Some((i64::from(r.asked.input_tokens), i64::from(r.reply.usage.input?))));
     let mut extras: Vec<i64> = pairs.clone().map(|(planned, counted)| counted - planned).collect();
     extras.sort_unstable();
     let (usual, count) = (*extras.get(extras.len() / 2)?, extras.len() as f64);
@@ -30,7 +49,8 @@ pub fn input_length(evidence: &Evidence) -> Option<Reason> {
     let longest_template = if extras.len() > 2 { LONGEST_TEMPLATE } else { LONGEST_UNCONFIRMED_TEMPLATE };
     let is_template =
         (1..=longest_template).contains(&usual) && distance_from(usual) <= (planned * LENGTH_TOLERANCE).max(1.0);
-    let is_chat = evidence.settings.request.backend == Backend::OpenaiChat;
+    let api = evidence.settings.request.api();
+    let is_chat = api.takes_messages() || api == Api::Rerank;
     if distance_from(0) <= planned * LENGTH_TOLERANCE || (is_template && is_chat) {
         return None;
     }
@@ -41,7 +61,7 @@ pub fn input_length(evidence: &Evidence) -> Option<Reason> {
     } else if is_template {
         "it adds the same number to each, as a chat template does; --backend openai-chat allows for that"
     } else if usual < 0 {
-        "check that the server does not cut long prompts short, and that --tokenizer is the model's"
+        CHECK_FOR_CUTS
     } else {
         "check that --tokenizer is the model's"
     };
@@ -50,6 +70,7 @@ pub fn input_length(evidence: &Evidence) -> Option<Reason> {
 
 pub fn output_length(evidence: &Evidence) -> Option<Reason> {
     let request = &evidence.settings.request;
+    let length_key = request.api().length_key()?;
     let asked: u64 = evidence.successes().map(|record| u64::from(record.asked.output_tokens)).sum();
     // The replies that are off in one direction, as a sentence, if they matter.
     let off = |by: fn(&Record) -> u32, how: &str| {
@@ -70,9 +91,9 @@ pub fn output_length(evidence: &Evidence) -> Option<Reason> {
 
     let (mut findings, mut advice) = (Vec::new(), Vec::new());
     if let Some(long) = long {
-        findings.push(format!("{long}, so the server ignores {}", request.backend.length_key()));
-        advice.push(match request.backend {
-            Backend::OpenaiChat => r#"set the limit under its older name, with --extra-body '{"max_tokens":N}'"#,
+        findings.push(format!("{long}, so the server ignores {length_key}"));
+        advice.push(match request.api() {
+            Api::Chat => r#"set the limit under its older name, with --extra-body '{"max_tokens":N}'"#,
             _ => "check the server's own limits on replies",
         });
     }

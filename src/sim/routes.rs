@@ -1,11 +1,12 @@
-//! The simulator's routes. Its tokenizer makes one token of each word.
+//! The simulator's routes.
 
 use super::engine::{Engine, Sequence};
+use super::frames::Frames;
 use super::generation::Generation;
 use super::http::{self, Request};
-use crate::settings::{FaultKind, SIMULATOR_OWNER, SimSettings};
+use super::prompt::sequences;
+use crate::settings::{Api, Backend, FaultKind, SIMULATOR_OWNER, SimSettings};
 use serde_json::{Value, json};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 const DEFAULT_OUTPUT_TOKENS: u64 = 16;
 
@@ -14,14 +15,14 @@ pub enum Response {
     Generate(Sequence, Generation),
 }
 
-pub struct Api {
+pub struct Routes {
     settings: SimSettings,
     /// An unloaded adapter leaves a gap, so that the others keep their numbers.
     adapters: Vec<Option<String>>,
     generations: u64,
 }
 
-impl Api {
+impl Routes {
     pub fn new(settings: &SimSettings) -> Self {
         let adapters = settings.lora_modules.iter().map(|module| module.split('=').next().map(Into::into)).collect();
         Self { settings: settings.clone(), adapters, generations: 0 }
@@ -34,15 +35,20 @@ impl Api {
             return Response::Whole(http::error(401, "the API key is missing or wrong"));
         }
         let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+        let backend =
+            Backend::for_path(&request.path).filter(|b| request.path == [b.version_prefix(), b.path()].concat());
+        if let Some(backend) = backend.filter(|_| request.method == "POST") {
+            let embeds_messages = backend.api() == Api::Embeddings && body["messages"].is_array();
+            let api = if embeds_messages { Api::ChatEmbeddings } else { backend.api() };
+            return self.generate(&body, api, id).unwrap_or_else(Response::Whole);
+        }
+        let tokenized_as = if body["messages"].is_array() { Api::Chat } else { Api::Completions };
         Response::Whole(match (request.method.as_str(), request.path.as_str()) {
-            ("POST", "/v1/completions" | "/v1/chat/completions") => {
-                return self.generate(&body, request.path.contains("chat"), id).unwrap_or_else(Response::Whole);
-            }
             ("GET", "/health") | ("POST", "/start_profile" | "/stop_profile") => http::json_reply(&json!({})),
             ("GET", "/version") => http::json_reply(&json!({"version": env!("CARGO_PKG_VERSION")})),
             ("GET", "/v1/models") => http::json_reply(&self.models()),
             ("GET", "/metrics") => http::reply(200, "text/plain; version=0.0.4", &self.metrics(engine)),
-            ("POST", "/tokenize") => match prompt_tokens(&body, body["messages"].is_array()) {
+            ("POST", "/tokenize") => match sequences(&body, tokenized_as).map(|all| all.concat()) {
                 Some(tokens) => http::json_reply(&json!({"count": tokens.len(), "tokens": tokens})),
                 None => http::error(400, "the body needs \"prompt\" or \"messages\""),
             },
@@ -106,25 +112,27 @@ impl Api {
     }
 
     /// The error is the refusal to send.
-    fn generate(&mut self, body: &Value, chat: bool, id: usize) -> Result<Response, String> {
+    fn generate(&mut self, body: &Value, api: Api, id: usize) -> Result<Response, String> {
         let model = body["model"].as_str().unwrap_or(&self.settings.model).to_owned();
         let adapter = self.adapter(&model);
         if adapter.is_none() && model != self.settings.model {
             return Err(http::error(404, &format!("The model `{model}` does not exist.")));
         }
-        let prompt = prompt_tokens(body, chat).filter(|tokens| !tokens.is_empty());
-        let prompt = prompt.ok_or_else(|| http::error(400, "the body must be JSON with a prompt that is not empty"))?;
-        let limit = [&body["max_completion_tokens"], &body["max_tokens"]].into_iter().find(|limit| !limit.is_null());
-        let room = self.context_tokens().saturating_sub(prompt.len());
-        let wanted = limit.map_or(Some(DEFAULT_OUTPUT_TOKENS), Value::as_u64).filter(|n| (1..=room as u64).contains(n));
-        let Some(wanted) = wanted else {
-            let (context, used) = (self.context_tokens(), prompt.len());
-            return Err(http::error(
-                400,
-                &format!(
-                    "the context is {context} tokens and the prompt has {used}; max_tokens must be from 1 to {room}"
-                ),
-            ));
+        let inputs = sequences(body, api);
+        let inputs = inputs.ok_or_else(|| http::error(400, "the body must be JSON with a prompt that is not empty"))?;
+        let (prompt, longest) = (inputs.concat(), inputs.iter().map(Vec::len).max().unwrap_or_default());
+        let keys = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
+        let limit = keys.into_iter().map(|key| &body[key]).find(|limit| !limit.is_null());
+        // The inputs of a batch run as one sequence, which ends with its first step.
+        let wanted = if api.generates() { limit.map_or(Some(DEFAULT_OUTPUT_TOKENS), Value::as_u64) } else { Some(1) };
+        let (context, cache) = (self.context_tokens() + usize::from(!api.generates()), self.settings.kv_cache_tokens);
+        let room = context.saturating_sub(longest).min(cache.saturating_sub(prompt.len()));
+        let Some(wanted) = wanted.filter(|wanted| (1..=room as u64).contains(wanted)) else {
+            let context = self.context_tokens();
+            let why = format!(
+                "the context is {context} tokens and the prompt has {longest}; max_tokens must be from 1 to {room}"
+            );
+            return Err(http::error(400, &why));
         };
         let fault = self.next_fault();
         match fault {
@@ -132,7 +140,20 @@ impl Api {
             Some(FaultKind::Http429) => return Err(http::error(429, "simulated rate limit")),
             _ => {}
         }
-        let generation = Generation::new(&self.settings, body, model, chat, (prompt.len(), wanted as usize), fault);
+        let stream = api.generates() && body["stream"] == true;
+        let usage_is_optional = stream && matches!(api, Api::Completions | Api::Chat);
+        let with_usage = (!usage_is_optional || body["stream_options"]["include_usage"] == true)
+            && fault != Some(FaultKind::NoUsage);
+        let frames = Frames {
+            api,
+            model,
+            stream,
+            with_usage,
+            prompt_tokens: prompt.len(),
+            inputs: inputs.len(),
+            cached_tokens: 0,
+        };
+        let generation = Generation::new(&self.settings, frames, wanted as usize, fault);
         Ok(Response::Generate(
             Sequence::new(id, &prompt, generation.length(), adapter, body["cache_salt"].as_str()),
             generation,
@@ -152,22 +173,4 @@ impl Api {
         }
         None
     }
-}
-
-fn prompt_tokens(body: &Value, chat: bool) -> Option<Vec<u32>> {
-    let words = |text: &str| -> Vec<u32> {
-        text.split_whitespace().map(|word| BuildHasherDefault::<DefaultHasher>::new().hash_one(word) as u32).collect()
-    };
-    if !chat {
-        let ids = || body["prompt"].as_array()?.iter().map(|id| id.as_u64().map(|id| id as u32)).collect();
-        return body["prompt"].as_str().map(words).or_else(ids);
-    }
-    let mut tokens = Vec::new();
-    for message in body["messages"].as_array()? {
-        tokens.extend(words(&format!("<start> {}", message["role"].as_str()?)));
-        let parts = message["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
-        tokens.extend(message["content"].as_str().into_iter().chain(parts).flat_map(words));
-    }
-    tokens.extend(words("<start> assistant"));
-    Some(tokens)
 }

@@ -11,14 +11,19 @@ pub struct RandomLengths {
     input: RangeInclusive<u32>,
     output: RangeInclusive<u32>,
     longest_total: u32,
-    pub(super) prefix: u32,
+}
+
+/// From `count` less that share of it, to as much more.
+pub fn around(count: u32, ratio: f64) -> RangeInclusive<u32> {
+    (f64::from(count) * (1.0 - ratio)).floor() as u32..=(f64::from(count) * (1.0 + ratio)).ceil() as u32
 }
 
 impl RandomLengths {
     pub fn new(settings: &DatasetSettings, special_tokens: u32) -> Result<Self> {
+        let (longest_total, settings) = (settings.max_model_len.unwrap_or(u32::MAX), &settings.random);
         let around = |length: u32, ratio: f64, extra: u32| {
-            let length = f64::from(length);
-            ((length * (1.0 - ratio)).floor() as u32).max(1) + extra..=(length * (1.0 + ratio)).ceil() as u32 + extra
+            let (shortest, longest) = around(length, ratio).into_inner();
+            shortest.max(1).min(longest) + extra..=longest + extra
         };
         require!(
             settings.random_input_len > special_tokens,
@@ -27,14 +32,14 @@ impl RandomLengths {
         let (ratio, prefix) = (settings.random_range_ratio, settings.random_prefix_len);
         let input = around(settings.random_input_len - special_tokens, ratio.input, special_tokens + prefix);
         let output = around(settings.random_output_len, ratio.output, 0);
-        let (shortest, longest_total) = (input.start() + output.start(), settings.max_model_len.unwrap_or(u32::MAX));
+        let shortest = input.start() + output.start();
         require!(
             shortest <= longest_total,
             "the shortest request has {shortest} tokens, which is over --max-model-len"
         );
         let input = *input.start()..=*input.end().min(&(longest_total - output.start()));
         let output = *output.start()..=*output.end().min(&(longest_total - input.start()));
-        Ok(Self { input, output, longest_total, prefix })
+        Ok(Self { input, output, longest_total })
     }
 
     /// Draws again while a pair is too long; with the ranges cut as they are, at least half fit.
@@ -52,6 +57,7 @@ impl RandomLengths {
 mod tests {
     use super::*;
     use crate::settings::Settings;
+    use crate::workload::plan::{Stream, generator};
 
     fn lengths(flags: &str, special_tokens: u32) -> Result<RandomLengths> {
         RandomLengths::new(&Settings::from_flags(flags).unwrap().dataset, special_tokens)
@@ -72,7 +78,7 @@ mod tests {
     #[test]
     fn no_draw_is_over_the_model_length() {
         let cut = lengths("--random-range-ratio 0.9 --max-model-len 120", 0).unwrap();
-        let mut rng = super::super::generator(0, super::super::Stream::Lengths);
+        let mut rng = generator(0, Stream::Lengths);
         assert_eq!((0..1000).map(|_| cut.draw(&mut rng)).map(|(input, output)| input + output).max(), Some(120));
         assert!(lengths("--max-model-len 1000", 0).is_err());
     }

@@ -1,4 +1,4 @@
-//! The draws of CPython's `random` module, so that a seed picks the rows that vLLM's client picks.
+//! The draws of CPython's `random` module and of pandas, so that a seed picks the rows that vLLM's client picks.
 
 use rand_mt::Mt;
 
@@ -27,9 +27,35 @@ impl PythonRandom {
     }
 }
 
+/// The places that `DataFrame.sample` picks, with repeats only if it must. `rows` is from 1 to `u32::MAX`.
+pub fn pandas_sample(rows: usize, count: usize, seed: u64) -> Vec<usize> {
+    let mut generator = Mt::new(seed as u32);
+    let mut up_to = |most: usize| loop {
+        let draw = (generator.next_u32() & u32::MAX.unbounded_shr((most as u32).leading_zeros())) as usize;
+        if draw <= most {
+            return draw;
+        }
+    };
+    if count > rows {
+        return (0..count).map(|_| up_to(rows - 1)).collect();
+    }
+    let mut places: Vec<usize> = (0..rows).collect();
+    (1..rows).rev().for_each(|last| places.swap(last, up_to(last)));
+    places.truncate(count);
+    places
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn samples_as_pandas_does() {
+        assert_eq!(
+            (pandas_sample(10, 4, 0), pandas_sample(3, 8, 42)),
+            (vec![2, 8, 4, 9], vec![2, 0, 2, 2, 0, 0, 2, 1])
+        );
+    }
 
     #[test]
     fn shuffles_as_cpython_does() {

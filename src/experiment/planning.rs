@@ -1,0 +1,83 @@
+//! From the settings and what is known of the server, to a plan.
+
+use super::tokenizers::Chosen;
+use crate::error::{Error, Result, require};
+use crate::hub::Hub;
+use crate::settings::Settings;
+use crate::tokenizer::Words;
+use crate::workload::{self, AdapterChoice, Context, FileFacts, Plan, Source, Survey, Synthetic, Templating};
+use rand::TryRng;
+use rand::rngs::SysRng;
+use std::sync::Arc;
+
+/// A longer schedule takes all that a dataset has.
+const MOST_COUNTED_ARRIVALS: u64 = 10_000_000;
+
+pub struct Planner<'a> {
+    pub settings: &'a Settings,
+    pub targets: usize,
+    pub tokenizer: &'a Chosen,
+    pub templating: &'a dyn Fn() -> Result<Templating>,
+    pub hub: &'a Hub,
+}
+
+impl Planner<'_> {
+    pub fn plan(&self, words: Words, notes: &mut Vec<String>) -> Result<(Plan, Option<FileFacts>)> {
+        let (settings, dataset) = (self.settings, &self.settings.dataset);
+        let (mut load, seed, talk) = (settings.load.clone(), dataset.seed.unwrap_or_default(), &dataset.conversation);
+        let (source, facts) = if dataset.dataset_name.is_synthetic() {
+            let synthetic = Synthetic::new(dataset, words.special_tokens, load.num_prompts)?;
+            load.num_prompts = synthetic.arrivals();
+            (Source::Synthetic(Box::new(synthetic)), None)
+        } else {
+            let loaded = workload::load(&Context {
+                settings: dataset,
+                api: settings.request.api(),
+                wanted: workload::arrivals_within(&load, seed, MOST_COUNTED_ARRIVALS),
+                all_rows: load.takes_all_rows(),
+                self_timed: load.self_timed,
+                tokenizer: self.tokenizer.tokenizer.as_deref(),
+                templating: self.templating,
+                hub: self.hub,
+            })?;
+            notes.extend(loaded.notes);
+            load.num_prompts = loaded.most_arrivals.or(load.num_prompts);
+            (loaded.source, Some(loaded.facts))
+        };
+        let plan = Plan {
+            source: Arc::new(source),
+            load,
+            api: settings.request.api(),
+            targets: self.targets,
+            adapters: AdapterChoice::new(&settings.request),
+            words: Arc::new(words),
+            counted: self.tokenizer.tokenizer.is_some(),
+            forced_output_tokens: settings.request.forced_output_tokens(),
+            think_time: talk.multi_turn.then(|| talk.think_time().into()),
+            keeps_history: talk.keeps_history(),
+            seed,
+            // 53 bits, so that it survives a JSON reader that has only floats.
+            text_seed: dataset
+                .text_seed
+                .or(dataset.seed)
+                .map_or_else(|| fresh_number().map(|number| number >> 11), Ok)?,
+            is_warm_up: false,
+        };
+        Ok((plan, facts))
+    }
+}
+
+pub fn check_context(survey: &Survey, limit: Option<u64>) -> Result<()> {
+    let Some(limit) = limit else { return Ok(()) };
+    require!(
+        u64::from(survey.longest_total) <= limit,
+        "the longest request has {} tokens of prompt and reply, and the server takes {limit}; \
+         ask for shorter ones, or leave the long ones out with --max-model-len {limit}",
+        survey.longest_total
+    );
+    Ok(())
+}
+
+pub fn fresh_number() -> Result<u64> {
+    SysRng.try_next_u64().map_err(|error| Error::failed(format!("the system gives no random numbers: {error}")))
+}

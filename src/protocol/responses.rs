@@ -1,0 +1,72 @@
+//! An event or whole reply of OpenAI's Responses API.
+
+use super::said::{Said, Text, count, filled, is_error, items, parse};
+use crate::record::Usage;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Option<Text<'a>>,
+    delta: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
+    let event: Event = parse(data)?;
+    let mut said = Said { is_error: is_error(event.error), ..Said::default() };
+    let delta = || event.delta.map(|json| serde_json::from_str(json.get())).transpose().map_err(|e| e.to_string());
+    match filled(&event.kind).map(|kind| kind.trim_start_matches("response.")) {
+        Some(
+            "output_text.delta" | "refusal.delta" | "function_call_arguments.delta" | "custom_tool_call_input.delta",
+        ) => {
+            said.add_answer(filled(&delta()?), text);
+        }
+        Some("reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta") => {
+            said.add_reasoning(filled(&delta()?), text);
+        }
+        // Of the items, only a tool call begins with something generated: its name.
+        Some("output_item.added") => said.add_answer(parse::<Value>(data)?["item"]["name"].as_str(), text),
+        Some(status @ ("completed" | "incomplete" | "cancelled")) => {
+            end(&parse::<Value>(data)?["response"], status, &mut said);
+        }
+        Some("failed" | "error") => said.is_error = true,
+        Some(_) => {}
+        None => whole(&parse(data)?, &mut said, text),
+    }
+    Ok(said)
+}
+
+fn whole(response: &Value, said: &mut Said, text: &mut String) {
+    let of_kind =
+        |reasons: bool| items(&response["output"]).filter(move |item| (item["type"] == "reasoning") == reasons);
+    for part in of_kind(true).flat_map(|item| items(&item["content"]).chain(items(&item["summary"]))) {
+        said.add_reasoning(part["text"].as_str(), text);
+    }
+    for item in of_kind(false) {
+        let parts = items(&item["content"]).flat_map(|part| [&part["text"], &part["refusal"]]);
+        parts.chain([&item["name"], &item["arguments"]]).for_each(|part| said.add_answer(part.as_str(), text));
+    }
+    end(response, "completed", said);
+}
+
+fn end(response: &Value, status: &str, said: &mut Said) {
+    let usage = &response["usage"];
+    said.usage = Usage {
+        input: count(&usage["input_tokens"]).filter(|&tokens| tokens > 0),
+        output: count(&usage["output_tokens"]).filter(|&tokens| tokens > 0),
+        cached: count(&usage["input_tokens_details"]["cached_tokens"]),
+    };
+    let status = response["status"].as_str().unwrap_or(status);
+    let reason = match (status, response["incomplete_details"]["reason"].as_str()) {
+        ("completed", _) => "stop",
+        ("incomplete", None | Some("max_output_tokens" | "max_tokens")) => "length",
+        ("incomplete", Some(reason)) => reason,
+        ("cancelled", _) => "cancelled",
+        _ => "error",
+    };
+    (said.finish_reason, said.ends) = (Some(reason.to_owned().into()), true);
+    said.is_error |= status == "failed";
+}

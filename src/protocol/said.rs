@@ -1,0 +1,73 @@
+//! What one event or whole reply says, in terms that all the APIs share.
+
+use crate::record::{ServerTiming, Usage};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use std::borrow::Cow;
+
+/// Its output is appended to the reply's text, reasoning first.
+#[derive(Default)]
+pub struct Said<'a> {
+    pub reasoning_bytes: usize,
+    /// It holds output other than reasoning.
+    pub answer: bool,
+    /// It holds a token that has no text yet.
+    pub partial_character: bool,
+    /// Under OpenAI's names, where the API's own mean the same.
+    pub finish_reason: Option<Cow<'a, str>>,
+    /// It is the protocol's end marker.
+    pub ends: bool,
+    pub is_error: bool,
+    pub usage: Usage,
+    pub server_timing: Option<ServerTiming>,
+}
+
+/// Serde borrows a `Cow` only as a direct field, not inside an `Option`.
+#[derive(Deserialize)]
+pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+impl Said<'_> {
+    pub fn add_reasoning(&mut self, part: Option<&str>, text: &mut String) {
+        text.push_str(part.unwrap_or_default());
+        self.reasoning_bytes += part.map_or(0, str::len);
+    }
+
+    pub fn add_answer(&mut self, part: Option<&str>, text: &mut String) {
+        text.push_str(part.unwrap_or_default());
+        self.answer |= part.is_some_and(|part| !part.is_empty());
+    }
+}
+
+/// Borrows its strings from the read buffer.
+pub fn parse<'a, T: Deserialize<'a>>(data: &'a [u8]) -> Result<T, String> {
+    let json = str::from_utf8(data).map_err(|error| error.to_string())?;
+    if !json.starts_with('{') {
+        return Err("not a JSON object".into());
+    }
+    serde_json::from_str(json).map_err(|error| error.to_string())
+}
+
+pub fn filled<'a>(text: &'a Option<Text>) -> Option<&'a str> {
+    text.as_ref().map(|text| text.0.as_ref()).filter(|text| !text.is_empty())
+}
+
+pub fn is_error(member: Option<&RawValue>) -> bool {
+    member.is_some_and(|error| !matches!(error.get(), "\"\"" | "false" | "{}"))
+}
+
+pub fn count(value: &Value) -> Option<u32> {
+    value.as_u64()?.try_into().ok()
+}
+
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// The message in an error body, in any of the shapes that servers use; else the body itself.
+pub fn error_words(body: &[u8]) -> String {
+    let json: Value = serde_json::from_slice(body).unwrap_or_default();
+    let places = ["/error/message", "/response/error/message", "/error", "/message", "/detail"];
+    let message = places.iter().find_map(|at| json.pointer(at)?.as_str());
+    message.filter(|message| !message.is_empty()).map_or_else(|| String::from_utf8_lossy(body).into_owned(), Into::into)
+}

@@ -1,0 +1,30 @@
+use super::values::JsonObject;
+use serde::Serialize;
+use std::path::PathBuf;
+
+#[derive(Debug, Clone, clap::Args, Serialize)]
+#[command(next_help_heading = "Tokenizer")]
+pub struct TokenizerSettings {
+    /// A folder, a tokenizer's file, an id on the hub, or "server" [default: the model's, else the server's]
+    #[arg(long, value_name = "SOURCE")]
+    pub tokenizer: Option<String>,
+    /// Use no tokenizer; prompt lengths are then estimates
+    #[arg(long)]
+    pub skip_tokenizer_init: bool,
+    /// "mistral" prefers Mistral's own files to a tokenizer.json; the other modes count alike
+    #[arg(long, value_name = "MODE", value_parser = ["auto", "hf", "slow", "mistral"])]
+    pub tokenizer_mode: Option<String>,
+    /// A Jinja file to use in place of the model's chat template, for completions
+    #[arg(long, value_name = "FILE", conflicts_with = "skip_chat_template")]
+    pub chat_template: Option<PathBuf>,
+    /// Variables for the chat template, whether the client or the server applies it
+    #[arg(long, value_name = "JSON", default_value = "{}", hide_default_value = true)]
+    pub chat_template_kwargs: JsonObject,
+    /// Send prompts to a completions backend as they are
+    #[arg(long)]
+    pub skip_chat_template: bool,
+    /// Has no effect: no repository's code is ever run
+    #[arg(long, hide = true)]
+    #[serde(skip)]
+    pub trust_remote_code: bool,
+}

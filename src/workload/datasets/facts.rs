@@ -1,0 +1,62 @@
+//! What was found in a dataset, for the result and the dry run.
+
+use crate::error::Error;
+use crate::hub::Listed;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct FileFacts {
+    /// The path that was read, or the id on a hub.
+    pub name: String,
+    /// `None` for a sample from several files, or from one whose SHA-256 its hub does not state.
+    pub sha256: Option<String>,
+    /// The files that an `hf` sample was taken from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Listed>,
+    /// Of the prompts and reply lengths that were picked. Equal hashes mean equal requests.
+    pub sample_sha256: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canonical_sharegpt: Option<bool>,
+    pub chat_template_applied: bool,
+    /// Those that were read.
+    pub rows: u64,
+    /// By reason. Lengths are judged only until there are enough rows.
+    pub skipped: BTreeMap<&'static str, Skipped>,
+    pub rows_used: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Skipped {
+    pub count: u64,
+    /// Where one of them is.
+    pub example: String,
+}
+
+impl FileFacts {
+    pub(super) fn of(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// `reason` goes on from "rows".
+    pub(super) fn skip(&mut self, reason: &'static str, place: impl FnOnce() -> String) {
+        self.skipped.entry(reason).or_insert_with(|| Skipped { count: 0, example: place() }).count += 1;
+    }
+
+    pub(super) fn skipped_in_words(&self) -> Option<String> {
+        let groups = self.skipped.iter().map(|(reason, Skipped { count, example })| match count {
+            1 => format!("1 row {reason} ({example})"),
+            _ => format!("{count} rows {reason} (such as {example})"),
+        });
+        groups.reduce(|all, group| format!("{all}, {group}"))
+    }
+
+    pub(super) fn nothing_usable(&self, advice: &str) -> Error {
+        let why = self.skipped_in_words().map_or("it is empty".into(), |skipped| format!("it has {skipped}"));
+        Error::input(format!(
+            "{} has no usable row: {why}{}{advice}",
+            self.name,
+            if advice.is_empty() { "" } else { "; " }
+        ))
+    }
+}

@@ -1,0 +1,81 @@
+//! `spec_bench` and `speed_bench`: questions by category.
+
+use super::messages::text_of;
+use super::sampler::{NO_PROMPT, Outcome, Rejection, ReplyLength, Rules, Sample, Sampler};
+use super::sharegpt::TOO_FEW_TURNS;
+use super::{Context, Loaded};
+use crate::error::Result;
+use crate::workload::files::{DataFile, Expect, Row, structured};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+const COLUMNS: [&str; 2] = ["turns", "messages"];
+
+pub fn spec_bench(context: &Context, path: &Path) -> Result<Loaded> {
+    let files = &context.settings.files;
+    load(context, path, files.spec_bench_category.as_deref(), files.spec_bench_output_len, None)
+}
+
+pub fn speed_bench(context: &Context, path: &Path) -> Result<Loaded> {
+    let files = &context.settings.files;
+    let file =
+        if path.is_dir() { path.join(format!("{}.jsonl", files.speed_bench_dataset_subset)) } else { path.into() };
+    load(
+        context,
+        &file,
+        files.speed_bench_category.as_deref(),
+        files.speed_bench_output_len,
+        files.speed_bench_max_input_len,
+    )
+}
+
+fn load(context: &Context, path: &Path, category: Option<&str>, reply: u32, longest: Option<u32>) -> Result<Loaded> {
+    let mut file = DataFile::open(path, Expect::Columns(&COLUMNS))?;
+    let (mut sampler, mut categories) =
+        (Sampler::new(context, path, Rules { templated: true, limits: None }), BTreeSet::new());
+    sampler.take_file(&mut file, |row| {
+        let own = row.text("category").unwrap_or_default().trim();
+        if category.is_some_and(|wanted| !wanted.eq_ignore_ascii_case(own)) {
+            categories.insert(own.escape_debug().take(60).collect::<String>());
+            return Err(Rejection::Skip("of other categories"));
+        }
+        let sample = |text: String| Ok(Sample::of_text(cut(context, text, longest)?, ReplyLength::Tokens(reply)));
+        questions(context, row)?.into_iter().map(sample).collect()
+    })?;
+    sampler.finish(&match categories.into_iter().take(30).reduce(|all, name| format!("{all}, {name}")) {
+        Some(names) => format!("its categories are {names}"),
+        None => "each row needs \"turns\" or \"messages\", a list".into(),
+    })
+}
+
+/// The first, or for a conversation all.
+fn questions(context: &Context, row: &Row) -> Outcome<Vec<String>> {
+    let (talk, turns) = (&context.settings.conversation, structured(row.get(&COLUMNS).ok_or(NO_PROMPT)?));
+    let wanted = if talk.multi_turn { talk.turns_from_file() } else { 1..=1 };
+    let turns = turns.as_array().map_or(std::slice::from_ref(&*turns), Vec::as_slice).iter();
+    let texts = turns
+        .filter(|turn| turn["role"] != "assistant")
+        .map_while(|turn| text_of(turn).filter(|text| !text.trim().is_empty()));
+    match texts.take(*wanted.end() as usize).collect::<Vec<_>>() {
+        texts if texts.is_empty() => Err(NO_PROMPT),
+        texts if texts.len() < *wanted.start() as usize => Err(TOO_FEW_TURNS),
+        texts => Ok(texts),
+    }
+}
+
+/// The longest start of the text that has at most this many tokens.
+fn cut(context: &Context, mut text: String, longest: Option<u32>) -> Result<String> {
+    let Some(longest) = longest else { return Ok(text) };
+    let (mut fits, mut too_long) = (0, text.len() + 1);
+    let mut length = text.len();
+    while too_long - fits > 1 {
+        *(if context.count(&text[..text.floor_char_boundary(length)], true)? <= longest {
+            &mut fits
+        } else {
+            &mut too_long
+        }) = length;
+        length = fits.midpoint(too_long);
+    }
+    text.truncate(text.floor_char_boundary(fits));
+    Ok(text)
+}

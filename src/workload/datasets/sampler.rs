@@ -1,0 +1,315 @@
+//! Takes the rows that a reader offers until there are enough: fits each to the API, counts it, and keeps it.
+
+use super::images::Images;
+use super::rows::{Rows, Store};
+use super::sharing::{self, Fingerprint};
+use super::templating::{Templating, lone_text, looks_templated};
+use super::{Context, FileFacts, Loaded};
+use crate::error::{Error, Result};
+use crate::protocol::{Content, Prompt};
+use crate::record::Asked;
+use crate::settings::{Api, MOST_TOKENS};
+use crate::workload::Source;
+use crate::workload::files::{DataFile, GO_ON, Row, Span};
+use crate::workload::plan::{Origin, Step};
+use ring::digest;
+use std::collections::{BTreeSet, HashSet};
+use std::fmt::Display;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::Path;
+
+/// Why a row gives no request.
+pub enum Rejection {
+    /// It is counted, and the rest go on. The reason goes on from "rows".
+    Skip(&'static str),
+    /// An input error here has no place yet.
+    Stop(Error),
+}
+
+pub type Outcome<T> = Result<T, Rejection>;
+
+pub const NO_PROMPT: Rejection = Rejection::Skip("with no prompt");
+
+pub fn refuse(why: impl Display) -> Rejection {
+    Rejection::Stop(Error::input(why))
+}
+
+impl From<Error> for Rejection {
+    fn from(error: Error) -> Self {
+        Self::Stop(error)
+    }
+}
+
+/// One request, as a row gives it.
+pub struct Sample {
+    pub prompt: Prompt,
+    pub reply: ReplyLength,
+}
+
+pub enum ReplyLength {
+    Tokens(u32),
+    /// As long as this answer.
+    Like(String),
+}
+
+/// vLLM's filter on lengths.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub longest_prompt: u32,
+    pub longest_total: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Rules {
+    /// Whether plain prompts for completions get the chat template. Messages always need it.
+    pub templated: bool,
+    pub limits: Option<Limits>,
+}
+
+pub struct Sampler<'a> {
+    pub context: &'a Context<'a>,
+    pub wanted: Option<u64>,
+    pub facts: FileFacts,
+    pub notes: BTreeSet<String>,
+    rules: Rules,
+    templating: Option<Templating>,
+    images: Images,
+    store: Store,
+    rows: Vec<Vec<Step>>,
+    /// One for each row that is no duplicate.
+    fingerprints: Vec<Fingerprint>,
+    seen: HashSet<u64>,
+    sample_hash: digest::Context,
+}
+
+impl Limits {
+    pub const USUAL: Self = Self { longest_prompt: 1024, longest_total: 2048 };
+    const SHORTEST: u32 = 4;
+}
+
+impl ReplyLength {
+    /// A length that was asked for wins.
+    pub fn or_like(tokens: Option<u32>, answer: &str) -> Self {
+        tokens.map_or_else(|| Self::Like(answer.into()), Self::Tokens)
+    }
+}
+
+impl Sample {
+    pub fn of_text(text: impl Into<String>, reply: ReplyLength) -> Self {
+        Self { prompt: Content::Text(text.into()).into(), reply }
+    }
+}
+
+impl<'a> Sampler<'a> {
+    /// Images with relative paths are looked for near `path`.
+    pub fn new(context: &'a Context, path: &Path, rules: Rules) -> Self {
+        Self {
+            context,
+            wanted: context.wanted,
+            facts: FileFacts::of(&path.display().to_string()),
+            notes: BTreeSet::new(),
+            rules,
+            templating: None,
+            images: Images::new(path, context.settings.files.custom_ensure_client_side_data),
+            store: Store::new(),
+            rows: Vec::new(),
+            fingerprints: Vec::new(),
+            seen: HashSet::new(),
+            sample_hash: digest::Context::new(&digest::SHA256),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.wanted.is_some_and(|wanted| self.rows.len() as u64 >= wanted)
+    }
+
+    /// Counts a skipped row, or gives an error its place.
+    pub fn settle<T>(&mut self, outcome: Outcome<T>, name: &str, place: impl FnOnce() -> String) -> Result<Option<T>> {
+        match outcome {
+            Ok(value) => return Ok(Some(value)),
+            Err(Rejection::Skip(reason)) => self.facts.skip(reason, place),
+            Err(Rejection::Stop(Error::Input(why))) => return Err(Error::input(format!("{name}, {}: {why}", place()))),
+            Err(Rejection::Stop(error)) => return Err(error),
+        }
+        Ok(None)
+    }
+
+    /// Checks every row of a file, so that no seed hides a broken one, and then picks among the usable ones.
+    pub fn take_file(&mut self, file: &mut DataFile, mut read: impl FnMut(&Row) -> Outcome<Vec<Sample>>) -> Result<()> {
+        let mut spans = Vec::new();
+        file.scan(|span, row| {
+            self.facts.rows += 1;
+            spans.extend(self.settle(read(&row), &file.name, || file.place(span))?.map(|_| span));
+            GO_ON
+        })?;
+        self.take_spans(file, spans, read)
+    }
+
+    pub fn take_spans(
+        &mut self,
+        file: &mut DataFile,
+        mut spans: Vec<Span>,
+        mut read: impl FnMut(&Row) -> Outcome<Vec<Sample>>,
+    ) -> Result<()> {
+        self.context.shuffle(&mut spans);
+        for span in spans {
+            if self.is_full() {
+                break;
+            }
+            let outcome = read(&file.read(span)?).and_then(|turns| self.offer(turns));
+            self.settle(outcome, &file.name, || file.place(span))?;
+        }
+        self.facts.sha256 = file.sha256();
+        Ok(())
+    }
+
+    /// A request, or the turns of a conversation, which is cut where it would be over `--max-model-len`.
+    pub fn offer(&mut self, turns: Vec<Sample>) -> Outcome<()> {
+        let (mut kept, mut history) = (Vec::new(), 0u32);
+        for Sample { mut prompt, reply } in turns {
+            let (mut asked, longest_input) = self.measure(&mut prompt)?;
+            asked.output_tokens = self.reply_tokens(&reply, asked.input_tokens)?;
+            history = history.saturating_add(longest_input).saturating_add(asked.output_tokens);
+            if self.context.settings.max_model_len.is_some_and(|limit| history > limit) {
+                break;
+            }
+            kept.push((prompt, asked, longest_input));
+        }
+        let talk = &self.context.settings.conversation;
+        if kept.len() < if talk.multi_turn { *talk.turns_from_file().start() as usize } else { 1 } {
+            return Err(Rejection::Skip("over --max-model-len"));
+        }
+        let fingerprint = Fingerprint::of(&kept[0].0.content.texts().join("\n"));
+        let (mut steps, mut identity) = (Vec::new(), DefaultHasher::new());
+        for (prompt, asked, longest_input) in kept {
+            let json = serde_json::to_vec(&prompt).map_err(Error::failed)?;
+            identity.write(&json);
+            self.sample_hash.update(&json);
+            self.sample_hash.update(&asked.output_tokens.to_le_bytes());
+            steps.push(Step { longest_input, ..Step::new(asked, Origin::Stored(self.store.add(&json)?)) });
+        }
+        if self.seen.insert(identity.finish()) {
+            self.fingerprints.push(fingerprint);
+        } else {
+            steps.iter_mut().for_each(|step| step.asked.repeats_prompt = true);
+        }
+        self.rows.push(steps);
+        Ok(())
+    }
+
+    /// Fits the prompt to the API. Returns what is known of its input, and the length of its longest sequence.
+    pub fn measure(&mut self, prompt: &mut Prompt) -> Outcome<(Asked, u32)> {
+        let images = self.images.embed(&mut prompt.content)?;
+        self.fit(prompt, images)?;
+        let (context, mut asked) = (self.context, Asked { images, ..Asked::default() });
+        let counts = |with_special| {
+            prompt.content.texts().into_iter().map(|text| context.count(text, with_special)).collect::<Result<Vec<_>>>()
+        };
+        let sum = |counts: &[u32]| counts.iter().copied().fold(0, u32::saturating_add);
+        let has_tools = prompt.members.contains_key("tools");
+        let sequences = match &prompt.content {
+            Content::TokenIds(ids) => vec![ids.len() as u32],
+            Content::Batch(_) if context.api == Api::Rerank => {
+                let counts = counts(false)?;
+                asked.input_is_minimum = true;
+                counts[1..].iter().map(|document| document + counts[0]).collect()
+            }
+            Content::Messages(messages) if messages.len() > 1 || has_tools => {
+                asked.input_is_minimum = true;
+                vec![sum(&counts(false)?)]
+            }
+            Content::Batch(_) => counts(true)?,
+            _ => {
+                asked.input_is_minimum = has_tools;
+                vec![sum(&counts(true)?)]
+            }
+        };
+        asked.input_tokens = sum(&sequences);
+        asked.inputs = matches!(prompt.content, Content::Batch(_)).then_some(sequences.len() as u32);
+        if asked.input_tokens > MOST_TOKENS {
+            return Err(refuse(format!("this prompt is over the limit of {MOST_TOKENS} tokens")));
+        }
+        Ok((asked, sequences.into_iter().max().unwrap_or_default()))
+    }
+
+    fn fit(&mut self, prompt: &mut Prompt, images: u32) -> Outcome<()> {
+        let api = self.context.api;
+        match (&prompt.content, api) {
+            _ if images > 0 && !api.takes_messages() => {
+                let backend = if api.generates() { "openai-chat" } else { "openai-embeddings-chat" };
+                return Err(refuse(format!("this row has an image, which needs --backend {backend}")));
+            }
+            (Content::Batch(texts), Api::Rerank) if texts.len() > 1 => {}
+            (_, Api::Rerank) => return Err(refuse("a row to rerank needs a \"query\" and a list of \"documents\"")),
+            (Content::Batch(_) | Content::TokenIds(_) | Content::Text(_), Api::Embeddings) => {}
+            (Content::TokenIds(_), Api::Completions) => {}
+            (Content::TokenIds(_), _) => return Err(refuse("token ids need --backend openai, or one for embeddings")),
+            (Content::Batch(_), _) => return Err(refuse("a list of texts needs a backend for embeddings or rerank")),
+            (content, Api::Embeddings) => {
+                let text =
+                    lone_text(content).ok_or_else(|| refuse("messages need --backend openai-embeddings-chat"))?;
+                prompt.content = Content::Text(text.into());
+            }
+            (Content::Text(_), Api::Completions) if !self.rules.templated && !prompt.members.contains_key("tools") => {}
+            (_, Api::Completions) => self.apply_template(prompt)?,
+            (content, _) if self.rules.templated && lone_text(content).is_some_and(looks_templated) => {
+                let note =
+                    "some prompts already hold a chat template, and the server will add another; use --backend openai";
+                self.notes.insert(note.into());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn apply_template(&mut self, prompt: &mut Prompt) -> Outcome<()> {
+        let templating = match &mut self.templating {
+            Some(known) => known,
+            unknown => unknown.insert((self.context.templating)()?),
+        };
+        if let Templating::Missing(why) = templating {
+            self.notes
+                .insert(format!("prompts are sent with no chat template, since {why}; --chat-template names one"));
+        }
+        self.facts.chat_template_applied |= templating.apply(prompt)?;
+        Ok(())
+    }
+
+    fn reply_tokens(&self, reply: &ReplyLength, input: u32) -> Outcome<u32> {
+        let (output, shortest) = match reply {
+            _ if !self.context.api.generates() => (0, 0),
+            ReplyLength::Tokens(tokens) => (*tokens, 0),
+            ReplyLength::Like(answer) => (self.context.count(answer, true)?.clamp(1, MOST_TOKENS), Limits::SHORTEST),
+        };
+        let fits = |limits: Limits| {
+            (Limits::SHORTEST..=limits.longest_prompt).contains(&input)
+                && output >= shortest
+                && input + output <= limits.longest_total
+        };
+        if self.rules.limits.is_none_or(fits) { Ok(output) } else { Err(Rejection::Skip("outside the length limits")) }
+    }
+
+    /// `advice` is for when no row was usable.
+    pub fn finish(mut self, advice: &str) -> Result<Loaded> {
+        if self.rows.is_empty() {
+            let limits = self.rules.limits.filter(|_| self.facts.skipped.contains_key("outside the length limits"));
+            let limits = limits.map(|Limits { longest_prompt, longest_total }| {
+                format!("the limits are a prompt of 4 to {longest_prompt} tokens, an answer of at least 4, and {longest_total} together")
+            });
+            return Err(self.facts.nothing_usable(limits.as_deref().unwrap_or(advice)));
+        }
+        let originals = self.rows.iter_mut().map(|steps| &mut steps[0].asked).filter(|asked| !asked.repeats_prompt);
+        for (asked, share) in originals.zip(sharing::shares(&self.fingerprints)) {
+            asked.shared_tokens = (f64::from(asked.input_tokens) * share).ceil() as u32;
+        }
+        let (context, used) = (self.context, self.rows.len() as u64);
+        let never_repeats = context.all_rows || context.settings.no_oversample;
+        if context.wanted.is_some_and(|wanted| wanted > used) {
+            let then = if never_repeats { "only those are sent" } else { "the rest repeat them" };
+            self.notes.insert(format!("only {used} rows of the dataset are usable, so {then}"));
+        }
+        (self.facts.rows_used, self.facts.sample_sha256) = (used, Some(hex::encode(self.sample_hash.finish())));
+        let (source, notes) = (Source::Rows(Rows(self.rows)), self.notes.into_iter().collect());
+        Ok(Loaded { source, most_arrivals: never_repeats.then_some(used), facts: self.facts, notes })
+    }
+}

@@ -1,0 +1,126 @@
+//! Picks rows from a ShareGPT file as vLLM's Python client does, and downloads the usual one.
+
+use super::messages::{self, CONVERSATION_COLUMNS, text_of};
+use super::sampler::{Limits, Outcome, Rejection, ReplyLength, Rules, Sample, Sampler, refuse};
+use super::{Context, Loaded, images};
+use crate::error::Result;
+use crate::hub::{Hub, Kind, Repo};
+use crate::protocol::Content;
+use crate::workload::files::{DataFile, Expect, GO_ON, Row, same_name};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::Value;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+const FILE_NAME: &str = "ShareGPT_V3_unfiltered_cleaned_split.json";
+const HUGGINGFACE_ID: &str = "anon8231489123/ShareGPT_Vicuna_unfiltered";
+const MODELSCOPE_ID: &str = "gliang1001/ShareGPT_V3_unfiltered_cleaned_split";
+const CANONICAL_SHA256: &str = "35f0e213ce091ed9b9af2a1f0755e9d39f9ccec34ab281cd4ca60d70f6479ba4";
+pub const TOO_FEW_TURNS: Rejection = Rejection::Skip("with too few turns");
+
+pub fn has_usual_name(path: &Path) -> bool {
+    path.to_string_lossy().rsplit(['/', '\\']).next() == Some(FILE_NAME)
+}
+
+pub fn fetch(hub: &Hub) -> Result<PathBuf> {
+    let (id, modelscope_id) = (HUGGINGFACE_ID.into(), Some(MODELSCOPE_ID.into()));
+    Ok(hub.file(&Repo { kind: Kind::Dataset, id, modelscope_id, revision: None, flat: true }, FILE_NAME)?)
+}
+
+pub fn load(context: &Context) -> Result<Loaded> {
+    let (settings, given) = (context.settings, context.settings.dataset_path.as_deref());
+    let path = given.filter(|path| path.exists()).map_or_else(|| fetch(context.hub), |path| Ok(path.into()))?;
+    let mut file = DataFile::open(&path, Expect::Json)?;
+    let (talk, fixed) = (&settings.conversation, settings.files.sharegpt_output_len);
+    let limits = (!talk.multi_turn).then_some(Limits::USUAL);
+    let (mut sampler, mut spans) = (Sampler::new(context, &path, Rules { templated: false, limits }), Vec::new());
+    file.scan_json(|span, TurnCount(turns)| {
+        sampler.facts.rows += 1;
+        let usable = if turns >= 2 { Ok(span) } else { Err(TOO_FEW_TURNS) };
+        spans.extend(sampler.settle(usable, &file.name, || file.place(span))?);
+        GO_ON
+    })?;
+    sampler.take_spans(&mut file, spans, |row| {
+        messages::refuse_other_media(row)?;
+        let turns = row.get(&CONVERSATION_COLUMNS).unwrap_or(&Value::Null);
+        let mut samples = match talk.multi_turn {
+            true => conversation(&messages::read(turns)?, talk.turns_from_file(), fixed)?,
+            false => vec![first_exchange(turns, fixed)?],
+        };
+        attach_images(row, &mut samples[0]).map(|()| samples)
+    })?;
+
+    let is_canonical = sampler.facts.sha256.as_deref() == Some(CANONICAL_SHA256);
+    sampler.facts.canonical_sharegpt = Some(is_canonical);
+    if !is_canonical {
+        let note = "is not the canonical ShareGPT file, so compare results only with runs of this same file";
+        sampler.notes.insert(format!("{} {note}", path.display()));
+    }
+    if let Some(missing) = given.filter(|given| *given != path) {
+        sampler.notes.insert(format!("{} does not exist, so {} is used", missing.display(), path.display()));
+    }
+    sampler.finish("a ShareGPT row has \"conversations\", a list of turns")
+}
+
+/// As in vLLM, the first turn is the prompt and the second the answer, whoever speaks them.
+pub fn first_exchange(turns: &Value, fixed: Option<u32>) -> Outcome<Sample> {
+    turns.get(1).ok_or(TOO_FEW_TURNS)?;
+    let texts = text_of(&turns[0]).zip(text_of(&turns[1]));
+    let (prompt, answer) = texts.ok_or_else(|| refuse("one of this row's first two turns has no \"value\""))?;
+    let mut sample = Sample::of_text(prompt, ReplyLength::or_like(fixed, &answer));
+    if let Some(parts) = turns[0]["content"].as_array().filter(|parts| parts.iter().any(|part| part["type"] != "text"))
+    {
+        sample.prompt.content = Content::Messages(vec![crate::protocol::user_message(messages::parts(parts)?)]);
+    }
+    Ok(sample)
+}
+
+pub fn attach_images(row: &Row, sample: &mut Sample) -> Outcome<()> {
+    let found = row.get(&["image", "images"]).map(images::references).transpose()?;
+    images::attach(&mut sample.prompt, found.unwrap_or_default());
+    Ok(())
+}
+
+/// The user's messages for as long as each has an answer. Split chats may open with an answer, which is left out.
+fn conversation(messages: &[Value], turns: RangeInclusive<u32>, fixed: Option<u32>) -> Outcome<Vec<Sample>> {
+    let start = messages.iter().position(|message| message["role"] == "user").ok_or(TOO_FEW_TURNS)?;
+    let mut opening: Vec<Value> =
+        messages[..start].iter().filter(|message| message["role"] == "system").cloned().collect();
+    let said = |message, role: &str| text_of(message).filter(|text| message["role"] == role && !text.trim().is_empty());
+    let exchanges = messages[start..].chunks_exact(2).map_while(|pair| {
+        let (_, answer) = said(&pair[0], "user").zip(said(&pair[1], "assistant"))?;
+        let content = Content::Messages(opening.drain(..).chain([pair[0].clone()]).collect());
+        Some(Sample { prompt: content.into(), reply: ReplyLength::or_like(fixed, &answer) })
+    });
+    let samples: Vec<Sample> = exchanges.take(*turns.end() as usize).collect();
+    if turns.contains(&(samples.len() as u32)) { Ok(samples) } else { Err(TOO_FEW_TURNS) }
+}
+
+/// All that the pass over the whole file needs of a row, read without building its strings.
+struct TurnCount(usize);
+
+impl<'de> Deserialize<'de> for TurnCount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(TurnCount(0))
+    }
+}
+
+impl<'de> Visitor<'de> for TurnCount {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a row in braces")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut row: A) -> Result<Self, A::Error> {
+        while let Some(key) = row.next_key::<String>()? {
+            if CONVERSATION_COLUMNS.iter().any(|name| same_name(&key, name)) {
+                self.0 = self.0.max(row.next_value::<Option<Vec<IgnoredAny>>>()?.map_or(0, |turns| turns.len()));
+            } else {
+                row.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
+    }
+}

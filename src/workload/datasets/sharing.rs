@@ -1,0 +1,50 @@
+//! How much of its start each prompt has in common with another, so that those cache hits count as planned.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hasher};
+
+/// Prompts are compared at lengths that grow by a quarter, so a share is overstated by at most that.
+fn checkpoints() -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(16usize), |length| length.checked_add(length / 4))
+}
+
+pub struct Fingerprint {
+    bytes: usize,
+    /// Of its start, up to each checkpoint.
+    hashes: Vec<u64>,
+}
+
+impl Fingerprint {
+    pub fn of(text: &str) -> Self {
+        let (mut hasher, mut from) = (DefaultHasher::new(), 0);
+        let hashes = checkpoints().map_while(|to| {
+            hasher.write(text.as_bytes().get(std::mem::replace(&mut from, to)..to)?);
+            Some(hasher.finish())
+        });
+        Self { bytes: text.len(), hashes: hashes.collect() }
+    }
+}
+
+/// For each prompt, a share from 0 to 1.
+pub fn shares(prompts: &[Fingerprint]) -> impl Iterator<Item = f64> {
+    let mut is_shared = HashMap::new();
+    for &hash in prompts.iter().flat_map(|prompt| &prompt.hashes) {
+        is_shared.entry(hash).and_modify(|shared| *shared = true).or_insert(false);
+    }
+    prompts.iter().map(move |prompt| match prompt.hashes.iter().take_while(|hash| is_shared[*hash]).count() {
+        0 => 0.0,
+        passed => checkpoints().nth(passed).map_or(1.0, |bytes| (bytes as f64 / prompt.bytes as f64).min(1.0)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_common_start_is_covered_with_little_to_spare() {
+        let prompts = [("s", "a"), ("s", "b"), ("t", "a")].map(|(start, rest)| start.repeat(400) + &rest.repeat(600));
+        let found: Vec<f64> = shares(&prompts.map(|prompt| Fingerprint::of(&prompt))).collect();
+        assert!((0.4..=0.5).contains(&found[0]) && found[1] == found[0] && found[2] == 0.0, "{found:?}");
+    }
+}

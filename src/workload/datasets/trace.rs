@@ -1,0 +1,290 @@
+//! Traces of real traffic: times, lengths and shared blocks. Their prompts are random words.
+
+use super::python_random::pandas_sample;
+use super::timestamps::{Times, Timestamps};
+use super::{Context, FileFacts, Loaded};
+use crate::error::{Result, require};
+use crate::record::{Asked, Nanos};
+use crate::settings::{DatasetName, MOST_TOKENS, TraceSettings};
+use crate::workload::Source;
+use crate::workload::files::{DataFile, Expect, GO_ON, Row, Span, member, structured, whole_number};
+use crate::workload::plan::{Origin, Step};
+use crate::workload::synthetic::{Block, Recipe, Text};
+use serde_json::Value;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::path::Path;
+
+const TIME_COLUMNS: [&str; 6] = ["timestamp", "timestamp_ms", "timestamp_s", "arrived_at", "arrival_time", "time"];
+const BURSTGPT_INPUT: &str = "Request tokens";
+const INPUT_COLUMNS: [&str; 7] = [
+    "input_length",
+    "ContextTokens",
+    BURSTGPT_INPUT,
+    "input_tokens",
+    "prompt_tokens",
+    "input_len",
+    "num_prefill_tokens",
+];
+const OUTPUT_COLUMNS: [&str; 7] = [
+    "output_length",
+    "GeneratedTokens",
+    "Response tokens",
+    "output_tokens",
+    "completion_tokens",
+    "output_len",
+    "num_decode_tokens",
+];
+const MOONCAKE_BLOCK: u32 = 512;
+/// The likeliest first.
+const BLOCK_SIZES: [u32; 10] = [MOONCAKE_BLOCK, 16, 64, 32, 128, 256, 1024, 2048, 8, 4];
+/// The share of rows that a block size must explain.
+const GOOD_FIT: f64 = 0.9;
+const BILLION: i128 = 1_000_000_000;
+
+pub struct Trace {
+    /// Never none.
+    rows: Vec<TraceRow>,
+    block_tokens: u32,
+}
+
+#[derive(Clone)]
+struct TraceRow {
+    at: Nanos,
+    input: u32,
+    output: u32,
+    blocks: Box<[u64]>,
+    /// How many of them, from the first on, another request also begins with.
+    shared_blocks: u32,
+}
+
+/// What the pass over the file has gathered.
+struct Reader<'a> {
+    context: &'a Context<'a>,
+    /// For the time, the input length, the output length and the blocks.
+    names: [Vec<&'a str>; 4],
+    rows: Vec<TraceRow>,
+    spans: Vec<Span>,
+    timestamps: Timestamps,
+    first: Option<Row>,
+}
+
+impl Trace {
+    pub(in crate::workload) fn times(&self, speed: f64) -> impl Iterator<Item = Nanos> + Send + '_ {
+        self.rows.iter().map(move |row| Nanos::from_secs(row.at.as_secs() / speed))
+    }
+
+    pub(in crate::workload) fn draw(&self, arrival: u64, special_tokens: u32) -> Step {
+        let row = &self.rows[(arrival % self.rows.len() as u64) as usize];
+        let input_tokens = row.input.max(special_tokens + 1);
+        let blocks = row.blocks.iter().map(|&id| (Block::Trace(id), self.block_tokens));
+        let shared_tokens = row.shared_blocks.saturating_mul(self.block_tokens).min(input_tokens);
+        let asked = Asked { input_tokens, output_tokens: row.output, shared_tokens, ..Asked::default() };
+        Step::new(asked, Origin::Made(Recipe::Single(Text::new(input_tokens - special_tokens, blocks), Vec::new())))
+    }
+}
+
+pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
+    let (mut reader, mut notes) = (Reader::new(context), Vec::new());
+    let mut file = DataFile::open(path, Expect::Columns(&reader.names.concat()))?;
+    let mut facts = FileFacts::of(&file.name);
+    file.scan(|span, row| {
+        facts.rows += 1;
+        if let Some(reason) = reader.add(span, row).map_err(|why| file.error(span, why))? {
+            facts.skip(reason, || file.place(span));
+        }
+        GO_ON
+    })?;
+    facts.sha256 = file.sha256();
+    let Reader { mut rows, spans, timestamps, first, names, .. } = reader;
+    let Some(first) = first.filter(|_| !rows.is_empty()) else { return Err(facts.nothing_usable("")) };
+
+    let settings = &context.settings.trace;
+    let block_tokens = block_size(&rows, settings, &file.name, &mut notes)?;
+    if context.self_timed {
+        let times = timestamps.finish().map_err(|(row, why)| file.error(spans[row], why))?;
+        let column = member(&first.members, &names[0]).map_or("", |(name, _)| name);
+        let is_mooncake = block_tokens == MOONCAKE_BLOCK && rows.iter().any(|row| !row.blocks.is_empty());
+        let unit = seconds_in_unit(settings, &times, column, is_mooncake, first.get(&[BURSTGPT_INPUT]).is_some());
+        let (unit_s, reason) = unit.map_err(|why| file.error(spans[0], why))?;
+        let start = times.nanos.iter().copied().min().unwrap_or_default();
+        for (row, nanos) in rows.iter_mut().zip(&times.nanos) {
+            row.at = Nanos(((nanos - start) as f64 * unit_s).round() as i64);
+        }
+        rows.sort_by_key(|row| row.at);
+        let span_s = rows[rows.len() - 1].at.as_secs();
+        notes.push(format!("the trace's times are read as {reason}, so it spans {span_s:.1} s"));
+    }
+    let most_arrivals = pick(context, &mut rows, &mut notes);
+    mark_shared_blocks(&mut rows);
+    facts.rows_used = rows.len() as u64;
+    Ok(Loaded { source: Source::Trace(Trace { rows, block_tokens }), most_arrivals, facts, notes })
+}
+
+impl<'a> Reader<'a> {
+    fn new(context: &'a Context) -> Self {
+        let settings = &context.settings.trace;
+        let named =
+            |label: &'a Option<String>, usual: &[&'a str]| label.as_deref().map_or(usual.to_vec(), |name| vec![name]);
+        let names = [
+            named(&settings.timed_trace_label_timestamp, &TIME_COLUMNS),
+            named(&settings.timed_trace_label_input_length, &INPUT_COLUMNS),
+            named(&settings.timed_trace_label_output_length, &OUTPUT_COLUMNS),
+            named(&settings.timed_trace_label_hash_ids, &["hash_ids"]),
+        ];
+        let timestamps = Timestamps::new(settings.timed_trace_date_format.as_deref());
+        Self { context, names, rows: Vec::new(), spans: Vec::new(), timestamps, first: None }
+    }
+
+    /// Returns why the row is skipped, if it is.
+    fn add(&mut self, span: Span, row: Row) -> Result<Option<&'static str>, String> {
+        let (context, [time_names, input_names, output_names, block_names]) = (self.context, &self.names);
+        let cell = |names: &[&str], what: &str, label: &str| match member(&row.members, names) {
+            None => Err(format!(
+                "found no {what} among {}; name its column with --timed-trace-label-{label}",
+                row.column_names()
+            )),
+            Some((name, value)) => Ok(Some((name, value)).filter(|_| !value.is_null())),
+        };
+        let (input, output) =
+            (cell(input_names, "prompt length", "input-length")?, cell(output_names, "reply length", "output-length")?);
+        let time = context.self_timed.then(|| cell(time_names, "time", "timestamp")).transpose()?;
+        if self.first.is_none() && context.settings.trace.timed_trace_label_hash_ids.is_some() {
+            cell(block_names, "hash ids", "hash-ids")?;
+        }
+        let (Some(input), Some(output), None | Some(Some(_))) = (input, output, time) else {
+            return Ok(Some("with an empty cell"));
+        };
+        let tokens = |(name, value)| whole_number(value, MOST_TOKENS).map_err(|why| format!("{name:?}: {why}"));
+        let (input, output) = (tokens(input)?, tokens(output)?);
+        let is_sampled = context.settings.dataset_name == DatasetName::Burstgpt && !context.self_timed;
+        if is_sampled && row.text("Model").is_some_and(|model| !model.trim().eq_ignore_ascii_case("GPT-4")) {
+            return Ok(Some("of models other than GPT-4"));
+        } else if output == 0 || input == 0 {
+            return Ok(Some("with no tokens"));
+        }
+        let output = if context.api.generates() { context.settings.output_len.unwrap_or(output) } else { 0 };
+        if context.settings.max_model_len.is_some_and(|limit| input + output > limit) {
+            return Ok(Some("over --max-model-len"));
+        }
+        let blocks = row.get(block_names).map(block_ids).transpose()?.unwrap_or_default();
+        if let Some((_, time)) = time.flatten() {
+            self.timestamps.add(time)?;
+        }
+        self.rows.push(TraceRow { at: Nanos::ZERO, input, output, blocks, shared_blocks: 0 });
+        self.spans.push(span);
+        self.first.get_or_insert(row);
+        Ok(None)
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+fn block_ids(cell: &Value) -> Result<Box<[u64]>, String> {
+    let id = |id: &Value| {
+        let number = id
+            .as_u64()
+            .or_else(|| id.as_str()?.parse().ok())
+            .or_else(|| whole_number(id, u32::MAX).ok().map(u64::from));
+        number.unwrap_or_else(|| hash(id.to_string()))
+    };
+    Ok(structured(cell).as_array().ok_or("the hash ids must be a list")?.iter().map(id).collect())
+}
+
+/// The size at which the numbers of blocks match the lengths. Whatever it is, prompts keep their lengths.
+fn block_size(rows: &[TraceRow], settings: &TraceSettings, name: &str, notes: &mut Vec<String>) -> Result<u32> {
+    let with_blocks = || rows.iter().filter(|row| !row.blocks.is_empty());
+    let fits = |size: &u32| {
+        let matching = with_blocks()
+            .filter(|row| (row.input / size..=row.input.div_ceil(*size)).contains(&(row.blocks.len() as u32)));
+        matching.count() as f64 >= with_blocks().count() as f64 * GOOD_FIT
+    };
+    let found = BLOCK_SIZES.into_iter().find(fits);
+    let size = settings.timed_trace_chunk_hash_size.or(found);
+    require!(
+        size.is_some(),
+        "{name}: no usual block size matches its hash ids to its lengths; give --timed-trace-chunk-hash-size"
+    );
+    let size = size.unwrap_or(MOONCAKE_BLOCK);
+    if !fits(&size) {
+        let better = found.map(|size| format!(", as {size} would")).unwrap_or_default();
+        notes.push(format!("blocks of {size} tokens do not match the trace's lengths{better}; prompts keep those, and share other amounts"));
+    } else if with_blocks().next().is_some() {
+        notes.push(format!("each hash id stands for {size} tokens"));
+    }
+    Ok(size)
+}
+
+/// Also says why.
+fn seconds_in_unit(
+    settings: &TraceSettings,
+    times: &Times,
+    column: &str,
+    is_mooncake: bool,
+    is_burstgpt: bool,
+) -> Result<(f64, String), String> {
+    /// The year 2001, in nanoseconds since 1970.
+    const RECENT: i128 = BILLION * BILLION;
+    const SPREADSHEET_DAYS: std::ops::Range<i128> = 36_526 * BILLION..73_050 * BILLION;
+    if let Some(multiplier) = settings.timed_trace_sec_multiplier {
+        return Ok((multiplier, format!("units of {multiplier} s")));
+    }
+    let (start, are_whole) =
+        (times.nanos.iter().copied().min().unwrap_or_default(), times.nanos.iter().all(|time| time % BILLION == 0));
+    let since_1970 = |per_second: i128| (RECENT * per_second..4 * RECENT * per_second).contains(&start);
+    let (unit_s, reason) = match column.to_lowercase() {
+        _ if times.are_dates => (1.0, "dates"),
+        name if name.ends_with("ms") => (1e-3, "milliseconds"),
+        name if name.ends_with("_s") || is_burstgpt => (1.0, "seconds"),
+        _ if since_1970(1) => (1.0, "seconds since 1970"),
+        _ if since_1970(1_000) => (1e-3, "milliseconds since 1970"),
+        _ if since_1970(1_000_000) => (1e-6, "microseconds since 1970"),
+        _ if since_1970(BILLION) => (1e-9, "nanoseconds since 1970"),
+        _ if is_mooncake && are_whole => (1e-3, "milliseconds, as in Mooncake's traces"),
+        _ if !are_whole && SPREADSHEET_DAYS.contains(&start) => {
+            return Err(
+                "the times may be seconds or a spreadsheet's days; give --timed-trace-sec-multiplier 1 or 86400".into(),
+            );
+        }
+        _ => (1.0, "seconds (--timed-trace-sec-multiplier gives another unit)"),
+    };
+    Ok((unit_s, reason.into()))
+}
+
+/// Keeps the rows that the run uses. Returns how many arrivals they can fill, unless they may be repeated.
+fn pick(context: &Context, rows: &mut Vec<TraceRow>, notes: &mut Vec<String>) -> Option<u64> {
+    const MOST_SAMPLED: u64 = 1_000_000;
+    let (settings, all) = (context.settings, rows.len());
+    let may_repeat = settings.dataset_name == DatasetName::Burstgpt && !context.self_timed;
+    let may_repeat_now = may_repeat && !settings.no_oversample && !context.all_rows;
+    let count = context
+        .wanted
+        .map_or(all, |wanted| wanted.min(if may_repeat_now { MOST_SAMPLED } else { all as u64 }) as usize);
+    if may_repeat && !settings.disable_shuffle {
+        *rows = pandas_sample(all, count, context.seed()).into_iter().map(|place| rows[place].clone()).collect();
+    } else if count < all {
+        notes.push(format!(
+            "the first {count} of the trace's {all} requests are sent; --num-prompts all sends them all"
+        ));
+        rows.truncate(count);
+    }
+    (!may_repeat_now).then_some(rows.len() as u64)
+}
+
+fn mark_shared_blocks(rows: &mut [TraceRow]) {
+    fn chain(blocks: &[u64]) -> impl Iterator<Item = u64> {
+        blocks.iter().scan(0, |before, id| {
+            *before = hash((*before, id));
+            Some(*before)
+        })
+    }
+    let mut is_shared = HashMap::new();
+    for start in rows.iter().flat_map(|row| chain(&row.blocks)) {
+        is_shared.entry(start).and_modify(|shared| *shared = true).or_insert(false);
+    }
+    for row in rows {
+        row.shared_blocks = chain(&row.blocks).take_while(|start| is_shared[start]).count() as u32;
+    }
+}

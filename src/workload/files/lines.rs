@@ -1,0 +1,33 @@
+//! Plain text, with a row on each line that is not blank.
+
+use super::{DataFile, Flow, LONGEST_ROW, Row, Span};
+use crate::error::Result;
+use std::io::{BufRead, BufReader, Read};
+
+pub(super) fn scan(file: &DataFile, mut each: impl FnMut(Span, Row) -> Flow) -> Result<()> {
+    let (mut source, mut offset, mut line) = (BufReader::new(file.data.from(0)), 0, Vec::new());
+    loop {
+        line.clear();
+        match source.by_ref().take(LONGEST_ROW as u64).read_until(b'\n', &mut line).map_err(|e| file.unreadable(e))? {
+            0 => return Ok(()),
+            LONGEST_ROW => return Err(file.too_long(offset)),
+            _ => {}
+        }
+        for bytes in line.split_inclusive(|&byte| byte == b'\r') {
+            let span = Span { offset, length: bytes.len() };
+            offset += bytes.len() as u64;
+            if !text(file, span, bytes)?.is_empty() && each(span, parse(file, span, bytes)?)?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+pub(super) fn parse(file: &DataFile, span: Span, bytes: &[u8]) -> Result<Row> {
+    Ok(Row::from_json(text(file, span, bytes)?.into()))
+}
+
+/// Editors add and strip spaces at the ends of lines unseen, so they are not part of a row.
+fn text<'a>(file: &DataFile, span: Span, bytes: &'a [u8]) -> Result<&'a str> {
+    Ok(file.text(span, bytes)?.trim_start_matches('\u{feff}').trim_end())
+}

@@ -1,0 +1,166 @@
+//! CSV and its kin, with any delimiter and anything above the header.
+
+use super::{BYTE_ORDER_MARK, DataFile, Flow, LONGEST_ROW, Row, Span, same_name};
+use crate::error::Result;
+use csv::ByteRecord;
+use serde_json::Value;
+use std::cmp::Reverse;
+use std::io::{self, Read};
+
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+/// For a table of one column, whose commas are text.
+const NO_DELIMITER: u8 = 0x1f;
+const MOST_LINES_ABOVE_HEADER: usize = 50;
+
+pub(super) struct Table {
+    delimiter: u8,
+    columns: Vec<String>,
+    is_first_line: bool,
+    /// Where the line after the header begins.
+    body: u64,
+}
+
+fn reader<R: Read>(delimiter: u8, source: R) -> csv::Reader<R> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true).buffer_capacity(128 << 10).from_reader(source)
+}
+
+impl Table {
+    /// The header is the first line with the most of these names.
+    pub fn find(opening: &[u8], names: &[&str]) -> Option<Self> {
+        let (mut candidates, mut body) = (Vec::new(), 0);
+        let lines = opening.split_inclusive(|byte| b"\r\n".contains(byte)).filter_map(|line| {
+            body += line.len() as u64;
+            let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+            (!line.trim_ascii().is_empty()).then_some((line, body))
+        });
+        for (place, (line, body)) in lines.take(MOST_LINES_ABOVE_HEADER).enumerate() {
+            let used = DELIMITERS.into_iter().filter(|delimiter| line.contains(delimiter));
+            for delimiter in used.chain([NO_DELIMITER]) {
+                let fields = reader(delimiter, line).into_byte_records().flatten().next().unwrap_or_default();
+                let columns = fields.iter().map(|field| String::from_utf8_lossy(field).trim().to_owned()).collect();
+                candidates.push(Self { delimiter, columns, is_first_line: place == 0, body });
+            }
+        }
+        let known = |table: &Self| table.columns.iter().filter(|c| names.iter().any(|name| same_name(c, name))).count();
+        // A spreadsheet pads a title with empty cells.
+        let is_padded = |table: &Self| table.columns.len() > 1 && table.columns[1..].iter().all(String::is_empty);
+        candidates
+            .into_iter()
+            .filter(|table| known(table) > 0)
+            .min_by_key(|table| (Reverse(known(table)), is_padded(table)))
+    }
+
+    /// Whether it is a table even where the file could be plain text.
+    pub fn is_unmistakable(&self) -> bool {
+        self.is_first_line && self.columns.len() > 1 && self.columns.iter().all(|name| name.split(' ').count() <= 2)
+    }
+
+    pub fn scan(&self, file: &DataFile, mut each: impl FnMut(Span, Row) -> Flow) -> Result<()> {
+        let mut named = self.columns.iter().enumerate().filter(|(_, name)| !name.is_empty());
+        if let Some((_, name)) = named.find(|(place, name)| self.columns[..*place].iter().any(|c| same_name(c, name))) {
+            return Err(file.error_at(self.body - 1, format!("two columns are named \"{name}\"")));
+        }
+        let (mut rows, mut record) =
+            (reader(self.delimiter, Keeping::new(file.data.from(self.body))), ByteRecord::new());
+        loop {
+            let start = rows.position().byte();
+            match rows.read_byte_record(&mut record) {
+                Ok(true) => {}
+                Ok(false) => return Ok(()),
+                Err(_) if rows.get_ref().is_full() => return Err(file.too_long(self.body + start)),
+                Err(error) => return Err(file.unreadable(error)),
+            }
+            let length = (rows.position().byte() - start) as usize;
+            let raw = rows.get_mut().take_kept(length);
+            let blank = raw.iter().take_while(|byte| b"\r\n".contains(byte)).count();
+            let span = Span { offset: self.body + start + blank as u64, length: length - blank };
+            if !has_proper_quotes(&raw[blank..], self.delimiter) {
+                return Err(file
+                    .error(span, "a cell that opens with a quote does not end with one; double the quotes inside it"));
+            }
+            let is_empty = record.iter().all(|cell| cell.trim_ascii().is_empty());
+            if !is_empty && !self.is_header(&record) && each(span, self.row(file, span, &record)?)?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn parse(&self, file: &DataFile, span: Span, bytes: &[u8]) -> Result<Row> {
+        self.row(file, span, &reader(self.delimiter, bytes).into_byte_records().flatten().next().unwrap_or_default())
+    }
+
+    /// Files that were joined repeat it.
+    fn is_header(&self, record: &ByteRecord) -> bool {
+        let cells = record.iter().map(|cell| cell.strip_prefix(BYTE_ORDER_MARK).unwrap_or(cell).trim_ascii());
+        cells.eq(self.columns.iter().map(String::as_bytes))
+    }
+
+    fn row(&self, file: &DataFile, span: Span, record: &ByteRecord) -> Result<Row> {
+        let named = self.columns.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        if record.iter().skip(named).any(|cell| !cell.trim_ascii().is_empty()) {
+            let (cells, delimiter) = (record.len(), char::from(self.delimiter));
+            let why = format!(
+                "this row has {cells} cells and the header {named}; put quotes around a cell that holds {delimiter:?}"
+            );
+            return Err(file.error(span, why));
+        }
+        let cells = self.columns.iter().enumerate().filter(|(_, name)| !name.is_empty()).map(|(place, name)| {
+            let text = file.text(span, record.get(place).unwrap_or_default())?;
+            Ok((name.clone(), if text.trim().is_empty() { Value::Null } else { text.replace("\r\n", "\n").into() }))
+        });
+        Ok(Row { members: cells.collect::<Result<_>>()?, is_all_text: true })
+    }
+}
+
+/// The library reads any bytes as some row. A stray quote would have it swallow the rows that follow.
+fn has_proper_quotes(mut rest: &[u8], delimiter: u8) -> bool {
+    loop {
+        let is_quoted = rest.starts_with(b"\"");
+        // A doubled quote reads as one quoted part that follows another.
+        while let Some(inside) = rest.strip_prefix(b"\"") {
+            let Some(end) = memchr::memchr(b'"', inside) else { return false };
+            rest = &inside[end + 1..];
+        }
+        let end = memchr::memchr(delimiter, rest);
+        if is_quoted && !rest[..end.unwrap_or(rest.len())].trim_ascii().is_empty() {
+            return false;
+        }
+        let Some(end) = end else { return true };
+        rest = &rest[end + 1..];
+    }
+}
+
+/// Keeps what has been read until it is taken, and refuses to keep more than a row may have.
+struct Keeping<R> {
+    source: R,
+    kept: Vec<u8>,
+    taken: usize,
+}
+
+impl<R> Keeping<R> {
+    fn new(source: R) -> Self {
+        Self { source, kept: Vec::new(), taken: 0 }
+    }
+
+    fn is_full(&self) -> bool {
+        self.kept.len() - self.taken > LONGEST_ROW
+    }
+
+    fn take_kept(&mut self, length: usize) -> &[u8] {
+        self.taken += length;
+        &self.kept[self.taken - length..self.taken]
+    }
+}
+
+impl<R: Read> Read for Keeping<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.is_full() {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        self.kept.drain(..std::mem::take(&mut self.taken));
+        let count = self.source.read(buffer)?;
+        self.kept.extend_from_slice(&buffer[..count]);
+        Ok(count)
+    }
+}

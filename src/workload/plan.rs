@@ -1,0 +1,175 @@
+//! The plan: what is sent, and when. Its entries cost little; their prompts are made only on demand.
+
+use super::adapters::AdapterChoice;
+use super::arrivals::Arrivals;
+use super::datasets::{PythonRandom, Rows, StoreKey, Trace};
+use super::synthetic::{Maker, Recipe, Synthetic};
+use crate::error::Result;
+use crate::protocol::Prompt;
+use crate::record::{Asked, Nanos, Turn};
+use crate::settings::{Api, LoadSettings};
+use crate::tokenizer::Words;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use std::sync::Arc;
+
+pub enum Source {
+    Synthetic(Box<Synthetic>),
+    /// Taken in order, and then again at random.
+    Rows(Rows),
+    Trace(Trace),
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    pub source: Arc<Source>,
+    pub load: LoadSettings,
+    pub api: Api,
+    /// How many servers take turns.
+    pub targets: usize,
+    pub adapters: AdapterChoice,
+    pub words: Arc<Words>,
+    /// Whether a tokenizer stands behind the prompt lengths.
+    pub counted: bool,
+    /// The reply length that every request has, whatever the source says.
+    pub forced_output_tokens: Option<u32>,
+    /// The wait between a reply and the next turn. `None` where there are no conversations.
+    pub think_time: Option<Nanos>,
+    pub keeps_history: bool,
+    pub seed: u64,
+    pub text_seed: u64,
+    pub is_warm_up: bool,
+}
+
+/// One place in the schedule: a request, or the turns of a conversation.
+pub struct Entry {
+    /// From the start of the run.
+    pub offset: Nanos,
+    /// Never none.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    /// A later turn's input is only its own message, since the rest is not known yet.
+    pub asked: Asked,
+    /// The earlier turns, if each reply is as long as was asked.
+    pub history_tokens: u32,
+    /// The longest of its inputs, which is what must fit the model's context.
+    pub(super) longest_input: u32,
+    pub(super) origin: Origin,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Origin {
+    Stored(StoreKey),
+    Made(Recipe),
+}
+
+/// Each use of a seed draws from a stream of its own, so that changing one flag leaves the other draws alone.
+#[derive(Clone, Copy)]
+pub(super) enum Stream {
+    Arrivals,
+    Lengths,
+    Adapters,
+    Prefixes,
+}
+
+pub(super) fn generator(seed: u64, stream: Stream) -> ChaCha8Rng {
+    let mut generator = ChaCha8Rng::seed_from_u64(seed);
+    generator.set_stream(stream as u64);
+    generator
+}
+
+/// How many places the schedule has, where that is known and at most `limit`.
+pub fn arrivals_within(load: &LoadSettings, seed: u64, limit: u64) -> Option<u64> {
+    let is_timed = load.duration.is_some() && !load.is_closed_loop() && !load.self_timed;
+    let counted = || Arrivals::new(load, generator(seed, Stream::Arrivals)).zip(0..=limit).count() as u64;
+    is_timed.then(counted).filter(|&count| count <= limit).or(load.num_prompts)
+}
+
+impl Step {
+    pub(super) fn new(asked: Asked, origin: Origin) -> Self {
+        Self { asked, history_tokens: 0, longest_input: asked.input_tokens, origin }
+    }
+
+    pub fn expected_input_tokens(&self) -> u32 {
+        self.asked.input_tokens.saturating_add(self.history_tokens)
+    }
+
+    /// Prompt and reply together.
+    pub fn context_tokens(&self) -> u32 {
+        self.longest_input.saturating_add(self.history_tokens).saturating_add(self.asked.output_tokens)
+    }
+}
+
+impl Plan {
+    /// The same lengths with other text, so that the run finds nothing of its own in a cache.
+    pub fn warm_up(&self) -> Self {
+        let (load, adapters) = (self.load.for_warm_up(), self.adapters.in_turn());
+        Self { load, adapters, think_time: None, is_warm_up: true, ..self.clone() }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry> + Send + '_ {
+        let (mut lengths, mut adapters) =
+            (generator(self.seed, Stream::Lengths), generator(self.seed, Stream::Adapters));
+        let (mut repeats, mut index) = (PythonRandom::new(self.seed), 0);
+        self.offsets().zip(0u64..).map(move |(offset, arrival)| {
+            let mut steps = match &*self.source {
+                Source::Synthetic(synthetic) => synthetic.draw(arrival, &mut lengths),
+                Source::Rows(rows) => rows.draw(arrival, &mut repeats),
+                Source::Trace(trace) => vec![trace.draw(arrival, self.words.special_tokens)],
+            };
+            if self.is_warm_up {
+                steps.truncate(1);
+                steps.iter_mut().for_each(|step| self.disguise(step));
+            }
+            let (adapter, of) = (self.adapters.draw(arrival, &mut adapters), steps.len() as u32);
+            let mut history_tokens = 0;
+            for (step, number) in steps.iter_mut().zip(1..) {
+                let asked = &mut step.asked;
+                (asked.index, asked.target, asked.adapter) = (index, (arrival % self.targets as u64) as usize, adapter);
+                asked.turn = self.think_time.map(|_| Turn { conversation: arrival, number, of });
+                asked.input_estimated = !self.counted;
+                asked.input_is_minimum |= asked.images > 0 || (number > 1 && self.keeps_history);
+                asked.output_tokens =
+                    if self.api.generates() { self.forced_output_tokens.unwrap_or(asked.output_tokens) } else { 0 };
+                step.history_tokens = history_tokens;
+                history_tokens = if self.keeps_history { step.context_tokens() } else { 0 };
+                index += 1;
+            }
+            Entry { offset, steps }
+        })
+    }
+
+    /// Each entry with a prompt for each of its steps.
+    pub fn requests(&self) -> impl Iterator<Item = Result<(Entry, Vec<Prompt>)>> + Send + '_ {
+        let mut maker = Maker::new(&self.words, self.text_seed, self.is_warm_up);
+        self.entries().map(move |entry| {
+            let prompts = entry.steps.iter().map(|step| match &step.origin {
+                Origin::Made(recipe) => maker.make(recipe, step.asked.index),
+                Origin::Stored(key) => key.read(),
+            });
+            let prompts = prompts.collect::<Result<_>>()?;
+            Ok((entry, prompts))
+        })
+    }
+
+    fn offsets(&self) -> Box<dyn Iterator<Item = Nanos> + Send + '_> {
+        match &*self.source {
+            Source::Trace(trace) if self.load.self_timed => {
+                let end = self.load.duration.map_or(Nanos::NEVER, |duration| duration.0.into());
+                Box::new(trace.times(self.load.trace_speed).take_while(move |&offset| offset < end))
+            }
+            _ => Box::new(Arrivals::new(&self.load, generator(self.seed, Stream::Arrivals))),
+        }
+    }
+
+    /// Puts random words in the place of a stored prompt.
+    fn disguise(&self, step: &mut Step) {
+        if let Origin::Stored(_) = step.origin {
+            step.origin = Origin::Made(Recipe::like(&step.asked, self.api, self.words.special_tokens));
+            (step.asked.shared_tokens, step.asked.repeats_prompt) = (0, false);
+        }
+    }
+}

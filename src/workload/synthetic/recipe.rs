@@ -1,0 +1,117 @@
+//! A made-up prompt, as the few numbers from which its text and images follow.
+
+use super::noise::Noise;
+use crate::error::Result;
+use crate::protocol::{Content, Prompt, image_part, text_part, user_message};
+use crate::record::Asked;
+use crate::settings::{Api, ImageSize};
+use crate::tokenizer::Words;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+const WARM_UP_IMAGE: ImageSize = ImageSize { height: 256, width: 256 };
+
+/// Text that prompts have in common. A shorter piece of a block is the start of a longer one.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Block {
+    Prefix(u64),
+    Common,
+    Conversation(u64),
+    Trace(u64),
+}
+
+/// Shared blocks with their lengths, and then words of its own.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Text {
+    blocks: Vec<(Block, u32)>,
+    own_tokens: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Recipe {
+    Single(Text, Vec<ImageSize>),
+    Batch(Vec<Text>),
+}
+
+impl Text {
+    /// The blocks are cut to fit `tokens`.
+    pub fn new(tokens: u32, blocks: impl IntoIterator<Item = (Block, u32)>) -> Self {
+        let mut text = Self { blocks: Vec::new(), own_tokens: tokens.max(1) };
+        for (block, length) in blocks {
+            let length = length.min(text.own_tokens);
+            text.blocks.extend((length > 0).then_some((block, length)));
+            text.own_tokens -= length;
+        }
+        text
+    }
+
+    pub fn shared_tokens(&self) -> u32 {
+        self.blocks.iter().map(|(_, length)| length).sum()
+    }
+}
+
+impl Recipe {
+    /// Of the same size and kind.
+    pub fn like(asked: &Asked, api: Api, special_tokens: u32) -> Self {
+        let text = |tokens: u32| Text::new(tokens.saturating_sub(special_tokens), []);
+        match (asked.inputs.unwrap_or(1), api) {
+            (documents, Api::Rerank) => {
+                Self::Batch(vec![text(asked.input_tokens / documents / 2); documents as usize + 1])
+            }
+            (inputs @ 2.., _) => Self::Batch(vec![text(asked.input_tokens / inputs); inputs as usize]),
+            _ => Self::Single(text(asked.input_tokens), vec![WARM_UP_IMAGE; asked.images as usize]),
+        }
+    }
+}
+
+pub struct Maker<'a> {
+    words: &'a Words,
+    seed: u64,
+    is_warm_up: bool,
+    noise: Noise,
+}
+
+impl<'a> Maker<'a> {
+    pub fn new(words: &'a Words, seed: u64, is_warm_up: bool) -> Self {
+        Self { words, seed, is_warm_up, noise: Noise::default() }
+    }
+
+    /// The same for the same seed and index, whatever was made before.
+    pub fn make(&mut self, recipe: &Recipe, index: u64) -> Result<Prompt> {
+        let rng = &mut self.generator(0, index);
+        Ok(Prompt::from(match recipe {
+            Recipe::Batch(texts) => {
+                Content::Batch(texts.iter().map(|text| self.write(text, rng)).collect::<Result<_>>()?)
+            }
+            Recipe::Single(text, images) if images.is_empty() => Content::Text(self.write(text, rng)?),
+            Recipe::Single(text, images) => {
+                let mut parts = vec![text_part(self.write(text, rng)?)];
+                for &size in images {
+                    parts.push(image_part(self.noise.data_url(size, rng)?));
+                }
+                Content::Messages(vec![user_message(parts)])
+            }
+        }))
+    }
+
+    fn write(&self, text: &Text, rng: &mut ChaCha8Rng) -> Result<String> {
+        let (mut written, mut so_far) = (String::new(), 0);
+        for &(block, tokens) in &text.blocks {
+            let mut rng = match block {
+                Block::Prefix(number) => self.generator(1, number),
+                Block::Common => self.generator(2, 0),
+                Block::Conversation(number) => self.generator(3, number),
+                Block::Trace(id) => self.generator(4, id),
+            };
+            self.words.extend(&mut written, so_far, tokens, &mut rng)?;
+            so_far += tokens;
+        }
+        self.words.extend(&mut written, so_far, text.own_tokens, rng)?;
+        Ok(written)
+    }
+
+    fn generator(&self, kind: u64, number: u64) -> ChaCha8Rng {
+        let words = [self.seed, self.is_warm_up.into(), kind, number].map(u64::to_le_bytes);
+        ChaCha8Rng::from_seed(std::array::from_fn(|byte| words[byte / 8][byte % 8]))
+    }
+}
