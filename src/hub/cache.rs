@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{cmp, fs};
 
 const LISTING: &str = ".tokpace/listing.json";
+const ABSENT: &str = ".tokpace/absent";
 
 pub struct Caches {
     /// For what Hugging Face's cache has no place for, or for everything with `--download-path`.
@@ -148,6 +149,25 @@ impl Caches {
     pub fn parts_of(&self, repo: &Repo, file: &Listed) -> Result<PathBuf, HubError> {
         let version = file.hash.clone().unwrap_or_else(|| format!("{}-{}", file.size.unwrap_or_default(), file.path));
         Ok(self.own_folder(repo)?.join(".tokpace").join(version))
+    }
+
+    /// Lets an offline run tell a file that a repository lacks from one that was never fetched.
+    pub fn note_absence(&self, repo: &Repo, path: &str) {
+        if let Some(folder) = self.own_folder(repo).ok().filter(|_| self.folders(repo).iter().any(|used| used.exists()))
+        {
+            let _ = write_whole(&folder.join(ABSENT).join(path), io::empty());
+        }
+    }
+
+    pub fn knows_absence(&self, repo: &Repo, path: &str) -> bool {
+        let theirs = self.huggingface_folders(repo).into_iter();
+        let theirs = theirs
+            .filter_map(|snapshot| Some(snapshot.parent()?.with_file_name(".no_exist").join(snapshot.file_name()?)));
+        self.folders(repo)
+            .iter()
+            .map(|folder| folder.join(ABSENT))
+            .chain(theirs)
+            .any(|folder| folder.join(path).exists())
     }
 
     /// A listing that cannot be kept only rules out offline use.

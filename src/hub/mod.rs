@@ -125,7 +125,16 @@ impl Hub {
             download::fetch(&self.client, &self.site.file_url(repo, path)?, path, &stated, &place)?;
             place.publish()
         };
-        fetch().map_err(|error| self.with_advice(error))
+        fetch().map_err(|error| match error.problem {
+            Problem::NoFile => {
+                self.caches.note_absence(repo, path);
+                error
+            }
+            Problem::Unreachable if self.caches.knows_absence(repo, path) => {
+                HubError::new(Problem::NoFile, format!("{} has no {path}", repo.id))
+            }
+            _ => self.with_advice(error),
+        })
     }
 
     /// A small file's content. It needs no cache that can be written.

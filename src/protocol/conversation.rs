@@ -1,7 +1,8 @@
 //! The later turns of a conversation. They are encoded ahead, so that sending one takes only copying.
 
+use super::dialect::assistant_message;
 use crate::record::{Asked, Record};
-use serde_json::json;
+use crate::settings::Api;
 use std::collections::VecDeque;
 
 /// A request but for its length and its history.
@@ -14,6 +15,7 @@ pub(super) struct Draft {
 }
 
 pub struct Conversation {
+    api: Api,
     /// The messages so far, each followed by a comma. `None` where turns stand alone.
     history: Option<Vec<u8>>,
     turns: VecDeque<(Asked, Draft)>,
@@ -35,10 +37,10 @@ impl Draft {
 }
 
 impl Conversation {
-    pub(super) fn new(first: &Draft, turns: VecDeque<(Asked, Draft)>, keeps_history: bool) -> Self {
+    pub(super) fn new(api: Api, first: &Draft, turns: VecDeque<(Asked, Draft)>, keeps_history: bool) -> Self {
         let mut history = keeps_history.then(Vec::new);
         history.iter_mut().for_each(|history| first.add_to(history));
-        Self { history, turns }
+        Self { api, history, turns }
     }
 
     pub fn size_in_bytes(&self) -> usize {
@@ -50,7 +52,7 @@ impl Conversation {
     pub fn next_turn(&mut self, previous: &Record) -> Option<(Asked, Vec<u8>)> {
         let (mut asked, draft) = self.turns.pop_front()?;
         let Some(history) = &mut self.history else { return Some((asked, draft.assemble(&[]))) };
-        let reply = json!({"role": "assistant", "content": previous.reply.answer()});
+        let reply = assistant_message(self.api, previous.reply.answer());
         history.extend_from_slice(format!("{reply},").as_bytes());
         let bytes = draft.assemble(history);
         draft.add_to(history);

@@ -2,9 +2,18 @@
 
 use super::prompt::{text_part, texts_in};
 use super::said::items;
+use crate::settings::Api;
 use serde_json::{Map, Value, json};
 
 type Members = Map<String, Value>;
+
+/// llama.cpp's Responses API knows an assistant's message only by its type.
+pub fn assistant_message(api: Api, text: String) -> Value {
+    match api {
+        Api::Responses => json!({"type": "message", "role": "assistant", "content": text}),
+        _ => json!({"role": "assistant", "content": text}),
+    }
+}
 
 pub fn for_responses(messages: Vec<Value>, members: &mut Members) -> Vec<Value> {
     for tool in tools(members).filter(|tool| tool["function"].is_object()) {
@@ -22,8 +31,8 @@ pub fn for_responses(messages: Vec<Value>, members: &mut Members) -> Vec<Value> 
             continue;
         }
         let calls = take(&mut message, "tool_calls");
-        if message["role"] == "assistant" && message["content"].is_array() {
-            message["content"] = joined(&message["content"]).into();
+        if message["role"] == "assistant" {
+            message = assistant_message(Api::Responses, joined(&message["content"]));
         }
         for part in parts(&mut message) {
             if part["type"] == "text" {

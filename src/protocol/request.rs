@@ -59,7 +59,7 @@ impl RequestEncoder {
             (call.asked, self.draft(&call.asked, members.clone(), call.cache_salt, &content))
         });
         let drafts: VecDeque<_> = drafts.collect();
-        (bytes, (!drafts.is_empty()).then(|| Conversation::new(&opening, drafts, self.keeps_history)))
+        (bytes, (!drafts.is_empty()).then(|| Conversation::new(self.api, &opening, drafts, self.keeps_history)))
     }
 
     /// The prompt's members in this API's terms, and apart from them the one that holds the content.

@@ -1,5 +1,6 @@
 use super::*;
 use crate::record::{FailureKind, Nanos, Reply};
+use crate::settings::Api;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -23,29 +24,47 @@ fn usage(output: u32) -> String {
     json!({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": output}}).to_string()
 }
 
-/// Part `i` arrives at `i` ms. The connection closes after the last.
 fn decode<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Reply {
-    let mut decoder = ReplyDecoder::new(crate::settings::Api::Chat, &Default::default());
+    decode_as(Api::Chat, parts)
+}
+
+/// Part `i` arrives at `i` ms. The connection closes after the last.
+pub(super) fn decode_as<T: AsRef<[u8]>>(api: Api, parts: impl IntoIterator<Item = T>) -> Reply {
+    let mut decoder = ReplyDecoder::new(api, &Default::default());
     (0..).zip(parts).for_each(|(ms, part)| decoder.feed(part.as_ref(), Nanos::millis(ms)));
     decoder.close(Nanos::NEVER);
     decoder.into_reply()
 }
 
-/// Event `i` arrives at `i + 1` ms.
 fn stream(events: &[&str]) -> Reply {
+    stream_as(Api::Chat, events)
+}
+
+/// Event `i` arrives at `i + 1` ms.
+pub(super) fn stream_as(api: Api, events: &[impl std::fmt::Display]) -> Reply {
     let events = events.iter().map(|event| chunk(format!("data: {event}\n\n").as_bytes()));
-    decode([STREAM_HEAD.into()].into_iter().chain(events).chain([chunk(b"")]))
+    decode_as(api, [STREAM_HEAD.into()].into_iter().chain(events).chain([chunk(b"")]))
+}
+
+fn api_of(capture: &str) -> Api {
+    let apis = [
+        ("responses", Api::Responses),
+        ("messages", Api::Anthropic),
+        ("embeddings", Api::Embeddings),
+        ("rerank", Api::Rerank),
+    ];
+    apis.into_iter().find(|(name, _)| capture.contains(name)).map_or(Api::Chat, |(_, api)| api)
 }
 
 fn until_close(body: &str) -> Reply {
     decode(["HTTP/1.0 200 OK\r\n\r\n", body])
 }
 
-fn times_ms(reply: &Reply) -> Vec<i64> {
+pub(super) fn times_ms(reply: &Reply) -> Vec<i64> {
     reply.token_times.iter().map(|at| at.0 / 1_000_000).collect()
 }
 
-fn kind(reply: &Reply) -> Option<FailureKind> {
+pub(super) fn kind(reply: &Reply) -> Option<FailureKind> {
     reply.failure.as_ref().map(|failure| failure.kind)
 }
 
@@ -143,8 +162,7 @@ fn every_legal_way_to_frame_events_reads_alike() {
 #[test]
 fn a_connection_is_reused_only_after_a_clean_end() {
     let usable = |head: &str, after: &str| {
-        let (body, mut decoder) =
-            (text("a", Some("stop")), ReplyDecoder::new(crate::settings::Api::Chat, &Default::default()));
+        let (body, mut decoder) = (text("a", Some("stop")), ReplyDecoder::new(Api::Chat, &Default::default()));
         decoder.feed(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}{after}", body.len()).as_bytes(), Nanos::ZERO);
         assert!(decoder.is_over() && decoder.reply().failure.is_none());
         decoder.leaves_connection_usable()
@@ -167,7 +185,7 @@ fn an_endless_event_or_head_is_cut_off() {
 #[test]
 fn real_servers_replies_are_read_right() {
     let line = |(name, bytes): &(String, Vec<u8>)| {
-        let Reply { token_times, usage, text, failure, .. } = decode([bytes]);
+        let Reply { token_times, usage, text, failure, .. } = decode_as(api_of(name), [bytes]);
         let outcome = failure.map_or_else(|| format!("{text:?}"), |failure| format!("{:.70}", failure.to_string()));
         format!("{name}: {} events, {:?} in, {:?} out, {outcome}\n", token_times.len(), usage.input, usage.output)
     };
@@ -175,10 +193,10 @@ fn real_servers_replies_are_read_right() {
 }
 
 /// With one time for all parts, so that only the cuts differ.
-fn decode_cut(bytes: &[u8], mut cuts: Vec<usize>) -> Reply {
+fn decode_cut(api: Api, bytes: &[u8], mut cuts: Vec<usize>) -> Reply {
     cuts.extend([0, bytes.len()]);
     cuts.sort_unstable();
-    let mut decoder = ReplyDecoder::new(crate::settings::Api::Chat, &Default::default());
+    let mut decoder = ReplyDecoder::new(api, &Default::default());
     cuts.windows(2).for_each(|ends| decoder.feed(&bytes[ends[0]..ends[1]], Nanos::ZERO));
     decoder.close(Nanos::ZERO);
     decoder.into_reply()
@@ -187,10 +205,10 @@ fn decode_cut(bytes: &[u8], mut cuts: Vec<usize>) -> Reply {
 #[test]
 fn a_capture_reads_alike_when_cut_at_any_byte_or_at_all_of_them() {
     for (name, bytes) in captures() {
-        let whole = decode_cut(&bytes, vec![]);
-        assert_eq!(decode_cut(&bytes, (0..bytes.len()).collect()), whole, "{name}");
+        let whole = decode_cut(api_of(&name), &bytes, vec![]);
+        assert_eq!(decode_cut(api_of(&name), &bytes, (0..bytes.len()).collect()), whole, "{name}");
         for cut in 0..bytes.len() {
-            assert_eq!(decode_cut(&bytes, vec![cut]), whole, "{name} at {cut}");
+            assert_eq!(decode_cut(api_of(&name), &bytes, vec![cut]), whole, "{name} at {cut}");
         }
     }
 }
@@ -215,8 +233,8 @@ proptest! {
         if let Some((place, byte)) = damage {
             *place.get_mut(&mut bytes) = byte;
         }
-        let whole = decode_cut(&bytes, vec![]);
-        prop_assert_eq!(&decode_cut(&bytes, cuts.iter().map(|cut| cut.index(bytes.len())).collect()), &whole);
+        let whole = decode_cut(Api::Chat, &bytes, vec![]);
+        prop_assert_eq!(&decode_cut(Api::Chat, &bytes, cuts.iter().map(|cut| cut.index(bytes.len())).collect()), &whole);
         if damage.is_none() {
             prop_assert_eq!((whole.text, whole.token_times.len(), whole.failure), (words.concat(), words.len(), None));
         }

@@ -96,12 +96,12 @@ fn without_generation_tags(text: &str) -> String {
     tags.collect::<Vec<_>>().join("{%")
 }
 
-/// As engines do: text parts are joined, and a tool call's arguments are parsed.
+/// As engines do: content becomes one text, and a tool call's arguments are parsed.
 fn as_templates_expect(message: &Value) -> Value {
     let mut message = message.clone();
-    if let Some(parts) = message["content"].as_array() {
-        message["content"] =
-            parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n").into();
+    if message.is_object() && !message["content"].is_string() {
+        let parts = message["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
+        message["content"] = parts.collect::<Vec<_>>().join("\n").into();
     }
     let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
     for arguments in calls.filter_map(|call| call.pointer_mut("/function/arguments")) {

@@ -6,7 +6,8 @@ use serde_json::json;
 
 #[track_caller]
 pub fn assert_refused(ran: &Ran, exit: i32, words: &str) {
-    assert_eq!((ran.exit, ran.stderr.matches("error:").count(), ran.stdout.as_str()), (Some(exit), 1, ""));
+    let errors = ran.stderr.lines().filter(|line| line.starts_with("error:")).count();
+    assert_eq!((ran.exit, errors, ran.stdout.as_str()), (Some(exit), 1, ""));
     assert!(ran.stderr.contains(words) && ran.result.is_null(), "no {words:?} in {:?}", ran.stderr);
 }
 

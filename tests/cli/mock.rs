@@ -1,5 +1,6 @@
 //! A server on loopback that plays a script for each request, and remembers what it was sent.
 
+pub use crate::support::closed_port;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -21,7 +22,6 @@ pub enum Step {
 
 #[derive(Debug, Clone)]
 pub struct Request {
-    pub method: String,
     pub path: String,
     pub head: String,
     pub body: Value,
@@ -40,7 +40,7 @@ pub struct Mock {
 
 impl Request {
     pub fn is_generation(&self) -> bool {
-        self.path.contains("/completions")
+        ["/completions", "/responses", "/messages"].iter().any(|route| self.path.contains(route))
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -123,8 +123,8 @@ fn converse(
                 return Ok(());
             }
         }
-        let [method, path] = [0, 1].map(|word| head.split(' ').nth(word).unwrap().to_owned());
-        let mut request = Request { method, path, head, body: Value::Null, number: 0, connection };
+        let path = head.split(' ').nth(1).unwrap().to_owned();
+        let mut request = Request { path, head, body: Value::Null, number: 0, connection };
         let mut body = vec![0; request.header("content-length").map_or(0, |length| length.parse().unwrap())];
         stream.read_exact(&mut body)?;
         request.body = serde_json::from_slice(&body).unwrap_or_default();
@@ -185,12 +185,4 @@ pub fn good(request: &Request) -> Vec<Step> {
     let tokens = request.body["max_tokens"].as_u64().or(request.body["max_completion_tokens"].as_u64()).unwrap_or(1);
     let body = (0..tokens).flat_map(|_| [Step::Sleep(2), write(token())]);
     [write(STREAM_HEAD)].into_iter().chain(body).chain([write(ending(request, tokens))]).collect()
-}
-
-/// An address on which nothing listens, and nothing else can while the socket lives.
-pub fn closed_port() -> (socket2::Socket, String) {
-    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
-    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    let url = format!("http://{}", socket.local_addr().unwrap().as_socket().unwrap());
-    (socket, url)
 }

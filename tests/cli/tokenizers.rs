@@ -1,7 +1,9 @@
 //! Where the tokenizer comes from, and that prompts have their exact length by it.
 
+use crate::bad_input::assert_refused;
 use crate::mock::*;
 use crate::support::Workspace;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
 pub enum Flavour {
@@ -40,6 +42,13 @@ pub fn tokenizer_json(flavour: Flavour) -> String {
         "pre_tokenizer": pre_tokenizer, "post_processor": post_processor, "decoder": null, "model": model,
     })
     .to_string()
+}
+
+/// The tokenizer of its model, `m`, counts a token for each word, and a BOS.
+pub fn workspace_with_tokenizer() -> Workspace {
+    let workspace = Workspace::new();
+    workspace.write("m/tokenizer.json", tokenizer_json(Flavour::WordsWithBos));
+    workspace
 }
 
 fn word_counts(mock: &Mock) -> Vec<usize> {
@@ -99,53 +108,45 @@ fn the_servers_tokenizer_stands_in_for_a_missing_one_and_wins_over_one_that_diff
     }
 }
 
-/// A hub that redirects downloads to another host, and that host.
-fn hub(content: String, stated_content: &str) -> (Mock, Mock) {
-    let hash = hex::encode(ring::digest::digest(&ring::digest::SHA256, stated_content.as_bytes()));
-    let storage = Mock::new(move |_| Some(plain(200, &content)));
-    let reply = format!(
-        "HTTP/1.1 302 Found\r\nLocation: {}/blob\r\nX-Repo-Commit: {}\r\nX-Linked-Etag: \"{hash}\"\r\nContent-Length: 0\r\n\r\n",
-        storage.url,
-        "c".repeat(40)
-    );
-    (
-        Mock::new(move |request| {
-            (request.path == "/org/model/resolve/main/tokenizer.json").then(|| vec![write(&*reply)])
-        }),
-        storage,
-    )
-}
-
-fn online(hub: &Mock) -> Workspace {
-    Workspace::new().with("HF_HUB_OFFLINE", "0").with("HF_ENDPOINT", &hub.url).with("HF_TOKEN", "hf_token")
+/// Single bytes, and then `" wa"` to `" wz"` with their common start, and two runs of digits.
+fn ranked_tokens() -> Vec<String> {
+    let words = ('a'..='z').flat_map(|letter| [format!("w{letter}"), format!(" w{letter}")]);
+    let merged = [" w".to_owned(), "12".into(), "123".into()].into_iter().chain(words).map(String::into_bytes);
+    (0..=255).map(|byte| vec![byte]).chain(merged).map(|bytes| BASE64_STANDARD.encode(bytes)).collect()
 }
 
 #[test]
-fn a_hub_tokenizer_is_fetched_once_into_the_standard_cache_and_the_token_stays_with_the_hub() {
-    let json = tokenizer_json(Flavour::WordsWithBos);
-    let ((hub, storage), server) = (hub(json.clone(), &json), Mock::healthy());
-    let workspace = online(&hub);
-    assert_eq!(workspace.serve(&server.url, "--tokenizer org/model").ours("/tokenizer/source"), "hub");
-    assert!(hub.requests().iter().all(|request| request.header("authorization") == Some("Bearer hf_token")));
-    assert_eq!(
-        storage.requests().iter().map(|r| (r.method.as_str(), r.header("authorization"))).collect::<Vec<_>>(),
-        [("GET", None)]
+fn tiktoken_tekken_and_sentencepiece_files_count_as_their_own_libraries_do() {
+    let workspace = Workspace::new();
+    let tiktoken: String = ranked_tokens().iter().zip(0..).map(|(token, rank)| format!("{token} {rank}\n")).collect();
+    let vocab: Vec<Value> =
+        ranked_tokens().iter().zip(0..).map(|(token, rank)| json!({"rank": rank, "token_bytes": token})).collect();
+    let config = json!({"pattern": r" ?\p{L}+|\p{N}|.", "default_vocab_size": vocab.len() + 30, "default_num_special_tokens": 30, "version": "v7"});
+    let specials = json!([{"rank": 20, "token_str": "[NEW]"}]);
+    workspace
+        .write("tekken/tekken.json", json!({"config": config, "vocab": vocab, "special_tokens": specials}).to_string());
+    workspace.write("qwen/qwen.tiktoken", &tiktoken);
+    workspace.write("llama3/tokenizer.model", &tiktoken);
+    workspace.write(
+        "llama3/tokenizer_config.json",
+        json!({"added_tokens_decoder": {"999": {"content": "[NEW]"}}}).to_string(),
     );
-    let repository = "home/.cache/huggingface/hub/models--org--model";
-    let commit = workspace.read(&format!("{repository}/refs/main"));
-    assert_eq!(workspace.read(&format!("{repository}/snapshots/{commit}/tokenizer.json")), json);
-
-    let (asked, offline) = (hub.requests().len(), workspace.with("HF_HUB_OFFLINE", "True"));
-    assert_eq!(offline.serve(&server.url, "--tokenizer org/model").ours("/tokenizer/source"), "hub");
-    assert!(offline.serve(&server.url, "--tokenizer org/other").stderr.contains("offline mode is on"));
-    assert_eq!(hub.requests().len(), asked);
-}
-
-#[test]
-fn a_damaged_download_is_neither_used_nor_kept() {
-    let (hub, _storage) = hub(tokenizer_json(Flavour::Bytes), "something else");
-    let workspace = online(&hub);
-    let ran = workspace.serve(&Mock::healthy().url, "--tokenizer org/model");
-    assert!(ran.stderr.contains("does not match the hash") && ran.ours("/tokenizer/source") == "none");
-    assert_eq!(workspace.path("home/.cache/huggingface/hub/models--org--model/blobs").read_dir().unwrap().count(), 0);
+    workspace.write("llama3/tokenization.py", "raise SystemExit('this must never run')");
+    workspace.write("llama2/tokenizer.model", include_bytes!("../fixtures/sentencepiece.model"));
+    for (folder, text, tokens) in [
+        ("llama3", "wa wb[NEW]123", 4),
+        ("qwen", "wa wb<|im_end|>123", 6),
+        ("tekken", "wa wb[NEW]123", 1 + 6),
+        ("llama2", "You may reproduce the Work, für 12 days.", 1 + 19),
+    ] {
+        workspace.write("prompt.txt", text);
+        let flags = format!("--tokenizer {folder} --num-prompts 1 --dataset-name custom --dataset-path prompt.txt");
+        assert_eq!(workspace.plan(&flags).planned("/input_tokens"), [tokens], "{folder}");
+        let random =
+            workspace.plan(&format!("--tokenizer {folder} --num-prompts 1 --input-len 50")).planned("/body/prompt");
+        workspace.write("prompt.txt", random[0].as_str().unwrap());
+        assert_eq!(workspace.plan(&flags).planned("/input_tokens"), [50], "{folder}");
+    }
+    workspace.write("broken/tokenizer.model", [0x0a, 0xff, 0xff, 0x01]);
+    assert_refused(&workspace.plan("--tokenizer broken"), 2, "tokenizer.model is not a usable tokenizer");
 }

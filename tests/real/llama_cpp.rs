@@ -35,6 +35,8 @@ fn totals_agree_with_the_servers_counters_and_nothing_fails() {
         (format!("{local} --random-prefix-len 16 --request-rate 4"), Some(6 * 48)),
         (format!("{local} --disable-stream"), Some(6 * 32)),
         (format!("{local} --backend openai-chat"), None),
+        (format!("{local} --backend openai-responses"), None),
+        (format!("{local} --backend anthropic-messages"), None),
         (format!("{local} --backend openai-chat --dataset-name sharegpt --dataset-path data.json"), None),
     ] {
         let ran = workspace.serve(&server.url, &format!("{WHEN_READY} {flags}"));

@@ -8,3 +8,4 @@ mod llama_cpp;
 mod nginx;
 mod ollama;
 mod servers;
+mod workloads;

@@ -33,4 +33,9 @@ fn nothing_fails_and_the_verdict_names_what_it_ignores() {
             && completions.stdout.contains("as a chat template does")
     );
     assert_eq!(completions.ours("/metrics/output_counted_by/usage"), 6);
+
+    workspace.write("prompt.txt", "Name a red fruit.");
+    let custom = "--model long --dataset-name custom --dataset-path prompt.txt --num-prompts 1 --output-len 1";
+    let [templated_by_ollama, chat] = ["", "--backend openai-chat"].map(|flags| run(&format!("{custom} {flags}")));
+    assert_eq!(templated_by_ollama.result["input_lens"], chat.result["input_lens"]);
 }

@@ -59,15 +59,16 @@ impl Drop for Server {
     }
 }
 
-/// It may still be loading its model.
 pub fn llama_cpp(workspace: &Workspace) -> Server {
+    llama_cpp_with(workspace, "smol.gguf", "-c 4096 -np 4")
+}
+
+/// It may still be loading its model. Files are named from the folder of installed things.
+pub fn llama_cpp_with(workspace: &Workspace, model: &str, flags: &str) -> Server {
     let (port, mut command) = (free_port(), workspace.command(installed("llama/bin/llama-server")));
-    command.args(["-m", &installed("smol.gguf"), "--port", &port.to_string()]);
-    Server::start(
-        workspace,
-        command.args("--alias smol --host 127.0.0.1 -c 4096 -np 4 -t 1 --metrics --offline".split(' ')),
-        port,
-    )
+    command.current_dir(installed("")).args(["-m", &installed(model), "--port", &port.to_string()]);
+    command.args("--alias smol --host 127.0.0.1 -t 1 --metrics --offline".split(' ')).args(flags.split(' '));
+    Server::start(workspace, &mut command, port)
 }
 
 pub const WHEN_READY: &str = "--ready-check-timeout-sec 120 --temperature 0";

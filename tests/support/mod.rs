@@ -55,6 +55,9 @@ impl Workspace {
     pub fn new() -> Self {
         let workspace = Self { folder: TempDir::new().unwrap(), variables: Vec::new() };
         let home = workspace.path("home").display().to_string();
+        // Offline mode keeps the hubs away; should that ever fail, their addresses are on loopback too.
+        let workspace =
+            workspace.with("HF_ENDPOINT", "http://127.0.0.1:0").with("MODELSCOPE_ENDPOINT", "http://127.0.0.1:0");
         workspace.with("HOME", &home).with("HF_HUB_OFFLINE", "1")
     }
 
@@ -99,7 +102,7 @@ impl Workspace {
             result,
         };
         // The test harness shows this only when the test fails.
-        println!("exit {:?}\n{}{}", ran.exit, ran.stderr, ran.stdout);
+        println!("exit {:?}\n{}{:.5000}", ran.exit, ran.stderr, ran.stdout);
         ran
     }
 
@@ -110,6 +113,12 @@ impl Workspace {
 
     pub fn serve(&self, url: &str, flags: &str) -> Ran {
         self.run(&serve_line(url, flags))
+    }
+
+    /// A dry run with no server. `Ran::planned` has its requests.
+    pub fn plan(&self, flags: &str) -> Ran {
+        let (_held, nowhere) = closed_port();
+        self.run(&format!("serve --base-url {nowhere} --model m --dry-run --show-bodies {flags}"))
     }
 
     /// A simulator, and its URL.
@@ -130,7 +139,23 @@ pub fn serve_line(url: &str, flags: &str) -> String {
     )
 }
 
+/// An address on which nothing listens, and nothing else can while the socket lives.
+pub fn closed_port() -> (socket2::Socket, String) {
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap().as_socket().unwrap());
+    (socket, url)
+}
+
 impl Ran {
+    /// What lies at the pointer in each request of a dry run.
+    #[track_caller]
+    pub fn planned(&self, pointer: &str) -> Vec<Value> {
+        assert_eq!(self.exit, Some(0), "{}", self.stderr);
+        let requests = self.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        requests.map(|request| request.pointer(pointer).cloned().unwrap_or_default()).collect()
+    }
+
     pub fn ours(&self, pointer: &str) -> &Value {
         self.result["tokpace"].pointer(pointer).unwrap_or_else(|| panic!("the result has no tokpace{pointer}"))
     }

@@ -11,6 +11,8 @@ const RECOUNT_TOLERANCE: f64 = 0.10;
 const LONGEST_TEMPLATE: i64 = 1024;
 /// With one or two prompts, a constant difference shows nothing.
 const LONGEST_UNCONFIRMED_TEMPLATE: i64 = 128;
+/// Rerankers differ by this many tokens in what they put around a query and a document.
+const SEPARATOR_TOLERANCE: i64 = 2;
 const CACHE_TOLERANCE: f64 = 0.02;
 /// Any two prompts may begin alike.
 const CHANCE_SHARED_TOKENS: u32 = 4;
@@ -40,8 +42,14 @@ fn below_minimum(evidence: &Evidence) -> Option<Reason> {
 
 fn unlike_planned(evidence: &Evidence) -> Option<Reason> {
     let exact = evidence.successes().filter(|record| !record.asked.input_is_minimum);
-    let pairs = exact.filter_map(|r| Some((i64::from(r.asked.input_tokens), i64::from(r.reply.usage.input?))));
-    let mut extras: Vec<i64> = pairs.clone().map(|(planned, counted)| counted - planned).collect();
+    let api = evidence.settings.request.api();
+    let pairs = exact.filter_map(|record| {
+        let planned = i64::from(record.asked.input_tokens);
+        let extra = i64::from(record.reply.usage.input?) - planned;
+        let documents = record.asked.inputs.filter(|_| api == Api::Rerank).unwrap_or(0);
+        Some((planned, if extra.abs() <= i64::from(documents) * SEPARATOR_TOLERANCE { 0 } else { extra }))
+    });
+    let mut extras: Vec<i64> = pairs.clone().map(|(_, extra)| extra).collect();
     extras.sort_unstable();
     let (usual, count) = (*extras.get(extras.len() / 2)?, extras.len() as f64);
     let planned = pairs.map(|(planned, _)| planned).sum::<i64>() as f64 / count;
@@ -49,9 +57,7 @@ fn unlike_planned(evidence: &Evidence) -> Option<Reason> {
     let longest_template = if extras.len() > 2 { LONGEST_TEMPLATE } else { LONGEST_UNCONFIRMED_TEMPLATE };
     let is_template =
         (1..=longest_template).contains(&usual) && distance_from(usual) <= (planned * LENGTH_TOLERANCE).max(1.0);
-    let api = evidence.settings.request.api();
-    let is_chat = api.takes_messages() || api == Api::Rerank;
-    if distance_from(0) <= planned * LENGTH_TOLERANCE || (is_template && is_chat) {
+    if distance_from(0) <= planned * LENGTH_TOLERANCE || (is_template && api.takes_messages()) {
         return None;
     }
     let counted = planned + extras.iter().sum::<i64>() as f64 / count;

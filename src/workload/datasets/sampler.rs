@@ -22,7 +22,9 @@ use std::path::Path;
 pub enum Rejection {
     /// It is counted, and the rest go on. The reason goes on from "rows".
     Skip(&'static str),
-    /// An input error here has no place yet.
+    /// The row is at fault, which ends the run.
+    Wrong(String),
+    /// Something else failed.
     Stop(Error),
 }
 
@@ -31,7 +33,7 @@ pub type Outcome<T> = Result<T, Rejection>;
 pub const NO_PROMPT: Rejection = Rejection::Skip("with no prompt");
 
 pub fn refuse(why: impl Display) -> Rejection {
-    Rejection::Stop(Error::input(why))
+    Rejection::Wrong(why.to_string())
 }
 
 impl From<Error> for Rejection {
@@ -128,7 +130,7 @@ impl<'a> Sampler<'a> {
         match outcome {
             Ok(value) => return Ok(Some(value)),
             Err(Rejection::Skip(reason)) => self.facts.skip(reason, place),
-            Err(Rejection::Stop(Error::Input(why))) => return Err(Error::input(format!("{name}, {}: {why}", place()))),
+            Err(Rejection::Wrong(why)) => return Err(Error::input(format!("{name}, {}: {why}", place()))),
             Err(Rejection::Stop(error)) => return Err(error),
         }
         Ok(None)

@@ -84,6 +84,9 @@ pub fn attach_images(row: &Row, sample: &mut Sample) -> Outcome<()> {
 
 /// The user's messages for as long as each has an answer. Split chats may open with an answer, which is left out.
 fn conversation(messages: &[Value], turns: RangeInclusive<u32>, fixed: Option<u32>) -> Outcome<Vec<Sample>> {
+    if !messages.iter().all(|message| ["system", "user", "assistant"].iter().any(|role| message["role"] == *role)) {
+        return Err(Rejection::Skip("with other speakers than system, user and assistant"));
+    }
     let start = messages.iter().position(|message| message["role"] == "user").ok_or(TOO_FEW_TURNS)?;
     let mut opening: Vec<Value> =
         messages[..start].iter().filter(|message| message["role"] == "system").cloned().collect();

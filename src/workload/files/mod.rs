@@ -24,6 +24,8 @@ use table::Table;
 const LONGEST_ROW: usize = 64 << 20;
 /// How much is looked at to tell the format.
 const OPENING: usize = 32 << 10;
+/// Archives and spreadsheets have a control byte this early.
+const BINARY_WITHIN: usize = 16;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Whether a scan is to go on.
@@ -181,7 +183,7 @@ fn format_of(name: &str, opening: &[u8], expect: Expect) -> Result<Format, Strin
     let (extension, content) = (extension(name), opening.strip_prefix(BYTE_ORDER_MARK).unwrap_or(opening));
     if content.starts_with(b"version https://git-lfs") {
         return Err("this is a Git LFS pointer, not the data; run `git lfs pull`".into());
-    } else if content.contains(&0) {
+    } else if content.iter().take(BINARY_WITHIN).any(|&byte| byte < b'\t') {
         return Err("this is not text; unpack an archive, and save a spreadsheet as CSV".into());
     }
     let mut marks = content.iter().filter(|byte| !byte.is_ascii_whitespace());

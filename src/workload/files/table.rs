@@ -16,6 +16,8 @@ pub(super) struct Table {
     delimiter: u8,
     columns: Vec<String>,
     is_first_line: bool,
+    /// It was typed with a space after each delimiter, which is no part of the cell.
+    is_spaced: bool,
     /// Where the line after the header begins.
     body: u64,
 }
@@ -39,7 +41,8 @@ impl Table {
             for delimiter in used.chain([NO_DELIMITER]) {
                 let fields = reader(delimiter, line).into_byte_records().flatten().next().unwrap_or_default();
                 let columns = fields.iter().map(|field| String::from_utf8_lossy(field).trim().to_owned()).collect();
-                candidates.push(Self { delimiter, columns, is_first_line: place == 0, body });
+                let is_spaced = fields.len() > 1 && fields.iter().skip(1).all(|field| field.starts_with(b" "));
+                candidates.push(Self { delimiter, columns, is_first_line: place == 0, is_spaced, body });
             }
         }
         let known = |table: &Self| table.columns.iter().filter(|c| names.iter().any(|name| same_name(c, name))).count();
@@ -75,10 +78,7 @@ impl Table {
             let raw = rows.get_mut().take_kept(length);
             let blank = raw.iter().take_while(|byte| b"\r\n".contains(byte)).count();
             let span = Span { offset: self.body + start + blank as u64, length: length - blank };
-            if !has_proper_quotes(&raw[blank..], self.delimiter) {
-                return Err(file
-                    .error(span, "a cell that opens with a quote does not end with one; double the quotes inside it"));
-            }
+            self.check_quotes(&raw[blank..]).map_err(|why| file.error(span, why))?;
             let is_empty = record.iter().all(|cell| cell.trim_ascii().is_empty());
             if !is_empty && !self.is_header(&record) && each(span, self.row(file, span, &record)?)?.is_break() {
                 return Ok(());
@@ -88,6 +88,27 @@ impl Table {
 
     pub fn parse(&self, file: &DataFile, span: Span, bytes: &[u8]) -> Result<Row> {
         self.row(file, span, &reader(self.delimiter, bytes).into_byte_records().flatten().next().unwrap_or_default())
+    }
+
+    /// The library reads any bytes as some row. A stray quote would have it swallow the rows that follow.
+    fn check_quotes(&self, mut rest: &[u8]) -> Result<(), &'static str> {
+        const UNCLOSED: &str = "a cell that opens with a quote does not end with one; double the quotes inside it";
+        loop {
+            let is_quoted = rest.starts_with(b"\"");
+            if self.is_spaced && rest.starts_with(b" \"") {
+                return Err("a quote comes after a space, where it does not count as one; remove the space");
+            }
+            // A doubled quote reads as one quoted part that follows another.
+            while let Some(inside) = rest.strip_prefix(b"\"") {
+                rest = &inside[memchr::memchr(b'"', inside).ok_or(UNCLOSED)? + 1..];
+            }
+            let end = memchr::memchr(self.delimiter, rest);
+            if is_quoted && !rest[..end.unwrap_or(rest.len())].trim_ascii().is_empty() {
+                return Err(UNCLOSED);
+            }
+            let Some(end) = end else { return Ok(()) };
+            rest = &rest[end + 1..];
+        }
     }
 
     /// Files that were joined repeat it.
@@ -107,27 +128,10 @@ impl Table {
         }
         let cells = self.columns.iter().enumerate().filter(|(_, name)| !name.is_empty()).map(|(place, name)| {
             let text = file.text(span, record.get(place).unwrap_or_default())?;
+            let text = text.strip_prefix(' ').filter(|_| self.is_spaced && place > 0).unwrap_or(text);
             Ok((name.clone(), if text.trim().is_empty() { Value::Null } else { text.replace("\r\n", "\n").into() }))
         });
         Ok(Row { members: cells.collect::<Result<_>>()?, is_all_text: true })
-    }
-}
-
-/// The library reads any bytes as some row. A stray quote would have it swallow the rows that follow.
-fn has_proper_quotes(mut rest: &[u8], delimiter: u8) -> bool {
-    loop {
-        let is_quoted = rest.starts_with(b"\"");
-        // A doubled quote reads as one quoted part that follows another.
-        while let Some(inside) = rest.strip_prefix(b"\"") {
-            let Some(end) = memchr::memchr(b'"', inside) else { return false };
-            rest = &inside[end + 1..];
-        }
-        let end = memchr::memchr(delimiter, rest);
-        if is_quoted && !rest[..end.unwrap_or(rest.len())].trim_ascii().is_empty() {
-            return false;
-        }
-        let Some(end) = end else { return true };
-        rest = &rest[end + 1..];
     }
 }
 
