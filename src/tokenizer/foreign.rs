@@ -37,7 +37,7 @@ impl ForeignTokenizer {
                 (tiktoken(name, content)?, added_by(config, false, false))
             } else {
                 let definition = Definition::from_sentencepiece_slice(content).map_err(|error| error.to_string())?;
-                let special_tokens = sentencepiece_specials(&definition, config);
+                let special_tokens = sentencepiece_specials(name, &definition, config);
                 (definition, special_tokens)
             };
             let added = config["added_tokens_decoder"].as_object().into_iter().flatten();
@@ -95,13 +95,13 @@ fn tekken(content: &[u8]) -> Result<Definition, String> {
     Ok(definition)
 }
 
-/// The file does not say which of its markers a model's code adds, so the config's class decides.
-fn sentencepiece_specials(definition: &Definition, config: &Value) -> u32 {
+/// The file does not say which of its markers a model's code adds. Failing the config, its family's habit decides.
+fn sentencepiece_specials(name: &str, definition: &Definition, config: &Value) -> u32 {
     let has_start =
         definition.config.templates.iter().any(|marker| marker.position == InsertionPosition::SequenceStart)
             || definition.specials.iter().any(|special| matches!(&special.bytes[..], b"<s>" | b"<bos>"));
-    let class = config["tokenizer_class"].as_str().unwrap_or_default();
-    added_by(config, has_start, !has_start || class.starts_with("XLMRoberta"))
+    let is_roberta = name == "sentencepiece.bpe.model";
+    added_by(config, has_start, !has_start || is_roberta)
 }
 
 fn added_by(config: &Value, adds_start: bool, adds_end: bool) -> u32 {

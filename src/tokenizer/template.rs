@@ -71,6 +71,7 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_fuel(Some(MOST_STEPS));
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.add_test("iterable", |value: &minijinja::Value| !value.is_none() && value.try_iter().is_ok());
     environment.add_filter("tojson", to_json);
     environment.add_function("raise_exception", |why: String| Err::<String, _>(invalid(why)));
     environment.add_function("strftime_now", |format: String| {
@@ -183,6 +184,10 @@ mod tests {
             ),
             ("{{ {'k': [1]} | tojson(indent=2) }}", "{\n  \"k\": [\n    1\n  ]\n}"),
             ("a {%- generation %}b{% endgeneration -%} c{% for m in messages %}{% break %}{% endfor %}", "abc"),
+            (
+                "{% if documents is iterable %}{{ documents | length }}{% endif %}{% if tools is iterable %}1{% endif %}",
+                "1",
+            ),
             ("{{ strftime_now('%Y') | length }}", "4"),
         ] {
             assert_eq!(rendered(source).as_deref(), Ok(expected), "{source}");
