@@ -3,26 +3,53 @@
 use super::said::{Said, Text, filled, is_error, parse};
 use crate::record::{Nanos, ServerTiming, Usage};
 use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
+use std::fmt;
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
+    choices: Option<FirstChoice<'a>>,
     usage: Option<ServerUsage>,
     error: Option<&'a RawValue>,
     object: Option<Text<'a>>,
     metrics: Option<&'a RawValue>,
 }
 
+/// A list of choices, read without allocating one for each token.
+struct FirstChoice<'a>(Option<Choice<'a>>);
+
+struct FirstChoiceVisitor;
+
+impl<'de: 'a, 'a> Deserialize<'de> for FirstChoice<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(FirstChoiceVisitor)
+    }
+}
+
+impl<'de> Visitor<'de> for FirstChoiceVisitor {
+    type Value = FirstChoice<'de>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a list of choices")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut choices: A) -> Result<Self::Value, A::Error> {
+        let first = choices.next_element()?;
+        while choices.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(FirstChoice(first))
+    }
+}
+
 #[derive(Deserialize)]
 struct Choice<'a> {
     #[serde(borrow)]
     text: Option<Text<'a>>,
-    delta: Option<Message<'a>>,
-    message: Option<Message<'a>>,
+    delta: Option<Box<Message<'a>>>,
+    message: Option<Box<Message<'a>>>,
     finish_reason: Option<Text<'a>>,
 }
 
@@ -70,7 +97,7 @@ pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
         server_timing: chunk.metrics.and_then(server_timing),
         ..Said::default()
     };
-    let Some(choice) = chunk.choices.and_then(|choices| choices.into_iter().next()) else { return Ok(said) };
+    let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(said) };
     said.finish_reason = choice.finish_reason.map(|reason| reason.0).filter(|reason| !reason.is_empty());
     let Some(message) = choice.delta.or(choice.message) else {
         said.add_answer(filled(&choice.text), text);
