@@ -23,6 +23,14 @@ impl Error {
     pub fn failed(message: impl Display) -> Self {
         Self::Failed(message.to_string())
     }
+
+    /// With words in front.
+    pub fn about(self, what: &str) -> Self {
+        match self {
+            Self::Input(message) => Self::Input(format!("{what}: {message}")),
+            Self::Failed(message) => Self::Failed(format!("{what}: {message}")),
+        }
+    }
 }
 
 /// Words from outside as one bounded line, which is safe to print on a terminal.

@@ -4,16 +4,20 @@ mod counting;
 mod distribution;
 mod groups;
 mod latency;
+mod offline;
 mod peaks;
 mod steady;
 mod summary;
+mod usage;
 mod verdict;
 
 pub use counting::count_tokens;
 pub use distribution::{Distribution, percentile_name};
 pub use groups::{Conversations, Group};
 pub use latency::Latency;
+pub use offline::{LATENCY_PERCENTS, Offline, Throughput, latency_spread};
 pub use summary::Summary;
+pub use usage::{HardwareUse, Level, ServerUse};
 pub use verdict::{Status, Verdict};
 
 #[cfg(test)]

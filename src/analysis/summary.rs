@@ -1,7 +1,7 @@
 //! All the figures of one run.
 
 use super::steady::SteadyState;
-use super::{Conversations, Distribution, Group, Latency, groups, peaks};
+use super::{Conversations, Distribution, Group, HardwareUse, Latency, ServerUse, groups, peaks};
 use crate::record::{CountSource, FailureKind, Lengths, Nanos, Record, Run};
 use crate::settings::{Settings, Slo, SloMetric};
 use std::collections::BTreeMap;
@@ -45,6 +45,8 @@ pub struct Summary {
     pub by_adapter: Vec<(String, Group)>,
     pub by_turn: Vec<(String, Group)>,
     pub conversations: Option<Conversations>,
+    pub server: Option<ServerUse>,
+    pub hardware: Option<HardwareUse>,
 }
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
@@ -88,7 +90,7 @@ impl Summary {
             inputs_from_usage: total(|record| record.reply.usage.input.is_some().into()),
             output: successes.iter().map(|record| record.tokens.output).collect(),
             output_sources: tally(generated().map(|record| record.tokens.output_source)),
-            cached_tokens: cached.reduce(|sum, tokens| sum + tokens).or(run.facts.server.cached_tokens),
+            cached_tokens: cached.reduce(|sum, tokens| sum + tokens).or(run.facts.server.cached_tokens()),
             token_events: total(|record| record.reply.token_times.len() as u64),
             doubtful_events: total(|record| record.reply.doubts.len() as u64),
             events_sent_together: total(|record| record.reply.sent_together.into()),
@@ -112,7 +114,14 @@ impl Summary {
             by_adapter: groups::by_adapter(records, settings, duration),
             by_turn: groups::by_turn(records, settings, duration),
             conversations: Conversations::of(records, &settings.metrics.metric_percentiles),
+            server: None,
+            hardware: None,
         };
+        let window = run.facts.monotonic_origin + start..=run.facts.monotonic_origin + start + duration;
+        let cached = summary.cached_tokens.zip(summary.total_input_tokens().filter(|&all| all > 0));
+        summary.server = ServerUse::of(&run.facts.server, &window, cached.map(|(hits, all)| hits as f64 / all as f64));
+        let (output, all) = (Some(summary.output.total), summary.all_tokens());
+        summary.hardware = run.facts.machine.as_ref().map(|log| HardwareUse::of(log, &window, output, all));
         // The last second is only partly filled, so in a short run every count can fall below the mean rate.
         let peak = peaks::most_tokens_in_a_second(&successes).filter(|_| streamed);
         summary.peak_output_tokens_per_s = peak.map(|peak| peak.max(summary.output_throughput().unwrap_or(peak)));
@@ -122,6 +131,10 @@ impl Summary {
     /// `None` unless every successful request's is known.
     pub fn total_input_tokens(&self) -> Option<u64> {
         (self.input.count == self.completed).then_some(self.input.total)
+    }
+
+    pub fn all_tokens(&self) -> Option<u64> {
+        Some(self.total_input_tokens()? + self.output.total)
     }
 
     pub fn error_rate(&self) -> Option<f64> {
@@ -146,7 +159,7 @@ impl Summary {
     }
 
     pub fn total_token_throughput(&self) -> Option<f64> {
-        self.per_second(self.total_input_tokens()? + self.output.total)
+        self.per_second(self.all_tokens()?)
     }
 
     pub fn tokens_per_chunk(&self) -> Option<f64> {

@@ -1,6 +1,6 @@
-use super::{serve, tell};
+use super::{benchmark, tell};
 use crate::error::{Error, Result};
-use crate::settings;
+use crate::settings::{self, Settings};
 use crate::sim::Simulator;
 use std::thread;
 
@@ -15,5 +15,5 @@ pub fn run() -> Result<u8> {
     tell(format_args!(
         "Benchmarking a simulated engine. For a real server, run:\n  tokpace serve --base-url URL {LOAD}\n"
     ));
-    serve::run(settings::parse(["--base-url", &url].into_iter().chain(LOAD.split(' ')))?)
+    benchmark::run(settings::parse::<Settings>(["--base-url", &url].into_iter().chain(LOAD.split(' ')))?.resolved()?)
 }

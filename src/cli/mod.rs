@@ -1,14 +1,16 @@
 //! The command line: one file for each command, and the exit status.
 
+mod benchmark;
 mod demo;
 mod downloads;
 mod fetch;
+mod guard;
 mod progress;
-mod serve;
 mod sim;
 
 use crate::error::{Error, Result};
-use crate::settings::{self, FetchSettings, Settings, SimSettings};
+use crate::server::GUARD_COMMAND;
+use crate::settings::{self, Benchmark, FetchSettings, OfflineFlags, Settings, SimSettings};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use std::ffi::OsString;
@@ -18,6 +20,7 @@ use std::process::ExitCode;
 
 const FAILED: u8 = 1;
 const WRONG_INPUT: u8 = 2;
+const OFFLINE_HELP: &str = "With no server or engine named, vLLM is launched. Flags that are not listed here go to it.";
 
 /// Benchmarks LLM inference servers, and says when its numbers cannot be trusted
 #[derive(Parser)]
@@ -25,33 +28,53 @@ const WRONG_INPUT: u8 = 2;
 enum Command {
     /// Benchmark the built-in simulated engine; needs no model, GPU or network
     Demo,
-    /// Benchmark a running server; takes the flags of `vllm bench serve`
+    /// Benchmark a server, running or launched; takes the flags of `vllm bench serve`
     Serve(Box<Settings>),
+    /// Time a whole set of prompts that are sent at once; takes the flags of `vllm bench throughput`
+    #[command(mut_args = settings::hide_others(Benchmark::Throughput), after_help = OFFLINE_HELP)]
+    Throughput(Box<OfflineFlags>),
+    /// Time one batch after another; takes the flags of `vllm bench latency`
+    #[command(mut_args = settings::hide_others(Benchmark::Latency), after_help = OFFLINE_HELP)]
+    Latency(Box<OfflineFlags>),
     /// Download a dataset, a tokenizer or adapters into the cache, for a machine with no network
     Fetch(Box<FetchSettings>),
     /// Run a simulated OpenAI-style server
     Sim(Box<SimSettings>),
+    #[command(name = GUARD_COMMAND, hide = true)]
+    Guard,
 }
 
 /// Runs the `tokpace` program with these arguments, the program's name first.
 ///
-/// It prints to the standard streams, and handles SIGINT and SIGTERM for the whole process.
+/// It prints to the standard streams, and handles SIGINT and SIGTERM for the whole process. To launch an engine it
+/// runs the current executable again, which must pass its arguments here.
 pub fn run_command_line(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = parse(arguments).and_then(|command| match command {
         Command::Demo => demo::run(),
-        Command::Serve(settings) => serve::run(*settings),
+        Command::Serve(settings) => benchmark::run(settings.resolved()?),
+        Command::Throughput(flags) => benchmark::run(flags.resolved(Benchmark::Throughput)?),
+        Command::Latency(flags) => benchmark::run(flags.resolved(Benchmark::Latency)?),
         Command::Fetch(settings) => fetch::run(*settings),
         Command::Sim(settings) => sim::run(&settings),
+        Command::Guard => guard::run(),
     });
-    ExitCode::from(outcome.unwrap_or_else(|error| {
-        tell(format_args!("error: {error}"));
-        if matches!(error, Error::Input(_)) { WRONG_INPUT } else { FAILED }
-    }))
+    ExitCode::from(outcome.unwrap_or_else(fail))
+}
+
+/// Shows the error, and returns its exit status.
+fn fail(error: Error) -> u8 {
+    tell(format_args!("error: {error}"));
+    if matches!(error, Error::Input(_)) { WRONG_INPUT } else { FAILED }
 }
 
 fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command> {
-    let matches =
-        Command::command().mut_subcommands(settings::like_vllm).try_get_matches_from(settings::respell(arguments)?);
+    let (program, arguments) = (Command::command().mut_subcommands(settings::like_vllm), Vec::from_iter(arguments));
+    let (ours, engines) = match arguments.get(1).and_then(|name| program.find_subcommand(name)) {
+        Some(command) => settings::separate(command, arguments)?,
+        None => (arguments, Vec::new()),
+    };
+    let divider = engines.first().map(|_| "--".into());
+    let matches = program.try_get_matches_from(settings::respell(ours)?.into_iter().chain(divider).chain(engines));
     matches.and_then(|matches| Command::from_arg_matches(&matches)).map_err(|error| {
         let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
         let value = error.get(ContextKind::InvalidValue).and_then(|value| settings::value_refusal(&value.to_string()));

@@ -61,7 +61,12 @@ impl Observer for Progress {
     }
 
     fn note(&mut self, note: &str) {
-        tell(format_args!("note: {note}"));
+        self.step(&format!("note: {note}"));
+    }
+
+    fn step(&mut self, words: &str) {
+        let bar = self.stage.as_ref().and_then(|stage| stage.bar.as_ref());
+        bar.map_or_else(|| tell(words), |bar| bar.suspend(|| tell(words)));
     }
 
     fn begin(&mut self, name: &str, requests: Option<u64>) {

@@ -51,9 +51,9 @@ pub fn fetch(settings: &FetchSettings, observer: &mut dyn Observer) -> Result<Ve
 }
 
 /// Returns its folder, which is what an engine takes.
-fn fetch_adapter(hub: &Hub, id: &str) -> Result<String> {
+pub(super) fn fetch_adapter(hub: &Hub, id: &str) -> Result<String> {
     let repo =
-        Repo::new(Kind::Model, id).ok_or_else(|| Error::input(format!("--adapter {id} is not an id on a hub")))?;
+        Repo::new(Kind::Model, id).ok_or_else(|| Error::input(format!("the adapter {id} is not an id on a hub")))?;
     let mut weights = ADAPTER_WEIGHTS;
     weights.sort_by_key(|name| !hub.is_cached(&repo, name));
     let config = hub.file(&repo, ADAPTER_CONFIG)?;

@@ -1,21 +1,25 @@
 //! Warm-up, the measured run, and saving what it gave.
 
-use super::prepare::{Prepared, prepare};
+use super::prepare::{Prepared, Reach, prepare};
+use super::session::Session;
+use super::watching::Watching;
 use super::{Observer, requests};
-use crate::analysis::{Summary, Verdict, count_tokens};
+use crate::analysis::{Offline, Summary, Verdict, count_tokens};
 use crate::error::{Error, Result};
-use crate::load::{self, Cancel};
+use crate::load;
 use crate::net::Route;
 use crate::record::{CutShort, Record, RecordWriter, Run};
 use crate::report::{Destination, Outcome, setup_json};
-use crate::server::{self, CounterReading};
-use crate::settings::Settings;
+use crate::server::{self, Launched};
+use crate::settings::{Benchmark, Settings};
 use crate::workload::Plan;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 /// After this many rejections and nothing else, the rest of a run would only waste time.
 const REJECTIONS_TO_GIVE_UP: usize = 20;
+/// Prompts that share less than this do so by chance.
+const MEANT_SHARE: f64 = 0.05;
 
 pub struct Finished {
     pub outcome: Outcome,
@@ -23,38 +27,59 @@ pub struct Finished {
     pub saved: Result<Option<PathBuf>>,
 }
 
-pub fn run(settings: Settings, cancel: &Cancel, observer: &mut dyn Observer) -> Result<Finished> {
-    if settings.output.saves() {
-        Destination::check(&settings.output)?;
-    }
-    let mut prepared = prepare(&settings, observer)?;
+pub fn run(session: &Session, mut settings: Settings, observer: &mut dyn Observer) -> Result<Finished> {
+    let mut prepared = prepare(&settings, Reach::Needed, observer)?;
+    prepared.setup.notes.splice(..0, session.notes.iter().cloned());
+    prepared.setup.notes.iter().for_each(|note| observer.note(note));
+    prepared.setup.engine = session.engine_setup();
     load::check_capacity(&prepared.plan.load)?;
+    keep_llama_from_caching(&mut settings, &prepared);
     if settings.load.num_warmups > 0 {
-        warm_up(&settings, &mut prepared, cancel, observer)?;
+        warm_up(session, &settings, &mut prepared, observer)?;
     }
     let routes = prepared.routes.clone();
-    if settings.target.reset_prefix_cache {
-        routes.iter().try_for_each(server::reset_prefix_cache)?;
-    }
-    let counters_before = CounterReading::take(&routes);
+    prepared.setup.workload.cache_reset = reset_caches(&settings, &routes)?;
     let mut profiled: Vec<&Route> = Vec::new();
     let profiling = routes
         .iter()
         .filter(|_| settings.target.profile)
         .try_for_each(|route| server::set_profiler(route, true).map(|()| profiled.push(route)));
-    let finished = profiling.and_then(|()| measure(settings, prepared, counters_before, cancel, observer));
+    let finished = profiling.and_then(|()| measure(session, settings, prepared, observer));
     for error in profiled.into_iter().filter_map(|route| server::set_profiler(route, false).err()) {
         observer.note(&error.to_string());
     }
     finished
 }
 
-fn warm_up(settings: &Settings, prepared: &mut Prepared, cancel: &Cancel, observer: &mut dyn Observer) -> Result<()> {
+/// It has no route that resets its cache, and a slot that has the start of a prompt draws the request to itself.
+fn keep_llama_from_caching(settings: &mut Settings, Prepared { setup, survey, .. }: &Prepared) {
+    let means_to_share = survey.shared_tokens as f64 > survey.input.total as f64 * MEANT_SHARE;
+    if settings.benchmark != Benchmark::Serve && setup.server.owned_by.as_deref() == Some("llamacpp") && !means_to_share
+    {
+        settings.request.extra_body.0.entry("cache_prompt").or_insert(false.into());
+    }
+}
+
+/// `serve` leaves the caches of somebody's running server alone unless asked. Returns whether they were emptied.
+fn reset_caches(settings: &Settings, routes: &[Route]) -> Result<bool> {
+    if settings.target.reset_prefix_cache {
+        return routes.iter().try_for_each(server::reset_caches).map(|()| true);
+    }
+    let is_ours = settings.launch.launches() || settings.benchmark != Benchmark::Serve;
+    Ok(is_ours && routes.iter().filter(|route| server::reset_caches(route).is_ok()).count() == routes.len())
+}
+
+fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, observer: &mut dyn Observer) -> Result<()> {
+    // An engine is slow to stop while it has streams open.
+    let _close_streams_before_exiting = session.cancel.defer();
     let plan = prepared.plan.warm_up();
     observer.begin("warm-up", plan.load.num_prompts);
-    let run = execute(settings, prepared, &plan, cancel, observer, None);
+    let run = execute(session, settings, prepared, &plan, observer, None);
     observer.end();
-    let records = run?.records;
+    let Run { records, facts } = run?;
+    if session.cancel.exit_status().is_some() || facts.cut_short == Some(CutShort::EngineDied) {
+        return Err(Error::failed("the warm-up was cut short, so nothing was measured"));
+    }
     let failures: Vec<_> = records.iter().filter_map(|record| record.reply.failure.as_ref()).collect();
     let Some(first) = failures.first() else { return Ok(()) };
     let note = format!("{} of {} warm-up requests failed, the first as {first}", failures.len(), records.len());
@@ -67,44 +92,54 @@ fn warm_up(settings: &Settings, prepared: &mut Prepared, cancel: &Cancel, observ
 }
 
 fn measure(
+    session: &Session,
     settings: Settings,
-    prepared: Prepared,
-    counters_before: Option<CounterReading>,
-    cancel: &Cancel,
+    mut prepared: Prepared,
     observer: &mut dyn Observer,
 ) -> Result<Finished> {
-    let _save_before_exiting = cancel.defer();
+    let mut notes = Vec::new();
+    let watching = Watching::start(&settings, &prepared, session.engine(), &mut notes)?;
+    notes.iter().for_each(|note| observer.note(note));
+    prepared.setup.notes.extend(notes);
+
+    let _save_before_exiting = session.cancel.defer();
     let claim = || Destination::claim(&settings, &prepared.setup, &setup_json(&settings, &prepared.setup));
     let mut files = settings.output.saves().then(claim).transpose()?;
     let (plan, survey) = (&prepared.plan, &prepared.survey);
     let planned =
         survey.complete.then_some(survey.requests).or(plan.load.num_prompts.filter(|_| plan.think_time.is_none()));
     observer.begin("run", planned);
-    let run = execute(&settings, &prepared, plan, cancel, observer, files.as_mut().map(|(_, writer)| writer));
+    let run = execute(session, &settings, &prepared, plan, observer, files.as_mut().map(|(_, writer)| writer));
     observer.end();
     let mut run = run?;
+    if let Some(engine) = session.engine() {
+        let has_failures = run.records.iter().any(Record::failed);
+        run.facts.engine_death = if has_failures { engine.await_death() } else { engine.death() };
+        run.facts.engine_death.iter().for_each(|death| observer.step(&format!("error: {}", died(engine, death))));
+    }
+    watching.finish(&mut run);
 
-    if run.facts.cut_short.is_none() {
-        let rise = counters_before.and_then(|before| Some(CounterReading::take(&prepared.routes)?.since(&before)));
-        run.facts.server = rise.unwrap_or_default();
-        if survey.complete && !plan.load.is_closed_loop() {
-            run.facts.unsent =
-                survey.arrivals - run.records.iter().filter(|record| !record.asked.is_follow_up()).count() as u64;
-        }
+    if run.facts.cut_short.is_none() && survey.complete && !plan.load.is_closed_loop() {
+        run.facts.unsent =
+            survey.arrivals - run.records.iter().filter(|record| !record.asked.is_follow_up()).count() as u64;
     }
     let summary = Summary::of(&run, &settings);
-    let verdict = Verdict::of(&run, &summary, &settings);
-    let outcome = Outcome { settings, setup: prepared.setup, run, summary, verdict };
+    let (verdict, offline) = (Verdict::of(&run, &summary, &settings), Offline::of(&run, &summary, &settings));
+    let outcome = Outcome { settings, setup: prepared.setup, run, summary, offline, verdict };
     let saved = files.map(|(destination, records)| destination.save(&outcome, records).map(|()| destination.result));
     Ok(Finished { outcome, saved: saved.transpose() })
 }
 
+fn died(engine: &Launched, death: &str) -> Error {
+    engine.failure(&format!("the engine {death} during the run"))
+}
+
 /// Runs a plan through the load loop. Each record is completed, shown and written as it arrives.
 fn execute(
+    session: &Session,
     settings: &Settings,
     prepared: &Prepared,
     plan: &Plan,
-    cancel: &Cancel,
     observer: &mut dyn Observer,
     mut writer: Option<&mut RecordWriter>,
 ) -> Result<Run> {
@@ -119,8 +154,10 @@ fn execute(
         all_rejected &= ended.iter().all(|record| matches!(record.reply.status, Some(401 | 403..=405)));
         records.append(&mut ended);
         let has_more = plan.load.num_prompts.is_none_or(|count| activity.sent < count);
-        if cancel.exit_status().is_some() {
+        if session.cancel.exit_status().is_some() {
             cut_short = Some(CutShort::Interrupted);
+        } else if cut_short.is_none() && session.engine().and_then(Launched::death).is_some() {
+            cut_short = Some(CutShort::EngineDied);
         } else if all_rejected && has_more && records.len() >= REJECTIONS_TO_GIVE_UP {
             cut_short = Some(CutShort::AllRejected);
         }

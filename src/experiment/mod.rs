@@ -1,16 +1,21 @@
 //! One benchmark, end to end.
 
+mod adapters;
 mod fetch;
+mod in_process;
 mod measure;
 mod model_files;
 mod planning;
 mod prepare;
 mod requests;
+mod session;
 mod tokenizers;
+mod vllm_bench;
+mod watching;
 
 pub use fetch::fetch;
-pub use measure::{Finished, run};
-pub use requests::dry_run;
+pub use measure::Finished;
+pub use session::Session;
 
 use crate::hub::Watcher;
 use crate::load::Activity;
@@ -21,6 +26,9 @@ use std::sync::Arc;
 pub trait Observer {
     /// Something that the user should know. Those from before the run are also saved with the result.
     fn note(&mut self, note: &str);
+
+    /// What is happening to the engine.
+    fn step(&mut self, words: &str);
 
     /// A stage begins. `requests` is `None` where time, not a count, ends it.
     fn begin(&mut self, stage: &str, requests: Option<u64>);

@@ -8,7 +8,7 @@ use crate::hub::{Hub, Kind};
 use crate::net::{Route, Secrets};
 use crate::report::{ServerSetup, Setup, WorkloadSetup};
 use crate::server::{self, Identity, ModelNames, ServerTokenizer};
-use crate::settings::{Api, DatasetName, Settings};
+use crate::settings::{Api, Benchmark, DatasetName, Engine, Settings};
 use crate::tokenizer::Words;
 use crate::workload::{self, Plan, Survey};
 use serde_json::{Map, Value};
@@ -27,11 +27,21 @@ pub struct Prepared {
     pub setup: Setup,
 }
 
-pub fn prepare(settings: &Settings, observer: &mut dyn Observer) -> Result<Prepared> {
+/// How far the server is part of the preparation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Needed,
+    IfThere,
+    /// It is not running yet, and whatever has its port is another's.
+    None,
+}
+
+/// The caller shows the notes.
+pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -> Result<Prepared> {
     let routes: Arc<[Route]> = Route::all(&settings.target, settings.request.backend)?.into();
     workload::check_path(&settings.dataset)?;
     let mut notes = flag_notes(settings);
-    let servers = identify(&routes, settings, observer, &mut notes)?;
+    let servers = identify(&routes, settings, reach, observer, &mut notes)?;
     let first = servers.first().cloned().unwrap_or_default();
     let unknown = || ModelNames { id: String::new(), served: "(the server's first)".into() };
     let model = first.model_names(&settings.target).unwrap_or_else(unknown);
@@ -49,10 +59,15 @@ pub fn prepare(settings: &Settings, observer: &mut dyn Observer) -> Result<Prepa
     let server_tokenizer =
         may_ask_server.then(|| ServerTokenizer::find(&routes, &model.served)).flatten().map(Arc::new);
     let mut names: Vec<&str> = [model.id.as_str()].into_iter().chain(first.root_of(&model.served)).collect();
-    names.retain(|name| !name.is_empty() && !first.is_simulator());
+    names.retain(|name| !name.is_empty() && !first.is_simulator() && settings.launch.engine != Some(Engine::Sim));
     names.dedup();
-    let mut tokenizer =
-        tokenizers::choose(&settings.tokenizer, &names, &hub(Kind::Model), server_tokenizer.as_ref(), &mut notes)?;
+    let waits_for_server = reach == Reach::None && settings.tokenizer.is_the_servers();
+    let mut tokenizer = match waits_for_server {
+        true => Chosen::default(),
+        false => {
+            tokenizers::choose(&settings.tokenizer, &names, &hub(Kind::Model), server_tokenizer.as_ref(), &mut notes)?
+        }
+    };
     let is_random = settings.dataset.dataset_name.has_random_text();
     let words = if is_random { tokenizer.words(server_tokenizer.as_ref(), &mut notes)? } else { Words::unchecked() };
     let templating = || tokenizer.templating(&settings.tokenizer, servers.first().zip(routes.first()));
@@ -74,7 +89,6 @@ pub fn prepare(settings: &Settings, observer: &mut dyn Observer) -> Result<Prepa
 
     let run_id = format!("{:016x}", fresh_number()?);
     let salt = needs_salt(settings, &servers).then(|| format!("tokpace-{run_id}"));
-    notes.iter().for_each(|note| observer.note(note));
     let setup = Setup {
         began: jiff::ZonedDateTime::now(),
         model_id: model.id,
@@ -83,9 +97,11 @@ pub fn prepare(settings: &Settings, observer: &mut dyn Observer) -> Result<Prepa
             urls: routes.iter().map(Route::shown).collect(),
             proxy: routes.iter().find_map(Route::shown_proxy),
             served_model: model.served,
+            version: routes.first().and_then(|route| first.version(route)),
             listed_models: first.models.into_iter().take(100).map(|model| model.id).collect(),
             owned_by: first.owner,
         },
+        engine: None,
         tokenizer: tokenizer.setup.clone(),
         workload: WorkloadSetup {
             seed: plan.seed,
@@ -93,6 +109,7 @@ pub fn prepare(settings: &Settings, observer: &mut dyn Observer) -> Result<Prepa
             vocabulary: is_random.then(|| plan.words.vocabulary_size()),
             file,
             cache_salted: salt.is_some(),
+            cache_reset: false,
             request_id_prefix: settings
                 .request
                 .request_id_prefix
@@ -122,25 +139,43 @@ fn flag_notes(settings: &Settings) -> Vec<String> {
             "--no-stream is about hf datasets and has no effect; --disable-stream asks for whole replies",
         ),
         (dataset.input_len.is_some() && !takes_input_len, "--input-len has no effect on this dataset"),
-        (settings.request.use_beam_search, "--use-beam-search has no effect, as in vLLM"),
+        (
+            settings.request.use_beam_search && settings.benchmark == Benchmark::Serve,
+            "--use-beam-search has no effect, as in vLLM",
+        ),
+        (
+            settings.offline.as_ref().is_some_and(|offline| offline.async_engine && !offline.in_process),
+            "--async-engine changes nothing over HTTP: a server is always asynchronous",
+        ),
+        (
+            settings.offline.as_ref().is_some_and(|offline| offline.enable_lora && offline.lora_path.is_none()),
+            "--enable-lora has no --lora-path, so requests use the base model",
+        ),
+        (
+            settings.launch.engine == Some(Engine::LlamaCpp) && settings.load.threads.is_some(),
+            "--threads sets tokpace's event loops; give llama.cpp's as -t",
+        ),
     ];
     notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| (*note).into()).collect()
 }
 
-/// One for each route; in a dry run with no server, none.
+/// One for each route, or none where the server is not needed and not asked or not there.
 fn identify(
     routes: &[Route],
     settings: &Settings,
+    reach: Reach,
     observer: &mut dyn Observer,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Identity>> {
     let patience = settings.target.ready_check_timeout_sec.0;
-    if !patience.is_zero() && !settings.output.dry_run {
+    if reach == Reach::None {
+        return Ok(Vec::new());
+    } else if !patience.is_zero() && reach == Reach::Needed {
         observer.note(&format!("waiting up to {patience:?} for the server to be ready"));
         routes.iter().try_for_each(|route| server::wait_until_ready(route, patience))?;
     }
     match routes.iter().map(|route| Identity::ask(route, &settings.target)).collect() {
-        Err(Error::Failed(_)) if settings.output.dry_run => {
+        Err(Error::Failed(_)) if reach == Reach::IfThere => {
             notes.push("the server does not answer, so its model, tokenizer and limits were not checked".into());
             Ok(Vec::new())
         }

@@ -1,7 +1,6 @@
 //! A plan's requests as bytes: for the load loop, or to be shown in a dry run.
 
-use super::Observer;
-use super::prepare::{Prepared, prepare};
+use super::prepare::Prepared;
 use crate::error::Result;
 use crate::load::Request;
 use crate::protocol::{Call, RequestEncoder};
@@ -47,19 +46,18 @@ pub fn encoded<'a>(
     })
 }
 
-/// Shows the plan. The server is asked for its model and tokenizer if it is there, and is not needed.
-pub fn dry_run(
+pub fn show(
     settings: &Settings,
-    observer: &mut dyn Observer,
+    prepared: &Prepared,
     mut print: impl FnMut(&str) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    let (prepared, listed) = (prepare(settings, observer)?, settings.output.list_requests);
+    let listed = settings.output.list_requests;
     let (plan, survey) = (&prepared.plan, &prepared.survey);
     if !settings.output.show_bodies {
         return print(&report::dry_run(plan, survey, &prepared.setup, settings, listed.unwrap_or(LISTED_REQUESTS))?)
             .map(drop);
     }
-    for request in encoded(settings, &prepared, plan) {
+    for request in encoded(settings, prepared, plan) {
         let mut next = Some(request?);
         while let Some(request) = next {
             let asked = request.asked;

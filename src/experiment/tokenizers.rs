@@ -11,8 +11,6 @@ use crate::tokenizer::{ChatTemplate, Tokenizer, Words, special_tokens};
 use crate::workload::Templating;
 use std::sync::Arc;
 
-const SERVER: &str = "server";
-
 #[derive(Default)]
 pub struct Chosen {
     pub tokenizer: Option<Arc<dyn Tokenizer>>,
@@ -28,10 +26,10 @@ pub fn choose(
     server: Option<&Arc<ServerTokenizer>>,
     notes: &mut Vec<String>,
 ) -> Result<Chosen> {
-    let asked = settings.tokenizer.as_deref();
+    let asked = settings.tokenizer.as_deref().or(settings.of_adapter.as_deref());
     if settings.skip_tokenizer_init {
         return Ok(Chosen::default());
-    } else if asked == Some(SERVER) {
+    } else if settings.is_the_servers() {
         require!(server.is_some(), "--tokenizer server: the server has no /tokenize route that gives tokens");
         return Ok(Chosen::of_server(server));
     }

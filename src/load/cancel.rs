@@ -2,44 +2,88 @@
 
 use crate::error::{Error, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use signal_hook::iterator::Signals;
+use slab::Slab;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
 
-/// A signal ends the process at once, except while there are measurements to save.
-pub struct Cancel {
-    exit_status: Arc<AtomicUsize>,
-    exit_at_once: Arc<AtomicBool>,
+type Cleanups = Slab<Box<dyn Fn(&Cancel) + Send>>;
+
+/// A signal runs the clean-ups and ends the process, except while there are measurements to save.
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<State>);
+
+#[derive(Default)]
+struct State {
+    exit_status: AtomicU8,
+    repeated: AtomicBool,
+    deferred: AtomicBool,
+    cleanups: Mutex<Cleanups>,
 }
 
 /// While it lives, a signal is only noted.
 pub struct Deferral<'a>(&'a Cancel);
 
+/// While it lives, its clean-up runs before a signal ends the process. Dropping it waits for that.
+pub struct Cleanup(Cancel, usize);
+
 impl Cancel {
     pub fn on_signals() -> Result<Self> {
-        let cancel = Self { exit_status: Arc::default(), exit_at_once: Arc::new(AtomicBool::new(true)) };
-        for signal in [SIGINT, SIGTERM] {
-            let status = 128 + signal;
-            flag::register_conditional_shutdown(signal, status, cancel.exit_at_once.clone())
-                .and_then(|_| flag::register_usize(signal, cancel.exit_status.clone(), status as usize))
-                .map_err(|error| Error::failed(format!("cannot handle signals: {error}")))?;
-        }
+        let (cancel, failed) = (Self::default(), |error| Error::failed(format!("cannot handle signals: {error}")));
+        let (mut signals, listener) = (Signals::new([SIGINT, SIGTERM]).map_err(failed)?, cancel.clone());
+        let listen = move || signals.forever().for_each(|signal| listener.receive(128 + signal as u8));
+        thread::Builder::new().name("signals".into()).spawn(listen).map_err(failed)?;
         Ok(cancel)
     }
 
+    fn receive(&self, status: u8) {
+        let (is_deferred, cancel) = (self.0.deferred.load(SeqCst), self.clone());
+        self.0.repeated.store(self.0.exit_status.swap(status, SeqCst) != 0, SeqCst);
+        // On a thread of its own, so that a further signal is still heard.
+        if !is_deferred && thread::Builder::new().spawn(move || cancel.exit(status)).is_err() {
+            self.exit(status);
+        }
+    }
+
+    fn exit(&self, status: u8) {
+        let cleanups = self.cleanups();
+        cleanups.iter().rev().for_each(|(_, cleanup)| cleanup(self));
+        signal_hook::low_level::exit(status.into());
+    }
+
+    fn cleanups(&self) -> MutexGuard<'_, Cleanups> {
+        self.0.cleanups.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn defer(&self) -> Deferral<'_> {
-        self.exit_at_once.store(false, SeqCst);
+        self.0.deferred.store(true, SeqCst);
         Deferral(self)
+    }
+
+    pub fn before_exit(&self, cleanup: impl Fn(&Self) + Send + 'static) -> Cleanup {
+        Cleanup(self.clone(), self.cleanups().insert(Box::new(cleanup)))
     }
 
     /// The status to exit with, once a signal has come.
     pub fn exit_status(&self) -> Option<u8> {
-        u8::try_from(self.exit_status.load(SeqCst)).ok().filter(|&status| status != 0)
+        Some(self.0.exit_status.load(SeqCst)).filter(|&status| status != 0)
+    }
+
+    /// A second signal has come, so nothing should be waited for.
+    pub fn is_urgent(&self) -> bool {
+        self.0.repeated.load(SeqCst)
     }
 }
 
 impl Drop for Deferral<'_> {
     fn drop(&mut self) {
-        self.0.exit_at_once.store(true, SeqCst);
+        self.0.0.deferred.store(false, SeqCst);
+    }
+}
+
+impl Drop for Cleanup {
+    fn drop(&mut self) {
+        self.0.cleanups().try_remove(self.1);
     }
 }

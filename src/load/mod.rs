@@ -10,7 +10,7 @@ mod feed;
 mod pool;
 mod worker;
 
-pub use cancel::Cancel;
+pub use cancel::{Cancel, Cleanup};
 pub use feed::Request;
 
 use crate::error::{Error, Result, require};
@@ -61,7 +61,7 @@ struct Shared<'a> {
 /// Raises the limit on open files, and refuses a load that is sure to exceed it.
 pub fn check_capacity(settings: &LoadSettings) -> Result<()> {
     let limit = sys::raise_open_file_limit();
-    let streams = most_streams(settings) as u64;
+    let streams = settings.most_streams() as u64;
     require!(
         !settings.is_closed_loop() || streams + SPARE_FILES <= limit,
         "this load needs {streams} connections at once, and this machine lets the client open only {limit} files; \
@@ -70,27 +70,62 @@ pub fn check_capacity(settings: &LoadSettings) -> Result<()> {
     Ok(())
 }
 
-fn most_streams(settings: &LoadSettings) -> usize {
-    let prompts = settings.num_prompts.and_then(|count| usize::try_from(count).ok());
-    settings.max_concurrency.into_iter().chain(prompts).min().unwrap_or(usize::MAX)
-}
-
 /// Each loop's part of the concurrency cap. All take from one queue, so a request waits only when every slot is taken.
 fn slots_by_thread(settings: &LoadSettings) -> Vec<usize> {
-    let streams = most_streams(settings);
+    let streams = settings.most_streams();
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let automatic = cores.min(MOST_THREADS).min(streams.div_ceil(STREAMS_PER_THREAD));
     let threads = settings.threads.unwrap_or(automatic).min(streams).max(1);
     (0..threads).map(|thread| streams / threads + usize::from(thread < streams % threads)).collect()
 }
 
-/// Sends the requests. `report` gets the records as they end, a batch at a time, and may cut the run short.
+/// Sends the requests. `report` gets the records as they end, several at a time, and may cut the run short.
 pub fn execute(
     settings: &LoadSettings,
     routes: &[Route],
-    requests: impl Iterator<Item = Result<Request>> + Send,
+    mut requests: impl Iterator<Item = Result<Request>> + Send,
     mut report: impl FnMut(Vec<Record>, Activity) -> ControlFlow<()>,
 ) -> Result<RunFacts> {
+    let (clock, cpu_before, mut client) = (RunClock::start(), sys::process_cpu_time(), ClientUse::default());
+    let (rounds, size) = match settings.batches {
+        Some(batches) => (settings.num_prompts.unwrap_or(0).div_ceil(batches.batch_size as u64), batches.batch_size),
+        None => (1, usize::MAX),
+    };
+    let (mut so_far, mut flow) = (Activity::default(), ControlFlow::Continue(()));
+    for _ in 0..rounds {
+        let earlier = so_far;
+        run_round(settings, routes, &clock, requests.by_ref().take(size), &mut client, |records, activity| {
+            so_far = Activity {
+                elapsed: earlier.elapsed + activity.elapsed,
+                sent: earlier.sent + activity.sent,
+                token_events: earlier.token_events + activity.token_events,
+                ..activity
+            };
+            if report(records, so_far).is_break() {
+                flow = ControlFlow::Break(());
+            }
+            flow
+        })?;
+        if flow.is_break() {
+            break;
+        }
+    }
+    client.cpu = (sys::process_cpu_time() - cpu_before).into();
+    client.elapsed = clock.now();
+    client.peak_memory_bytes = sys::peak_memory_bytes();
+    let (monotonic_origin, wall_origin) = clock.origins();
+    Ok(RunFacts { monotonic_origin, wall_origin, client, ..RunFacts::default() })
+}
+
+/// Opens the first connections, starts all the loops together, and returns when the last reply has ended.
+fn run_round(
+    settings: &LoadSettings,
+    routes: &[Route],
+    clock: &RunClock,
+    requests: impl Iterator<Item = Result<Request>> + Send,
+    client: &mut ClientUse,
+    mut report: impl FnMut(Vec<Record>, Activity) -> ControlFlow<()>,
+) -> Result<()> {
     let slots = slots_by_thread(settings);
     let shared = Shared {
         settings,
@@ -103,12 +138,10 @@ pub fn execute(
         returned: AtomicU64::new(0),
         token_events: AtomicU64::new(0),
     };
-    let clock = RunClock::start();
     let (record_sender, records) = mpsc::channel();
     let workers = slots.iter().map(|&slots| Worker::new(&shared, slots, clock.clone(), record_sender.clone()));
     let workers = workers.collect::<Result<Vec<_>, _>>().map_err(loop_failed)?;
-    let (cpu_before, mut client) =
-        (sys::process_cpu_time(), ClientUse { threads: slots.len(), ..ClientUse::default() });
+    client.threads = slots.len();
 
     // Nothing is sent on this channel: it closes when the last loop ends.
     let (running, all_ended) = mpsc::channel::<()>();
@@ -135,19 +168,10 @@ pub fn execute(
         }
         for running in loops {
             let used = running.join().map_err(|_| Error::failed("an event loop crashed"))?.map_err(loop_failed)?;
-            client.busiest_thread_cpu = client.busiest_thread_cpu.max(used.cpu);
-            client.connections_opened += used.connections_opened;
-            client.stamped_reads += used.stamped_reads;
-            client.unstamped_reads += used.unstamped_reads;
-            client.clock_steps = client.clock_steps.max(used.clock_steps);
+            client.add_loop(&used);
         }
         feeder.join().map_err(|_| Error::failed("the thread that builds requests crashed"))?
-    })?;
-    client.cpu = (sys::process_cpu_time() - cpu_before).into();
-    client.elapsed = clock.now();
-    client.peak_memory_bytes = sys::peak_memory_bytes();
-    let (monotonic_origin, wall_origin) = clock.origins();
-    Ok(RunFacts { monotonic_origin, wall_origin, client, ..RunFacts::default() })
+    })
 }
 
 impl Shared<'_> {

@@ -15,6 +15,8 @@ use url::{Position, Url};
 
 pub const USER_AGENT: &str = concat!("tokpace/", env!("CARGO_PKG_VERSION"));
 
+const DEFAULT_HOST: &str = "127.0.0.1";
+const DEFAULT_PORT: u16 = 8000;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
 pub struct Route {
@@ -38,22 +40,34 @@ struct Proxy {
 
 impl Route {
     pub fn all(settings: &TargetSettings, backend: Backend) -> Result<Vec<Self>> {
-        let host = match settings.host.parse::<Ipv6Addr>() {
-            Ok(address) => format!("[{address}]"),
-            Err(_) => settings.host.clone(),
-        };
+        let given = settings.host.as_deref().unwrap_or(DEFAULT_HOST);
+        let host = given.parse::<Ipv6Addr>().map_or_else(|_| given.to_owned(), |address| format!("[{address}]"));
         require!(
             !settings.base_url.is_empty() || !host.contains(['/', '@']),
             "--host takes a name or an address; give a URL with --base-url"
         );
         let mut bases: Vec<String> = settings.base_url.iter().map(|base| base.0.clone()).collect();
         if bases.is_empty() {
-            bases.push(format!("http://{host}:{}", settings.port));
+            bases.push(format!("http://{host}:{}", settings.port.unwrap_or(DEFAULT_PORT)));
         }
         let bases = bases.iter().map(|base| parse_base(base)).collect::<Result<Vec<_>>>()?;
         let needs_tls = bases.iter().any(|base| base.scheme() == "https");
         let tls = needs_tls.then(|| tls::client_config(settings)).transpose()?;
         bases.into_iter().map(|base| Self::new(base, settings, backend, tls.clone())).collect()
+    }
+
+    /// For a further URL beside these routes. Keys and headers go only to the servers that they are for.
+    pub fn beside(routes: &[Self], url: &str, settings: &TargetSettings) -> Result<Self> {
+        let url = parse_base(url)?;
+        let is_same_server = routes.iter().any(|route| route.url.origin() == url.origin());
+        let mut settings = TargetSettings { endpoint: None, ..settings.clone() };
+        if !is_same_server {
+            (settings.api_key, settings.header) = (None, Vec::new());
+        }
+        let tls = (url.scheme() == "https").then(|| tls::client_config(&settings)).transpose()?;
+        let mut route = Self::new(url, &settings, Backend::Openai, tls)?;
+        route.headers.retain(|(_, value)| is_same_server || !value.starts_with("Bearer "));
+        Ok(route)
     }
 
     fn new(base: Url, settings: &TargetSettings, backend: Backend, tls: Option<Arc<ClientConfig>>) -> Result<Self> {
@@ -96,6 +110,11 @@ impl Route {
 
     pub fn is_loopback(&self) -> bool {
         proxy::is_loopback(&self.url)
+    }
+
+    /// Where the server listens, if that is on this machine's loopback and no proxy is between.
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        (self.is_loopback() && self.proxy.is_none()).then(|| self.address().ok()).flatten()
     }
 
     pub fn models_path(&self) -> &str {

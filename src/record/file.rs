@@ -50,6 +50,10 @@ impl RecordWriter {
         fs::rename(self.partial, self.path)
     }
 
+    pub fn discard(self) {
+        let _ = fs::remove_file(self.partial);
+    }
+
     fn write(&mut self, line: &Line) {
         if self.status.is_ok() {
             let written = serde_json::to_writer(&mut self.file, line).map_err(io::Error::from);

@@ -5,12 +5,17 @@ mod file;
 mod lengths;
 mod nanos;
 mod request;
+mod telemetry;
 
 pub use failure::{Failure, FailureKind};
 pub use file::RecordWriter;
 pub use lengths::Lengths;
 pub use nanos::Nanos;
 pub use request::{Asked, CountSource, Dispatch, Doubt, Record, Reply, ServerTiming, TokenCounts, Turn, Usage};
+pub use telemetry::{
+    Device, DeviceFacts, DeviceLog, DeviceSample, Holder, MachineLog, ServerLog, ServerSample, Sign, Speculation,
+    TreeSample, Vendor,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +38,11 @@ pub struct RunFacts {
     /// Requests that were due within `--duration`, and still waited for a slot at its end.
     pub unsent: u64,
     pub client: ClientUse,
-    pub server: ServerCounters,
+    pub server: ServerLog,
+    /// `None` unless the server is known to run on this machine.
+    pub machine: Option<MachineLog>,
+    /// How a launched engine ended, if it did so by itself.
+    pub engine_death: Option<String>,
 }
 
 /// Why a run ended before its plan did.
@@ -43,6 +52,7 @@ pub enum CutShort {
     Interrupted,
     /// The server turned away every request in a way that more requests cannot change.
     AllRejected,
+    EngineDied,
 }
 
 /// What the run cost the client.
@@ -59,37 +69,17 @@ pub struct ClientUse {
     pub clock_steps: u64,
 }
 
-/// How far the server's own counters moved during the run.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct ServerCounters {
-    pub cached_tokens: Option<u64>,
-    pub speculation: Option<Speculation>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Speculation {
-    pub drafts: u64,
-    pub draft_tokens: u64,
-    pub accepted_tokens: u64,
-    pub accepted_by_position: Vec<u64>,
-}
-
 impl ClientUse {
+    /// Adds what one event loop used.
+    pub fn add_loop(&mut self, used: &Self) {
+        self.busiest_thread_cpu = self.busiest_thread_cpu.max(used.cpu);
+        self.connections_opened += used.connections_opened;
+        self.stamped_reads += used.stamped_reads;
+        self.unstamped_reads += used.unstamped_reads;
+        self.clock_steps = self.clock_steps.max(used.clock_steps);
+    }
+
     pub fn cores_used(&self) -> Option<f64> {
         (self.elapsed > Nanos::ZERO).then(|| self.cpu.as_secs() / self.elapsed.as_secs())
-    }
-}
-
-impl Speculation {
-    pub fn acceptance_percent(&self) -> f64 {
-        100.0 * self.accepted_tokens as f64 / self.draft_tokens as f64
-    }
-
-    pub fn acceptance_length(&self) -> f64 {
-        1.0 + self.accepted_tokens as f64 / self.drafts as f64
-    }
-
-    pub fn acceptance_by_position(&self) -> Vec<f64> {
-        self.accepted_by_position.iter().map(|&accepted| accepted as f64 / self.drafts as f64).collect()
     }
 }

@@ -1,8 +1,8 @@
 //! The summary on the console. vLLM's rows come first, unchanged, and none of ours contains one of their labels.
 
 use super::table::Table;
-use super::{Outcome, TokenizerSource, groups};
-use crate::analysis::{Latency, percentile_name};
+use super::{Outcome, TokenizerSource, groups, offline, usage};
+use crate::analysis::{Latency, Offline, percentile_name};
 use crate::record::{CountSource, Speculation};
 
 /// Above this, ITL is visibly not the time between tokens.
@@ -10,19 +10,13 @@ const TOKENS_IN_A_PLAIN_CHUNK: f64 = 1.05;
 
 pub fn console(outcome: &Outcome) -> String {
     let mut table = Table::default();
-    table.title(" Serving Benchmark Result ");
-    totals(&mut table, outcome);
-    let shown = shown_latencies(outcome);
-    shown.iter().for_each(|&latency| latency_section(&mut table, outcome, latency));
-    if let Some(speculation) = &outcome.run.facts.server.speculation {
-        speculation_section(&mut table, speculation);
+    let shown = if outcome.offline.is_some() { Vec::new() } else { shown_latencies(outcome) };
+    match &outcome.offline {
+        Some(figures) => offline_sections(&mut table, outcome, figures),
+        None => serving_sections(&mut table, outcome, &shown),
     }
-    steady_section(&mut table, outcome);
-    groups::sections(&mut table, &outcome.summary);
-    replies_section(&mut table, outcome);
-    client_section(&mut table, outcome);
     table.title("");
-    remarks(outcome, &shown).iter().for_each(|remark| table.line(remark));
+    remarks(outcome, &shown).iter().chain(&usage::remarks(outcome)).for_each(|remark| table.line(remark));
     table.line(format_args!(
         "Verdict: {}{}",
         outcome.verdict.status,
@@ -32,6 +26,29 @@ pub fn console(outcome: &Outcome) -> String {
         table.line(format_args!("  {}: {}\n    Try: {}", reason.code, reason.message, reason.advice));
     }
     table.into_text()
+}
+
+fn serving_sections(table: &mut Table, outcome: &Outcome, shown: &[Latency]) {
+    table.title(" Serving Benchmark Result ");
+    totals(table, outcome);
+    shown.iter().for_each(|&latency| latency_section(table, outcome, latency));
+    if let Some(speculation) = &outcome.run.facts.server.speculation {
+        speculation_section(table, speculation);
+    }
+    steady_section(table, outcome);
+    groups::sections(table, &outcome.summary);
+    replies_section(table, outcome);
+    usage::sections(table, outcome);
+    client_section(table, outcome);
+}
+
+fn offline_sections(table: &mut Table, outcome: &Outcome, figures: &Offline) {
+    offline::lines(table, figures);
+    if !outcome.settings.is_in_process() {
+        groups::sections(table, &outcome.summary);
+        replies_section(table, outcome);
+    }
+    usage::sections(table, outcome);
 }
 
 fn totals(table: &mut Table, Outcome { summary, settings, .. }: &Outcome) {
@@ -179,7 +196,12 @@ fn client_section(table: &mut Table, Outcome { summary, run, .. }: &Outcome) {
 }
 
 fn remarks(Outcome { summary, setup, settings, .. }: &Outcome, shown: &[Latency]) -> Vec<String> {
-    let mut remarks = Vec::new();
+    if settings.is_in_process() {
+        return vec![
+            "Measured in process, by vLLM's own benchmark. Hardware figures include loading the model.".into(),
+        ];
+    }
+    let mut remarks = Vec::from_iter(settings.offline.as_ref().map(|_| "Measured over HTTP.".to_owned()));
     if setup.simulated {
         remarks.push("These figures are simulated: they say nothing about any real model or hardware.".into());
     }

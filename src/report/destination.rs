@@ -5,7 +5,7 @@ use super::{Outcome, Setup, pytorch};
 use crate::error::{Error, Result, require};
 use crate::net::variable;
 use crate::record::RecordWriter;
-use crate::settings::{OutputSettings, Settings};
+use crate::settings::{Benchmark, OutputSettings, Settings};
 use serde_json::{Value, json};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -24,7 +24,7 @@ pub struct Destination {
 impl Destination {
     /// Makes the folder and tries writing there, so that no run is measured only to be lost.
     pub fn check(output: &OutputSettings) -> Result<()> {
-        let path = result_path(output, "result.json");
+        let path = output.result_path("result.json");
         require!(
             !path.is_dir() && path.file_name().is_some_and(|name| name.len() <= LONGEST_NAME),
             "--result-filename must name a file, in at most {LONGEST_NAME} bytes: {}",
@@ -53,7 +53,7 @@ impl Destination {
         let overwrites = output.result_filename.is_some() && !output.append_result;
         for attempt in 1.. {
             let number = if attempt == 1 { String::new() } else { format!("-{attempt}") };
-            let result = result_path(output, &format!("{stem}{number}.json"));
+            let result = output.result_path(&format!("{stem}{number}.json"));
             let own_number = if output.result_filename.is_some() { number.as_str() } else { "" };
             let base = if result.extension().is_some_and(|ending| ending == "json") {
                 result.with_extension("")
@@ -75,25 +75,32 @@ impl Destination {
 
     /// The result is saved even if the records cannot be.
     pub fn save(&self, outcome: &Outcome, records: RecordWriter) -> Result<()> {
-        let failed = |path: &Path, error| Error::failed(format!("cannot write {}: {error}", path.display()));
         let records_saved = records.finish(&outcome.run.facts).map_err(|error| failed(&self.records, error));
         let records_file = self.records.file_name().and_then(|name| name.to_str()).filter(|_| records_saved.is_ok());
-        write_json(&self.result, &ResultFile { outcome, records_file }, self.append)
-            .map_err(|e| failed(&self.result, e))?;
+        self.save_result(outcome, records_file).and(records_saved)
+    }
+
+    /// For a run of which there are no records.
+    pub fn save_alone(outcome: &Outcome) -> Result<PathBuf> {
+        let (destination, claim) = Self::claim(&outcome.settings, &outcome.setup, &Value::Null)?;
+        let saved = destination.save_result(outcome, None);
+        claim.discard();
+        saved.map(|()| destination.result)
+    }
+
+    fn save_result(&self, outcome: &Outcome, records_file: Option<&str>) -> Result<()> {
+        let result = ResultFile { outcome, records_file };
+        write_json(&self.result, &result, self.append).map_err(|error| failed(&self.result, error))?;
         if variable(pytorch::SWITCH).is_some() {
             let path = self.result.with_extension("pytorch.json");
             write_json(&path, &pytorch::records(outcome), false).map_err(|error| failed(&path, error))?;
         }
-        records_saved
+        Ok(())
     }
 }
 
-fn result_path(output: &OutputSettings, default_name: &str) -> PathBuf {
-    output
-        .result_dir
-        .clone()
-        .unwrap_or_default()
-        .join(output.result_filename.as_deref().unwrap_or(default_name.as_ref()))
+fn failed(path: &Path, error: io::Error) -> Error {
+    Error::failed(format!("cannot write {}: {error}", path.display()))
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -113,7 +120,11 @@ fn default_stem(settings: &Settings, setup: &Setup) -> String {
     };
     let cap = load.max_concurrency.map(|cap| format!("-concurrency{cap}")).unwrap_or_default();
     let model = setup.model_id.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-    let front = format!("{label}-{rate}{cap}-{model}").replace(['/', '\0'], "_");
+    let front = match settings.benchmark {
+        Benchmark::Serve => format!("{label}-{rate}{cap}-{model}"),
+        other => format!("{}-{model}", settings.output.label.as_deref().unwrap_or(other.name())),
+    };
+    let front = front.replace(['/', '\0'], "_");
     format!("{}-{}", &front[..front.floor_char_boundary(LONGEST_NAME - 30)], setup.began.strftime("%Y%m%d-%H%M%S"))
 }
 

@@ -2,17 +2,20 @@
 
 use super::json::object;
 use super::{Outcome, Setup};
-use crate::analysis::{Group, Latency};
+use crate::analysis::{Group, Latency, Offline};
 use crate::settings::Settings;
 use serde_json::{Map, Value, json};
-use std::fs;
 
 const FORMAT_VERSION: u32 = 1;
 
 /// What is known before the run. The records file opens with it too.
 pub fn setup_json(settings: &Settings, setup: &Setup) -> Value {
-    let mut keys =
-        object(json!({"version": env!("CARGO_PKG_VERSION"), "started": setup.began.timestamp().to_string()}));
+    let mut keys = object(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "started": setup.began.timestamp().to_string(),
+        "benchmark": settings.benchmark,
+        "method": if settings.is_in_process() { "in_process" } else { "http" },
+    }));
     keys.extend(object(json!(setup)));
     keys.insert("settings".into(), serde_json::to_value(settings).unwrap_or_default());
     keys.into()
@@ -21,8 +24,23 @@ pub fn setup_json(settings: &Settings, setup: &Setup) -> Value {
 pub fn ours(outcome: &Outcome, records_file: Option<&str>) -> Value {
     let mut keys = object(json!({"format_version": FORMAT_VERSION, "verdict": outcome.verdict}));
     keys.extend(object(setup_json(&outcome.settings, &outcome.setup)));
-    keys.extend(object(json!({"metrics": metrics(outcome), "client": client(outcome), "records_file": records_file})));
+    let (over_http, summary) = (!outcome.settings.is_in_process(), &outcome.summary);
+    keys.extend(object(json!({
+        "metrics": if over_http { metrics(outcome) } else { engines_own_metrics(outcome) },
+        "server_metrics": summary.server,
+        "hardware": summary.hardware,
+        "client": over_http.then(|| client(outcome)),
+        "records_file": records_file,
+    })));
+    if !over_http {
+        ["server", "tokenizer"].iter().for_each(|key| keys[*key] = Value::Null);
+    }
     keys.into()
+}
+
+fn engines_own_metrics(outcome: &Outcome) -> Value {
+    let Some(Offline::Throughput(run)) = &outcome.offline else { return json!({}) };
+    json!({"input_tokens": {"total": run.input_tokens}, "output_tokens": {"total": run.output_tokens}})
 }
 
 fn metrics(Outcome { summary, run, .. }: &Outcome) -> Value {
@@ -61,9 +79,6 @@ fn metrics(Outcome { summary, run, .. }: &Outcome) -> Value {
 
 fn client(outcome: &Outcome) -> Value {
     let used = &outcome.run.facts.client;
-    let cpu_model = fs::read_to_string("/proc/cpuinfo").ok().and_then(|info| {
-        Some(info.lines().find(|line| line.starts_with("model name"))?.split_once(':')?.1.trim().to_owned())
-    });
     json!({
         "threads": used.threads,
         "cpu_s": used.cpu.as_secs(),
@@ -74,12 +89,6 @@ fn client(outcome: &Outcome) -> Value {
         "reads_with_kernel_stamp": used.stamped_reads,
         "reads_without_kernel_stamp": used.unstamped_reads,
         "clock_steps": used.clock_steps,
-        "hardware": {
-            "cpu": cpu_model,
-            "cores": std::thread::available_parallelism().ok(),
-            "arch": std::env::consts::ARCH,
-            "os": std::env::consts::OS,
-            "kernel": fs::read_to_string("/proc/sys/kernel/osrelease").ok().map(|release| release.trim().to_owned()),
-        },
+        "hardware": crate::sys::host(),
     })
 }

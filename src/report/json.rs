@@ -1,6 +1,6 @@
 //! The result file: vLLM's keys, and one key, `tokpace`, for all that is ours.
 
-use super::{Outcome, details};
+use super::{Outcome, details, offline};
 use crate::analysis::{Latency, percentile_name};
 use crate::record::{Nanos, Record};
 use jiff::{SignedDuration, Timestamp};
@@ -49,6 +49,14 @@ pub fn object(value: Value) -> Map<String, Value> {
 /// All but the lists by request. As in vLLM, metadata can replace what describes the run, and nothing measured.
 pub fn vllm_keys(outcome: &Outcome) -> Map<String, Value> {
     let Outcome { settings, setup, summary, run, .. } = outcome;
+    let metadata = settings.output.metadata.iter().map(|(key, value)| (key.clone(), json!(value)));
+    if let Some(figures) = &outcome.offline {
+        return [("model_id".into(), json!(setup.model_id))]
+            .into_iter()
+            .chain(metadata)
+            .chain(offline::keys(figures))
+            .collect();
+    }
     let mut keys = object(json!({
         "date": setup.began.strftime("%Y%m%d-%H%M%S").to_string(),
         "endpoint_type": settings.request.backend,
@@ -58,7 +66,7 @@ pub fn vllm_keys(outcome: &Outcome) -> Map<String, Value> {
         "tokenizer_id": setup.tokenizer.name,
         "num_prompts": settings.load.num_prompts.unwrap_or(summary.conversations.as_ref().map_or(run.records.len() as u64, |talks| talks.started)),
     }));
-    keys.extend(settings.output.metadata.iter().map(|(key, value)| (key.clone(), json!(value))));
+    keys.extend(metadata);
     keys.extend(object(json!({
         "request_rate": settings.load.request_rate,
         "burstiness": settings.load.burstiness,
@@ -150,6 +158,9 @@ fn seconds(time: Option<Nanos>) -> Value {
 }
 
 fn columns(outcome: &Outcome) -> Vec<(&'static str, Column)> {
+    if outcome.offline.is_some() {
+        return Vec::new();
+    }
     let mut columns: Vec<(&str, Column)> = vec![
         ("latencies", |_, record| seconds(record.e2el().filter(|_| record.succeeded()))),
         ("queue_times", |_, record| seconds(record.queue_time())),

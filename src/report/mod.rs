@@ -6,15 +6,17 @@ mod details;
 mod dry_run;
 mod groups;
 mod json;
+mod offline;
 mod pytorch;
 mod table;
+mod usage;
 
 pub use console::console;
 pub use destination::Destination;
 pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
 
-use crate::analysis::{Summary, Verdict};
+use crate::analysis::{Offline, Summary, Verdict};
 use crate::record::Run;
 use crate::settings::Settings;
 use crate::workload::FileFacts;
@@ -26,6 +28,8 @@ pub struct Outcome {
     pub setup: Setup,
     pub run: Run,
     pub summary: Summary,
+    /// `None` for `serve`.
+    pub offline: Option<Offline>,
     pub verdict: Verdict,
 }
 
@@ -38,6 +42,8 @@ pub struct Setup {
     pub model_id: String,
     pub simulated: bool,
     pub server: ServerSetup,
+    /// `None` unless tokpace launched it.
+    pub engine: Option<EngineSetup>,
     pub tokenizer: TokenizerSetup,
     pub workload: WorkloadSetup,
     pub notes: Vec<String>,
@@ -50,6 +56,15 @@ pub struct ServerSetup {
     pub served_model: String,
     pub listed_models: Vec<String>,
     pub owned_by: Option<String>,
+    pub version: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct EngineSetup {
+    pub command: String,
+    pub log: String,
+    /// From its start until it answered as ready.
+    pub startup_s: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -77,5 +92,6 @@ pub struct WorkloadSetup {
     pub vocabulary: Option<usize>,
     pub file: Option<FileFacts>,
     pub cache_salted: bool,
+    pub cache_reset: bool,
     pub request_id_prefix: String,
 }

@@ -9,17 +9,20 @@ pub fn records(outcome: &Outcome) -> Value {
     let is_metric = |key: &str| {
         let parts: Vec<&str> = key.split('_').collect();
         matches!(parts[..], ["mean" | "median" | "std" | "p99", "ttft" | "tpot" | "itl", "ms"])
+            || ["requests_per_second", "tokens_per_second"].contains(&key)
+            || (key == "latencies" && outcome.offline.is_some())
     };
     let (metrics, mut rest): (Map<_, _>, Map<_, _>) =
         json::vllm_keys(outcome).into_iter().partition(|(key, _)| is_metric(key));
     rest.insert("tokpace".into(), json!({"verdict": outcome.verdict, "simulated": outcome.setup.simulated}));
     let mut arguments = json::object(serde_json::to_value(&outcome.settings).unwrap_or_default());
     arguments.extend(rest.get("tensor_parallel_size").map(|size| ("tensor_parallel_size".into(), size.clone())));
-    let record = |(name, value)| {
+    let record = |(name, value): (String, Value)| {
+        let (name, values) = if value.is_array() { ("latency".into(), value) } else { (name, json!([value])) };
         json!({
             "benchmark": {"name": "vLLM benchmark", "extra_info": {"args": arguments}},
             "model": {"name": outcome.setup.model_id},
-            "metric": {"name": name, "benchmark_values": [value], "extra_info": rest},
+            "metric": {"name": name, "benchmark_values": values, "extra_info": rest},
         })
     };
     metrics.into_iter().filter(|(_, value)| !value.is_null()).map(record).collect()

@@ -1,11 +1,17 @@
-//! How a request selects a LoRA adapter, which each engine does in its own way.
+//! Loading LoRA adapters and selecting one for a request, which each engine does in its own way.
 
 use super::Identity;
 use super::call::{self, BRIEFLY};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::net::Route;
+use crate::settings::{Backend, TargetSettings};
 use serde_json::{Map, Value, json};
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+/// The server may first download it.
+const LOAD_PATIENCE: Duration = Duration::from_secs(600);
 
 type Members = Map<String, Value>;
 
@@ -42,4 +48,75 @@ pub fn select_adapter(server: &Identity, route: &Route, name: &str, base: &str) 
         Some("sglang") => Ok(Map::from_iter([("lora_path".into(), json!(name))])),
         _ => Ok(adapter_as_model(name)),
     }
+}
+
+/// The adapters that tokpace has put on servers that stay up.
+pub struct LoadedAdapters {
+    routes: Vec<Route>,
+    /// A route's place, what its paths begin with, and a name.
+    loaded: Mutex<Vec<(usize, &'static str, String)>>,
+}
+
+impl LoadedAdapters {
+    pub fn new(target: &TargetSettings, backend: Backend) -> Result<Self> {
+        Ok(Self { routes: Route::all(target, backend)?, loaded: Mutex::default() })
+    }
+
+    fn loaded(&self) -> MutexGuard<'_, Vec<(usize, &'static str, String)>> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Each is a name and a path on the server.
+    pub fn load(&self, adapters: &[(String, String)], target: &TargetSettings) -> Result<()> {
+        for (place, route) in self.routes.iter().enumerate() {
+            if !target.ready_check_timeout_sec.0.is_zero() {
+                super::wait_until_ready(route, target.ready_check_timeout_sec.0)?;
+            }
+            let owner = Identity::ask(route, target)?.owner;
+            require!(
+                owner.as_deref() != Some("llamacpp"),
+                "llama.cpp cannot load an adapter while it runs: use --engine llama.cpp, or name its own with --lora-modules"
+            );
+            let prefix = if owner.as_deref() == Some("sglang") { "" } else { "/v1" };
+            for (name, path) in adapters {
+                // Noted first, since an interrupt may come while the server is loading it.
+                self.loaded().push((place, prefix, name.clone()));
+                let body = json!({"lora_name": name, "lora_path": path});
+                change(route, &format!("{prefix}/load_lora_adapter"), &body, LOAD_PATIENCE).map_err(|why| {
+                    self.loaded().pop();
+                    Error::failed(format!(
+                        "cannot load the adapter {path}: {why}. vLLM needs --enable-lora and \
+                         VLLM_ALLOW_RUNTIME_LORA_UPDATING=1, and the path must be one that the server can read"
+                    ))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns a note for each that stays.
+    pub fn unload(&self) -> Vec<String> {
+        let unload = |(place, prefix, name): (usize, &str, String)| {
+            let body = json!({"lora_name": name});
+            let why = change(&self.routes[place], &format!("{prefix}/unload_lora_adapter"), &body, BRIEFLY).err()?;
+            Some(format!("the adapter {name} may still be on the server: {why}"))
+        };
+        self.loaded().drain(..).filter_map(unload).collect()
+    }
+}
+
+impl Drop for LoadedAdapters {
+    fn drop(&mut self) {
+        self.unload();
+    }
+}
+
+fn change(route: &Route, name: &str, body: &Value, patience: Duration) -> Result<(), String> {
+    let path = route.server_path(name);
+    let why = match call::post(route, &path, body, patience) {
+        Ok(answer) if answer.status == 200 => return Ok(()),
+        Ok(answer) => answer.describe(route),
+        Err(error) => error.message,
+    };
+    Err(format!("{}: {why}", route.shown_at(&path)))
 }

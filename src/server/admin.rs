@@ -1,4 +1,4 @@
-//! The server's switches: its prefix cache and its profiler.
+//! The server's switches: its caches and its profiler.
 
 use super::call::{self, BRIEFLY};
 use crate::error::{Error, Result};
@@ -12,17 +12,29 @@ const PROFILER_PATIENCE: Duration = Duration::from_secs(1800);
 const RESET_TRIES: usize = 20;
 const RESET_PAUSE: Duration = Duration::from_millis(250);
 
-pub fn reset_prefix_cache(route: &Route) -> Result<()> {
+/// The prefix cache, and vLLM's caches of images where it has routes for them.
+pub fn reset_caches(route: &Route) -> Result<()> {
+    reset_prefix_cache(route)?;
+    for name in ["/reset_mm_cache", "/reset_encoder_cache"] {
+        let _ = call::post(route, &route.server_path(name), &json!({}), BRIEFLY);
+    }
+    Ok(())
+}
+
+fn reset_prefix_cache(route: &Route) -> Result<()> {
     let failed = |why: &str| Error::failed(format!("cannot reset the prefix cache of {}: {why}", route.shown_at("")));
     for name in ["/reset_prefix_cache", "/flush_cache"] {
         for tries_left in (0..RESET_TRIES).rev() {
             let answer =
                 call::post(route, &route.server_path(name), &json!({}), BRIEFLY).map_err(|e| failed(&e.message))?;
             match answer.status {
-                404 | 405 => break,
+                404 | 405 | 501 => break,
                 // vLLM answers 200 with `false` while requests still hold blocks.
                 200 if answer.json()["success"] != false => return Ok(()),
-                _ if tries_left == 0 => return Err(failed(&answer.describe(route))),
+                // SGLang answers 400 while it is busy.
+                status if tries_left == 0 || !matches!(status, 200 | 400) => {
+                    return Err(failed(&answer.describe(route)));
+                }
                 _ => thread::sleep(RESET_PAUSE),
             }
         }

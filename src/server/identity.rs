@@ -1,7 +1,7 @@
 //! Is the server there, what is it, and does it have the model? No generation request is sent to find out.
 
 use super::call::{self, Answer, BRIEFLY};
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result, printable, require};
 use crate::net::{LinkError, LinkErrorKind, Route};
 use crate::settings::{SIMULATOR_OWNER, TargetSettings};
 use serde_json::Value;
@@ -83,6 +83,16 @@ impl Identity {
         self.owner.as_deref() == Some(SIMULATOR_OWNER)
     }
 
+    pub fn version(&self, route: &Route) -> Option<String> {
+        let (name, key) = match self.owner.as_deref()? {
+            "vllm" | SIMULATOR_OWNER => ("/version", "version"),
+            "sglang" => ("/get_server_info", "version"),
+            "llamacpp" => ("/props", "build_info"),
+            _ => return None,
+        };
+        call::get(route, &route.server_path(name), BRIEFLY).ok()?.json()[key].as_str().map(printable)
+    }
+
     pub fn takes_cache_salt(&self) -> bool {
         self.is_simulator() || self.owner.as_deref() == Some("vllm")
     }
@@ -128,25 +138,26 @@ impl Identity {
     }
 }
 
-/// Ready means that `/health` answers 200 or, where it does not exist, that the model list answers.
 pub fn wait_until_ready(route: &Route, limit: Duration) -> Result<()> {
     let deadline = Instant::now() + limit;
     loop {
         let patience = deadline.saturating_duration_since(Instant::now()).clamp(READY_POLL, BRIEFLY);
-        let mut outcome = call::get(route, &route.server_path("/health"), patience);
-        if outcome.as_ref().is_ok_and(|answer| (300..500).contains(&answer.status) || answer.status == 501) {
-            outcome = call::get(route, route.models_path(), patience);
-        }
-        let last = match outcome {
-            Ok(answer) if answer.status < 500 => return Ok(()),
-            Ok(answer) => answer.describe(route),
-            Err(error) => error.message,
-        };
+        let Err(last) = readiness(route, patience) else { return Ok(()) };
         if Instant::now() >= deadline {
             return Err(Error::failed(format!("{} was not ready within {limit:?}: {last}", route.shown_at(""))));
         }
         thread::sleep(READY_POLL);
     }
+}
+
+/// Ready means that `/health` answers 200 or, where it does not exist, that the model list answers.
+pub(super) fn readiness(route: &Route, patience: Duration) -> Result<(), String> {
+    let mut outcome = call::get(route, &route.server_path("/health"), patience);
+    if outcome.as_ref().is_ok_and(|answer| (300..500).contains(&answer.status) || answer.status == 501) {
+        outcome = call::get(route, route.models_path(), patience);
+    }
+    let answer = outcome.map_err(|error| error.message)?;
+    if answer.status < 500 { Ok(()) } else { Err(answer.describe(route)) }
 }
 
 fn unreachable(route: &Route, error: &LinkError) -> Error {

@@ -1,16 +1,24 @@
-//! Talking to a server outside the measurement: what it is, its tokenizer, its counters and its switches.
+//! A server outside the measurement: launching and stopping it, asking what it is, and watching it and its hardware.
 
 mod adapters;
 mod admin;
 mod call;
-mod counters;
+mod devices;
 mod identity;
+mod launch;
+mod machine;
+mod metrics;
+mod sampling;
 mod template;
 mod tokenizer;
+mod tree;
 
-pub use adapters::{adapter_as_model, select_adapter};
-pub use admin::{reset_prefix_cache, set_profiler};
-pub use counters::CounterReading;
+pub use adapters::{LoadedAdapters, adapter_as_model, select_adapter};
+pub use admin::{reset_caches, set_profiler};
 pub use identity::{Identity, ModelNames, wait_until_ready};
+pub use launch::{EngineCommand, GUARD_COMMAND, Launched, Needs, guard};
+pub use machine::MachineMeter;
+pub use metrics::{MetricsSources, ServerMeter};
+pub use sampling::Sampling;
 pub use template::{templates_completions, tokenizer_config};
 pub use tokenizer::ServerTokenizer;

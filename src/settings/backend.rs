@@ -11,6 +11,7 @@ pub enum Backend {
     /// Completions, under vLLM's other name for them
     Vllm,
     /// Chat completions
+    #[value(alias = "vllm-chat")]
     OpenaiChat,
     /// OpenAI's Responses API
     OpenaiResponses,

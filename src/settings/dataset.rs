@@ -116,6 +116,11 @@ pub struct DatasetSettings {
 }
 
 impl DatasetSettings {
+    /// A pipe cannot.
+    pub fn can_be_read_twice(&self) -> bool {
+        self.dataset_path.as_ref().is_none_or(|path| !path.exists() || path.is_file() || path.is_dir())
+    }
+
     /// Whether replies are to go on past the end-of-sequence token, as in vLLM.
     pub(super) fn has_fixed_lengths(&self) -> bool {
         matches!(self.dataset_name, DatasetName::Random | DatasetName::RandomMm | DatasetName::TimedTrace)

@@ -49,6 +49,21 @@ impl Ramp {
     }
 }
 
+/// A load in which each batch is sent together, once the one before has ended.
+#[derive(Debug, Clone, Copy, clap::Args, Serialize)]
+#[command(next_help_heading = "Batches")]
+pub struct Batches {
+    /// Requests in each batch
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = whole(1..=1_000_000usize))]
+    pub batch_size: usize,
+    /// Batches to time
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = whole(1..=MOST_PROMPTS))]
+    pub num_iters: u64,
+    /// Unmeasured batches to send first
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = whole(0..=MOST_PROMPTS))]
+    pub num_iters_warmup: u64,
+}
+
 #[derive(Debug, Clone, clap::Args, Serialize)]
 #[command(next_help_heading = "Load")]
 pub struct LoadSettings {
@@ -104,6 +119,9 @@ pub struct LoadSettings {
     /// Event loops [default: one a core, as far as the load needs them]
     #[arg(long, value_name = "N", value_parser = whole(1..=1024usize))]
     pub threads: Option<usize>,
+    #[arg(skip)]
+    #[serde(flatten)]
+    pub batches: Option<Batches>,
 }
 
 impl LoadSettings {
@@ -135,6 +153,23 @@ impl LoadSettings {
             self_timed: false,
             ..self.clone()
         }
+    }
+
+    /// The most requests that can be in flight.
+    pub fn most_streams(&self) -> usize {
+        let prompts = self.num_prompts.and_then(|count| usize::try_from(count).ok());
+        self.max_concurrency.into_iter().chain(prompts).min().unwrap_or(usize::MAX)
+    }
+
+    /// Everything is sent at once, or else in batches.
+    pub(super) fn go_offline(&mut self, batches: Option<Batches>) -> Result<()> {
+        (self.no_self_timed, self.batches) = (true, batches);
+        let Some(Batches { batch_size, num_iters, num_iters_warmup }) = batches else { return Ok(()) };
+        let [measured, warm_up] = [num_iters, num_iters_warmup].map(|count| count * batch_size as u64);
+        require!(measured <= MOST_PROMPTS, "--num-iters times --batch-size must be at most {MOST_PROMPTS}");
+        self.given_prompts = Some(PromptCount::Exactly(measured));
+        (self.num_warmups, self.max_concurrency) = (warm_up, Some(batch_size));
+        Ok(())
     }
 
     pub(super) fn resolve(&mut self, dataset: DatasetName) -> Result<()> {

@@ -3,12 +3,17 @@
 mod backend;
 mod conversation;
 mod dataset;
+mod engine_flags;
 mod fetch;
 mod files;
+mod given;
 mod hub;
+mod launch;
 mod load;
+mod offline;
 mod output;
 mod request;
+mod scope;
 mod sim;
 mod spelling;
 mod synthetic;
@@ -20,19 +25,23 @@ mod values;
 pub use backend::{Api, Backend};
 pub use conversation::ConversationSettings;
 pub use dataset::{DatasetName, DatasetSettings};
+pub use engine_flags::separate;
 pub use fetch::FetchSettings;
 pub use files::{CustomOutputLength, FileSettings, TraceSettings};
 pub use hub::{HubName, HubSettings};
+pub use launch::{Engine, HardwareChoice, LaunchSettings, PORT_MARK, WatchSettings};
 pub use load::{DEFAULT_PROMPTS, LoadSettings, Ramp};
+pub use offline::{Benchmark, OfflineFlags, OfflineSettings};
 pub use output::{Metric, MetricSettings, OutputSettings, Slo, SloMetric};
 pub use request::{LoraAssignment, RequestSettings, unmeasurable};
+pub use scope::hide_others;
 pub use sim::{FaultKind, SIMULATOR_OWNER, SimSettings};
 pub use spelling::{like_vllm, respell};
 pub use synthetic::ImageSize;
 pub use target::TargetSettings;
 pub use tokenizer::TokenizerSettings;
 pub use unsupported::{NO_AUDIO_OR_VIDEO, refusal, value_refusal};
-pub use values::{MOST_TOKENS, Seconds};
+pub use values::{MOST_TOKENS, Seconds, names_secret};
 
 use crate::error::{Error, Result, require};
 use serde::Serialize;
@@ -43,6 +52,9 @@ pub struct Settings {
     #[command(flatten)]
     #[serde(flatten)]
     pub target: TargetSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub launch: LaunchSettings,
     #[command(flatten)]
     #[serde(flatten)]
     pub request: RequestSettings,
@@ -63,12 +75,22 @@ pub struct Settings {
     pub metrics: MetricSettings,
     #[command(flatten)]
     #[serde(flatten)]
+    pub watch: WatchSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
     pub output: OutputSettings,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub benchmark: Benchmark,
+    #[arg(skip)]
+    #[serde(flatten)]
+    pub offline: Option<OfflineSettings>,
 }
 
 impl Settings {
     /// Checks what no single flag can, and fills in the defaults that depend on other flags.
     pub fn resolved(mut self) -> Result<Self> {
+        self.launch.check(&self.target)?;
         let is_replay = self.dataset.dataset_name == DatasetName::Burstgpt && self.load.self_timed;
         self.request.resolve(self.dataset.default_backend(), self.dataset.has_fixed_lengths() || is_replay)?;
         self.dataset.resolve()?;
@@ -98,6 +120,10 @@ impl Settings {
         self.metrics.metric_percentiles.sort_by(f64::total_cmp);
         self.metrics.metric_percentiles.dedup();
         Ok(self)
+    }
+
+    pub fn is_in_process(&self) -> bool {
+        self.offline.as_ref().is_some_and(|offline| offline.in_process)
     }
 
     #[cfg(test)]

@@ -58,8 +58,8 @@ pub struct MetricSettings {
     /// Limits in milliseconds that a good request keeps, such as ttft:500 tpot:50
     #[arg(long, value_name = "NAME:MS", num_args = 1.., action = clap::ArgAction::Set)]
     pub goodput: Vec<Slo>,
-    /// The share of failed requests above which the run is invalid
-    #[arg(long, value_name = "SHARE", default_value = "1%", value_parser = share)]
+    /// The share of failed requests above which the run is invalid [default: 1% for serve, else 0]
+    #[arg(long, value_name = "SHARE", default_value = "1%", hide_default_value = true, value_parser = share)]
     pub max_error_rate: f64,
     /// Exit with 1 when the run is suspect
     #[arg(long)]
@@ -119,5 +119,17 @@ pub struct OutputSettings {
 impl OutputSettings {
     pub fn saves(&self) -> bool {
         self.save_result || self.append_result
+    }
+
+    pub fn result_path(&self, default_name: &str) -> PathBuf {
+        self.result_dir
+            .clone()
+            .unwrap_or_default()
+            .join(self.result_filename.as_deref().unwrap_or(default_name.as_ref()))
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        let path = self.result_path("result");
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref()).into()
     }
 }

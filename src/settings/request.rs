@@ -41,7 +41,7 @@ pub struct RequestSettings {
     /// What each x-request-id starts with [default: bench-<random>-]
     #[arg(long, value_name = "TEXT")]
     pub request_id_prefix: Option<String>,
-    /// Adapters that the server has loaded; each request or conversation uses one
+    /// Adapters that the server has loaded, or NAME=PATH with --engine; each request or conversation uses one
     #[arg(long, value_name = "NAME", num_args = 1.., action = clap::ArgAction::Set)]
     pub lora_modules: Vec<String>,
     /// How requests get their adapters
@@ -53,8 +53,8 @@ pub struct RequestSettings {
     #[command(flatten)]
     #[serde(flatten)]
     pub sampling: Sampling,
-    /// Has no effect, as in vLLM
-    #[arg(long, hide = true)]
+    /// For latency, search with a beam of --n; for serve it has no effect, as in vLLM
+    #[arg(long)]
     #[serde(skip)]
     pub use_beam_search: bool,
 }
@@ -113,6 +113,16 @@ impl RequestSettings {
         let keys = [self.api().length_key()?, "max_tokens"];
         let limit = keys.iter().find_map(|key| self.extra_body.0.get(*key)?.as_u64());
         limit.map(|limit| limit.min(MOST_TOKENS.into()) as u32)
+    }
+
+    /// The replies to each prompt, which the server counts as one.
+    pub fn choices(&self) -> u32 {
+        self.extra_body.0.get("n").and_then(Value::as_u64).map_or(1, |n| n as u32)
+    }
+
+    /// Whether the server makes several requests of each, so that its counters cannot be set against ours.
+    pub fn fans_out(&self) -> bool {
+        self.choices() > 1 || self.extra_body.0.get("use_beam_search").is_some_and(|beam| beam == true)
     }
 
     pub fn ignores_eos(&self) -> bool {

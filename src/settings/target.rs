@@ -10,14 +10,14 @@ pub struct TargetSettings {
     #[arg(long, value_name = "URL", num_args = 1..)]
     #[serde(skip)]
     pub base_url: Vec<Secret>,
-    /// The server's name or address
-    #[arg(long, default_value = "127.0.0.1")]
+    /// The server's name or address [default: 127.0.0.1]
+    #[arg(long)]
     #[serde(skip)]
-    pub host: String,
-    /// The server's port
-    #[arg(long, default_value_t = 8000, value_parser = whole(1..=u16::MAX))]
+    pub host: Option<String>,
+    /// The server's port [default: 8000, or a free one for a launch]
+    #[arg(long, value_parser = whole(1..=u16::MAX))]
     #[serde(skip)]
-    pub port: u16,
+    pub port: Option<u16>,
     /// The path after the base URL [default: the backend's]
     #[arg(long, value_name = "PATH")]
     #[serde(skip)]
@@ -50,8 +50,8 @@ pub struct TargetSettings {
     #[arg(long, value_name = "URL")]
     #[serde(skip)]
     pub proxy: Option<Secret>,
-    /// Wait this long for the server to be ready
-    #[arg(long, value_name = "TIME", default_value = "0", value_parser = Seconds::or_zero)]
+    /// Wait this long for the server to be ready [default: 0, or 20m for a launch]
+    #[arg(long, value_name = "TIME", default_value = "0", hide_default_value = true, value_parser = Seconds::or_zero)]
     pub ready_check_timeout_sec: Seconds,
     /// Send the load even if the server's model list speaks against it
     #[arg(long)]
@@ -62,4 +62,10 @@ pub struct TargetSettings {
     /// Have the server's profiler on during the run
     #[arg(long)]
     pub profile: bool,
+}
+
+impl TargetSettings {
+    pub fn names_server(&self) -> bool {
+        !self.base_url.is_empty() || self.host.is_some() || self.port.is_some()
+    }
 }

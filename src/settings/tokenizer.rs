@@ -8,6 +8,10 @@ pub struct TokenizerSettings {
     /// A folder, a tokenizer's file, an id on the hub, or "server" [default: the model's, else the server's]
     #[arg(long, value_name = "SOURCE")]
     pub tokenizer: Option<String>,
+    /// An adapter that has a tokenizer of its own.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub of_adapter: Option<String>,
     /// Use no tokenizer; prompt lengths are then estimates
     #[arg(long)]
     pub skip_tokenizer_init: bool,
@@ -23,8 +27,14 @@ pub struct TokenizerSettings {
     /// Send prompts to a completions backend as they are
     #[arg(long)]
     pub skip_chat_template: bool,
-    /// Has no effect: no repository's code is ever run
-    #[arg(long, hide = true)]
+    /// Goes to a launched engine; tokpace itself never runs a repository's code
+    #[arg(long)]
     #[serde(skip)]
     pub trust_remote_code: bool,
+}
+
+impl TokenizerSettings {
+    pub fn is_the_servers(&self) -> bool {
+        self.tokenizer.as_deref() == Some("server")
+    }
 }

@@ -13,6 +13,7 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
 ];
 
 const UNSUPPORTED_VALUES: &[(&str, &[&str])] = &[
+    ("only engines with a server are measured", &["hf", "mii"]),
     (NO_AUDIO_OR_VIDEO, &["openai-audio", "custom_audio"]),
     (
         "use openai-embeddings, or openai-embeddings-chat for images",

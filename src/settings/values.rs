@@ -110,11 +110,13 @@ impl Serialize for JsonObject {
     }
 }
 
+/// Whether a member, flag or variable of this name is likely to hold a secret.
+pub fn names_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["key", "secret", "password", "authorization", "token"].iter().any(|ending| name.ends_with(ending))
+}
+
 fn hide_secrets(value: &mut Value, found: &mut Vec<String>) {
-    let names_secret = |name: &str| {
-        let name = name.to_ascii_lowercase();
-        ["key", "secret", "password", "authorization", "token"].iter().any(|ending| name.ends_with(ending))
-    };
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| hide_secrets(item, found)),
         Value::Object(members) => members.iter_mut().for_each(|(name, member)| match member {

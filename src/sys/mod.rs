@@ -1,11 +1,18 @@
 //! System calls that the standard library lacks, and all of the crate's `unsafe`.
 #![allow(unsafe_code)]
 
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable/mod.rs")]
 mod platform;
+mod process;
 
-pub use platform::{Alarm, data_segments_received, favour_this_thread, receive, stamp_arrivals};
+pub use platform::processes::{
+    adopt_orphans, all_processes, command_line, find_process, listening_sockets, proportional_bytes, send_signal,
+    signal_when_orphaned, sockets_of, this_program,
+};
+pub use platform::sockets::{Alarm, data_segments_received, favour_this_thread, receive, stamp_arrivals};
+pub use process::{Host, Process, SocketId, descendants, host, process_trees};
+pub use rustix::process::Signal;
 
 use std::mem::MaybeUninit;
 use std::time::Duration;

@@ -1,10 +1,11 @@
 //! Whether a run's numbers can be trusted. `docs/verdicts.md` states each threshold.
 
 mod client;
+mod company;
 mod outcome;
 mod server;
 
-use super::Summary;
+use super::{Offline, Summary};
 use crate::record::{Record, Run};
 use crate::settings::Settings;
 use serde::Serialize;
@@ -23,6 +24,7 @@ pub enum Status {
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     Interrupted,
+    EngineDied,
     NoTokens,
     ErrorRate,
     ClientResources,
@@ -34,6 +36,8 @@ pub enum Code {
     OutputLength,
     CacheHits,
     BufferedReplies,
+    OtherTraffic,
+    SharedDevice,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -58,8 +62,9 @@ struct Evidence<'a> {
 
 impl Verdict {
     pub fn of(run: &Run, summary: &Summary, settings: &Settings) -> Self {
-        let checks: [fn(&Evidence) -> Option<Reason>; 11] = [
+        let checks: [fn(&Evidence) -> Option<Reason>; _] = [
             outcome::interrupted,
+            outcome::engine_died,
             outcome::failures,
             outcome::client_resources,
             client::lag,
@@ -70,16 +75,35 @@ impl Verdict {
             server::output_length,
             server::cache_hits,
             server::buffered_replies,
+            company::other_traffic,
+            |evidence| company::shared_device(evidence.summary.hardware.as_ref()),
         ];
         let evidence = Evidence { run, summary, settings };
-        let reasons: Vec<Reason> = checks.iter().filter_map(|check| check(&evidence)).collect();
+        Self::from_reasons(checks.iter().filter_map(|check| check(&evidence)).collect())
+    }
+
+    /// For figures that an engine measured itself. `planned_tokens` is our own count, where it should be the engine's.
+    pub fn of_engines_own(
+        figures: &Offline,
+        planned_tokens: Option<u64>,
+        summary: &Summary,
+        settings: &Settings,
+    ) -> Self {
+        let reasons = [
+            outcome::engines_own(figures, planned_tokens, settings),
+            company::shared_device(summary.hardware.as_ref()),
+        ];
+        Self::from_reasons(reasons.into_iter().flatten().collect())
+    }
+
+    fn from_reasons(reasons: Vec<Reason>) -> Self {
         Self { status: reasons.iter().map(|reason| reason.code.status()).max().unwrap_or(Status::Valid), reasons }
     }
 }
 
 impl Code {
     fn status(self) -> Status {
-        if matches!(self, Self::Interrupted | Self::NoTokens | Self::ErrorRate) {
+        if matches!(self, Self::Interrupted | Self::EngineDied | Self::NoTokens | Self::ErrorRate) {
             Status::Invalid
         } else {
             Status::Suspect

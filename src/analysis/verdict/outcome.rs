@@ -1,7 +1,12 @@
 //! Did the run finish, and did its requests succeed?
 
 use super::{Code, Evidence, Reason};
+use crate::analysis::Offline;
 use crate::record::{CutShort, FailureKind};
+use crate::settings::Settings;
+
+/// vLLM's random prompts drift as they are decoded and encoded again.
+const ENGINE_TOTAL_TOLERANCE: f64 = 0.05;
 
 pub fn interrupted(evidence: &Evidence) -> Option<Reason> {
     let summary = evidence.summary;
@@ -10,6 +15,34 @@ pub fn interrupted(evidence: &Evidence) -> Option<Reason> {
         format!("the run was stopped with {} requests done and {} in flight", summary.completed, summary.cancelled),
         "let it finish, or bound it with --duration",
     )
+}
+
+pub fn engine_died(evidence: &Evidence) -> Option<Reason> {
+    let (death, done) = (evidence.run.facts.engine_death.as_ref()?, evidence.summary.completed);
+    Code::EngineDied.because(format!("the engine {death} with {done} requests done"), "read its log")
+}
+
+pub fn engines_own(figures: &Offline, planned_tokens: Option<u64>, settings: &Settings) -> Option<Reason> {
+    let (count, planned_count, tokens, has_output) = match figures {
+        Offline::Latency(times) => (times.len() as u64, settings.load.batches.map(|b| b.num_iters), None, true),
+        Offline::Throughput(run) => (
+            run.requests,
+            settings.load.num_prompts,
+            run.all_tokens,
+            ![run.all_tokens, run.output_tokens].contains(&Some(0)),
+        ),
+    };
+    let advice = "see in its log how this version of vLLM took the flags";
+    let is_off =
+        |&(counted, planned): &(u64, u64)| counted.abs_diff(planned) as f64 > planned as f64 * ENGINE_TOTAL_TOLERANCE;
+    if count == 0 || !has_output {
+        Code::NoTokens.because("vLLM's result has no output", "read its log")
+    } else if let Some(planned) = planned_count.filter(|&planned| planned != count && !settings.dataset.no_oversample) {
+        Code::InputLength.because(format!("vLLM measured {count} requests or batches, of {planned} asked for"), advice)
+    } else {
+        let (counted, planned) = tokens.zip(planned_tokens).filter(is_off)?;
+        Code::InputLength.because(format!("vLLM counted {counted} tokens, where {planned} were planned"), advice)
+    }
 }
 
 pub fn failures(evidence: &Evidence) -> Option<Reason> {

@@ -77,9 +77,10 @@ fn unlike_planned(evidence: &Evidence) -> Option<Reason> {
 pub fn output_length(evidence: &Evidence) -> Option<Reason> {
     let request = &evidence.settings.request;
     let length_key = request.api().length_key()?;
-    let asked: u64 = evidence.successes().map(|record| u64::from(record.asked.output_tokens)).sum();
+    let wanted = |record: &Record| record.asked.output_tokens.saturating_mul(request.choices());
+    let asked: u64 = evidence.successes().map(|record| u64::from(wanted(record))).sum();
     // The replies that are off in one direction, as a sentence, if they matter.
-    let off = |by: fn(&Record) -> u32, how: &str| {
+    let off = |by: &dyn Fn(&Record) -> u32, how: &str| {
         let slack = |record: &Record| match record.tokens.output_source {
             CountSource::Usage => 0.0,
             _ => (f64::from(record.asked.output_tokens) * RECOUNT_TOLERANCE).max(2.0),
@@ -88,12 +89,12 @@ pub fn output_length(evidence: &Evidence) -> Option<Reason> {
         let (count, tokens) = (wrong.clone().count(), wrong.clone().map(|record| f64::from(by(record))).sum::<f64>());
         let (worst, all) = (wrong.max_by_key(|record| by(record))?, evidence.summary.completed);
         (count as f64 >= all as f64 * LENGTH_TOLERANCE || tokens > asked as f64 * LENGTH_TOLERANCE).then(|| {
-            let (got, wanted) = (worst.tokens.output, worst.asked.output_tokens);
+            let (got, wanted) = (worst.tokens.output, wanted(worst));
             format!("{count} of {all} replies were {how} than asked for (one had {got} tokens for {wanted})")
         })
     };
-    let long = off(|record| record.tokens.output.saturating_sub(record.asked.output_tokens), "longer");
-    let short = off(|record| record.asked.output_tokens.saturating_sub(record.tokens.output), "shorter");
+    let long = off(&|record| record.tokens.output.saturating_sub(wanted(record)), "longer");
+    let short = off(&|record| wanted(record).saturating_sub(record.tokens.output), "shorter");
 
     let (mut findings, mut advice) = (Vec::new(), Vec::new());
     if let Some(long) = long {
@@ -108,6 +109,8 @@ pub fn output_length(evidence: &Evidence) -> Option<Reason> {
             |r: &Record| r.tokens.output < r.asked.output_tokens && r.reply.finish_reason.as_deref() != Some("length");
         let (cause, remedy) = if evidence.successes().any(stopped) {
             (", so the server ignores ignore_eos", "compare servers only on equal token totals")
+        } else if request.choices() > 1 {
+            (", so the server ignores n or counts only one reply", "use --n 1, and a larger batch")
         } else if evidence.summary.output_sources.contains_key(&CountSource::Chunks) {
             (", counting chunks", "give the model's --tokenizer, since a chunk may hold several tokens")
         } else {
@@ -120,6 +123,9 @@ pub fn output_length(evidence: &Evidence) -> Option<Reason> {
 }
 
 pub fn cache_hits(evidence: &Evidence) -> Option<Reason> {
+    if evidence.settings.request.fans_out() {
+        return None;
+    }
     // A chat template is shared too. It is no longer than what the server added to the prompt.
     let planned = |record: &Record| {
         let added = record.reply.usage.input.unwrap_or_default().saturating_sub(record.asked.input_tokens);
@@ -127,7 +133,7 @@ pub fn cache_hits(evidence: &Evidence) -> Option<Reason> {
     };
     let reported =
         evidence.successes().filter_map(|r| Some(u64::from(r.reply.usage.cached?).saturating_sub(planned(r))));
-    let counted = evidence.run.facts.server.cached_tokens;
+    let counted = evidence.run.facts.server.cached_tokens();
     let hits = (reported.reduce(|sum, tokens| sum + tokens))
         .or_else(|| Some(counted?.saturating_sub(evidence.run.records.iter().map(planned).sum())));
     let repeats = evidence.successes().filter(|record| record.asked.repeats_prompt);

@@ -14,6 +14,9 @@ pub struct FileFacts {
     /// The files that an `hf` sample was taken from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<Listed>,
+    /// Where those of them lie that were downloaded whole.
+    #[serde(skip)]
+    pub downloads: Vec<std::path::PathBuf>,
     /// Of the prompts and reply lengths that were picked. Equal hashes mean equal requests.
     pub sample_sha256: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

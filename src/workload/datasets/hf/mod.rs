@@ -133,7 +133,9 @@ impl Home {
                 (folder.join(&file.path).display().to_string(), files::open(&folder.join(&file.path))?)
             }
             Self::Hub(repo) if wants_whole => {
-                (format!("{}/{}", repo.id, file.path), files::open(&hub.file(repo, &file.path)?)?)
+                let path = hub.file(repo, &file.path)?;
+                sampler.facts.downloads.push(path.clone());
+                (format!("{}/{}", repo.id, file.path), files::open(&path)?)
             }
             Self::Hub(repo) => (format!("{}/{}", repo.id, file.path), hub.open(repo, file)?),
         };

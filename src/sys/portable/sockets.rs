@@ -1,6 +1,6 @@
-//! What stands in for `linux.rs` elsewhere: a token's time is that of the read, and the poll's timeout wakes us.
+//! A token's time is that of the read, and the poll's timeout wakes us.
 
-use super::{Received, monotonic_now};
+use crate::sys::{Received, monotonic_now};
 use mio::net::TcpStream;
 use mio::{Registry, Token};
 use std::io::{self, Read};

@@ -1,6 +1,6 @@
 //! Kernel receive stamps and exact wake-ups.
 
-use super::{Received, duration_of};
+use crate::sys::{Received, duration_of};
 use mio::net::TcpStream;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};

@@ -1,0 +1,32 @@
+//! `serve`, `throughput` and `latency`.
+
+use super::progress::Progress;
+use super::{FAILED, print, tell};
+use crate::analysis::Status;
+use crate::error::Result;
+use crate::experiment::{Finished, Session};
+use crate::load::Cancel;
+use crate::report;
+use crate::settings::Settings;
+
+/// The settings are resolved.
+pub fn run(settings: Settings) -> Result<u8> {
+    let cancel = Cancel::on_signals()?;
+    let (mut session, mut progress) = (Session::new(&cancel), Progress::new(&settings));
+    if settings.output.dry_run {
+        return session.dry_run(settings, &mut progress, print).map(|()| 0);
+    }
+    // Results and errors are shown first, since stopping an engine can take a while.
+    let status = session.run(settings, &mut progress).and_then(show).unwrap_or_else(super::fail);
+    let closing = session.close(&mut progress).map_or_else(super::fail, |()| 0);
+    Ok(cancel.exit_status().unwrap_or(status.max(closing)))
+}
+
+fn show(Finished { outcome, saved }: Finished) -> Result<u8> {
+    let printed = print(&report::console(&outcome));
+    if let Some(path) = saved? {
+        tell(format_args!("Saved {}", path.display()));
+    }
+    let worst_to_pass = if outcome.settings.metrics.strict { Status::Valid } else { Status::Suspect };
+    printed.map(|_| if outcome.verdict.status <= worst_to_pass { 0 } else { FAILED })
+}

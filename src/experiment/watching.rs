@@ -1,0 +1,49 @@
+//! The samplers that run beside the load.
+
+use super::prepare::Prepared;
+use crate::error::Result;
+use crate::record::{MachineLog, Run};
+use crate::server::{Launched, MachineMeter, MetricsSources, Sampling, ServerMeter};
+use crate::settings::{HardwareChoice, Settings};
+
+pub struct Watching<'a> {
+    engine: Option<&'a Launched>,
+    server: Option<Sampling<ServerMeter>>,
+    machine: Option<Sampling<MachineMeter>>,
+}
+
+impl<'a> Watching<'a> {
+    pub fn start(
+        settings: &Settings,
+        prepared: &Prepared,
+        engine: Option<&'a Launched>,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (choice, interval) = (settings.watch.hardware, settings.watch.sample_interval.0);
+        let machine = match engine {
+            Some(engine) => (choice != HardwareChoice::None).then(|| engine.meter()),
+            None => MachineMeter::of_running(&prepared.routes, choice, notes),
+        };
+        let server =
+            if settings.is_in_process() { None } else { MetricsSources::new(settings, &prepared.routes)?.meter()? };
+        Ok(Self {
+            engine,
+            server: server.map(|meter| Sampling::start(meter, interval)).transpose()?,
+            machine: machine.map(|meter| Sampling::start(meter, interval)).transpose()?,
+        })
+    }
+
+    /// Takes the last samples, and puts all into the run's facts.
+    pub fn finish(self, run: &mut Run) {
+        let (server, machine) = (self.server.map(Sampling::stop), self.machine.map(Sampling::stop));
+        if let Some(mut meter) = server.and_then(|wait| wait()) {
+            if run.facts.cut_short.is_none() {
+                meter.settle(run.records.iter().filter_map(|record| record.reply.usage.output).map(u64::from).sum());
+            }
+            run.facts.server = meter.into_log();
+        }
+        let log: Option<MachineLog> = machine.and_then(|wait| wait()).map(MachineMeter::into_log);
+        self.engine.zip(log.as_ref()).into_iter().for_each(|(engine, log)| engine.note_devices(log));
+        run.facts.machine = log;
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads this machine's accelerators. A vendor whose tool is missing simply has none.
+
+mod amd;
+mod ascend;
+mod nvidia;
+mod tool;
+mod visible;
+
+use crate::record::{Device, DeviceSample, Holder, Nanos, Vendor};
+use crate::sys;
+use nvml_wrapper::Nvml;
+use tool::ToolError;
+
+/// Memory within this share of the device's, or within `LEAST_DRIFT_BYTES`, counts as unchanged.
+const DRIFT_SHARE: u64 = 400;
+const LEAST_DRIFT_BYTES: u64 = 128 << 20;
+
+/// One device at one moment.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reading {
+    pub device: Device,
+    pub sample: DeviceSample,
+    pub holders: Vec<Holder>,
+    /// Whether the visible-device variables let an engine use it.
+    pub is_visible: bool,
+    uuid: Option<String>,
+}
+
+enum Source {
+    Nvml(Box<Nvml>),
+    NvidiaSmi,
+    NpuSmi,
+    AmdSmi(amd::AmdSmi),
+}
+
+#[derive(Default)]
+pub struct Devices(Vec<Source>);
+
+impl Devices {
+    /// With their first readings. A tool that is there and fails gets a note.
+    pub fn find(notes: &mut Vec<String>) -> (Self, Vec<Reading>) {
+        let nvidia = Nvml::init().map_or(Source::NvidiaSmi, |library| Source::Nvml(library.into()));
+        let (mut devices, mut readings) = (Self::default(), Vec::new());
+        for source in [nvidia, Source::NpuSmi, Source::AmdSmi(amd::AmdSmi::default())] {
+            match source.read() {
+                Ok(found) => (_, _) = (devices.0.push(source), readings.extend(found)),
+                Err(ToolError::Failed(why)) => notes.push(format!("{why}; its devices are left out")),
+                Err(ToolError::Missing) => {}
+            }
+        }
+        (devices, readings)
+    }
+
+    /// Those that cannot be read just now are left out.
+    pub fn read(&self) -> Vec<Reading> {
+        self.0.iter().flat_map(|source| source.read().unwrap_or_default()).collect()
+    }
+}
+
+impl Source {
+    fn read(&self) -> Result<Vec<Reading>, ToolError> {
+        let mut readings = match self {
+            Self::Nvml(library) => nvidia::read_library(library),
+            Self::NvidiaSmi => nvidia::read_tool(),
+            Self::NpuSmi => ascend::read(),
+            Self::AmdSmi(tool) => tool.read(),
+        }?;
+        visible::mark(&mut readings, |name| std::env::var(name).ok());
+        Ok(readings)
+    }
+}
+
+impl Reading {
+    fn new(vendor: Vendor, id: impl ToString, name: &str, at: Nanos) -> Self {
+        let (id, name) = (id.to_string(), crate::error::printable(name));
+        Self {
+            device: Device { vendor, id, name, driver: None, memory_total_bytes: None },
+            sample: DeviceSample { at, ..DeviceSample::default() },
+            holders: Vec::new(),
+            is_visible: true,
+            uuid: None,
+        }
+    }
+
+    pub fn of<'a>(device: &Device, readings: &'a [Self]) -> Option<&'a Self> {
+        readings.iter().find(|reading| reading.device.is_same(device))
+    }
+}
+
+/// Whether `bytes` is more than `level` by more than an idle device's memory drifts.
+pub fn is_above(device: &Device, bytes: Option<u64>, level: Option<u64>) -> bool {
+    let drift = (device.memory_total_bytes.unwrap_or(0) / DRIFT_SHARE).max(LEAST_DRIFT_BYTES);
+    bytes.zip(level).is_some_and(|(bytes, level)| bytes.saturating_sub(level) > drift)
+}
+
+fn now() -> Nanos {
+    sys::monotonic_now().into()
+}
+
+/// `None` for "N/A" and the like.
+fn figure(text: &str) -> Option<f64> {
+    text.split_whitespace().next()?.parse().ok().filter(|figure| (0.0..1e15).contains(figure))
+}
+
+fn mebibytes(text: &str) -> Option<u64> {
+    figure(text).filter(|&count| count < 1e9).map(|count| (count * f64::from(1 << 20)) as u64)
+}

@@ -1,0 +1,230 @@
+//! An engine that tokpace starts, watches and stops.
+
+mod clean;
+mod command;
+mod guardian;
+mod log;
+mod port;
+mod supervised;
+
+pub use command::{EngineCommand, Needs};
+pub use guardian::guard;
+pub use port::listeners;
+pub use supervised::GUARD_COMMAND;
+
+use super::devices::{Devices, Reading};
+use super::identity::readiness;
+use super::machine::MachineMeter;
+use super::tree::TreeMeter;
+use crate::error::{Error, Result};
+use crate::net::Route;
+use crate::record::{Device, MachineLog};
+use crate::settings::{HardwareChoice, Settings};
+use crate::sys::Process;
+use guardian::{Order, ending_in_words};
+use port::Listening;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use supervised::{Supervised, wait_until};
+
+const READY_POLL: Duration = Duration::from_millis(50);
+const HEALTH_PATIENCE: Duration = Duration::from_secs(5);
+const SAY_EVERY: Duration = Duration::from_secs(30);
+/// Requests fail a moment before the exit is reported.
+const DEATH_NOTICE: Duration = Duration::from_secs(1);
+
+pub struct Launched {
+    pub log: PathBuf,
+    /// `None` for a command that serves nothing.
+    pub port: Option<u16>,
+    pub began: Instant,
+    supervised: Supervised,
+    /// Set when it is ready: those that hold its port, and whether the command had by then left them in the background.
+    serving: OnceLock<(Vec<Process>, bool)>,
+    devices: Arc<Devices>,
+    before_launch: Vec<Reading>,
+    /// The devices that it was seen to use.
+    used: Mutex<Vec<Device>>,
+    cleanup_timeout: Duration,
+    stopping: OnceLock<()>,
+    stopped: OnceLock<Result<Vec<String>>>,
+}
+
+impl Launched {
+    /// `say` gets what the user should see now, and `notes` what the result should keep too.
+    pub fn start(
+        command: &EngineCommand,
+        settings: &Settings,
+        notes: &mut Vec<String>,
+        say: &mut dyn FnMut(&str),
+    ) -> Result<Self> {
+        let (stop_timeout, cleanup_timeout) = (settings.launch.stop_timeout.0, settings.launch.cleanup_timeout.0);
+        let reads_devices = settings.watch.hardware != HardwareChoice::None;
+        let (devices, readings) = if reads_devices { Devices::find(notes) } else { Default::default() };
+        let before_launch = clean::wait_for_earlier(&devices, readings, cleanup_timeout, say)?;
+        let port = match settings.target.port {
+            _ if settings.is_in_process() => None,
+            Some(port) if port::is_free(port) => Some(port),
+            Some(port) => return Err(Error::failed(format!("{}; choose another --port", port::held_by(port)))),
+            None => Some(port::pick()?),
+        };
+        let log = log::create(settings)?;
+        say(&format!("Starting: {}\nIts log is {}", command.shown_on(port), log.display()));
+        let (words, variables) = (command.words_on(port), command.variables.clone());
+        let (order, began) =
+            (Order { words, variables, log, secrets: command.secrets.clone(), stop_timeout }, Instant::now());
+        Ok(Self {
+            supervised: Supervised::start(&order)?,
+            log: order.log,
+            port,
+            began,
+            serving: OnceLock::new(),
+            devices: devices.into(),
+            before_launch,
+            used: Mutex::default(),
+            cleanup_timeout,
+            stopping: OnceLock::new(),
+            stopped: OnceLock::new(),
+        })
+    }
+
+    /// Nothing is sent to the port until the engine's own processes are seen to hold it.
+    pub fn wait_until_ready(
+        &self,
+        route: &Route,
+        limit: Duration,
+        notes: &mut Vec<String>,
+        say: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        let (port, mut said) = (self.port.unwrap_or_default(), Instant::now());
+        loop {
+            if let Some(death) = self.death() {
+                return Err(self.failure(&format!("the engine {death} before it was ready")));
+            }
+            let listeners = match port::who_listens(port, || self.supervised.processes()) {
+                Listening::Other(other) => return Err(self.failure(&taken(port, &other))),
+                Listening::Nobody => Err(format!("nothing listens on {}", port::address(port))),
+                Listening::Ours(listeners) => Ok(listeners),
+                Listening::Unknown => Ok(Vec::new()),
+            };
+            let why_not = match listeners.and_then(|found| readiness(route, HEALTH_PATIENCE).map(|()| found)) {
+                Ok(listeners) => {
+                    notes.extend(
+                        listeners
+                            .is_empty()
+                            .then(|| format!("cannot tell if it is the engine that listens on port {port}")),
+                    );
+                    self.serving.get_or_init(|| (listeners, self.supervised.status().ended.is_some()));
+                    return Ok(());
+                }
+                Err(why_not) => why_not,
+            };
+            if self.began.elapsed() > limit {
+                return Err(self.failure(&format!(
+                    "the engine was not ready within {limit:?} (--ready-check-timeout-sec): {why_not}"
+                )));
+            }
+            self.say_progress(&mut said, say);
+            std::thread::sleep(READY_POLL.max(self.began.elapsed() / 200).min(READY_POLL * 10));
+        }
+    }
+
+    /// Now and then, the log's last line.
+    pub fn say_progress(&self, said: &mut Instant, say: &mut dyn FnMut(&str)) {
+        if said.elapsed() >= SAY_EVERY {
+            // Also so that they can be ended if the guardian is killed.
+            self.supervised.processes();
+            let line = self.last_lines().pop().unwrap_or_default();
+            say(&format!("engine, after {} s: {line:.200}", self.began.elapsed().as_secs()));
+            *said = Instant::now();
+        }
+    }
+
+    /// Of the command's own process.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.supervised.status().ended
+    }
+
+    /// How it has ended unasked, in words that follow "the engine". A command may put its server in the background.
+    pub fn death(&self) -> Option<String> {
+        let (status, serving) = (self.supervised.status(), self.serving.get());
+        let may_have_left = serving.is_none_or(|(_, in_background)| *in_background) && !status.none_left;
+        let has_no_listener =
+            |(listeners, _): &(Vec<Process>, _)| !listeners.is_empty() && !listeners.iter().any(Process::is_running);
+        match status.ended {
+            _ if self.stopping.get().is_some() => None,
+            Some(ending) if !ending.success() || !may_have_left => Some(ending_in_words(ending)),
+            _ if status.guardian_is_gone => Some("lost its guardian, which was killed".into()),
+            _ if serving.is_some_and(has_no_listener) => {
+                let was_running = status.ended.is_none();
+                wait_until(Instant::now() + DEATH_NOTICE, || !was_running || self.exit_status().is_some());
+                let ending = self.exit_status().filter(|_| was_running);
+                Some(ending.map_or("lost the process that listened on its port".into(), ending_in_words))
+            }
+            _ => None,
+        }
+    }
+
+    /// For when something has failed, and its death may be the cause.
+    pub fn await_death(&self) -> Option<String> {
+        wait_until(Instant::now() + DEATH_NOTICE, || self.death().is_some());
+        self.death()
+    }
+
+    pub fn last_lines(&self) -> Vec<String> {
+        log::last_lines(&self.log)
+    }
+
+    /// With the end of the log.
+    pub fn failure(&self, what: &str) -> Error {
+        Error::failed(format!("{what}. {}", log::tail(&self.log)))
+    }
+
+    pub fn meter(&self) -> MachineMeter {
+        let tree = TreeMeter::new(vec![self.supervised.guardian.clone()], false);
+        MachineMeter::new(self.devices.clone(), tree, Some(self.before_launch.clone()))
+    }
+
+    /// So that only these are waited for, whatever other jobs do on the rest.
+    pub fn note_devices(&self, log: &MachineLog) {
+        let used = log.devices.iter().filter(|log| log.facts.used_by_server.is_some());
+        self.used.lock().unwrap_or_else(PoisonError::into_inner).extend(used.map(|log| log.facts.device.clone()));
+    }
+
+    /// Ends all its processes, and waits for its port and memory. Returns those that needed SIGKILL.
+    pub fn stop(&self, is_urgent: &dyn Fn() -> bool) -> Result<Vec<String>> {
+        self.stopping.get_or_init(|| ());
+        let stop = || {
+            let (killed, deadline) = (self.supervised.stop(is_urgent), Instant::now() + self.cleanup_timeout);
+            let used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut before = self.before_launch.clone();
+            before.retain(|r| if used.is_empty() { r.is_visible } else { used.iter().any(|d| d.is_same(&r.device)) });
+            let memory = clean::wait_for_memory(&self.devices, &before, deadline, is_urgent);
+            let killed = killed.and_then(|killed| memory.map(|()| killed))?;
+            // A port that it never had is not ours to wait for.
+            match self.port.filter(|_| self.serving.get().is_some()) {
+                Some(port) if !wait_until(deadline, || port::is_free(port) || is_urgent()) => {
+                    Err(Error::failed(format!("the engine has stopped, but {}", port::held_by(port))))
+                }
+                _ => Ok(killed),
+            }
+        };
+        self.stopped.get_or_init(stop).clone()
+    }
+}
+
+/// Waits for the processes after a panic too.
+impl Drop for Launched {
+    fn drop(&mut self) {
+        let _ = self.stop(&|| false);
+    }
+}
+
+fn taken(port: u16, other: &str) -> String {
+    format!(
+        "port {port} is held by {other}, which the command did not start. tokpace cannot stop a server in a container \
+         or under a service manager: start that yourself, and give --base-url"
+    )
+}

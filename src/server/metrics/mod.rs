@@ -1,0 +1,220 @@
+//! The engines' `/metrics`: counters as their rise over the run, and gauges as samples.
+
+mod prometheus;
+
+use super::call;
+use super::sampling::Meter;
+use crate::error::{Error, Result};
+use crate::net::Route;
+use crate::record::{ServerLog, ServerSample, Speculation};
+use crate::settings::Settings;
+use crate::sys;
+use prometheus::Scrape;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+const PATIENCE: Duration = Duration::from_secs(3);
+/// Some engines count a request a moment after its last token.
+const SETTLING_PAUSES_MS: [u64; 4] = [20, 80, 200, 700];
+
+const PROMPT_TOKENS: &[&str] =
+    &["vllm:prompt_tokens_total", "sglang:prompt_tokens_total", "llamacpp:prompt_tokens_total"];
+const GENERATED_TOKENS: &[&str] =
+    &["vllm:generation_tokens_total", "sglang:generation_tokens_total", "llamacpp:tokens_predicted_total"];
+const PREEMPTIONS: &[&str] = &["vllm:num_preemptions_total", "sglang:num_retracted_requests_total"];
+const CACHE_QUERIES: &[&str] =
+    &["vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total", "sglang:prompt_tokens_total"];
+const CACHE_HITS: &[&str] =
+    &["vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total", "sglang:cached_tokens_total"];
+const RUNNING: &[&str] = &["vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing"];
+const WAITING: &[&str] = &["vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred"];
+const KV_CACHE_SHARE: &[&str] =
+    &["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage", "llamacpp:kv_cache_usage_ratio"];
+const ACCEPTANCE_LENGTH: &[&str] = &["sglang:spec_accept_length"];
+
+/// Where metrics are read.
+pub struct MetricsSources {
+    routes: Arc<[Route]>,
+    were_named: bool,
+}
+
+pub struct ServerMeter {
+    sources: MetricsSources,
+    /// One for each source.
+    first: Vec<Scrape>,
+    /// `None` after a failure, since an earlier one would give counts that are too low.
+    last: Option<Vec<Scrape>>,
+    samples: Vec<ServerSample>,
+    /// As after a restart, or when a gateway answers from one replica and then another.
+    counters_fell: bool,
+}
+
+impl MetricsSources {
+    pub fn new(settings: &Settings, servers: &Arc<[Route]>) -> Result<Self> {
+        let named = settings.watch.metrics_url.iter().map(|url| Route::beside(servers, &url.0, &settings.target));
+        let named = named.collect::<Result<Vec<_>>>()?;
+        let were_named = !named.is_empty();
+        Ok(Self { routes: if were_named { named.into() } else { servers.clone() }, were_named })
+    }
+
+    /// Takes the first reading. A server need have no metrics, but a URL that was named must.
+    pub fn meter(self) -> Result<Option<ServerMeter>> {
+        match self.scrape() {
+            Ok(first) => Ok(Some(ServerMeter::new(self, first))),
+            Err(why) if self.were_named => Err(Error::failed(format!("--metrics-url {why}"))),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Each once, however often it was given.
+    fn places(&self) -> Vec<(&Route, String)> {
+        let mut places: Vec<(&Route, String)> = Vec::new();
+        for route in self.routes.iter() {
+            let whole_path = Some(route.server_path("")).filter(|path| self.were_named && !path.is_empty());
+            let path = whole_path.unwrap_or_else(|| route.server_path("/metrics"));
+            if places.iter().all(|(other, its_path)| other.shown_at(its_path) != route.shown_at(&path)) {
+                places.push((route, path));
+            }
+        }
+        places
+    }
+
+    fn scrape(&self) -> Result<Vec<Scrape>, String> {
+        let scrape = |(route, path): (&Route, String)| {
+            let why = match call::get(route, &path, PATIENCE) {
+                Ok(answer) if answer.status == 200 => match Scrape::parse(&String::from_utf8_lossy(&answer.body)) {
+                    scrape if scrape.is_empty() => "it has no metrics of vLLM, SGLang or llama.cpp".into(),
+                    scrape => return Ok(scrape),
+                },
+                Ok(answer) => answer.describe(route),
+                Err(error) => error.message,
+            };
+            Err(format!("{}: {why}", route.shown_at(&path)))
+        };
+        self.places().into_iter().map(scrape).collect()
+    }
+}
+
+fn values<'a>(scrapes: &'a [Scrape], names: &'a [&str], position: Option<u16>) -> impl Iterator<Item = f64> + 'a {
+    scrapes.iter().flat_map(move |scrape| scrape.values(names, position)).copied()
+}
+
+fn sum(scrapes: &[Scrape], names: &[&str]) -> Option<f64> {
+    values(scrapes, names, None).reduce(|sum, value| sum + value)
+}
+
+fn mean(scrapes: &[Scrape], names: &[&str]) -> Option<f64> {
+    Some(sum(scrapes, names)? / values(scrapes, names, None).count() as f64)
+}
+
+impl Meter for ServerMeter {
+    fn sample(&mut self) {
+        let scrapes = self.sources.scrape().ok();
+        self.add(scrapes);
+    }
+}
+
+impl ServerMeter {
+    fn new(sources: MetricsSources, first: Vec<Scrape>) -> Self {
+        Self { sources, last: Some(first.clone()), first, samples: Vec::new(), counters_fell: false }
+    }
+
+    fn add(&mut self, scrapes: Option<Vec<Scrape>>) {
+        if let Some(scrapes) = &scrapes {
+            let before = self.last.as_ref().unwrap_or(&self.first);
+            self.counters_fell |= [PROMPT_TOKENS, GENERATED_TOKENS].iter().any(|n| sum(scrapes, n) < sum(before, n));
+            self.samples.push(ServerSample {
+                at: sys::monotonic_now().into(),
+                running: sum(scrapes, RUNNING),
+                waiting: sum(scrapes, WAITING),
+                kv_cache_percent: mean(scrapes, KV_CACHE_SHARE).map(|share| share * 100.0),
+                acceptance_length: mean(scrapes, ACCEPTANCE_LENGTH).filter(|&length| length >= 1.0),
+            });
+        }
+        self.last = scrapes;
+    }
+
+    /// Reads again for a moment, while the server has counted fewer tokens than are known to have come.
+    pub fn settle(&mut self, generated_tokens: u64) {
+        for pause_ms in SETTLING_PAUSES_MS {
+            if self.rise(GENERATED_TOKENS, None).is_some_and(|counted| counted < generated_tokens) {
+                thread::sleep(Duration::from_millis(pause_ms));
+                self.sample();
+            }
+        }
+    }
+
+    /// A series may appear only with its first count.
+    fn rise(&self, names: &[&str], position: Option<u16>) -> Option<u64> {
+        let last = values(self.last.as_ref()?, names, position).reduce(|sum, value| sum + value)?;
+        let rise = last - values(&self.first, names, position).sum::<f64>();
+        (rise >= 0.0 && !self.counters_fell).then_some(rise as u64)
+    }
+
+    fn speculation(&self) -> Option<Speculation> {
+        let rise = |name: &str, position| self.rise(&[&format!("vllm:spec_decode_num_{name}_total")], position);
+        Some(Speculation {
+            drafts: rise("drafts", None).filter(|&drafts| drafts > 0)?,
+            draft_tokens: rise("draft_tokens", None).filter(|&tokens| tokens > 0)?,
+            accepted_tokens: rise("accepted_tokens", None)?,
+            accepted_by_position: (0..u16::MAX).map_while(|at| rise("accepted_tokens_per_pos", Some(at))).collect(),
+        })
+    }
+
+    pub fn into_log(self) -> ServerLog {
+        ServerLog {
+            sources: self.sources.places().iter().map(|(route, path)| route.shown_at(path)).collect(),
+            prompt_tokens: self.rise(PROMPT_TOKENS, None),
+            generated_tokens: self.rise(GENERATED_TOKENS, None),
+            preemptions: self.rise(PREEMPTIONS, None),
+            cache_queried_tokens: self.rise(CACHE_QUERIES, None),
+            cache_hit_tokens: self.rise(CACHE_HITS, None),
+            speculation: self.speculation(),
+            samples: self.samples,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scrape(scale: u64) -> Vec<Scrape> {
+        vec![Scrape::parse(&format!(
+            "# TYPE vllm:spec_decode_num_drafts_total counter
+vllm:spec_decode_num_drafts_total{{engine=\"0\",model_name=\"a }} b\"}} {scale}0.0
+vllm:spec_decode_num_drafts_total{{engine=\"1\"}} {scale}0.0 1700000000
+vllm:spec_decode_num_drafts_created{{engine=\"1\"}} 1.7e9
+vllm:spec_decode_num_draft_tokens_total {scale}e2
+vllm:spec_decode_num_accepted_tokens_total {scale}5
+vllm:spec_decode_num_accepted_tokens_per_pos_total{{position=\"0\"}} {scale}0
+vllm:spec_decode_num_accepted_tokens_per_pos_total{{a=\"b\",position=\"1\"}} {scale}
+vllm:generation_tokens_total {scale}
+vllm:gpu_prefix_cache_queries_total {scale}
+vllm:prefix_cache_queries_total {scale}
+vllm:prefix_cache_hits_total NaN
+vllm:num_preemptions_total +Inf"
+        ))]
+    }
+
+    fn log(scales: &[Option<u64>]) -> ServerLog {
+        let mut meter = ServerMeter::new(MetricsSources { routes: [].into(), were_named: false }, scrape(2));
+        scales.iter().for_each(|scale| meter.add(scale.map(scrape)));
+        ServerLog { samples: Vec::new(), ..meter.into_log() }
+    }
+
+    #[test]
+    fn counters_are_summed_over_labels_and_taken_as_a_rise() {
+        let speculation =
+            Some(Speculation { drafts: 40, draft_tokens: 200, accepted_tokens: 20, accepted_by_position: vec![20, 2] });
+        let (generated_tokens, cache_queried_tokens) = (Some(2), Some(2));
+        let expected = ServerLog { generated_tokens, cache_queried_tokens, speculation, ..ServerLog::default() };
+        assert_eq!(log(&[None, Some(4)]), expected);
+    }
+
+    #[test]
+    fn a_restart_or_a_missed_last_reading_gives_no_counts() {
+        assert_eq!([log(&[Some(1), Some(9)]), log(&[Some(3), None])], [ServerLog::default(), ServerLog::default()]);
+    }
+}

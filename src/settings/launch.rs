@@ -1,0 +1,122 @@
+use super::TargetSettings;
+use super::values::{Seconds, Secret};
+use crate::error::{Result, require};
+use serde::Serialize;
+use std::fmt;
+use std::path::PathBuf;
+
+/// What a launch command has where the port goes.
+pub const PORT_MARK: &str = "{port}";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Engine {
+    Vllm,
+    Sglang,
+    #[value(name = "llama.cpp", aliases = ["llama-cpp", "llamacpp"])]
+    #[serde(rename = "llama.cpp")]
+    LlamaCpp,
+    Sim,
+}
+
+/// Commands can hold keys, so a result shows them from `server::EngineCommand`.
+#[derive(Debug, Clone, clap::Args, Serialize)]
+#[command(next_help_heading = "Launching")]
+pub struct LaunchSettings {
+    /// Start this engine with --model, and stop it afterwards. Flags that tokpace does not know go to it
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["base_url", "host"])]
+    pub engine: Option<Engine>,
+    /// Start this shell command instead, with a free port in the place of {port}
+    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["engine", "engine_path", "base_url", "host"])]
+    #[serde(skip)]
+    pub launch: Option<Secret>,
+    /// The engine's program [default: vllm, python3 or llama-server, from $PATH]
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub engine_path: Option<PathBuf>,
+    /// Where its output goes [default: a new file beside the result, or in the temporary folder]
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub engine_log: Option<PathBuf>,
+    /// The time between SIGTERM and SIGKILL
+    #[arg(long, value_name = "TIME", default_value = "15", value_parser = Seconds::or_zero)]
+    pub stop_timeout: Seconds,
+    /// Then wait this long for its port and device memory to come free
+    #[arg(long, value_name = "TIME", default_value = "60", value_parser = Seconds::or_zero)]
+    pub cleanup_timeout: Seconds,
+    /// Flags for the engine, even those whose names tokpace has too
+    #[arg(last = true, value_name = "ENGINE FLAGS")]
+    #[serde(skip)]
+    pub engine_flags: Vec<Secret>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HardwareChoice {
+    /// If the engine is launched, or is seen to run on this machine
+    Auto,
+    /// The server is on this machine, perhaps in a container or behind a gateway
+    Local,
+    /// Never
+    None,
+}
+
+#[derive(Debug, Clone, clap::Args, Serialize)]
+#[command(next_help_heading = "Hardware and server metrics")]
+pub struct WatchSettings {
+    /// Whether to read this machine's devices and processes as the server's
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    pub hardware: HardwareChoice,
+    /// Where the engines behind a gateway have their metrics [default: each server's /metrics]
+    #[arg(long, value_name = "URL", num_args = 1..)]
+    #[serde(skip)]
+    pub metrics_url: Vec<Secret>,
+    /// The time between samples; 0 takes them only before and after the run
+    #[arg(long, value_name = "TIME", default_value = "1", value_parser = Seconds::or_zero)]
+    pub sample_interval: Seconds,
+}
+
+impl LaunchSettings {
+    pub fn launches(&self) -> bool {
+        self.engine.is_some() || self.launch.is_some()
+    }
+
+    /// Whether the engine flags have one of these, in either spelling.
+    pub fn passes(&self, names: &[&str]) -> bool {
+        let name = |flag: &Secret| flag.0.split('=').next().unwrap_or_default().replace('_', "-");
+        self.engine_flags.iter().any(|flag| names.contains(&name(flag).as_str()))
+    }
+
+    pub(super) fn check(&self, target: &TargetSettings) -> Result<()> {
+        let first_flag = self.engine_flags.first().and_then(|flag| flag.0.split('=').next());
+        let for_launching = [
+            first_flag,
+            self.engine_path.as_ref().map(|_| "--engine-path"),
+            self.engine_log.as_ref().map(|_| "--engine-log"),
+        ];
+        if let Some(flag) = for_launching.into_iter().flatten().next() {
+            require!(self.launches(), "{flag} cannot change a running server; leave it out, or use --engine");
+        }
+        if let Some(Secret(command)) = &self.launch {
+            require!(!command.trim().is_empty(), "--launch needs a command");
+            require!(
+                command.contains(PORT_MARK) || target.port.is_some(),
+                "--launch needs {PORT_MARK} in its command, or --port to say where it will listen"
+            );
+        }
+        if let Some(engine) = self.engine {
+            require!(
+                target.model.is_some() || engine == Engine::Sim,
+                "launching {engine} needs --model; for a server that is running, give --base-url"
+            );
+            require!(!self.passes(&["--port"]), "give --port before --, so that tokpace knows it too");
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}

@@ -1,0 +1,4 @@
+//! What only Linux offers.
+
+pub mod processes;
+pub mod sockets;

@@ -1,0 +1,115 @@
+//! Processes and their sockets, through `/proc`.
+
+use crate::sys::process::{Process, SocketId, pid};
+use procfs::process::FDTarget;
+use procfs::{Current, Meminfo};
+use rustix::process::{self, PidfdFlags, Signal};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::net::IpAddr;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+pub fn all_processes() -> Vec<Process> {
+    procfs::process::all_processes().into_iter().flatten().flatten().filter_map(describe).collect()
+}
+
+pub fn find_process(id: u32) -> Option<Process> {
+    open(id).and_then(describe)
+}
+
+fn open(id: u32) -> Option<procfs::process::Process> {
+    procfs::process::Process::new(i32::try_from(id).ok()?).ok()
+}
+
+fn describe(process: procfs::process::Process) -> Option<Process> {
+    let stat = process.stat().ok()?;
+    Some(Process {
+        id: stat.pid as u32,
+        parent: stat.ppid as u32,
+        started: stat.starttime,
+        is_zombie: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
+        resident_bytes: stat.rss * procfs::page_size(),
+        cpu: Duration::from_millis((stat.utime + stat.stime) * 1000 / procfs::ticks_per_second().max(1)),
+        name: stat.comm,
+    })
+}
+
+pub fn command_line(id: u32) -> Vec<String> {
+    open(id).and_then(|process| process.cmdline().ok()).unwrap_or_default()
+}
+
+/// Its resident memory, with each shared page divided among those who share it.
+pub fn proportional_bytes(id: u32) -> Option<u64> {
+    open(id)?.smaps_rollup().ok()?.memory_map_rollup.0.first()?.extension.map.get("Pss").copied()
+}
+
+/// It reaches this very process or none, even if the id has gone to another.
+pub fn send_signal(target: &Process, signal: Signal) {
+    let Some(id) = pid(target.id) else { return };
+    let handle = process::pidfd_open(id, PidfdFlags::empty());
+    if find_process(target.id).is_some_and(|now| now.is_same(target)) {
+        // Kernels before 5.3 have no such handles, and some containers forbid them.
+        match handle.and_then(|handle| process::pidfd_send_signal(handle, signal)) {
+            Ok(()) | Err(rustix::io::Errno::SRCH) => {}
+            Err(_) => _ = process::kill_process(id, signal),
+        }
+    }
+}
+
+/// Makes this process the parent of each descendant whose own parent ends.
+pub fn adopt_orphans(name: &std::ffi::CStr) -> io::Result<()> {
+    let _ = rustix::thread::set_name(name);
+    Ok(process::set_child_subreaper(Some(process::getpid()))?)
+}
+
+/// The child gets the signal when the thread that starts it ends.
+pub fn signal_when_orphaned(command: &mut Command, signal: Signal) {
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(move || Ok(process::set_parent_process_death_signal(Some(signal))?)) };
+}
+
+/// This very program, even after its file has been replaced.
+pub fn this_program() -> io::Result<Command> {
+    Ok(Command::new("/proc/self/exe"))
+}
+
+/// Those that a connection to the address may reach. `None` if the system does not tell.
+pub fn listening_sockets(address: IpAddr, port: u16) -> Option<Vec<SocketId>> {
+    const LISTENING: &str = "0A";
+    let mut sockets = Vec::new();
+    let tables = [Some(File::open("/proc/net/tcp").ok()?), File::open("/proc/net/tcp6").ok()];
+    for line in tables.into_iter().flatten().flat_map(|table| BufReader::new(table).lines().map_while(Result::ok)) {
+        if let [_, local, _, LISTENING, _, _, _, _, _, inode, ..] = line.split_whitespace().collect::<Vec<_>>()[..] {
+            let bound = table_address(local).filter(|&(_, bound_port)| bound_port == port);
+            if bound.is_some_and(|(bound, _)| bound.is_unspecified() || bound == address) {
+                sockets.extend(inode.parse::<SocketId>());
+            }
+        }
+    }
+    Some(sockets)
+}
+
+/// The address is printed as 32-bit words in the machine's byte order.
+fn table_address(text: &str) -> Option<(IpAddr, u16)> {
+    let (address, port) = text.split_once(':')?;
+    let words = hex::decode(address).ok()?;
+    let bytes: Vec<u8> = words.as_chunks().0.iter().flat_map(|word| u32::from_be_bytes(*word).to_ne_bytes()).collect();
+    let short = <[u8; 4]>::try_from(&bytes[..]).map(IpAddr::from);
+    let address = short.or_else(|_| <[u8; 16]>::try_from(&bytes[..]).map(IpAddr::from)).ok()?;
+    Some((address.to_canonical(), u16::from_str_radix(port, 16).ok()?))
+}
+
+/// `None` if this user may not look.
+pub fn sockets_of(id: u32) -> Option<Vec<SocketId>> {
+    let files = open(id)?.fd().ok()?.flatten();
+    Some(files.filter_map(|file| if let FDTarget::Socket(inode) = file.target { Some(inode) } else { None }).collect())
+}
+
+pub fn cpu_model_and_memory_bytes() -> (Option<String>, Option<u64>) {
+    let lines = File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines());
+    let line = lines.map_while(Result::ok).find(|line| line.starts_with("model name"));
+    let model = line.and_then(|line| Some(line.split_once(':')?.1.trim().to_owned()));
+    (model, Meminfo::current().ok().map(|memory| memory.mem_total))
+}

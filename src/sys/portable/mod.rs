@@ -1,0 +1,4 @@
+//! What stands in for `linux` elsewhere.
+
+pub mod processes;
+pub mod sockets;

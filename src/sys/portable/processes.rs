@@ -1,0 +1,91 @@
+//! Processes through `ps`, and sockets through `lsof`. An orphan is found only while it stays in its session.
+
+use crate::sys::process::{Process, SocketId, pid};
+use rustix::process::{self, Signal};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io;
+use std::net::IpAddr;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+const COLUMNS: &str = "pid=,ppid=,state=,rss=,time=,lstart=,ucomm=";
+
+/// Without the line about `ps` itself, which would pass for a descendant.
+fn listed(selection: &[&str]) -> Vec<Process> {
+    let mut command = Command::new("ps");
+    command.args(selection).args(["-o", COLUMNS]).env("LC_ALL", "C").stdin(Stdio::null()).stdout(Stdio::piped());
+    let Ok(mut ps) = command.spawn() else { return Vec::new() };
+    let text = ps.stdout.take().and_then(|output| io::read_to_string(output).ok()).unwrap_or_default();
+    let _ = ps.wait();
+    text.lines().filter_map(describe).filter(|process| process.id != ps.id()).collect()
+}
+
+pub fn all_processes() -> Vec<Process> {
+    listed(&["-A"])
+}
+
+pub fn find_process(id: u32) -> Option<Process> {
+    listed(&["-p", &id.to_string()]).pop()
+}
+
+fn describe(line: &str) -> Option<Process> {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let ([id, parent, state, resident_kib, cpu, started @ ..], name) = words.split_first_chunk::<10>()?;
+    let (id, parent) = (id.parse().ok()?, parent.parse().ok()?);
+    let leader = || Some(process::getsid(Some(pid(id)?)).ok()?.as_raw_nonzero().get() as u32);
+    let cpu_s = cpu.split(':').fold(0.0, |sum, part| sum * 60.0 + part.parse().unwrap_or(0.0));
+    Some(Process {
+        id,
+        parent: (parent == 1).then(leader).flatten().filter(|&leader| leader != id).unwrap_or(parent),
+        started: BuildHasherDefault::<DefaultHasher>::new().hash_one(started),
+        name: name.join(" "),
+        is_zombie: state.starts_with('Z'),
+        resident_bytes: resident_kib.parse::<u64>().ok()? << 10,
+        cpu: Duration::try_from_secs_f64(cpu_s).unwrap_or_default(),
+    })
+}
+
+fn output(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(arguments).stdin(Stdio::null()).output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+pub fn command_line(id: u32) -> Vec<String> {
+    let line = output("ps", &["-p", &id.to_string(), "-o", "args="]).unwrap_or_default();
+    line.split_whitespace().map(Into::into).collect()
+}
+
+pub fn proportional_bytes(_: u32) -> Option<u64> {
+    None
+}
+
+pub fn send_signal(target: &Process, signal: Signal) {
+    if let Some(id) = pid(target.id).filter(|_| target.is_running()) {
+        let _ = process::kill_process(id, signal);
+    }
+}
+
+pub fn adopt_orphans(_: &std::ffi::CStr) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn signal_when_orphaned(_: &mut Command, _: Signal) {}
+
+pub fn this_program() -> io::Result<Command> {
+    std::env::current_exe().map(Command::new)
+}
+
+/// A listening process's id stands for its socket.
+pub fn listening_sockets(_: IpAddr, port: u16) -> Option<Vec<SocketId>> {
+    let ids = output("lsof", &["-nPt", &format!("-iTCP:{port}"), "-sTCP:LISTEN"])?;
+    Some(ids.lines().filter_map(|id| id.parse().ok()).collect())
+}
+
+pub fn sockets_of(id: u32) -> Option<Vec<SocketId>> {
+    Some(vec![id.into()])
+}
+
+pub fn cpu_model_and_memory_bytes() -> (Option<String>, Option<u64>) {
+    let setting = |name| output("sysctl", &["-n", name]).filter(|value| !value.is_empty());
+    (setting("machdep.cpu.brand_string"), setting("hw.memsize").and_then(|bytes| bytes.parse().ok()))
+}

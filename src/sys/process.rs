@@ -1,0 +1,85 @@
+//! Other processes, and this machine.
+
+use super::platform::processes::{all_processes, find_process};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::fmt;
+use std::time::Duration;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Process {
+    pub id: u32,
+    pub parent: u32,
+    /// Tells it from a later process with the same id.
+    pub started: u64,
+    pub name: String,
+    /// It has ended, and only waits for its parent to notice.
+    pub is_zombie: bool,
+    pub resident_bytes: u64,
+    pub cpu: Duration,
+}
+
+/// Equal for all the processes that hold one socket.
+pub type SocketId = u64;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub cpu: Option<String>,
+    /// Those that this process may use.
+    pub cores: Option<usize>,
+    pub memory_bytes: Option<u64>,
+    pub arch: String,
+    pub os: String,
+    pub kernel: String,
+}
+
+impl Process {
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.id, self.started) == (other.id, other.started)
+    }
+
+    pub fn is_running(&self) -> bool {
+        find_process(self.id).is_some_and(|now| now.is_same(self) && !now.is_zombie)
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} (pid {})", self.name.escape_debug(), self.id)
+    }
+}
+
+/// Those of `roots` that still exist, and all their descendants, parents first.
+pub fn process_trees(roots: &[Process]) -> Vec<Process> {
+    let (mut found, mut children) = (Vec::new(), HashMap::<u32, Vec<Process>>::new());
+    for process in all_processes() {
+        let is_root = roots.iter().any(|root| root.is_same(&process));
+        if is_root { found.push(process) } else { children.entry(process.parent).or_default().push(process) }
+    }
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        found.extend(children.remove(&parent.id).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+pub fn descendants(root: &Process) -> Vec<Process> {
+    process_trees(std::slice::from_ref(root)).into_iter().skip(1).collect()
+}
+
+pub fn host() -> Host {
+    let (cpu, memory_bytes) = super::platform::processes::cpu_model_and_memory_bytes();
+    Host {
+        cpu,
+        cores: std::thread::available_parallelism().ok().map(usize::from),
+        memory_bytes,
+        arch: std::env::consts::ARCH.into(),
+        os: std::env::consts::OS.into(),
+        kernel: rustix::system::uname().release().to_string_lossy().into(),
+    }
+}
+
+pub(super) fn pid(id: u32) -> Option<rustix::process::Pid> {
+    rustix::process::Pid::from_raw(i32::try_from(id).ok()?)
+}
