@@ -271,8 +271,10 @@ fn only_unplanned_cache_hits_are_suspect() {
         judge(cached(0), ""),
         "suspect; cache_hits: 50000 prompt tokens (50.0%) came from the server's cache unplanned"
     );
-    let facts =
-        RunFacts { server: ServerCounters { cached_tokens: Some(90_000), speculation: None }, ..RunFacts::default() };
+    let facts = RunFacts {
+        server: ServerLog { cache_hit_tokens: Some(90_000), ..ServerLog::default() },
+        ..RunFacts::default()
+    };
     assert!(words(&analyse_with(facts, hundred(|_, _| {}), "").1).starts_with("suspect; cache_hits"));
     assert!(judge(hundred(|i, record| record.asked.repeats_prompt = i >= 90), "").contains("10 requests repeat"));
 }

@@ -5,7 +5,7 @@ use super::tell;
 use crate::hub::Watcher;
 use indicatif::{DecimalBytes, ProgressBar};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const BAR: &str =
     "{prefix} [{bar:30}] {decimal_bytes}/{decimal_total_bytes}  {decimal_bytes_per_sec}, about {eta} left";
@@ -59,7 +59,7 @@ impl Watcher for Downloads {
         download.done += bytes;
         match &download.bar {
             Some(bar) => bar.set_position(download.done),
-            None if download.last_line.elapsed() >= LINE_EVERY.into() => download.print_line(),
+            None if download.last_line.elapsed() >= Duration::from(LINE_EVERY) => download.print_line(),
             None => {}
         }
     }

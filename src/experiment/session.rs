@@ -109,7 +109,7 @@ impl Session {
         let engine = self.start(&command, settings, observer)?;
         let limit = std::mem::replace(&mut settings.target.ready_check_timeout_sec, Seconds(Duration::ZERO)).0;
         settings.target.port = engine.port;
-        for route in &Route::all(&settings.target, settings.request.backend)? {
+        for route in Route::all(&settings.target, settings.request.backend)? {
             let limit = if limit.is_zero() { STARTUP_LIMIT } else { limit };
             engine.wait_until_ready(route, limit, &mut self.notes, &mut |words| observer.step(words))?;
         }

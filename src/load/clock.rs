@@ -34,7 +34,7 @@ impl RunClock {
     }
 
     pub fn to_monotonic(&self, moment: Nanos) -> Duration {
-        self.origin + moment.into()
+        self.origin + Duration::from(moment)
     }
 
     /// The monotonic and the wall clock at this clock's zero.

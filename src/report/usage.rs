@@ -16,7 +16,7 @@ fn row(table: &mut Table, label: &str, figure: Option<f64>) {
 
 pub fn sections(table: &mut Table, Outcome { summary, setup, .. }: &Outcome) {
     if let Some(server) = &summary.server {
-        server_section(table, server);
+        server_section(table, server, summary.inputs.is_none());
     }
     let startup_s = setup.engine.as_ref().and_then(|engine| engine.startup_s);
     if summary.hardware.is_some() || startup_s.is_some() {
@@ -26,14 +26,17 @@ pub fn sections(table: &mut Table, Outcome { summary, setup, .. }: &Outcome) {
     }
 }
 
-fn server_section(table: &mut Table, server: &ServerUse) {
+fn server_section(table: &mut Table, server: &ServerUse, generates: bool) {
     table.section("The Server's Own Metrics");
     let levels =
         [("Running", server.running), ("Waiting", server.waiting), ("KV cache use, %", server.kv_cache_percent)];
     for (what, Level { mean, max }) in levels.into_iter().filter_map(|(what, level)| Some((what, level?))) {
         table.row(&format!("{what} (mean/max)"), format!("{mean:.1}/{max:.1}"));
     }
-    let counts = [("Preemptions", server.preemptions), ("Tokens that it generated", server.generated_tokens)];
+    let counts = [
+        ("Preemptions", server.preemptions),
+        ("Tokens that it generated", server.generated_tokens.filter(|_| generates)),
+    ];
     counts.iter().filter_map(|(label, count)| Some((label, (*count)?))).for_each(|(label, n)| table.row(label, n));
     row(table, "Prefix cache hits (%)", server.prefix_cache_hit_percent);
     row(table, "Speculative tokens accepted (%)", server.speculative_acceptance_percent);

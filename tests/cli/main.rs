@@ -9,15 +9,23 @@ mod connections;
 mod conversations;
 mod custom;
 mod datasets;
+#[cfg(target_os = "linux")]
+mod devices;
 mod downloads;
 mod endpoints;
 mod hf;
 mod hub;
 mod images;
+#[cfg(target_os = "linux")]
+mod in_process;
+#[cfg(target_os = "linux")]
+mod launch;
 mod load;
 mod mock;
+mod offline;
 mod requests;
 mod results;
+mod server_metrics;
 mod simulator;
 mod synthetic;
 mod templates;

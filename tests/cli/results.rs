@@ -19,7 +19,7 @@ fn the_keys_and_labels_that_programs_rely_on_stay() {
     let workspace = Workspace::new();
     let (_sim, url) = workspace.sim("");
     let flags = "--goodput ttft:1e6 --metric-percentiles 99.9,50 --percentile-metrics ttft,tpot,itl,e2el \
-                 --metadata tp=2 completed=x --steady-state-min-window 0 --num-prompts 9";
+                 --metadata tp=2 completed=x --steady-state-min-window 0 --num-prompts 9 --sample-interval 0";
     let ran = workspace.serve(&url, flags);
     let mut paths = Vec::new();
     key_paths(&ran.result, "", &mut paths);

@@ -1,5 +1,5 @@
 use crate::servers::{Server, WHEN_READY, installed, llama_cpp, take_turn};
-use crate::support::{PROGRAM, Ran, Workspace, serve_line, wait_for};
+use crate::support::{Ran, Workspace, serve_line};
 use serde_json::json;
 
 /// The prompt tokens that the server has computed, and the tokens that it has generated.
@@ -66,11 +66,8 @@ fn killing_it_mid_run_gives_an_invalid_result() {
     let (_turn, workspace) = (take_turn(), Workspace::new());
     let server = llama_cpp(&workspace);
     let line = serve_line(&server.url, &format!("{WHEN_READY} --num-prompts 200"));
-    let client = workspace.spawn(workspace.command(PROGRAM).args(line.split_whitespace()));
-    wait_for("a reply", || {
-        std::fs::read_to_string(workspace.path("result.records.jsonl.partial"))
-            .is_ok_and(|file| file.lines().count() > 1)
-    });
+    let client = workspace.start(&line, &[]);
+    workspace.wait_for_reply();
     server.kill();
     let ran = workspace.finish(client);
     let (exit, completed, failed) = ran.outcome();

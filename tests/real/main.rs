@@ -1,9 +1,10 @@
 //! The built program against real servers. Run `tests/real/install.sh` first; without it these tests fail.
 
 #[path = "../support/mod.rs"]
-#[expect(dead_code, reason = "the other test tier uses the rest")]
+#[expect(dead_code, reason = "the other test tiers use the rest")]
 mod support;
 
+mod launch;
 mod llama_cpp;
 mod nginx;
 mod ollama;

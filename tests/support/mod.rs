@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -17,10 +18,13 @@ pub struct Process(pub Child);
 
 impl Process {
     pub fn signal(&self, name: &str) {
-        assert!(
-            Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.0.id())]).status().unwrap().success()
-        );
+        signal(self.0.id(), name);
     }
+}
+
+/// A negative id is that of a group.
+pub fn signal(id: impl std::fmt::Display, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -s {name} -- {id}")]).status().unwrap().success());
 }
 
 impl Drop for Process {
@@ -58,7 +62,12 @@ impl Workspace {
         // Offline mode keeps the hubs away; should that ever fail, their addresses are on loopback too.
         let workspace =
             workspace.with("HF_ENDPOINT", "http://127.0.0.1:0").with("MODELSCOPE_ENDPOINT", "http://127.0.0.1:0");
-        workspace.with("HOME", &home).with("HF_HUB_OFFLINE", "1")
+        let temporary = workspace.path("tmp").display().to_string();
+        fs::create_dir(&temporary).unwrap();
+        // The machine's own accelerators are hidden too.
+        let workspace =
+            ["CUDA", "ASCEND_RT"].iter().fold(workspace, |all, kind| all.with(&format!("{kind}_VISIBLE_DEVICES"), ""));
+        workspace.with("HOME", &home).with("TMPDIR", &temporary).with("HF_HUB_OFFLINE", "1")
     }
 
     pub fn with(mut self, name: &str, value: &str) -> Self {
@@ -73,6 +82,19 @@ impl Workspace {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+    }
+
+    /// A shell script in `bin`, which `with_scripts` puts on the path.
+    pub fn script(&self, name: &str, body: &str) {
+        self.write("script", format!("#!/bin/sh\n{body}\n"));
+        // A file that this process had open for writing could still be open in another thread's child, and not run.
+        let install = format!("mkdir -p bin && cp script bin/{name} && chmod +x bin/{name}");
+        assert!(self.command("/bin/sh").args(["-c", &install]).status().unwrap().success());
+    }
+
+    pub fn with_scripts(self) -> Self {
+        let path = format!("{}:/usr/bin:/bin", self.path("bin").display());
+        self.with("PATH", &path).with("TOKPACE", PROGRAM)
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -106,9 +128,30 @@ impl Workspace {
         ran
     }
 
-    /// The arguments are split at spaces.
-    pub fn run(&self, arguments: &str) -> Ran {
-        self.finish(self.spawn(self.command(PROGRAM).args(arguments.split_whitespace())))
+    /// In a process group of its own. The line is split at spaces, and the words after it are not.
+    pub fn start(&self, line: &str, words: &[&str]) -> Process {
+        self.spawn(self.command(PROGRAM).args(line.split_whitespace()).args(words).process_group(0))
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        self.finish(self.start(line, &[]))
+    }
+
+    /// Of a run that saves `result.json`.
+    pub fn wait_for_reply(&self) {
+        let records = || fs::read_to_string(self.path("result.records.jsonl.partial")).unwrap_or_default();
+        wait_for("a reply", || records().lines().count() > 1);
+    }
+
+    /// The ids and names of all that run in this folder, however they have been renamed or orphaned. Linux only.
+    pub fn processes(&self) -> Vec<(u32, String)> {
+        let here = self.folder.path().canonicalize().unwrap();
+        let describe = |entry: fs::DirEntry| {
+            fs::read_link(entry.path().join("cwd")).ok().filter(|folder| folder.starts_with(&here))?;
+            let name = fs::read_to_string(entry.path().join("comm")).ok()?;
+            Some((entry.file_name().to_str()?.parse().ok()?, name.trim().to_owned()))
+        };
+        fs::read_dir("/proc").unwrap().flatten().filter_map(describe).collect()
     }
 
     pub fn serve(&self, url: &str, flags: &str) -> Ran {

@@ -25,7 +25,7 @@ pub fn create(settings: &Settings) -> Result<PathBuf> {
             if settings.output.saves() {
                 builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
             }
-            Ok(builder.prefix(&prefix).suffix(".log").rand_bytes(4).tempfile_in(&folder)?.keep()?.1)
+            std::path::absolute(builder.prefix(&prefix).suffix(".log").rand_bytes(4).tempfile_in(&folder)?.keep()?.1)
         }
     };
     create().map_err(|error| {

@@ -41,8 +41,9 @@ pub struct Launched {
     pub port: Option<u16>,
     pub began: Instant,
     supervised: Supervised,
-    /// Set when it is ready: those that hold its port, and whether the command had by then left them in the background.
-    serving: OnceLock<(Vec<Process>, bool)>,
+    /// A user's command may end, and leave its server in the background.
+    is_script: bool,
+    serving: OnceLock<Serving>,
     devices: Arc<Devices>,
     before_launch: Vec<Reading>,
     /// The devices that it was seen to use.
@@ -50,6 +51,13 @@ pub struct Launched {
     cleanup_timeout: Duration,
     stopping: OnceLock<()>,
     stopped: OnceLock<Result<Vec<String>>>,
+}
+
+/// How things stood when it became ready.
+struct Serving {
+    route: Route,
+    /// The topmost process that holds its port, where that can be told.
+    listener: Option<Process>,
 }
 
 impl Launched {
@@ -80,6 +88,7 @@ impl Launched {
             log: order.log,
             port,
             began,
+            is_script: settings.launch.launch.is_some(),
             serving: OnceLock::new(),
             devices: devices.into(),
             before_launch,
@@ -93,30 +102,32 @@ impl Launched {
     /// Nothing is sent to the port until the engine's own processes are seen to hold it.
     pub fn wait_until_ready(
         &self,
-        route: &Route,
+        route: Route,
         limit: Duration,
         notes: &mut Vec<String>,
         say: &mut dyn FnMut(&str),
     ) -> Result<()> {
         let (port, mut said) = (self.port.unwrap_or_default(), Instant::now());
+        let listener = || match port::who_listens(port, || self.supervised.processes()) {
+            Listening::Other(other) => Err(self.failure(&taken(port, &other))),
+            Listening::Nobody => Ok(Err(format!("nothing listens on {}", port::address(port)))),
+            Listening::Ours(listeners) => Ok(Ok(listeners.into_iter().next())),
+            Listening::Unknown => Ok(Ok(None)),
+        };
         loop {
             if let Some(death) = self.death() {
                 return Err(self.failure(&format!("the engine {death} before it was ready")));
             }
-            let listeners = match port::who_listens(port, || self.supervised.processes()) {
-                Listening::Other(other) => return Err(self.failure(&taken(port, &other))),
-                Listening::Nobody => Err(format!("nothing listens on {}", port::address(port))),
-                Listening::Ours(listeners) => Ok(listeners),
-                Listening::Unknown => Ok(Vec::new()),
-            };
-            let why_not = match listeners.and_then(|found| readiness(route, HEALTH_PATIENCE).map(|()| found)) {
-                Ok(listeners) => {
+            let why_not = match listener()?.and_then(|_| readiness(&route, HEALTH_PATIENCE)) {
+                Ok(()) => {
+                    // Asked again, since a server may fork between listening and answering.
+                    let listener = listener()?.unwrap_or_default();
                     notes.extend(
-                        listeners
-                            .is_empty()
+                        listener
+                            .is_none()
                             .then(|| format!("cannot tell if it is the engine that listens on port {port}")),
                     );
-                    self.serving.get_or_init(|| (listeners, self.supervised.status().ended.is_some()));
+                    self.serving.get_or_init(|| Serving { route, listener });
                     return Ok(());
                 }
                 Err(why_not) => why_not,
@@ -147,17 +158,14 @@ impl Launched {
         self.supervised.status().ended
     }
 
-    /// How it has ended unasked, in words that follow "the engine". A command may put its server in the background.
+    /// How it has ended unasked, in words that follow "the engine".
     pub fn death(&self) -> Option<String> {
-        let (status, serving) = (self.supervised.status(), self.serving.get());
-        let may_have_left = serving.is_none_or(|(_, in_background)| *in_background) && !status.none_left;
-        let has_no_listener =
-            |(listeners, _): &(Vec<Process>, _)| !listeners.is_empty() && !listeners.iter().any(Process::is_running);
+        let (status, listener) = (self.supervised.status(), self.serving.get().and_then(|s| s.listener.as_ref()));
         match status.ended {
             _ if self.stopping.get().is_some() => None,
-            Some(ending) if !ending.success() || !may_have_left => Some(ending_in_words(ending)),
+            Some(ending) if !ending.success() || !self.is_script || status.none_left => Some(ending_in_words(ending)),
             _ if status.guardian_is_gone => Some("lost its guardian, which was killed".into()),
-            _ if serving.is_some_and(has_no_listener) => {
+            _ if listener.is_some_and(|listener| !listener.is_running()) => {
                 let was_running = status.ended.is_none();
                 wait_until(Instant::now() + DEATH_NOTICE, || !was_running || self.exit_status().is_some());
                 let ending = self.exit_status().filter(|_| was_running);
@@ -167,10 +175,11 @@ impl Launched {
         }
     }
 
-    /// For when something has failed, and its death may be the cause.
+    /// For when something has failed, and its death may be the cause. vLLM's front end outlives its core for a while.
     pub fn await_death(&self) -> Option<String> {
         wait_until(Instant::now() + DEATH_NOTICE, || self.death().is_some());
-        self.death()
+        let unhealthy = || readiness(&self.serving.get()?.route, HEALTH_PATIENCE).err();
+        self.death().or_else(|| unhealthy().map(|why| format!("broke down (its health check: {why})")))
     }
 
     pub fn last_lines(&self) -> Vec<String> {
