@@ -84,18 +84,16 @@ fn a_crash_or_a_result_that_is_not_what_was_asked_for_does_not_pass() {
 fn it_gets_the_local_paths_of_what_was_downloaded() {
     let row =
         json!([{"conversations": [{"value": "what the user has to say"}, {"value": "and this is the answer to it"}]}]);
+    let rows = row.to_string();
     let hub = Hub::new(&[
-        (SHAREGPT_ON_HUGGINGFACE, SHAREGPT_NAME, row.to_string()),
+        (SHAREGPT_ON_HUGGINGFACE, SHAREGPT_NAME, rows.clone()),
         ("datasets/org/set", "data/test-0.jsonl", r#"{"prompt": "from the hub"}"#.into()),
         ("models/org/lora", "adapter_config.json", "{}".into()),
         ("models/org/lora", "adapter_model.safetensors", "weights".into()),
     ]);
     let workspace = with_vllm(hub.workspace(), &format!("cat \"$data\" \"$data\"/* >seen; {}", writing(THROUGHPUT)));
     run(&workspace, &format!("throughput --dataset /absent/{SHAREGPT_NAME} --enable-lora --lora-path org/lora"));
-    assert!(
-        workspace.read("seen") == row.to_string()
-            && workspace.read("arguments").contains("models--org--lora/snapshots")
-    );
+    assert!(workspace.read("seen") == rows && workspace.read("arguments").contains("models--org--lora/snapshots"));
     run(&workspace, "throughput --dataset-name hf --dataset-path org/set --hf-split test");
     let seen = workspace.read("seen");
     assert!(seen.contains("from the hub") && seen.contains(r#"{"split":"test","path":["0-test-0.jsonl"]}"#), "{seen}");
