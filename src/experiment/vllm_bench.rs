@@ -6,7 +6,7 @@ use crate::error::{Error, Result, require};
 use crate::server::EngineCommand;
 use crate::settings::{Benchmark, DatasetName, Settings};
 use crate::workload::FileFacts;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -99,7 +99,14 @@ impl Handover {
                     number("--prefix-repetition-num-prefixes", random.prefix_repetition_num_prefixes),
                     number("--prefix-repetition-output-len", random.prefix_repetition_output_len),
                 ]),
-                _ => flags.extend(dataset.output_len.map(|tokens| number("--output-len", tokens))),
+                name => {
+                    let tokens = match name {
+                        DatasetName::Sharegpt => dataset.files.sharegpt_output_len,
+                        DatasetName::Hf => dataset.files.hf_output_len,
+                        _ => dataset.output_len,
+                    };
+                    flags.extend(tokens.map(|tokens| number("--output-len", tokens)));
+                }
             }
         }
         let ours = flags.into_iter().filter(|(name, _)| !lacking.contains(name));
@@ -119,10 +126,12 @@ fn copy_dataset(file: &FileFacts, settings: &Settings, folder: &Path) -> io::Res
         std::os::unix::fs::symlink(std::path::absolute(path)?, folder.join(&names[number]))?;
     }
     let flags = &settings.dataset.files;
-    // vLLM asks for the split that was named, or else for the one that it takes to be the dataset's usual.
-    let splits = flags.hf_split.as_deref().map_or(vec!["train", "test"], |split| vec![split]);
+    // vLLM asks for the split and subset that were named, or else for those that it takes to be the dataset's usual.
+    let splits = flags.hf_split.as_deref().map_or(vec!["train", "test", "val"], |split| vec![split]);
     let data_files: Vec<_> = splits.iter().map(|split| json!({"split": split, "path": names})).collect();
-    let configs = json!([{"config_name": flags.hf_subset.as_deref().unwrap_or("default"), "data_files": data_files}]);
+    let subsets = flags.hf_subset.as_deref().map_or(vec!["default", "main"], |subset| vec![subset]);
+    let configs: Value =
+        subsets.iter().map(|subset| json!({"config_name": subset, "data_files": data_files})).collect();
     fs::write(folder.join("README.md"), format!("---\nconfigs: {configs}\n---\n"))?;
     Ok(folder.display().to_string())
 }

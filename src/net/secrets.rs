@@ -2,6 +2,7 @@
 
 use crate::settings::names_secret;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use url::Url;
 
 const STARS: &str = "***";
@@ -51,28 +52,47 @@ impl Secrets {
 
     /// A shell command with stars for its URLs' passwords and for values that are named like secrets, which it keeps.
     pub fn hide_in_command(&mut self, command: &str) -> String {
-        let mut follows_name = false;
-        let hide = |piece: &str| {
-            let word = piece.trim().trim_matches(['\'', '"']);
-            let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
-            let password =
-                [word].into_iter().chain(value).find_map(|text| Some(Url::parse(text).ok()?.password()?.to_owned()));
-            let is_value = follows_name && !word.starts_with('-');
-            follows_name = is_value || (word.starts_with('-') && value.is_none() && names_secret(name));
-            let named = if is_value { Some(word) } else { value.filter(|_| names_secret(name)) };
-            let secret = named.map(|value| value.trim_matches(['\'', '"', ';'])).or(password.as_deref());
-            secret.filter(|secret| !secret.is_empty()).map_or_else(
-                || piece.to_owned(),
-                |secret| {
-                    self.add(secret);
-                    piece
-                        .rsplit_once(secret)
-                        .map_or_else(|| format!("{STARS} "), |(before, after)| [before, STARS, after].concat())
-                },
-            )
-        };
-        command.split_inclusive(char::is_whitespace).map(hide).collect()
+        let (mut shown, mut rest) = (String::new(), command);
+        while !rest.is_empty() {
+            let length = rest.find(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).unwrap_or(rest.len());
+            let (name, after) = rest.split_at(rest.ceil_char_boundary(length.max(1)));
+            (shown, rest) = (shown + name, after);
+            while let Some(value) = secret_after(name, rest) {
+                self.add(&rest[value.clone()]);
+                shown.extend([&rest[..value.start], STARS]);
+                rest = &rest[value.end..];
+                // A flag may take several.
+                if !name.starts_with('-') || !rest.starts_with(' ') {
+                    break;
+                }
+            }
+        }
+        shown
     }
+}
+
+/// Where the secret is in the text that follows a name: that of a flag, a variable, a JSON member, or a URL's scheme.
+fn secret_after(name: &str, text: &str) -> Option<Range<usize>> {
+    let up_to =
+        |start: usize, ends: &str| start..text[start..].find(|c| ends.contains(c)).map_or(text.len(), |at| start + at);
+    if text.starts_with("://") {
+        let authority = up_to(3, "/ \n'\"");
+        let credentials = text[authority].rsplit_once('@')?.0;
+        return Some(3 + credentials.find(':')? + 1..3 + credentials.len());
+    }
+    let is_scheme = |word: &str| ["Bearer", "Basic"].contains(&word);
+    let assigned = text.trim_start_matches(['\\', '"']).strip_prefix(['=', ':']).filter(|_| names_secret(name));
+    let follows = text.strip_prefix(' ').filter(|_| is_scheme(name) || (name.starts_with('-') && names_secret(name)));
+    let value = assigned.or(follows)?.trim_start_matches([' ', '\\']);
+    let start = text.len() - value.len();
+    let range = match value.chars().next()? {
+        '"' => up_to(start + 1, "\"\\"),
+        '\'' => up_to(start + 1, "'"),
+        '-' if assigned.is_none() => return None,
+        _ => up_to(start, " \t\n;&|<>),}'\"\\"),
+    };
+    let value = &text[range.clone()];
+    (!value.is_empty() && !value.starts_with('$') && !is_scheme(value.split(' ').next()?)).then_some(range)
 }
 
 /// The URL without its user, password and query values.
@@ -115,6 +135,22 @@ mod tests {
             secrets.hide_in_command(command),
             "HF_TOKEN='***' run --api-key *** *** --max-tokens 5 --hf-token=*** --x http://me:***@h"
         );
+        for (command, shown) in [
+            (
+                r#"DB_PASSWORD="correct horse" A_KEY=sk-1;echo $A_KEY B_KEY=$B"#,
+                r#"DB_PASSWORD="***" A_KEY=***;echo $A_KEY B_KEY=$B"#,
+            ),
+            (
+                r#"--config '{"api_key": "sk-2","n":1}' "{\"key\":\"é\"}""#,
+                r#"--config '{"api_key": "***","n":1}' "{\"key\":\"***\"}""#,
+            ),
+            (
+                "-H 'Authorization: Bearer sk-3' --api-key k; next http://h:1/a@b",
+                "-H 'Authorization: Bearer ***' --api-key ***; next http://h:1/a@b",
+            ),
+        ] {
+            assert_eq!(secrets.hide_in_command(command), shown);
+        }
         let output = b"hf_abc hf_abcdef \xff second-key hunter22.";
         for split in 0..output.len() {
             let (mut pending, mut shown) = (Vec::new(), Vec::new());

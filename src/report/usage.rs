@@ -74,11 +74,20 @@ pub fn remarks(Outcome { summary, settings, .. }: &Outcome) -> Vec<String> {
             summary.output.total
         ));
     }
+    if summary
+        .server
+        .as_ref()
+        .is_some_and(|server| server.generated_tokens.or(server.prompt_tokens).is_none() || settings.request.fans_out())
+    {
+        remarks
+            .push("The server's token counts could not be set against ours, so other traffic would not show.".into());
+    }
     let Some(hardware) = &summary.hardware else { return remarks };
-    if hardware.used_devices().any(|facts| facts.used_by_server == Some(Sign::Activity)) {
-        remarks.push(
-            "No device listed the server's processes, so the figures are of the devices that were in use.".into(),
-        );
+    if let Some(sign) =
+        hardware.used_devices().find_map(|facts| facts.used_by_server.filter(|&sign| sign != Sign::Process))
+    {
+        let which = if sign == Sign::MemoryRose { "whose memory rose" } else { "that were in use" };
+        remarks.push(format!("No device listed the server's processes, so the figures are of the devices {which}."));
     } else if hardware.accelerators.is_none() && !hardware.devices.is_empty() {
         remarks.push(format!("The server was not seen to use any of the {} visible devices.", hardware.devices.len()));
     }

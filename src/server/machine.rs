@@ -8,11 +8,20 @@ use crate::net::Route;
 use crate::record::{DeviceFacts, DeviceLog, Holder, MachineLog, Sign, TreeSample};
 use crate::settings::HardwareChoice;
 use crate::sys::{self, Process};
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-/// A listener whose program has none of these in its name may be a tunnel to another machine.
-const ENGINE_PROGRAMS: [&str; 5] = ["vllm", "sglang", "llama", "text-generation", "tokpace"];
+/// Any other listener may be a tunnel or a router to another machine.
+const ENGINE_PROGRAMS: [&str; 7] = [
+    "vllm",
+    "vllm.entrypoints.openai.api_server",
+    "sglang",
+    "sglang.launch_server",
+    "llama-server",
+    "ollama",
+    "tokpace",
+];
 
 pub struct MachineMeter {
     devices: Arc<Devices>,
@@ -21,6 +30,8 @@ pub struct MachineMeter {
     before_launch: Option<Vec<Reading>>,
     processes: Vec<TreeSample>,
     watched: Vec<Watched>,
+    /// The holders whose ids were those of processes here.
+    local_holders: HashSet<u32>,
 }
 
 struct Watched {
@@ -32,7 +43,8 @@ struct Watched {
 
 impl MachineMeter {
     pub(super) fn new(devices: Arc<Devices>, tree: TreeMeter, before_launch: Option<Vec<Reading>>) -> Self {
-        let mut meter = Self { devices, tree, before_launch, processes: Vec::new(), watched: Vec::new() };
+        let (processes, watched, local_holders) = Default::default();
+        let mut meter = Self { devices, tree, before_launch, processes, watched, local_holders };
         meter.sample();
         meter
     }
@@ -58,11 +70,14 @@ impl MachineMeter {
         let all_are_engines = roots.iter().all(is_engine);
         (all_are_engines || choice == HardwareChoice::Local).then(|| {
             notes.extend(device_notes);
+            roots.iter().take(1).filter(|_| all_are_engines).for_each(|root| devices.see_as(root));
             Self::new(devices.into(), TreeMeter::new(if all_are_engines { roots } else { Vec::new() }, true), None)
         })
     }
 
     fn add(&mut self, reading: Reading) {
+        self.local_holders
+            .extend(reading.holders.iter().map(|holder| holder.pid).filter(|&id| sys::find_process(id).is_some()));
         let known = self.watched.iter().position(|watched| watched.log.facts.device.is_same(&reading.device));
         let place = known.unwrap_or_else(|| {
             let before = self.before_launch.as_ref().and_then(|before| Reading::of(&reading.device, before));
@@ -89,23 +104,32 @@ impl MachineMeter {
             (Sign::Process, watched.holders.iter().any(|holder| self.tree.has_seen(holder.pid)))
         } else if self.before_launch.is_some() {
             let rose = samples.any(|now| is_above(&facts.device, now.memory_bytes, facts.memory_before_launch_bytes));
-            (Sign::MemoryRose, watched.is_visible && rose)
+            let mut new = watched.holders.iter().filter(|holder| !self.was_there(holder, facts)).peekable();
+            let is_explained = new.peek().is_some() && new.all(|holder| self.is_stranger(holder));
+            (Sign::MemoryRose, watched.is_visible && rose && !is_explained)
         } else {
-            let is_stranger = |holder: &Holder| !self.processes.is_empty() && sys::find_process(holder.pid).is_some();
             let is_active = match &watched.holders[..] {
                 [] => samples.any(|sample| sample.utilisation_percent > Some(0.0)),
-                holders => !holders.iter().all(is_stranger),
+                holders => !holders.iter().all(|holder| self.is_stranger(holder)),
             };
             (Sign::Activity, watched.is_visible && is_active)
         };
         is_shown.then_some(sign)
     }
 
-    fn is_other(&self, holder: &Holder, facts: &DeviceFacts) -> bool {
+    fn is_stranger(&self, holder: &Holder) -> bool {
+        !self.processes.is_empty() && self.local_holders.contains(&holder.pid) && !self.tree.has_seen(holder.pid)
+    }
+
+    fn was_there(&self, holder: &Holder, facts: &DeviceFacts) -> bool {
         let before = self.before_launch.as_ref().and_then(|before| Reading::of(&facts.device, before));
+        before.is_some_and(|before| before.holders.iter().any(|earlier| earlier.pid == holder.pid))
+    }
+
+    fn is_other(&self, holder: &Holder, facts: &DeviceFacts) -> bool {
         match facts.used_by_server {
             Some(Sign::Process) => !self.tree.has_seen(holder.pid),
-            _ => before.is_some_and(|before| before.holders.iter().any(|earlier| earlier.pid == holder.pid)),
+            _ => self.was_there(holder, facts) || self.is_stranger(holder),
         }
     }
 
@@ -136,5 +160,5 @@ fn has_engine_name(process: &Process) -> bool {
     let words = sys::command_line(process.id);
     let mut names = words.iter().filter_map(|word| Some(Path::new(word).file_name()?.to_str()?.to_lowercase()));
     let program = names.find(|name| !name.starts_with("python") && !name.starts_with('-'));
-    program.is_some_and(|program| ENGINE_PROGRAMS.iter().any(|engine| program.contains(engine)))
+    program.is_some_and(|program| ENGINE_PROGRAMS.contains(&program.as_str()) || program.starts_with("vllm::"))
 }

@@ -103,6 +103,11 @@ impl LaunchSettings {
                 command.contains(PORT_MARK) || target.port.is_some(),
                 "--launch needs {PORT_MARK} in its command, or --port to say where it will listen"
             );
+            require!(
+                first_flag.is_none() || takes_more_words(command),
+                "{} would not reach the engine from the end of that --launch command; write it into the command",
+                first_flag.unwrap_or_default()
+            );
         }
         if let Some(engine) = self.engine {
             require!(
@@ -113,6 +118,13 @@ impl LaunchSettings {
         }
         Ok(())
     }
+}
+
+/// Whether the simple command that has the port runs on to the end of the line.
+fn takes_more_words(line: &str) -> bool {
+    let rest = line.trim_end().rsplit(PORT_MARK).next().unwrap_or_default().replace(">&", "");
+    !rest.contains(['|', '&', ';', '#', ')', '\n'])
+        && ['\'', '"'].iter().all(|&quote| rest.matches(quote).count().is_multiple_of(2))
 }
 
 impl fmt::Display for Engine {

@@ -78,6 +78,12 @@ const NOT_FOR_VLLM: &[&str] = &[
     "random_input_len",
     "random_output_len",
     "random_prefix_len",
+    "sharegpt_output_len",
+    "hf_output_len",
+    "sonnet_input_len",
+    "sonnet_output_len",
+    "sonnet_prefix_len",
+    "no_stream",
 ];
 const LORA: &[&str] = &["enable_lora", "max_loras", "max_lora_rank"];
 

@@ -118,6 +118,36 @@ fn in_a_container_the_rise_in_memory_shows_the_device_and_a_stranger_on_it_is_na
 }
 
 #[test]
+fn a_device_that_another_job_takes_or_that_the_command_hides_is_not_the_engines() {
+    let taken = machine(&[("npu-smi", NPU_SMI)]).with("HOST_PID", &std::process::id().to_string());
+    let ran = launch(&taken, "");
+    assert_eq!(
+        [&of_devices(&ran, "used_by_server"), ran.ours("/hardware/energy_joules")],
+        [&json!([null, null]), &json!(null)]
+    );
+
+    let hidden = taken.with("HOST_PID", "4999998");
+    hidden.write("leak", "");
+    let command = format!("export ASCEND_RT_VISIBLE_DEVICES=0; {ENGINE}");
+    std::fs::remove_file(hidden.path("engine")).unwrap();
+    let ran = hidden.finish(hidden.start(&format!("serve {LOAD} {SAVE}"), &["--launch", &command]));
+    assert_eq!((ran.exit, of_devices(&ran, "id")), (Some(0), json!(["4"])));
+}
+
+#[test]
+fn a_leak_with_no_holder_still_counts_while_it_drains() {
+    let workspace = machine(&[("nvidia-smi", r#"echo "0, L40S, 46068, $(cat used 2>/dev/null || echo 3)""#)]);
+    let leaking = format!("echo 40000 >used; {ENGINE}");
+    let ran = workspace.finish(workspace.start(
+        "latency --num-iters 1 --num-iters-warmup 0 --output-len 1 --cleanup-timeout 0",
+        &["--launch", &leaking],
+    ));
+    assert!(ran.exit == Some(1) && ran.stderr.contains("held by no process that its tool shows"));
+    workspace.write("used", "39000");
+    assert!(launch(&workspace, "--cleanup-timeout 0").stderr.contains("not measuring on a dirty device"));
+}
+
+#[test]
 fn memory_that_stays_is_named_and_nothing_is_measured_on_it_until_it_is_free() {
     let workspace = machine(&[("npu-smi", NPU_SMI)]).with("HOST_PID", "4999998");
     workspace.write("leak", "");

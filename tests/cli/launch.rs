@@ -126,6 +126,12 @@ fn a_failed_start_is_told_with_the_end_of_the_log() {
 }
 
 #[test]
+fn the_log_can_go_to_the_console() {
+    let ran = run(&workspace("printf 'loading 10%%'; exit 3"), "--engine-log /dev/stdout");
+    assert!(ran.stdout == "loading 10%" && ran.stderr.contains("exited with status 3"));
+}
+
+#[test]
 fn a_death_mid_run_ends_the_run_even_behind_a_wrapper_or_in_the_background() {
     let sim = format!("{SIM} & echo $! >pid");
     for script in [
@@ -184,6 +190,7 @@ fn wrong_input_is_found_before_an_engine_is_started() {
     }
     for (line, words) in [
         ("serve --launch engine", "needs {port}"),
+        ("serve --launch engine{port}|cat --step-ms 9", "--step-ms would not reach the engine"),
         ("serve --engine vllm", "needs --model"),
         ("serve --engine vllm --model m --engine-path ./absent", "found no program ./absent"),
         ("serve --engine llama.cpp --model absent.gguf --engine-path bin/engine", "needs a GGUF file"),

@@ -9,6 +9,8 @@ mod visible;
 use crate::record::{Device, DeviceSample, Holder, Nanos, Vendor};
 use crate::sys;
 use nvml_wrapper::Nvml;
+use std::collections::HashMap;
+use std::sync::OnceLock;
 use tool::ToolError;
 
 /// Memory within this share of the device's, or within `LEAST_DRIFT_BYTES`, counts as unchanged.
@@ -34,7 +36,11 @@ enum Source {
 }
 
 #[derive(Default)]
-pub struct Devices(Vec<Source>);
+pub struct Devices {
+    sources: Vec<Source>,
+    /// The engine's environment, where that could be read.
+    variables: OnceLock<HashMap<String, String>>,
+}
 
 impl Devices {
     /// With their first readings. A tool that is there and fails gets a note.
@@ -43,30 +49,47 @@ impl Devices {
         let (mut devices, mut readings) = (Self::default(), Vec::new());
         for source in [nvidia, Source::NpuSmi, Source::AmdSmi(amd::AmdSmi::default())] {
             match source.read() {
-                Ok(found) => (_, _) = (devices.0.push(source), readings.extend(found)),
+                Ok(found) => {
+                    readings.extend(found);
+                    devices.sources.push(source);
+                }
                 Err(ToolError::Failed(why)) => notes.push(format!("{why}; its devices are left out")),
                 Err(ToolError::Missing) => {}
             }
         }
+        devices.mark_visible(&mut readings);
         (devices, readings)
     }
 
     /// Those that cannot be read just now are left out.
     pub fn read(&self) -> Vec<Reading> {
-        self.0.iter().flat_map(|source| source.read().unwrap_or_default()).collect()
+        let mut readings: Vec<_> = self.sources.iter().flat_map(|source| source.read().unwrap_or_default()).collect();
+        self.mark_visible(&mut readings);
+        readings
+    }
+
+    /// From now on, its visible-device variables win over ours. One that has renamed itself may show none.
+    pub fn see_as(&self, engine: &sys::Process) {
+        self.variables.get_or_init(|| sys::environment(engine.id));
+    }
+
+    pub fn mark_visible(&self, readings: &mut [Reading]) {
+        let variable =
+            |name: &str| self.variables.get().and_then(|all| all.get(name).cloned()).or(std::env::var(name).ok());
+        for of_vendor in readings.chunk_by_mut(|one, next| one.device.vendor == next.device.vendor) {
+            visible::mark(of_vendor, variable);
+        }
     }
 }
 
 impl Source {
     fn read(&self) -> Result<Vec<Reading>, ToolError> {
-        let mut readings = match self {
+        match self {
             Self::Nvml(library) => nvidia::read_library(library),
             Self::NvidiaSmi => nvidia::read_tool(),
             Self::NpuSmi => ascend::read(),
             Self::AmdSmi(tool) => tool.read(),
-        }?;
-        visible::mark(&mut readings, |name| std::env::var(name).ok());
-        Ok(readings)
+        }
     }
 }
 

@@ -20,6 +20,8 @@ struct Leftover {
     used_bytes: Option<u64>,
     /// Those that were not there before the launch.
     holders: Vec<Holder>,
+    /// Those that were.
+    earlier_pids: Vec<u32>,
 }
 
 impl Leftover {
@@ -28,18 +30,20 @@ impl Leftover {
             (&before.device, before.sample.memory_bytes, Reading::of(&before.device, readings));
         let used_bytes = now.and_then(|now| now.sample.memory_bytes);
         let mut holders = now.map(|now| now.holders.clone()).unwrap_or_default();
-        holders.retain(|holder| before.holders.iter().all(|earlier| earlier.pid != holder.pid));
+        let earlier_pids: Vec<u32> = before.holders.iter().map(|holder| holder.pid).collect();
+        holders.retain(|holder| !earlier_pids.contains(&holder.pid));
         let is_dirty = is_above(device, used_bytes, clean_bytes) || (used_bytes.is_none() && clean_bytes.is_some());
-        is_dirty.then(|| Self { device: device.clone(), clean_bytes, used_bytes, holders })
+        is_dirty.then(|| Self { device: device.clone(), clean_bytes, used_bytes, holders, earlier_pids })
     }
 
     /// Memory that another job has taken since is not a leftover.
     fn remains(&self, readings: &[Reading]) -> bool {
         let Some(now) = Reading::of(&self.device, readings).filter(|now| now.is_visible) else { return false };
         let (device, used) = (&self.device, now.sample.memory_bytes);
-        let is_unchanged = !is_above(device, used, self.used_bytes) && !is_above(device, self.used_bytes, used);
+        let has_new_job = is_above(device, used, self.used_bytes)
+            || now.holders.iter().any(|holder| !self.earlier_pids.contains(&holder.pid));
         let holder_stays = now.holders.iter().any(|holder| self.holders.iter().any(|left| left.pid == holder.pid));
-        is_above(device, used, self.clean_bytes) && (is_unchanged || holder_stays)
+        is_above(device, used, self.clean_bytes) && (holder_stays || !has_new_job)
     }
 
     fn in_words(&self) -> String {

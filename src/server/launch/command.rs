@@ -49,8 +49,8 @@ impl EngineCommand {
             Engine::Sim => arguments.sim(needs),
         }
         let mut command = Self::of_engine(settings, arguments.words);
-        if engine == Engine::Vllm {
-            // It opens the routes that reset caches, and only loopback can reach them.
+        if engine == Engine::Vllm && !settings.launch.passes(&["--host"]) {
+            // It opens the routes that reset caches, which only loopback should reach.
             command.set_default("VLLM_SERVER_DEV_MODE", "1");
         }
         Ok(command)
@@ -82,6 +82,9 @@ impl EngineCommand {
         values.chain(settings.target.api_key.iter().map(|key| key.0.clone())).for_each(|s| command.secrets.add(&s));
         command.shown = command.secrets.hide_in_command(line);
         command.secrets.blank(&mut command.shown);
+        if let Some(HubName::Mirror(url)) = &settings.hub.hub {
+            command.secrets.hide_in_command(url.as_str());
+        }
         // Python would hold its last words back.
         command.set_default("PYTHONUNBUFFERED", "1");
         let mut set = |name: &str, value: &str| command.variables.push((name.into(), value.into()));

@@ -1,7 +1,7 @@
 //! The guardian: a process in a session of its own, which is the engine's parent and adopts its orphans.
 //!
-//! It reads an order from stdin and writes reports to stdout. When stdin closes, for whatever reason, it ends every
-//! descendant and then itself.
+//! It reads an order from stdin, and writes reports to stdout and the engine's output to stderr. When stdin closes, for
+//! whatever reason, it ends every descendant and then itself.
 
 use super::log;
 use crate::error::{Error, Result};
@@ -12,10 +12,8 @@ use rustix::process::{WaitOptions, wait};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -37,7 +35,6 @@ pub struct Order {
     /// The program first.
     pub words: Vec<String>,
     pub variables: Vec<(String, String)>,
-    pub log: PathBuf,
     pub secrets: Secrets,
     pub stop_timeout: Duration,
 }
@@ -85,12 +82,12 @@ fn start(events: Sender<Event>) -> io::Result<(Process, Duration)> {
     let myself = sys::find_process(std::process::id()).ok_or_else(|| io::Error::other("processes cannot be listed"))?;
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
-    let Order { words, variables, log, secrets, stop_timeout } = serde_json::from_str(&line)?;
+    let Order { words, variables, secrets, stop_timeout } = serde_json::from_str(&line)?;
     listen(&events)?;
 
-    let ((output, input), file) = (io::pipe()?, File::options().append(true).open(log)?);
+    let (output, input) = io::pipe()?;
     let (copying, copied) = mpsc::channel::<()>();
-    thread::Builder::new().spawn(move || (log::copy(output, file, &secrets), drop(copying)))?;
+    thread::Builder::new().spawn(move || (log::copy(output, io::stderr(), &secrets), drop(copying)))?;
     let (started, engine_id) = mpsc::channel();
     let root = myself.clone();
     thread::Builder::new().spawn(move || engine_id.recv().map(|id| reap(id, &root, &copied, &events)))?;

@@ -12,12 +12,15 @@ const SHOWN_LINES: usize = 20;
 const SHOWN_CHARS: usize = 300;
 
 /// Makes it, empty. Only a name that was asked for is overwritten.
-pub fn create(settings: &Settings) -> Result<PathBuf> {
+pub fn create(settings: &Settings) -> Result<(File, PathBuf)> {
     let folder = if settings.output.saves() { settings.output.folder() } else { std::env::temp_dir() };
     let create = || match &settings.launch.engine_log {
         Some(path) => {
-            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path))?;
-            std::path::absolute(path)
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            // What lies behind /dev/stderr is not ours to empty.
+            let is_device = path.starts_with("/dev");
+            let file = File::options().create(true).write(true).append(is_device).truncate(!is_device).open(path)?;
+            Ok((file, std::path::absolute(path)?))
         }
         None => {
             let prefix = format!("engine-{}-", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"));
@@ -25,17 +28,18 @@ pub fn create(settings: &Settings) -> Result<PathBuf> {
             if settings.output.saves() {
                 builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
             }
-            std::path::absolute(builder.prefix(&prefix).suffix(".log").rand_bytes(4).tempfile_in(&folder)?.keep()?.1)
+            let (file, path) = builder.prefix(&prefix).suffix(".log").rand_bytes(4).tempfile_in(&folder)?.keep()?;
+            Ok((file, std::path::absolute(path)?))
         }
     };
-    create().map_err(|error| {
+    create().map_err(|error: std::io::Error| {
         let place = settings.launch.engine_log.as_ref().unwrap_or(&folder).display();
         Error::input(format!("cannot write the engine's log at {place}: {error}; choose another --engine-log"))
     })
 }
 
 /// It reads on when the disk is full, since the engine would block or die otherwise.
-pub fn copy(mut output: impl Read, mut file: File, secrets: &Secrets) {
+pub fn copy(mut output: impl Read, mut file: impl Write, secrets: &Secrets) {
     let (mut buffer, mut pending) = (vec![0; 64 << 10], Vec::new());
     loop {
         match output.read(&mut buffer) {
@@ -74,7 +78,7 @@ pub fn tail(path: &Path) -> String {
     let lines = last_lines(path);
     let (earlier, last) = lines.split_at(lines.len().saturating_sub(SHOWN_LINES));
     if last.is_empty() {
-        return format!("Its log, {}, is empty.", path.display());
+        return format!("Its log, {}, {}.", path.display(), if path.is_file() { "is empty" } else { "may say why" });
     }
     let cause = earlier.iter().find(|line| line.contains("Error: ") && !line.contains("WARNING"));
     let shown = cause.map(|line| [line.as_str(), "..."]).into_iter().flatten().chain(last.iter().map(String::as_str));

@@ -78,14 +78,14 @@ impl Launched {
             Some(port) => return Err(Error::failed(format!("{}; choose another --port", port::held_by(port)))),
             None => Some(port::pick()?),
         };
-        let log = log::create(settings)?;
+        let (file, log) = log::create(settings)?;
         say(&format!("Starting: {}\nIts log is {}", command.shown_on(port), log.display()));
         let (words, variables) = (command.words_on(port), command.variables.clone());
         let (order, began) =
-            (Order { words, variables, log, secrets: command.secrets.clone(), stop_timeout }, Instant::now());
+            (Order { words, variables, secrets: command.secrets.clone(), stop_timeout }, Instant::now());
         Ok(Self {
-            supervised: Supervised::start(&order)?,
-            log: order.log,
+            supervised: Supervised::start(&order, file)?,
+            log,
             port,
             began,
             is_script: settings.launch.launch.is_some(),
@@ -127,6 +127,7 @@ impl Launched {
                             .is_none()
                             .then(|| format!("cannot tell if it is the engine that listens on port {port}")),
                     );
+                    listener.iter().for_each(|listener| self.devices.see_as(listener));
                     self.serving.get_or_init(|| Serving { route, listener });
                     return Ok(());
                 }
@@ -145,8 +146,6 @@ impl Launched {
     /// Now and then, the log's last line.
     pub fn say_progress(&self, said: &mut Instant, say: &mut dyn FnMut(&str)) {
         if said.elapsed() >= SAY_EVERY {
-            // Also so that they can be ended if the guardian is killed.
-            self.supervised.processes();
             let line = self.last_lines().pop().unwrap_or_default();
             say(&format!("engine, after {} s: {line:.200}", self.began.elapsed().as_secs()));
             *said = Instant::now();
@@ -160,6 +159,7 @@ impl Launched {
 
     /// How it has ended unasked, in words that follow "the engine".
     pub fn death(&self) -> Option<String> {
+        self.supervised.keep_track();
         let (status, listener) = (self.supervised.status(), self.serving.get().and_then(|s| s.listener.as_ref()));
         match status.ended {
             _ if self.stopping.get().is_some() => None,
@@ -209,6 +209,7 @@ impl Launched {
             let (killed, deadline) = (self.supervised.stop(is_urgent), Instant::now() + self.cleanup_timeout);
             let used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
             let mut before = self.before_launch.clone();
+            self.devices.mark_visible(&mut before);
             before.retain(|r| if used.is_empty() { r.is_visible } else { used.iter().any(|d| d.is_same(&r.device)) });
             let memory = clean::wait_for_memory(&self.devices, &before, deadline, is_urgent);
             let killed = killed.and_then(|killed| memory.map(|()| killed))?;

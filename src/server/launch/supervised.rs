@@ -3,6 +3,7 @@
 use super::guardian::{self, Order, Report};
 use crate::error::{Error, Result};
 use crate::sys::{self, Process, Signal};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdin, ExitStatus, Stdio};
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub const GUARD_COMMAND: &str = "guard";
 /// Freeing a large model's memory takes a while even after SIGKILL.
 const DYING_TIME: Duration = Duration::from_secs(30);
+const TRACK_EVERY: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(5);
 
 #[derive(Debug, Clone, Default)]
@@ -34,6 +36,7 @@ pub struct Supervised {
     status: Arc<Mutex<Status>>,
     /// What to end if the guardian is killed.
     known: Mutex<Vec<Process>>,
+    tracked: Mutex<Option<Instant>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -41,9 +44,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Supervised {
-    pub fn start(order: &Order) -> Result<Self> {
+    pub fn start(order: &Order, log: File) -> Result<Self> {
         let failed = |why: &dyn std::fmt::Display| Error::failed(format!("cannot start {}: {why}", order.words[0]));
-        let supervised = Self::spawn(order).map_err(|error| failed(&format_args!("its guardian failed: {error}")))?;
+        let supervised =
+            Self::spawn(order, log).map_err(|error| failed(&format_args!("its guardian failed: {error}")))?;
         loop {
             match supervised.status() {
                 Status { started: Some(outcome), .. } => return outcome.map(|()| supervised).map_err(|e| failed(&e)),
@@ -53,17 +57,24 @@ impl Supervised {
         }
     }
 
-    fn spawn(order: &Order) -> io::Result<Self> {
+    fn spawn(order: &Order, log: File) -> io::Result<Self> {
         let mut command = sys::this_program()?;
         command.arg0(&*guardian::NAME.to_string_lossy()).arg(GUARD_COMMAND);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn()?;
         let found = child.stdin.take().zip(sys::find_process(child.id()));
         let (mut orders, guardian) = found.ok_or_else(|| io::Error::other("processes cannot be listed"))?;
         let status = Arc::<Mutex<Status>>::default();
         let shared = status.clone();
         thread::Builder::new().name("guardian".into()).spawn(move || follow(child, &shared))?;
         writeln!(orders, "{}", serde_json::to_string(order)?)?;
-        Ok(Self { guardian, orders, stop_timeout: order.stop_timeout, status, known: Mutex::default() })
+        Ok(Self {
+            guardian,
+            orders,
+            stop_timeout: order.stop_timeout,
+            status,
+            known: Mutex::default(),
+            tracked: Mutex::default(),
+        })
     }
 
     pub fn status(&self) -> Status {
@@ -77,6 +88,15 @@ impl Supervised {
         *known = sys::process_trees(&known);
         known.retain(|process| !process.is_zombie && !process.is_same(&self.guardian));
         known.clone()
+    }
+
+    /// Looks at them now and then, since they cannot be found once the guardian is gone.
+    pub fn keep_track(&self) {
+        let mut tracked = lock(&self.tracked);
+        if tracked.is_none_or(|at| at.elapsed() >= TRACK_EVERY) {
+            *tracked = Some(Instant::now());
+            self.processes();
+        }
     }
 
     /// Returns the processes that needed SIGKILL. An error names those that outlived it.

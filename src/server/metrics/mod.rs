@@ -135,10 +135,12 @@ impl ServerMeter {
         self.last = scrapes;
     }
 
-    /// Reads again for a moment, while the server has counted fewer tokens than are known to have come.
+    /// Reads again for a moment, while the server has not answered or has counted fewer tokens than have come.
     pub fn settle(&mut self, generated_tokens: u64) {
         for pause_ms in SETTLING_PAUSES_MS {
-            if self.rise(GENERATED_TOKENS, None).is_some_and(|counted| counted < generated_tokens) {
+            if self.last.is_none()
+                || self.rise(GENERATED_TOKENS, None).is_some_and(|counted| counted < generated_tokens)
+            {
                 thread::sleep(Duration::from_millis(pause_ms));
                 self.sample();
             }

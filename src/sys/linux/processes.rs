@@ -4,6 +4,7 @@ use crate::sys::process::{Process, SocketId, pid};
 use procfs::process::FDTarget;
 use procfs::{Current, Meminfo};
 use rustix::process::{self, PidfdFlags, Signal};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::IpAddr;
@@ -38,6 +39,12 @@ fn describe(process: procfs::process::Process) -> Option<Process> {
 
 pub fn command_line(id: u32) -> Vec<String> {
     open(id).and_then(|process| process.cmdline().ok()).unwrap_or_default()
+}
+
+/// As it was when the process began.
+pub fn environment(id: u32) -> HashMap<String, String> {
+    let variables = open(id).and_then(|process| process.environ().ok()).unwrap_or_default();
+    variables.into_iter().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
 }
 
 /// Its resident memory, with each shared page divided among those who share it.

@@ -2,6 +2,7 @@
 
 use crate::sys::process::{Process, SocketId, pid};
 use rustix::process::{self, Signal};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::net::IpAddr;
@@ -31,8 +32,9 @@ pub fn find_process(id: u32) -> Option<Process> {
 fn describe(line: &str) -> Option<Process> {
     let words: Vec<&str> = line.split_whitespace().collect();
     let ([id, parent, state, resident_kib, cpu, started @ ..], name) = words.split_first_chunk::<10>()?;
-    let (id, parent) = (id.parse().ok()?, parent.parse().ok()?);
-    let leader = || Some(process::getsid(Some(pid(id)?)).ok()?.as_raw_nonzero().get() as u32);
+    let (id, parent): (u32, u32) = (id.parse().ok()?, parent.parse().ok()?);
+    // SAFETY: the call takes no pointers.
+    let leader = || u32::try_from(unsafe { libc::getsid(id as libc::pid_t) }).ok();
     let cpu_s = cpu.split(':').fold(0.0, |sum, part| sum * 60.0 + part.parse().unwrap_or(0.0));
     Some(Process {
         id,
@@ -53,6 +55,10 @@ fn output(program: &str, arguments: &[&str]) -> Option<String> {
 pub fn command_line(id: u32) -> Vec<String> {
     let line = output("ps", &["-p", &id.to_string(), "-o", "args="]).unwrap_or_default();
     line.split_whitespace().map(Into::into).collect()
+}
+
+pub fn environment(_: u32) -> HashMap<String, String> {
+    HashMap::new()
 }
 
 pub fn proportional_bytes(_: u32) -> Option<u64> {
