@@ -62,7 +62,9 @@ impl Summary {
         let successes: Vec<&Record> = records.iter().filter(|record| record.succeeded()).collect();
         let total = |each: fn(&Record) -> u64| successes.iter().map(|record| each(record)).sum::<u64>();
         let start = records.iter().map(|record| record.dispatch.due).min().unwrap_or_default();
-        let duration = records.iter().map(|record| record.reply.ended).max().unwrap_or_default().since(start);
+        let busy = records.iter().map(|record| record.reply.ended).max().unwrap_or_default().since(start);
+        // Leaving out the quiet after the last arrival would give more throughput than was offered.
+        let duration = busy.max(run.facts.offered_for.unwrap_or_default());
         let (streamed, closed_loop) = (!settings.request.disable_stream, settings.load.is_closed_loop());
         let latency =
             |latency: Latency| Some((latency, latency.over(records.iter(), &settings.metrics.metric_percentiles)?));
@@ -117,7 +119,7 @@ impl Summary {
             server: None,
             hardware: None,
         };
-        let window = run.facts.monotonic_origin + start..=run.facts.monotonic_origin + start + duration;
+        let window = run.facts.monotonic_origin + start..=run.facts.monotonic_origin + start + busy;
         let cached = summary.cached_tokens.zip(summary.total_input_tokens().filter(|&all| all > 0));
         summary.server = ServerUse::of(&run.facts.server, &window, cached.map(|(hits, all)| hits as f64 / all as f64));
         let (output, all) = (Some(summary.output.total), summary.all_tokens());

@@ -122,6 +122,8 @@ fn measure(
     if run.facts.cut_short.is_none() && survey.complete && !plan.load.is_closed_loop() {
         run.facts.unsent =
             survey.arrivals - run.records.iter().filter(|record| !record.asked.is_follow_up()).count() as u64;
+        let is_ended_by_time = plan.load.num_prompts.is_none_or(|count| survey.arrivals < count);
+        run.facts.offered_for = plan.load.duration.filter(|_| is_ended_by_time).map(|duration| duration.0.into());
     }
     let summary = Summary::of(&run, &settings);
     let (verdict, offline) = (Verdict::of(&run, &summary, &settings), Offline::of(&run, &summary, &settings));

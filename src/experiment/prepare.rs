@@ -8,7 +8,7 @@ use crate::hub::{Hub, Kind};
 use crate::net::{Route, Secrets};
 use crate::report::{ServerSetup, Setup, WorkloadSetup};
 use crate::server::{self, Identity, ModelNames, ServerTokenizer};
-use crate::settings::{Api, Benchmark, DatasetName, Engine, Settings};
+use crate::settings::{Api, Engine, Settings};
 use crate::tokenizer::Words;
 use crate::workload::{self, Plan, Survey};
 use serde_json::{Map, Value};
@@ -40,9 +40,13 @@ pub enum Reach {
 pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -> Result<Prepared> {
     let routes: Arc<[Route]> = Route::all(&settings.target, settings.request.backend)?.into();
     workload::check_path(&settings.dataset)?;
-    let mut notes = flag_notes(settings);
+    let mut notes = settings.notes_on_flags();
     let servers = identify(&routes, settings, reach, observer, &mut notes)?;
     let first = servers.first().cloned().unwrap_or_default();
+    require!(
+        settings.request.choices() == 1 || first.owner.as_deref() != Some("llamacpp"),
+        "--n cannot be measured on llama.cpp, which counts the tokens of only one reply; send more prompts instead"
+    );
     let unknown = || ModelNames { id: String::new(), served: "(the server's first)".into() };
     let model = first.model_names(&settings.target).unwrap_or_else(unknown);
     if !settings.target.skip_server_check {
@@ -122,41 +126,6 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
     routes.iter().for_each(|route| secrets.merge(&route.secrets));
     settings.request.extra_body.secrets().iter().for_each(|secret| secrets.add(secret));
     Ok(Prepared { routes, secrets, tokenizer, adapters, plan, survey, salt, setup })
-}
-
-/// Flags that do less than their user may think.
-fn flag_notes(settings: &Settings) -> Vec<String> {
-    let (output, dataset) = (&settings.output, &settings.dataset);
-    let takes_input_len = matches!(
-        dataset.dataset_name,
-        DatasetName::Random | DatasetName::RandomMm | DatasetName::RandomRerank | DatasetName::Sonnet
-    );
-    let names_files = output.result_dir.is_some() || output.result_filename.is_some() || output.save_detailed;
-    let notes = [
-        (names_files && !output.saves(), "nothing will be saved without --save-result"),
-        (
-            dataset.files.no_stream && dataset.dataset_name != DatasetName::Hf,
-            "--no-stream is about hf datasets and has no effect; --disable-stream asks for whole replies",
-        ),
-        (dataset.input_len.is_some() && !takes_input_len, "--input-len has no effect on this dataset"),
-        (
-            settings.request.use_beam_search && settings.benchmark == Benchmark::Serve,
-            "--use-beam-search has no effect, as in vLLM",
-        ),
-        (
-            settings.offline.as_ref().is_some_and(|offline| offline.async_engine && !offline.in_process),
-            "--async-engine changes nothing over HTTP: a server is always asynchronous",
-        ),
-        (
-            settings.offline.as_ref().is_some_and(|offline| offline.enable_lora && offline.lora_path.is_none()),
-            "--enable-lora has no --lora-path, so requests use the base model",
-        ),
-        (
-            settings.launch.engine == Some(Engine::LlamaCpp) && settings.load.threads.is_some(),
-            "--threads sets tokpace's event loops; give llama.cpp's as -t",
-        ),
-    ];
-    notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| (*note).into()).collect()
 }
 
 /// One for each route, or none where the server is not needed and not asked or not there.

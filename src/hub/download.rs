@@ -56,14 +56,28 @@ fn take_turn(client: &Client, name: &str, path: &Path) -> io::Result<File> {
     Ok(lock)
 }
 
-pub fn check(url: &Url, stated: &Stated, size: u64, content: impl Read) -> Result<(), HubError> {
-    let is_right = match &stated.hash {
-        Some(hash) => has_hash(hash, size, content).map_err(|error| failure(Problem::Other, url, error))?,
-        None => stated.size.is_none_or(|stated| stated == size),
+pub fn check(url: &Url, stated: &Stated, size: u64, mut content: impl Read) -> Result<(), HubError> {
+    let unreadable = |error| failure(Problem::Other, url, error);
+    let fault = match &stated.hash {
+        Some(hash) if has_hash(hash, size, &mut content).map_err(unreadable)? => return Ok(()),
+        Some(_) => "does not match the hash that the hub states",
+        None if stated.size.is_some_and(|stated| stated != size) => "does not match the size that the hub states",
+        None if is_message(&mut content).map_err(unreadable)? => {
+            "is a web page or an error message, as from a login portal"
+        }
+        None => return Ok(()),
     };
-    let what = if stated.hash.is_some() { "hash" } else { "size" };
-    let wrong = || failure(Problem::Other, url, format!("the download does not match the {what} that the hub states"));
-    if is_right { Ok(()) } else { Err(wrong()) }
+    Err(failure(Problem::Other, url, format!("the download {fault}")))
+}
+
+/// With no hash to check, this keeps the usual wrong answers out of the cache.
+fn is_message(content: impl Read) -> io::Result<bool> {
+    let mut opening = Vec::new();
+    content.take(256).read_to_end(&mut opening)?;
+    opening.retain(|byte| !byte.is_ascii_whitespace());
+    opening.make_ascii_lowercase();
+    let starts = ["<!doctypehtml", "<html", "{\"error\":", "{\"detail\":"];
+    Ok(starts.iter().any(|start| opening.starts_with(start.as_bytes())))
 }
 
 impl Transfer<'_> {

@@ -37,6 +37,8 @@ pub struct RunFacts {
     pub cut_short: Option<CutShort>,
     /// Requests that were due within `--duration`, and still waited for a slot at its end.
     pub unsent: u64,
+    /// For how long requests were offered at their own times, where `--duration` ended that.
+    pub offered_for: Option<Nanos>,
     pub client: ClientUse,
     pub server: ServerLog,
     /// `None` unless the server is known to run on this machine.

@@ -25,9 +25,10 @@ impl Destination {
     /// Makes the folder and tries writing there, so that no run is measured only to be lost.
     pub fn check(output: &OutputSettings) -> Result<()> {
         let path = output.result_path("result.json");
+        require!(!path.is_dir(), "{} is a folder; the result needs a file's name", path.display());
         require!(
-            !path.is_dir() && path.file_name().is_some_and(|name| name.len() <= LONGEST_NAME),
-            "--result-filename must name a file, in at most {LONGEST_NAME} bytes: {}",
+            path.file_name().is_some_and(|name| name.len() <= LONGEST_NAME),
+            "the result needs a file's name of at most {LONGEST_NAME} bytes: {}",
             path.display()
         );
         require!(

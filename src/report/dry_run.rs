@@ -16,6 +16,8 @@ const ENDING_CHARS: usize = 60;
 pub fn dry_run(plan: &Plan, survey: &Survey, setup: &Setup, settings: &Settings, listed: u64) -> Result<String> {
     let mut table = Table::default();
     table.title(" Dry Run: Nothing Is Sent ");
+    // A launch has no port yet.
+    setup.server.urls.iter().filter(|_| !settings.launch.launches()).for_each(|url| table.row("URL", url));
     sources(&mut table, setup);
     totals(&mut table, plan, survey);
     schedule(&mut table, plan, survey);
@@ -48,7 +50,6 @@ pub fn planned_request(asked: &Asked, due: Option<Nanos>, request: &[u8]) -> Str
 }
 
 fn sources(table: &mut Table, setup: &Setup) {
-    setup.server.urls.iter().for_each(|url| table.row("URL", url));
     table.row("Model", &setup.server.served_model);
     let unnamed =
         if setup.tokenizer.source == TokenizerSource::Server { "the server's" } else { "none; lengths are estimates" };

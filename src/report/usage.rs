@@ -28,6 +28,7 @@ pub fn sections(table: &mut Table, Outcome { summary, setup, .. }: &Outcome) {
 
 fn server_section(table: &mut Table, server: &ServerUse, generates: bool) {
     table.section("The Server's Own Metrics");
+    table.row("Samples within the run", server.samples);
     let levels =
         [("Running", server.running), ("Waiting", server.waiting), ("KV cache use, %", server.kv_cache_percent)];
     for (what, Level { mean, max }) in levels.into_iter().filter_map(|(what, level)| Some((what, level?))) {

@@ -12,6 +12,10 @@ impl GivenFlags {
         self.0.iter().find(|(given, _)| given == id).map(|(_, values)| &values[..])
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(id, _)| id.as_str())
+    }
+
     pub fn has(&self, id: &str) -> bool {
         self.values(id).is_some()
     }

@@ -8,6 +8,7 @@ mod fetch;
 mod files;
 mod given;
 mod hub;
+mod idle_flags;
 mod launch;
 mod load;
 mod offline;
@@ -49,6 +50,9 @@ use serde::Serialize;
 /// Everything about one benchmark. Serialising it leaves secrets out.
 #[derive(Debug, Clone, clap::Args, Serialize)]
 pub struct Settings {
+    #[command(flatten)]
+    #[serde(skip)]
+    given: given::GivenFlags,
     #[command(flatten)]
     #[serde(flatten)]
     pub target: TargetSettings,
@@ -120,6 +124,10 @@ impl Settings {
         self.metrics.metric_percentiles.sort_by(f64::total_cmp);
         self.metrics.metric_percentiles.dedup();
         Ok(self)
+    }
+
+    pub fn notes_on_flags(&self) -> Vec<String> {
+        idle_flags::notes(self)
     }
 
     pub fn is_in_process(&self) -> bool {

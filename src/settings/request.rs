@@ -148,8 +148,8 @@ impl RequestSettings {
             return Err(Error::input(format!("--extra-body {why}")));
         }
         require!(
-            self.lora_modules.is_empty() || !extra.contains_key("model"),
-            "--extra-body sets \"model\", which would undo --lora-modules"
+            !extra.contains_key("model"),
+            "--extra-body cannot set \"model\", since the result would name another; use --served-model-name"
         );
         require!(
             self.logprobs.is_none() || self.api() == Api::Completions,

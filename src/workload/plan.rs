@@ -158,8 +158,10 @@ impl Plan {
     fn offsets(&self) -> Box<dyn Iterator<Item = Nanos> + Send + '_> {
         match &*self.source {
             Source::Trace(trace) if self.load.self_timed => {
-                let end = self.load.duration.map_or(Nanos::NEVER, |duration| duration.0.into());
-                Box::new(trace.times(self.load.trace_speed).take_while(move |&offset| offset < end))
+                let end = self.load.duration.map(|duration| Nanos::from(duration.0));
+                Box::new(
+                    trace.times(self.load.trace_speed).take_while(move |&offset| end.is_none_or(|end| offset < end)),
+                )
             }
             _ => Box::new(Arrivals::new(&self.load, generator(self.seed, Stream::Arrivals))),
         }

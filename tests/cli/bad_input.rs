@@ -44,7 +44,7 @@ fn wrong_flags() {
         ("--dataset-path file", "--dataset-name"),
         ("--dataset-name sharegpt --dataset-path missing.json", "cannot read the dataset missing.json"),
         ("--result-dir file/below", "cannot write results in file/below"),
-        ("--result-filename folder", "must name a file"),
+        ("--result-filename folder", "is a folder"),
         ("--base-url https://localhost --ca-cert file", "holds no PEM certificate"),
     ] {
         assert_refused(&workspace.serve(&mock.url, flags), 2, words);

@@ -207,3 +207,16 @@ fn fetch_gathers_what_an_offline_machine_needs() {
     }
     assert_refused(&model_hub().workspace().run("fetch --adapter org/model"), 2, "adapter_config.json: HTTP 404");
 }
+
+#[test]
+fn a_login_page_from_a_hub_that_states_no_hash_is_not_cached() {
+    let portal = Mock::new(|request| {
+        let page = plain(200, "<!DOCTYPE html>\n<p>Please log in");
+        Some(if request.head.starts_with("HEAD") { vec![write("HTTP/1.1 200 OK\r\n\r\n"), Step::Close] } else { page })
+    });
+    let workspace = Workspace::new().with("HF_HUB_OFFLINE", "0").with("HF_ENDPOINT", &portal.url);
+    for _ in 0..2 {
+        let ran = workspace.run("fetch");
+        assert!(ran.exit == Some(1) && ran.stderr.contains("is a web page"));
+    }
+}

@@ -140,3 +140,11 @@ fn the_open_file_limit_is_raised_or_else_the_client_takes_the_blame() {
     let starved = with_file_limit("-n 100", "--request-rate 5000");
     assert_eq!(starved.lasting_codes(), ["error_rate", "client_resources"]);
 }
+
+#[test]
+fn throughput_is_never_above_the_rate_that_was_offered_for_a_duration() {
+    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let paced = "--duration 600 --request-rate 0.001 --burstiness inf";
+    assert_eq!(workspace.serve(&mock.url, paced).result["duration"], 600.0);
+    assert!(workspace.serve(&mock.url, &format!("{paced} --num-prompts 1")).result["duration"].as_f64() < Some(600.0));
+}

@@ -115,3 +115,11 @@ fn burstgpt_samples_the_rows_that_vllm_samples() {
     assert_eq!(schedule(&ran), json!([[0.0, 0.0, 0.0, 0.0], [12, 18, 14, 19], [5, 5, 5, 5]]));
     assert!(ran.stderr.contains("skipped 10 rows of models other than GPT-4"));
 }
+
+#[test]
+fn a_time_too_far_off_to_be_reached_is_refused() {
+    let workspace = Workspace::new();
+    workspace.write("trace.csv", "timestamp,input_length,output_length\n0,8,2\n1e300,8,2");
+    let ran = workspace.plan("--dataset-name timed_trace --dataset-path trace.csv");
+    assert!(ran.exit == Some(2) && ran.stderr.contains("line 3") && ran.stderr.contains("100 years"));
+}

@@ -71,3 +71,18 @@ fn nothing_is_left_when_our_whole_group_is_killed() {
     signal(format!("-{}", client.0.id()), "KILL");
     wait_for("the guardian to finish", || workspace.processes().is_empty());
 }
+
+#[test]
+fn its_defaults_fit_long_inputs_to_embed_and_what_it_miscounts_is_refused() {
+    let (_turn, workspace) = (take_turn(), workspace());
+    let ran = workspace.run(&format!(
+        "{SERVE} {} --backend openai-embeddings --num-prompts 1 --input-len 600 --pooling mean",
+        engine()
+    ));
+    assert_eq!(
+        (ran.outcome(), ran.lasting_codes(), &ran.result["total_input_tokens"]),
+        ((0, 1, 0), vec![], &json!(600))
+    );
+    let ran = workspace.run(&format!("latency --n 2 {}", engine()));
+    assert!(ran.exit == Some(2) && ran.stderr.contains("--n cannot be measured on llama.cpp"));
+}

@@ -73,7 +73,11 @@ impl MetricsSources {
         for route in self.routes.iter() {
             let whole_path = Some(route.server_path("")).filter(|path| self.were_named && !path.is_empty());
             let path = whole_path.unwrap_or_else(|| route.server_path("/metrics"));
-            if places.iter().all(|(other, its_path)| other.shown_at(its_path) != route.shown_at(&path)) {
+            let is_same_host = |other: &Route| {
+                other.shown_at("") == route.shown_at("")
+                    || other.local_address().is_some_and(|at| Some(at) == route.local_address())
+            };
+            if !places.iter().any(|(other, its_path)| is_same_host(other) && *its_path == path) {
                 places.push((route, path));
             }
         }

@@ -25,6 +25,9 @@ const DATES: [&str; 17] = [
 ];
 const TIMES: [&str; 3] = ["%H:%M:%S%.f", "%I:%M:%S%.f %p", "%H%M%S%.f"];
 const ZONES: [&str; 3] = ["", "%:z", "%z"];
+/// It is a number too, and wins over that reading when every row fits it.
+const COMPACT: &str = "%Y%m%d%H%M%S%.f";
+const COMPACT_DIGITS: usize = 14;
 /// A year with two digits fits `%Y` too, as one long ago.
 const EARLIEST_YEAR: i16 = 1900;
 
@@ -56,7 +59,9 @@ impl Timestamps {
             usual.flat_map(|text| [text.contains("%b").then(|| text.replace("%b", "%B")), Some(text)]).flatten();
         let formats: Vec<Option<String>> = match given_format {
             Some(format) => vec![Some(format.into())],
-            None => [None].into_iter().chain(with_full_names.flat_map(with_zones).map(Some)).collect(),
+            None => {
+                [Some(COMPACT.into()), None].into_iter().chain(with_full_names.flat_map(with_zones).map(Some)).collect()
+            }
         };
         let readings = formats.into_iter().map(|format| Reading { format, nanos: Vec::new() }).collect();
         Self { given_format: given_format.map(Into::into), readings, rows: 0 }
@@ -70,6 +75,8 @@ impl Timestamps {
         self.readings.retain_mut(|reading| {
             let nanos = match &reading.format {
                 None => number.as_ref().ok().copied(),
+                Some(format) if format == COMPACT && self.given_format.is_none() => date(format, &text)
+                    .filter(|_| text.split('.').next().is_some_and(|whole| whole.len() == COMPACT_DIGITS)),
                 Some(format) => date(format, &text).filter(|_| takes_dates),
             };
             nanos.map(|nanos| reading.nanos.push(nanos)).is_some()
@@ -88,6 +95,9 @@ impl Timestamps {
 
     /// Spellings that give the same gaps are as good as one. The error has the first row at which two differ.
     pub fn finish(mut self) -> Result<Times, (usize, String)> {
+        if self.readings.first().is_some_and(|first| first.format.as_deref() == Some(COMPACT)) {
+            self.readings.truncate(1);
+        }
         let Some((first, others)) = self.readings.split_first() else {
             return Ok(Times { nanos: Vec::new(), are_dates: false });
         };
@@ -164,6 +174,7 @@ mod tests {
             ["16 November 2023 23:59:59.5", "17 November 2023 00:00:01"],
             ["16-Nov-23 23:59:59.5", "17-Nov-23 00:00:01"],
             ["20231116T235959.5", "20231117T000001"],
+            ["20231116235959.5", "20231117000001"],
             ["1700179199.5", "1700179201"],
             ["0,5", "2"],
         ] {

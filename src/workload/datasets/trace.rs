@@ -15,6 +15,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::Path;
 
+const LONGEST_SPAN_S: f64 = 100.0 * 365.0 * 86_400.0;
 const TIME_COLUMNS: [&str; 6] = ["timestamp", "timestamp_ms", "timestamp_s", "arrived_at", "arrival_time", "time"];
 const BURSTGPT_INPUT: &str = "Request tokens";
 const INPUT_COLUMNS: [&str; 7] = [
@@ -108,6 +109,11 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
         let unit = seconds_in_unit(settings, &times, column, is_mooncake, first.get(&[BURSTGPT_INPUT]).is_some());
         let (unit_s, reason) = unit.map_err(|why| file.error(spans[0], why))?;
         let start = times.nanos.iter().copied().min().unwrap_or_default();
+        if let Some(row) = times.nanos.iter().position(|nanos| (nanos - start) as f64 * unit_s / 1e9 > LONGEST_SPAN_S) {
+            return Err(
+                file.error(spans[row], "this time is over 100 years after the first; check the column and its unit")
+            );
+        }
         for (row, nanos) in rows.iter_mut().zip(&times.nanos) {
             row.at = Nanos(((nanos - start) as f64 * unit_s).round() as i64);
         }
