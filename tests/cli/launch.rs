@@ -16,7 +16,7 @@ const SIM: &str = r#""$TOKPACE" sim --step-ms 2 --port "$1""#;
 const HARD_TO_STOP: &str = r#"
 trap '' TERM
 ln -sf /bin/sh ./worker
-(setsid ./worker -c 'printf VLLM::Worker >/proc/$$/comm; touch renamed; while :; do sleep 1; done' &)
+(setsid ./worker -c 'printf VLLM::Worker >/proc/$$/comm; touch renamed; while :; do sleep 1000; done' &)
 ./worker -c 'touch stopped; kill -s STOP $$' &
 while :; do setsid sleep 1000; done &
 until [ -e renamed ] && [ -e stopped ]; do sleep 0.01; done"#;
