@@ -85,13 +85,20 @@ pub fn this_program() -> io::Result<Command> {
 /// Those that a connection to the address may reach. `None` if the system does not tell.
 pub fn listening_sockets(address: IpAddr, port: u16) -> Option<Vec<SocketId>> {
     const LISTENING: &str = "0A";
+    /// Linux lists those that listen first, and then maybe a million others. Some sandboxes mix them.
+    const MOST_OTHER_ROWS: usize = 256;
     let mut sockets = Vec::new();
-    let tables = [Some(File::open("/proc/net/tcp").ok()?), File::open("/proc/net/tcp6").ok()];
-    for line in tables.into_iter().flatten().flat_map(|table| BufReader::new(table).lines().map_while(Result::ok)) {
-        if let [_, local, _, LISTENING, _, _, _, _, _, inode, ..] = line.split_whitespace().collect::<Vec<_>>()[..] {
-            let bound = table_address(local).filter(|&(_, bound_port)| bound_port == port);
-            if bound.is_some_and(|(bound, _)| bound.is_unspecified() || bound == address) {
-                sockets.extend(inode.parse::<SocketId>());
+    for table in [Some(File::open("/proc/net/tcp").ok()?), File::open("/proc/net/tcp6").ok()].into_iter().flatten() {
+        let mut other_rows = 0;
+        for line in BufReader::new(table).lines().map_while(Result::ok) {
+            match line.split_whitespace().collect::<Vec<_>>()[..] {
+                [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => {
+                    let bound = table_address(local).filter(|&(_, bound_port)| bound_port == port);
+                    let is_reached = bound.is_some_and(|(bound, _)| bound.is_unspecified() || bound == address);
+                    sockets.extend(inode.parse::<SocketId>().ok().filter(|_| is_reached));
+                }
+                _ if other_rows == MOST_OTHER_ROWS => break,
+                _ => other_rows += 1,
             }
         }
     }
