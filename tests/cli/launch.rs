@@ -55,7 +55,7 @@ fn nothing_of_a_server_that_is_hard_to_stop_is_left_however_the_run_ends() {
         ("--num-prompts 2 --model wrong", "", Some(2)),
         (ENDLESS, "INT", Some(130)),
         (ENDLESS, "TERM", Some(143)),
-        (ENDLESS, "HUP", None),
+        (ENDLESS, "USR1", None),
         (ENDLESS, "KILL", None),
     ] {
         let workspace = workspace(&format!("{HARD_TO_STOP}\n{SIM}"));
