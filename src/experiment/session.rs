@@ -25,7 +25,7 @@ pub struct Session {
     pub(super) adapters: Adapters,
     loaded: Option<(Cleanup, Arc<LoadedAdapters>)>,
     engine: Option<(Cleanup, Arc<Launched>, EngineSetup)>,
-    folders: Vec<(Cleanup, TempDir)>,
+    folders: Vec<(Arc<TempDir>, Cleanup)>,
 }
 
 impl Session {
@@ -83,10 +83,12 @@ impl Session {
     }
 
     pub(super) fn temporary_folder(&mut self) -> Result<PathBuf> {
-        let folder = TempDir::with_prefix("tokpace-")
-            .map_err(|e| Error::failed(format!("cannot make a temporary folder: {e}")))?;
-        let (path, on_signal) = (folder.path().to_owned(), folder.path().to_owned());
-        self.folders.push((self.cancel.before_exit(move |_| drop(std::fs::remove_dir_all(&on_signal))), folder));
+        let make = || {
+            TempDir::with_prefix("tokpace-").map_err(|e| Error::failed(format!("cannot make a temporary folder: {e}")))
+        };
+        let (cleanup, folder) = self.cancel.with_cleanup(make, |folder, _| drop(std::fs::remove_dir_all(folder)))?;
+        let path = folder.path().to_owned();
+        self.folders.push((folder, cleanup));
         Ok(path)
     }
 
@@ -126,13 +128,13 @@ impl Session {
         observer: &mut dyn Observer,
     ) -> Result<Arc<Launched>> {
         self.close(observer)?;
-        let engine = Arc::new(Launched::start(command, settings, &mut self.notes, &mut |words| observer.step(words))?);
-        let (watcher, on_signal) = (observer.watcher(), engine.clone());
-        let cleanup = self.cancel.before_exit(move |cancel| {
+        let start = Launched::prepare(command, settings, &mut self.notes, &mut |words| observer.step(words))?;
+        let watcher = observer.watcher();
+        let (cleanup, engine) = self.cancel.with_cleanup(start, move |engine, cancel| {
             watcher.note(STOPPING);
-            stop(&on_signal, cancel, &mut |note| watcher.note(note))
+            stop(engine, cancel, &mut |note| watcher.note(note))
                 .unwrap_or_else(|error| watcher.note(&error.to_string()));
-        });
+        })?;
         let setup =
             EngineSetup { command: command.shown.clone(), log: engine.log.display().to_string(), startup_s: None };
         self.engine = Some((cleanup, engine.clone(), setup));
@@ -144,9 +146,11 @@ impl Session {
         if settings.launch.engine.is_some() || self.adapters.is_empty() {
             return Ok(());
         }
-        let loaded = Arc::new(LoadedAdapters::new(&settings.target, settings.request.backend)?);
-        let (watcher, on_signal) = (observer.watcher(), loaded.clone());
-        let cleanup = self.cancel.before_exit(move |_| on_signal.unload().iter().for_each(|note| watcher.note(note)));
+        let watcher = observer.watcher();
+        let (cleanup, loaded) = self.cancel.with_cleanup(
+            || LoadedAdapters::new(&settings.target, settings.request.backend),
+            move |loaded, _| loaded.unload().iter().for_each(|note| watcher.note(note)),
+        )?;
         self.loaded = Some((cleanup, loaded.clone()));
         self.notes.push(format!(
             "--max-loras and --max-lora-rank do not change this server: it must itself have room for {} adapters in a batch",

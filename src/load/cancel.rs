@@ -61,8 +61,16 @@ impl Cancel {
         Deferral(self)
     }
 
-    pub fn before_exit(&self, cleanup: impl Fn(&Self) + Send + 'static) -> Cleanup {
-        Cleanup(self.clone(), self.cleanups().insert(Box::new(cleanup)))
+    /// Makes something that needs cleaning up. No signal can end the process between the making and the noting of that.
+    pub fn with_cleanup<T: Send + Sync + 'static>(
+        &self,
+        make: impl FnOnce() -> Result<T>,
+        cleanup: impl Fn(&T, &Self) + Send + 'static,
+    ) -> Result<(Cleanup, Arc<T>)> {
+        let mut cleanups = self.cleanups();
+        let made = Arc::new(make()?);
+        let on_signal = made.clone();
+        Ok((Cleanup(self.clone(), cleanups.insert(Box::new(move |cancel| cleanup(&on_signal, cancel)))), made))
     }
 
     /// The status to exit with, once a signal has come.

@@ -61,13 +61,15 @@ struct Serving {
 }
 
 impl Launched {
+    /// Does all that may have to wait, and returns the step that starts the engine.
+    ///
     /// `say` gets what the user should see now, and `notes` what the result should keep too.
-    pub fn start(
+    pub fn prepare(
         command: &EngineCommand,
         settings: &Settings,
         notes: &mut Vec<String>,
         say: &mut dyn FnMut(&str),
-    ) -> Result<Self> {
+    ) -> Result<impl FnOnce() -> Result<Self> + use<>> {
         let (stop_timeout, cleanup_timeout) = (settings.launch.stop_timeout.0, settings.launch.cleanup_timeout.0);
         let reads_devices = settings.watch.hardware != HardwareChoice::None;
         let (devices, readings) = if reads_devices { Devices::find(notes) } else { Default::default() };
@@ -81,21 +83,23 @@ impl Launched {
         let (file, log) = log::create(settings)?;
         say(&format!("Starting: {}\nIts log is {}", command.shown_on(port), log.display()));
         let (words, variables) = (command.words_on(port), command.variables.clone());
-        let (order, began) =
-            (Order { words, variables, secrets: command.secrets.clone(), stop_timeout }, Instant::now());
-        Ok(Self {
-            supervised: Supervised::start(&order, file)?,
-            log,
-            port,
-            began,
-            is_script: settings.launch.launch.is_some(),
-            serving: OnceLock::new(),
-            devices: devices.into(),
-            before_launch,
-            used: Mutex::default(),
-            cleanup_timeout,
-            stopping: OnceLock::new(),
-            stopped: OnceLock::new(),
+        let order = Order { words, variables, secrets: command.secrets.clone(), stop_timeout };
+        let is_script = settings.launch.launch.is_some();
+        Ok(move || {
+            Ok(Self {
+                began: Instant::now(),
+                supervised: Supervised::start(&order, file)?,
+                log,
+                port,
+                is_script,
+                serving: OnceLock::new(),
+                devices: devices.into(),
+                before_launch,
+                used: Mutex::default(),
+                cleanup_timeout,
+                stopping: OnceLock::new(),
+                stopped: OnceLock::new(),
+            })
         })
     }
 
