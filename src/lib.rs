@@ -15,6 +15,7 @@ mod report;
 mod server;
 mod settings;
 mod sim;
+mod suite;
 mod sys;
 mod tokenizer;
 mod workload;

@@ -17,7 +17,7 @@ pub fn run(settings: Settings) -> Result<u8> {
         return session.dry_run(settings, &mut progress, print).map(|()| 0);
     }
     // Results and errors are shown first, since stopping an engine can take a while.
-    let status = session.run(settings, &mut progress).and_then(show).unwrap_or_else(super::fail);
+    let status = session.run(settings, None, &mut progress).and_then(show).unwrap_or_else(super::fail);
     let closing = session.close(&mut progress).map_or_else(super::fail, |()| 0);
     Ok(cancel.exit_status().unwrap_or(status.max(closing)))
 }

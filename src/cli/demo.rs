@@ -1,19 +1,34 @@
-use super::{benchmark, tell};
+use super::suite::run_suite;
+use super::tell;
 use crate::error::{Error, Result};
-use crate::settings::{self, Settings};
-use crate::sim::Simulator;
-use std::thread;
+use crate::load::Cancel;
+use crate::settings::{self, SuiteSettings};
+use crate::suite::{Source, Suite};
+use std::path::PathBuf;
 
-const LOAD: &str = "--request-rate 20 --num-prompts 160 --random-input-len 256 --random-output-len 64 \
-                    --goodput ttft:60 tpot:18";
+const SUITE: &str = include_str!("../../examples/demo.toml");
+const NAME: &str = "demo.toml";
 
-pub fn run() -> Result<u8> {
-    let simulator = Simulator::bind(&settings::parse(["--port", "0"])?)?;
-    let url = simulator.url();
-    // The thread ends with the process.
-    thread::Builder::new().name("sim".into()).spawn(|| simulator.serve()).map_err(Error::failed)?;
-    tell(format_args!(
-        "Benchmarking a simulated engine. For a real server, run:\n  tokpace serve --base-url URL {LOAD}\n"
-    ));
-    benchmark::run(settings::parse::<Settings>(["--base-url", &url].into_iter().chain(LOAD.split(' ')))?.resolved()?)
+#[derive(Debug, clap::Args)]
+pub struct DemoSettings {
+    /// The folder for its results and reports [default: a new one in the temporary folder]
+    #[arg(long, value_name = "DIR")]
+    result_dir: Option<PathBuf>,
+}
+
+pub fn run(demo: DemoSettings) -> Result<u8> {
+    let cancel = Cancel::on_signals()?;
+    let failed = |error| Error::failed(format!("cannot make a folder for the demo: {error}"));
+    let fresh = || tempfile::TempDir::with_prefix("tokpace-demo-").map(tempfile::TempDir::keep).map_err(failed);
+    // The pattern keeps $TEST_SELECTOR out of it.
+    let mut settings: SuiteSettings = settings::parse([NAME, "--select", ""])?;
+    settings.result_dir = demo.result_dir.map_or_else(fresh, Ok)?;
+    let suite = Suite::of(vec![Source { path: NAME.into(), text: SUITE.into() }], &settings, Vec::new())?;
+    tell("Running a small suite on a simulated engine.\n");
+    let status = run_suite(suite, &settings, &cancel)?;
+    let copy = settings.result_dir.join(NAME);
+    if !copy.exists() && std::fs::write(&copy, SUITE).is_ok() {
+        tell(format_args!("For a real server: tokpace suite {} --base-url URL", copy.display()));
+    }
+    Ok(status)
 }

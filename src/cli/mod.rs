@@ -6,11 +6,15 @@ mod downloads;
 mod fetch;
 mod guard;
 mod progress;
+mod report;
 mod sim;
+mod suite;
 
 use crate::error::{Error, Result};
 use crate::server::GUARD_COMMAND;
-use crate::settings::{self, Benchmark, FetchSettings, OfflineFlags, Settings, SimSettings};
+use crate::settings::{
+    self, Benchmark, FetchSettings, OfflineFlags, ReportSettings, Settings, SimSettings, SuiteSettings,
+};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use std::ffi::OsString;
@@ -26,8 +30,8 @@ const OFFLINE_HELP: &str = "With no server or engine named, vLLM is launched. Fl
 #[derive(Parser)]
 #[command(name = "tokpace", version, max_term_width = 120)]
 enum Command {
-    /// Benchmark the built-in simulated engine; needs no model, GPU or network
-    Demo,
+    /// Run a small suite on the built-in simulated engine; needs no model, GPU or network
+    Demo(demo::DemoSettings),
     /// Benchmark a server, running or launched; takes the flags of `vllm bench serve`
     Serve(Box<Settings>),
     /// Time a whole set of prompts that are sent at once; takes the flags of `vllm bench throughput`
@@ -36,6 +40,10 @@ enum Command {
     /// Time one batch after another; takes the flags of `vllm bench latency`
     #[command(mut_args = settings::hide_others(Benchmark::Latency), after_help = OFFLINE_HELP)]
     Latency(Box<OfflineFlags>),
+    /// Run a file of tests, and report on them; also reads vLLM's and vllm-ascend's
+    Suite(Box<SuiteSettings>),
+    /// Turn saved results, tokpace's or vLLM's, into Markdown, HTML and CSV
+    Report(ReportSettings),
     /// Download a dataset, a tokenizer or adapters into the cache, for a machine with no network
     Fetch(Box<FetchSettings>),
     /// Run a simulated OpenAI-style server
@@ -50,10 +58,12 @@ enum Command {
 /// runs the current executable again, which must pass its arguments here.
 pub fn run_command_line(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = parse(arguments).and_then(|command| match command {
-        Command::Demo => demo::run(),
+        Command::Demo(settings) => demo::run(settings),
+        Command::Suite(settings) => suite::run(&settings),
         Command::Serve(settings) => benchmark::run(settings.resolved()?),
         Command::Throughput(flags) => benchmark::run(flags.resolved(Benchmark::Throughput)?),
         Command::Latency(flags) => benchmark::run(flags.resolved(Benchmark::Latency)?),
+        Command::Report(settings) => report::run(settings),
         Command::Fetch(settings) => fetch::run(*settings),
         Command::Sim(settings) => sim::run(&settings),
         Command::Guard => guard::run(),

@@ -9,7 +9,7 @@ use crate::record::{Nanos, Record};
 use crate::settings::Settings;
 use hdrhistogram::Histogram;
 use indicatif::{ProgressBar, ProgressStyle};
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex};
 
@@ -24,6 +24,10 @@ pub struct Progress {
     silent: bool,
     streamed: bool,
     stage: Option<Stage>,
+    /// Which of several runs it is.
+    label: String,
+    /// Notes that each of those runs would repeat.
+    said: HashSet<String>,
 }
 
 struct Stage {
@@ -41,7 +45,11 @@ struct Stage {
 
 impl Progress {
     pub fn new(settings: &Settings) -> Self {
-        Self { silent: settings.output.disable_tqdm, streamed: !settings.request.disable_stream, stage: None }
+        Self { silent: settings.output.disable_tqdm, streamed: !settings.request.disable_stream, ..Self::default() }
+    }
+
+    pub fn for_several(silent: bool) -> Self {
+        Self { silent, ..Self::default() }
     }
 }
 
@@ -61,7 +69,13 @@ impl Observer for Progress {
     }
 
     fn note(&mut self, note: &str) {
-        self.step(&format!("note: {note}"));
+        if self.said.insert(note.into()) {
+            self.step(&format!("note: {note}"));
+        }
+    }
+
+    fn next_run(&mut self, label: &str, settings: &Settings) {
+        (self.label, self.streamed) = (format!("{label} "), !settings.request.disable_stream);
     }
 
     fn step(&mut self, words: &str) {
@@ -73,10 +87,11 @@ impl Observer for Progress {
         if self.silent {
             return;
         }
+        let name = format!("{}{name}", self.label);
         self.stage = Some(Stage {
-            name: name.into(),
+            bar: terminal_bar(&name, requests, if requests.is_some() { BAR } else { NO_BAR }),
+            name,
             requests,
-            bar: terminal_bar(name, requests, if requests.is_some() { BAR } else { NO_BAR }),
             ended: 0,
             failed: 0,
             latencies: Histogram::new(3).ok(),
@@ -106,8 +121,8 @@ impl Observer for Progress {
     fn end(&mut self) {
         match self.stage.take() {
             Some(Stage { bar: Some(bar), .. }) => bar.finish_and_clear(),
-            Some(stage) => stage.print_line(self.streamed),
-            None => {}
+            Some(stage) if self.label.is_empty() => stage.print_line(self.streamed),
+            _ => {}
         }
     }
 }

@@ -11,6 +11,8 @@ use serde_json::Value;
 use std::path::Path;
 use std::sync::Arc;
 
+const LAUNCHED_STEM: &str = "lora";
+
 /// Each name, with what the engine is to load under it.
 pub type Adapters = Vec<(String, String)>;
 
@@ -30,15 +32,36 @@ pub fn gather(settings: &mut Settings, is_local: bool, hub: &Arc<Hub>, notes: &m
             check(&path, settings.launch.engine, offline.max_lora_rank)?;
         }
         // On a server that stays up, the names must be new.
-        let stem =
-            if settings.launch.launches() { "lora".into() } else { format!("tokpace-{:08x}", fresh_number()? >> 32) };
-        named.extend((1..=offline.max_loras).map(|number| (format!("{stem}-{number}"), path.clone())));
+        let stem = if settings.launch.launches() {
+            LAUNCHED_STEM.into()
+        } else {
+            format!("tokpace-{:08x}", fresh_number()? >> 32)
+        };
+        named.extend(copies(&stem, &path, offline.max_loras));
         settings.request.lora_modules = named.iter().map(|(name, _)| name.clone()).collect();
         if !settings.is_in_process() {
             prefer_its_tokenizer(settings, &given, hub, notes)?;
         }
     }
+    for (name, path) in named.iter().filter(|_| settings.launch.engine == Some(Engine::LlamaCpp)) {
+        require!(Path::new(path).is_file(), "llama.cpp needs an adapter as a GGUF file, which {path} is not");
+        require!(!name.contains(['/', ',']), "llama.cpp cannot call an adapter \"{name}\"");
+    }
     Ok(named)
+}
+
+/// As a launch would name them, before anything is found or downloaded.
+pub fn unfetched(settings: &Settings) -> Adapters {
+    let modules = settings.request.lora_modules.iter().filter_map(|module| module.split_once('='));
+    let mut named: Adapters = modules.map(|(name, path)| (name.into(), path.into())).collect();
+    if let Some((path, count)) = settings.offline.as_ref().and_then(|o| Some((o.lora_path.as_ref()?, o.max_loras))) {
+        named.extend(copies(LAUNCHED_STEM, path, count));
+    }
+    named
+}
+
+fn copies(stem: &str, path: &str, count: u32) -> Adapters {
+    (1..=count).map(|number| (format!("{stem}-{number}"), path.into())).collect()
 }
 
 fn locate(given: &str, hub: &Hub) -> Result<String> {
@@ -87,8 +110,6 @@ fn prefer_its_tokenizer(settings: &mut Settings, adapter: &str, hub: &Arc<Hub>, 
 pub fn link(named: &mut Adapters, folder: &Path) -> Result<()> {
     let failed = |error| Error::failed(format!("cannot link the adapters into {}: {error}", folder.display()));
     for (name, path) in named {
-        require!(Path::new(path).is_file(), "llama.cpp needs an adapter as a GGUF file, which {path} is not");
-        require!(!name.contains(['/', ',']), "llama.cpp cannot call an adapter \"{name}\"");
         let link = folder.join(format!("{name}.gguf"));
         std::os::unix::fs::symlink(&path, &link).map_err(failed)?;
         *path = link.display().to_string();

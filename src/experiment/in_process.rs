@@ -32,7 +32,7 @@ pub fn run(session: &mut Session, mut settings: Settings, observer: &mut dyn Obs
         let watching = Watching::start(&settings, &prepared, Some(&engine), &mut session.notes)?;
         session.notes[said..].iter().for_each(|note| observer.note(note));
         said = session.notes.len();
-        let (waited, mut run) = (wait(&engine, &settings, &handover.result_file(), observer), Run::default());
+        let (waited, mut run) = (wait(session, &engine, &settings, &handover.result_file(), observer), Run::default());
         watching.finish(&mut run);
         let lines = engine.last_lines();
         let unknown =
@@ -65,7 +65,13 @@ pub fn shown_command(session: &mut Session, settings: &Settings, prepared: &Prep
 }
 
 /// vLLM can hang on its way out, with its result written.
-fn wait(engine: &Launched, settings: &Settings, result: &Path, observer: &mut dyn Observer) -> Result<(), String> {
+fn wait(
+    session: &Session,
+    engine: &Launched,
+    settings: &Settings,
+    result: &Path,
+    observer: &mut dyn Observer,
+) -> Result<(), String> {
     let (mut said, mut written) = (Instant::now(), None);
     loop {
         match (engine.death(), engine.exit_status()) {
@@ -76,6 +82,7 @@ fn wait(engine: &Launched, settings: &Settings, result: &Path, observer: &mut dy
             {
                 return Ok(());
             }
+            _ if written.is_none() && session.is_out_of_time() => return Err("met its time limit".into()),
             _ => engine.say_progress(&mut said, &mut |words| observer.step(words)),
         }
         thread::sleep(POLL);
@@ -118,6 +125,7 @@ fn outcome(session: &Session, settings: Settings, prepared: Prepared, figures: O
     let summary = Summary { hardware: whole, ..Summary::of(&run, &settings) };
     let verdict = Verdict::of_engines_own(&figures, planned_tokens, &summary, &settings);
     // The plan's notes are of requests that vLLM did not send.
-    (setup.engine, setup.notes) = (session.engine_setup(), session.notes.clone());
+    setup.notes = session.notes.clone();
+    session.describe(&mut setup);
     Outcome { settings, setup, run, summary, offline: Some(figures), verdict }
 }

@@ -1,9 +1,9 @@
 //! Warm-up, the measured run, and saving what it gave.
 
-use super::prepare::{Prepared, Reach, prepare};
+use super::prepare::Prepared;
 use super::session::Session;
 use super::watching::Watching;
-use super::{Observer, requests};
+use super::{Observer, caches, requests};
 use crate::analysis::{Offline, Summary, Verdict, count_tokens};
 use crate::error::{Error, Result};
 use crate::load;
@@ -11,15 +11,13 @@ use crate::net::Route;
 use crate::record::{CutShort, Record, RecordWriter, Run};
 use crate::report::{Destination, Outcome, setup_json};
 use crate::server::{self, Launched};
-use crate::settings::{Benchmark, Settings};
+use crate::settings::Settings;
 use crate::workload::Plan;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 /// After this many rejections and nothing else, the rest of a run would only waste time.
 const REJECTIONS_TO_GIVE_UP: usize = 20;
-/// Prompts that share less than this do so by chance.
-const MEANT_SHARE: f64 = 0.05;
 
 pub struct Finished {
     pub outcome: Outcome,
@@ -27,46 +25,33 @@ pub struct Finished {
     pub saved: Result<Option<PathBuf>>,
 }
 
-pub fn run(session: &Session, mut settings: Settings, observer: &mut dyn Observer) -> Result<Finished> {
-    let mut prepared = prepare(&settings, Reach::Needed, observer)?;
+/// `seen_before` says that the server may have these prompts in its cache.
+pub fn run(
+    session: &Session,
+    settings: Settings,
+    mut prepared: Prepared,
+    seen_before: bool,
+    observer: &mut dyn Observer,
+) -> Result<Finished> {
     prepared.setup.notes.splice(..0, session.notes.iter().cloned());
     prepared.setup.notes.iter().for_each(|note| observer.note(note));
-    prepared.setup.engine = session.engine_setup();
+    session.describe(&mut prepared.setup);
     load::check_capacity(&prepared.plan.load)?;
-    keep_llama_from_caching(&mut settings, &prepared);
     if settings.load.num_warmups > 0 {
         warm_up(session, &settings, &mut prepared, observer)?;
     }
     let routes = prepared.routes.clone();
-    prepared.setup.workload.cache_reset = reset_caches(&settings, &routes)?;
+    prepared.setup.workload.cache_reset = caches::reset(&settings, &routes, session.point.is_some())?;
     let mut profiled: Vec<&Route> = Vec::new();
     let profiling = routes
         .iter()
         .filter(|_| settings.target.profile)
         .try_for_each(|route| server::set_profiler(route, true).map(|()| profiled.push(route)));
-    let finished = profiling.and_then(|()| measure(session, settings, prepared, observer));
+    let finished = profiling.and_then(|()| measure(session, settings, prepared, seen_before, observer));
     for error in profiled.into_iter().filter_map(|route| server::set_profiler(route, false).err()) {
         observer.note(&error.to_string());
     }
     finished
-}
-
-/// It has no route that resets its cache, and a slot that has the start of a prompt draws the request to itself.
-fn keep_llama_from_caching(settings: &mut Settings, Prepared { setup, survey, .. }: &Prepared) {
-    let means_to_share = survey.shared_tokens as f64 > survey.input.total as f64 * MEANT_SHARE;
-    if settings.benchmark != Benchmark::Serve && setup.server.owned_by.as_deref() == Some("llamacpp") && !means_to_share
-    {
-        settings.request.extra_body.0.entry("cache_prompt").or_insert(false.into());
-    }
-}
-
-/// `serve` leaves the caches of somebody's running server alone unless asked. Returns whether they were emptied.
-fn reset_caches(settings: &Settings, routes: &[Route]) -> Result<bool> {
-    if settings.target.reset_prefix_cache {
-        return routes.iter().try_for_each(server::reset_caches).map(|()| true);
-    }
-    let is_ours = settings.launch.launches() || settings.benchmark != Benchmark::Serve;
-    Ok(is_ours && routes.iter().filter(|route| server::reset_caches(route).is_ok()).count() == routes.len())
 }
 
 fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, observer: &mut dyn Observer) -> Result<()> {
@@ -77,7 +62,7 @@ fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, obse
     let run = execute(session, settings, prepared, &plan, observer, None);
     observer.end();
     let Run { records, facts } = run?;
-    if session.cancel.exit_status().is_some() || facts.cut_short == Some(CutShort::EngineDied) {
+    if session.cancel.exit_status().is_some() || facts.cut_short.is_some_and(|why| why != CutShort::AllRejected) {
         return Err(Error::failed("the warm-up was cut short, so nothing was measured"));
     }
     let failures: Vec<_> = records.iter().filter_map(|record| record.reply.failure.as_ref()).collect();
@@ -95,6 +80,7 @@ fn measure(
     session: &Session,
     settings: Settings,
     mut prepared: Prepared,
+    seen_before: bool,
     observer: &mut dyn Observer,
 ) -> Result<Finished> {
     let mut notes = Vec::new();
@@ -112,6 +98,7 @@ fn measure(
     let run = execute(session, &settings, &prepared, plan, observer, files.as_mut().map(|(_, writer)| writer));
     observer.end();
     let mut run = run?;
+    run.facts.prompts_seen_before = seen_before;
     if let Some(engine) = session.engine() {
         let has_failures = run.records.iter().any(Record::failed);
         run.facts.engine_death = if has_failures { engine.await_death() } else { engine.death() };
@@ -160,6 +147,8 @@ fn execute(
             cut_short = Some(CutShort::Interrupted);
         } else if cut_short.is_none() && session.engine().and_then(Launched::death).is_some() {
             cut_short = Some(CutShort::EngineDied);
+        } else if cut_short.is_none() && session.is_out_of_time() && (has_more || activity.in_flight > 0) {
+            cut_short = Some(CutShort::TimeLimit);
         } else if all_rejected && has_more && records.len() >= REJECTIONS_TO_GIVE_UP {
             cut_short = Some(CutShort::AllRejected);
         }

@@ -1,25 +1,31 @@
 //! One benchmark, end to end.
 
 mod adapters;
+mod caches;
+mod command_line;
 mod fetch;
 mod in_process;
 mod measure;
 mod model_files;
 mod planning;
 mod prepare;
+mod rehearsal;
 mod requests;
 mod session;
 mod tokenizers;
 mod vllm_bench;
 mod watching;
 
+pub use command_line::{command_line, command_line_without};
 pub use fetch::fetch;
 pub use measure::Finished;
-pub use session::Session;
+pub use rehearsal::{engine_command, rehearse};
+pub use session::{Point, Session};
 
 use crate::hub::Watcher;
 use crate::load::Activity;
 use crate::record::Record;
+use crate::settings::Settings;
 use std::sync::Arc;
 
 /// Whoever watches a benchmark as it goes.
@@ -29,6 +35,9 @@ pub trait Observer {
 
     /// What is happening to the engine.
     fn step(&mut self, words: &str);
+
+    /// One of several runs begins.
+    fn next_run(&mut self, label: &str, settings: &Settings);
 
     /// A stage begins. `requests` is `None` where time, not a count, ends it.
     fn begin(&mut self, stage: &str, requests: Option<u64>);

@@ -1,8 +1,8 @@
 //! Everything before the first request: checking the input and the server, and making the plan.
 
-use super::Observer;
 use super::planning::{Planner, check_context, fresh_number};
 use super::tokenizers::{self, Chosen};
+use super::{Observer, command_line};
 use crate::error::{Error, Result, require};
 use crate::hub::{Hub, Kind};
 use crate::net::{Route, Secrets};
@@ -96,6 +96,8 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
     let setup = Setup {
         began: jiff::ZonedDateTime::now(),
         model_id: model.id,
+        command: command_line(settings),
+        suite: None,
         simulated: servers.iter().any(Identity::is_simulator),
         server: ServerSetup {
             urls: routes.iter().map(Route::shown).collect(),
@@ -179,10 +181,9 @@ fn adapter(
 
 /// Whether prompts can recur from an earlier run, and the servers keep a cache for each salt.
 fn needs_salt(settings: &Settings, servers: &[Identity]) -> bool {
-    let (dataset, request) = (&settings.dataset, &settings.request);
-    let text_is_fresh = dataset.dataset_name.has_random_text() && dataset.seed.or(dataset.text_seed).is_none();
+    let request = &settings.request;
     let can_salt = servers.iter().all(Identity::takes_cache_salt)
         && matches!(request.api(), Api::Completions | Api::Chat | Api::Responses)
         && !request.extra_body.0.contains_key("cache_salt");
-    can_salt && !text_is_fresh && !settings.output.dry_run
+    can_salt && !settings.dataset.has_fresh_text() && !settings.output.dry_run
 }

@@ -2,18 +2,18 @@
 
 use super::adapters::{self, Adapters};
 use super::prepare::{Prepared, Reach, prepare};
-use super::{Finished, Observer, in_process, measure, requests};
+use super::rehearsal::{Rehearsal, gather_adapters, server_command};
+use super::{Finished, Observer, caches, in_process, measure, requests};
 use crate::error::{Error, Result};
-use crate::hub::{Hub, Kind};
-use crate::load::{self, Cancel, Cleanup};
+use crate::load::{Cancel, Cleanup};
 use crate::net::Route;
-use crate::report::{Destination, EngineSetup};
-use crate::server::{EngineCommand, Launched, LoadedAdapters, MetricsSources, Needs};
+use crate::report::{Destination, EngineSetup, Setup, SuitePart};
+use crate::server::{Demand, EngineCommand, Launched, LoadedAdapters};
 use crate::settings::{Engine, Seconds, Settings};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const STARTUP_LIMIT: Duration = Duration::from_secs(20 * 60);
@@ -21,33 +21,86 @@ const STARTUP_LIMIT: Duration = Duration::from_secs(20 * 60);
 /// Whatever it has started is stopped by `close`, by dropping it, or before a signal ends the process.
 pub struct Session {
     pub(super) cancel: Cancel,
+    /// These three are of the run in hand.
     pub(super) notes: Vec<String>,
     pub(super) adapters: Adapters,
+    pub(super) point: Option<Point>,
     loaded: Option<(Cleanup, Arc<LoadedAdapters>)>,
-    engine: Option<(Cleanup, Arc<Launched>, EngineSetup)>,
+    engine: Option<Running>,
+    /// Where each run's prompts came from, since the server was started.
+    sent: Vec<String>,
     folders: Vec<(Arc<TempDir>, Cleanup)>,
+}
+
+/// One of several runs that share a server, and must not share its caches.
+#[derive(Debug, Clone, Default)]
+pub struct Point {
+    /// Of all those runs.
+    pub demand: Demand,
+    pub deadline: Option<Instant>,
+    pub suite: Option<SuitePart>,
+    pub notes: Vec<String>,
+}
+
+struct Running {
+    _cleanup: Cleanup,
+    launched: Arc<Launched>,
+    setup: EngineSetup,
+    notes: Vec<String>,
 }
 
 impl Session {
     pub fn new(cancel: &Cancel) -> Self {
-        let (notes, adapters, folders) = Default::default();
-        Self { cancel: cancel.clone(), notes, adapters, loaded: None, engine: None, folders }
+        let (notes, adapters, sent, folders) = Default::default();
+        Self { cancel: cancel.clone(), notes, adapters, point: None, loaded: None, engine: None, sent, folders }
     }
 
     /// One benchmark, from its downloads to its saved result.
-    pub fn run(&mut self, mut settings: Settings, observer: &mut dyn Observer) -> Result<Finished> {
+    ///
+    /// An engine that is still up from the run before is used again, so `close` comes between runs of different ones.
+    pub fn run(
+        &mut self,
+        mut settings: Settings,
+        point: Option<Point>,
+        observer: &mut dyn Observer,
+    ) -> Result<Finished> {
         EngineCommand::check_installed(&settings)?;
         if settings.output.saves() {
             Destination::check(&settings.output)?;
         }
-        self.gather_adapters(&mut settings, observer)?;
+        self.unload_adapters(observer);
+        (self.notes, self.point) = (point.as_ref().map(|point| point.notes.clone()).unwrap_or_default(), point);
+        self.adapters = gather_adapters(&mut settings, &mut self.notes, observer)?;
         if settings.is_in_process() {
             return in_process::run(self, settings, observer);
-        } else if settings.launch.launches() {
-            self.launch(&mut settings, observer)?;
         }
-        let finished = self.load_adapters(&settings, observer).and_then(|()| measure::run(self, settings, observer));
-        finished.map_err(|error| self.explain(error))
+        let mut prepared = self.get_ready(&mut settings, observer)?;
+        let prompts = caches::origin_of_prompts(&prepared);
+        let mut is_warm = self.sent.contains(&prompts) && !caches::can_forget(&settings, &prepared);
+        if is_warm && settings.launch.launches() {
+            observer.step("Starting the engine again, since nothing else empties its caches");
+            self.close(observer)?;
+            (prepared, is_warm) = (self.get_ready(&mut settings, observer)?, false);
+        }
+        self.sent.push(prompts);
+        measure::run(self, settings, prepared, is_warm, observer).map_err(|error| self.explain(error))
+    }
+
+    fn get_ready(&mut self, settings: &mut Settings, observer: &mut dyn Observer) -> Result<Prepared> {
+        if settings.launch.launches() && self.engine.is_none() {
+            self.launch(settings, observer)?;
+        }
+        let mut aimed = settings.clone();
+        if let Some(Running { launched, notes, .. }) = &self.engine {
+            (aimed.target.port, aimed.target.ready_check_timeout_sec) = (launched.port, Seconds(Duration::ZERO));
+            self.notes.retain(|note| !notes.contains(note));
+            self.notes.extend(notes.iter().cloned());
+        }
+        aimed.target.ready_check_timeout_sec.0 = self.within_time(aimed.target.ready_check_timeout_sec.0);
+        let prepared = self.load_adapters(&aimed, observer).and_then(|()| prepare(&aimed, Reach::Needed, observer));
+        let prepared = prepared.map_err(|error| self.explain(error))?;
+        caches::keep_llama_from_caching(settings, &prepared, self.point.is_some());
+        Ok(prepared)
     }
 
     /// Shows the plan, and the command that would be launched.
@@ -57,29 +110,17 @@ impl Session {
         observer: &mut dyn Observer,
         print: impl FnMut(&str) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        self.gather_adapters(&mut settings, observer)?;
+        self.adapters = gather_adapters(&mut settings, &mut self.notes, observer)?;
         let asks_server = !settings.launch.launches() && self.adapters.is_empty();
         let prepared = prepare(&settings, if asks_server { Reach::IfThere } else { Reach::None }, observer)?;
         self.notes.iter().chain(&prepared.setup.notes).for_each(|note| observer.note(note));
         if settings.is_in_process() {
             observer.step(&format!("It would run: {}", in_process::shown_command(self, &settings, &prepared)?));
         } else if settings.launch.launches() {
-            observer.step(&format!("It would start: {}", self.command(&settings, Some(&prepared))?.shown));
+            let demand = Demand::of(&settings, Some(prepared.survey.longest_total));
+            observer.step(&format!("It would start: {}", self.command(&settings, demand)?.shown));
         }
         requests::show(&settings, &prepared, print)
-    }
-
-    fn gather_adapters(&mut self, settings: &mut Settings, observer: &mut dyn Observer) -> Result<()> {
-        let routes = Route::all(&settings.target, settings.request.backend)?.into();
-        MetricsSources::new(settings, &routes)?;
-        let hub = Hub::new(Kind::Model, &settings.hub, settings.target.ca_cert.as_deref(), observer.watcher());
-        self.adapters =
-            adapters::gather(settings, routes.iter().all(Route::is_loopback), &hub.into(), &mut self.notes)?;
-        if settings.launch.engine == Some(Engine::LlamaCpp) && !self.adapters.is_empty() {
-            let folder = self.temporary_folder()?;
-            adapters::link(&mut self.adapters, &folder)?;
-        }
-        Ok(())
     }
 
     pub(super) fn temporary_folder(&mut self) -> Result<PathBuf> {
@@ -92,32 +133,33 @@ impl Session {
         Ok(path)
     }
 
-    fn command(&self, settings: &Settings, rehearsal: Option<&Prepared>) -> Result<EngineCommand> {
-        let needs = Needs {
-            longest_request_tokens: rehearsal.map(|prepared| prepared.survey.longest_total),
-            adapters: self.adapters.clone(),
-            lora_rank: settings.offline.as_ref().filter(|o| o.enable_lora).map(|offline| offline.max_lora_rank),
-        };
-        EngineCommand::server(settings, &needs)
+    fn command(&mut self, settings: &Settings, demand: Demand) -> Result<EngineCommand> {
+        let mut adapters = self.adapters.clone();
+        if settings.launch.engine == Some(Engine::LlamaCpp) && !adapters.is_empty() {
+            adapters::link(&mut adapters, &self.temporary_folder()?)?;
+        }
+        Ok(server_command(settings, demand, adapters))
     }
 
-    /// The plan is first made with no server, so that a fault in it shows before a model is loaded.
-    fn launch(&mut self, settings: &mut Settings, observer: &mut dyn Observer) -> Result<()> {
-        let rehearsal =
-            settings.dataset.can_be_read_twice().then(|| prepare(settings, Reach::None, observer)).transpose()?;
-        rehearsal.iter().try_for_each(|prepared| load::check_capacity(&prepared.plan.load))?;
-        let command = self.command(settings, rehearsal.as_ref())?;
-        drop(rehearsal);
-        let engine = self.start(&command, settings, observer)?;
-        let limit = std::mem::replace(&mut settings.target.ready_check_timeout_sec, Seconds(Duration::ZERO)).0;
-        settings.target.port = engine.port;
-        for route in Route::all(&settings.target, settings.request.backend)? {
-            let limit = if limit.is_zero() { STARTUP_LIMIT } else { limit };
+    fn launch(&mut self, settings: &Settings, observer: &mut dyn Observer) -> Result<()> {
+        let demand = match &self.point {
+            Some(point) => point.demand,
+            None => Rehearsal::of(settings, observer)?.demand,
+        };
+        let command = self.command(settings, demand)?;
+        let earlier_notes = self.notes.len();
+        let (engine, mut target) = (self.start(&command, settings, observer)?, settings.target.clone());
+        target.port = engine.port;
+        let limit = Some(target.ready_check_timeout_sec.0).filter(|limit| !limit.is_zero()).unwrap_or(STARTUP_LIMIT);
+        let limit = self.within_time(limit);
+        for route in Route::all(&target, settings.request.backend)? {
             engine.wait_until_ready(route, limit, &mut self.notes, &mut |words| observer.step(words))?;
         }
         let startup_s = engine.began.elapsed().as_secs_f64();
         observer.step(&format!("Ready after {startup_s:.1} s"));
-        self.engine.iter_mut().for_each(|(_, _, setup)| setup.startup_s = Some(startup_s));
+        if let Some(running) = &mut self.engine {
+            (running.setup.startup_s, running.notes) = (Some(startup_s), self.notes.split_off(earlier_notes));
+        }
         Ok(())
     }
 
@@ -137,7 +179,8 @@ impl Session {
         })?;
         let setup =
             EngineSetup { command: command.shown.clone(), log: engine.log.display().to_string(), startup_s: None };
-        self.engine = Some((cleanup, engine.clone(), setup));
+        self.engine = Some(Running { _cleanup: cleanup, launched: engine.clone(), setup, notes: Vec::new() });
+        self.sent.clear();
         Ok(engine)
     }
 
@@ -159,12 +202,33 @@ impl Session {
         loaded.load(&self.adapters, &settings.target)
     }
 
-    pub(super) fn engine(&self) -> Option<&Launched> {
-        self.engine.as_ref().map(|(_, engine, _)| &**engine)
+    fn unload_adapters(&mut self, observer: &mut dyn Observer) {
+        if let Some((_cleanup, loaded)) = self.loaded.take() {
+            loaded.unload().iter().filter(|_| self.engine.is_none()).for_each(|note| observer.note(note));
+        }
     }
 
-    pub(super) fn engine_setup(&self) -> Option<EngineSetup> {
-        self.engine.as_ref().map(|(_, _, setup)| setup.clone())
+    pub(super) fn engine(&self) -> Option<&Launched> {
+        self.engine.as_ref().map(|running| &*running.launched)
+    }
+
+    /// Whether an engine was launched, and never became ready to serve.
+    pub fn failed_to_start(&self) -> bool {
+        self.engine.as_ref().is_some_and(|running| running.setup.startup_s.is_none())
+    }
+
+    pub(super) fn describe(&self, setup: &mut Setup) {
+        setup.engine = self.engine.as_ref().map(|running| running.setup.clone());
+        setup.suite = self.point.as_ref().and_then(|point| point.suite.clone());
+    }
+
+    pub(super) fn is_out_of_time(&self) -> bool {
+        self.within_time(Duration::MAX).is_zero()
+    }
+
+    fn within_time(&self, wait: Duration) -> Duration {
+        let deadline = self.point.as_ref().and_then(|point| point.deadline);
+        deadline.map_or(wait, |deadline| wait.min(deadline.saturating_duration_since(Instant::now())))
     }
 
     /// A failure whose cause is the engine's death is told as that.
@@ -179,10 +243,8 @@ impl Session {
 
     /// An error means that the machine is not as it was found.
     pub fn close(&mut self, observer: &mut dyn Observer) -> Result<()> {
-        if let Some((_cleanup, loaded)) = self.loaded.take() {
-            loaded.unload().iter().filter(|_| self.engine.is_none()).for_each(|note| observer.note(note));
-        }
-        let Some((_cleanup, engine, _)) = self.engine.take() else { return Ok(()) };
+        self.unload_adapters(observer);
+        let Some(Running { _cleanup, launched: engine, .. }) = self.engine.take() else { return Ok(()) };
         if self.cancel.exit_status().is_some() {
             observer.note(STOPPING);
         }

@@ -59,6 +59,16 @@ impl Handover {
         })
     }
 
+    /// With the names that were given, where a run would have the paths of its downloads.
+    pub fn unfetched(settings: &Settings) -> Self {
+        Self {
+            folder: "{temporary}".into(),
+            dataset: settings.dataset.dataset_path.as_ref().map(|path| path.display().to_string()),
+            copy_of: None,
+            adapter: settings.offline.as_ref().and_then(|offline| offline.lora_path.clone()),
+        }
+    }
+
     pub fn result_file(&self) -> PathBuf {
         self.folder.join("result.json")
     }

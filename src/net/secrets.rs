@@ -8,7 +8,7 @@ use url::Url;
 const STARS: &str = "***";
 
 /// Secret strings, to be blanked in words that come back from a server.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -20,6 +20,12 @@ impl Secrets {
             self.0.push(secret.to_owned());
             self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         }
+    }
+
+    /// The values of the variables that are named like secrets.
+    pub fn add_from_environment(&mut self) {
+        let variables = std::env::vars_os().filter(|(name, _)| names_secret(&name.to_string_lossy()));
+        variables.filter_map(|(_, value)| value.into_string().ok()).for_each(|secret| self.add(&secret));
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -1,12 +1,13 @@
 //! The records file: JSON Lines with a header, a line for each request as it ends, and a closing line.
 
 use super::{Record, RunFacts};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 const FORMAT_VERSION: u32 = 1;
+const LONGEST_LINE: u64 = 1 << 30;
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,6 +15,35 @@ enum Line<'a> {
     TokpaceRecords { format_version: u32, setup: &'a serde_json::Value },
     Request(&'a Record),
     End(&'a RunFacts),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ReadLine {
+    TokpaceRecords { format_version: u32, setup: serde_json::Value },
+    Request(Box<Record>),
+    End(Box<RunFacts>),
+}
+
+/// Hands over one request at a time. Returns the header's setup, and the closing line.
+pub fn read_records(path: &Path, mut each: impl FnMut(Record)) -> Result<(serde_json::Value, RunFacts), String> {
+    let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(|error| error.to_string())?);
+    let (mut line, mut header) = (Vec::new(), None);
+    for number in 1.. {
+        line.clear();
+        match file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).map_err(|error| error.to_string())? {
+            0 => break,
+            _ if line.trim_ascii().is_empty() => continue,
+            _ => {}
+        }
+        match (serde_json::from_slice(&line).map_err(|error| format!("line {number}: {error}"))?, &mut header) {
+            (ReadLine::TokpaceRecords { format_version: FORMAT_VERSION, setup }, None) => header = Some(setup),
+            (ReadLine::Request(record), Some(_)) => each(*record),
+            (ReadLine::End(facts), Some(setup)) => return Ok((setup.take(), *facts)),
+            _ => return Err(format!("line {number} is not of records in format {FORMAT_VERSION}")),
+        }
+    }
+    Err("it has no closing line".into())
 }
 
 /// Writes under a `.partial` name, which a killed run leaves behind with what it had measured.

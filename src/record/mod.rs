@@ -8,7 +8,7 @@ mod request;
 mod telemetry;
 
 pub use failure::{Failure, FailureKind};
-pub use file::RecordWriter;
+pub use file::{RecordWriter, read_records};
 pub use lengths::Lengths;
 pub use nanos::Nanos;
 pub use request::{Asked, CountSource, Dispatch, Doubt, Record, Reply, ServerTiming, TokenCounts, Turn, Usage};
@@ -39,6 +39,9 @@ pub struct RunFacts {
     pub unsent: u64,
     /// For how long requests were offered at their own times, where `--duration` ended that.
     pub offered_for: Option<Nanos>,
+    /// An earlier run gave the server these prompts, and its cache could be neither reset nor avoided.
+    #[serde(default)]
+    pub prompts_seen_before: bool,
     pub client: ClientUse,
     pub server: ServerLog,
     /// `None` unless the server is known to run on this machine.
@@ -52,6 +55,7 @@ pub struct RunFacts {
 #[serde(rename_all = "snake_case")]
 pub enum CutShort {
     Interrupted,
+    TimeLimit,
     /// The server turned away every request in a way that more requests cannot change.
     AllRejected,
     EngineDied,

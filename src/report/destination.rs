@@ -11,6 +11,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
 
 /// Leaves room for the endings, within the 255 bytes that file systems allow.
 const LONGEST_NAME: usize = 225;
@@ -38,7 +39,7 @@ impl Destination {
         );
         let try_writing = || {
             fs::create_dir_all(folder_of(&path))?;
-            tempfile::NamedTempFile::new_in(folder_of(&path))?.write_all(b"\n")
+            NamedTempFile::new_in(folder_of(&path))?.write_all(b"\n")
         };
         try_writing().map_err(|error| {
             Error::input(format!(
@@ -129,7 +130,19 @@ fn default_stem(settings: &Settings, setup: &Setup) -> String {
     format!("{}-{}", &front[..front.floor_char_boundary(LONGEST_NAME - 30)], setup.began.strftime("%Y%m%d-%H%M%S"))
 }
 
+pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    replace(path, false, |file| file.write_all(content)).map_err(|error| failed(path, error))
+}
+
 fn write_json(path: &Path, value: &impl serde::Serialize, append: bool) -> io::Result<()> {
+    replace(path, append, |file| Ok(serde_json::to_writer(file, value)?))
+}
+
+fn replace(
+    path: &Path,
+    append: bool,
+    write: impl FnOnce(&mut BufWriter<NamedTempFile>) -> io::Result<()>,
+) -> io::Result<()> {
     // Writing through a link keeps it a link.
     let path = &fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     // Runs that append take turns. Where the file system has no locks, they go without.
@@ -144,7 +157,7 @@ fn write_json(path: &Path, value: &impl serde::Serialize, append: bool) -> io::R
         }
         file.write_all(if last == [b'\n'] { b"" } else { b"\n" })?;
     }
-    serde_json::to_writer(&mut file, value)?;
+    write(&mut file)?;
     let file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
     file.as_file().sync_all()?;
     file.persist(path)?;

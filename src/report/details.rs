@@ -6,7 +6,7 @@ use crate::analysis::{Group, Latency, Offline};
 use crate::settings::Settings;
 use serde_json::{Map, Value, json};
 
-const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 1;
 
 /// What is known before the run. The records file opens with it too.
 pub fn setup_json(settings: &Settings, setup: &Setup) -> Value {

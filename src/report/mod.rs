@@ -1,4 +1,4 @@
-//! One file for each output format, and where results are saved.
+//! One file for each output format, where results are saved, and reading them again.
 
 mod console;
 mod destination;
@@ -7,20 +7,28 @@ mod dry_run;
 mod groups;
 mod json;
 mod offline;
+mod pages;
 mod pytorch;
+mod saved;
 mod table;
 mod usage;
 
 pub use console::console;
-pub use destination::Destination;
+pub use destination::{Destination, write_atomically};
 pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
+pub use json::object;
+pub use pages::{add_to_step_summary, one_line, page, page_path, text, write_page};
+pub use saved::{
+    Check, Collection, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Row, Saved, State, Trust, read_text,
+};
+use saved::{Detail, Histogram, Line};
 
 use crate::analysis::{Offline, Summary, Verdict};
 use crate::record::Run;
 use crate::settings::Settings;
 use crate::workload::FileFacts;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A finished benchmark.
 pub struct Outcome {
@@ -40,6 +48,9 @@ pub struct Setup {
     pub began: jiff::ZonedDateTime,
     #[serde(skip)]
     pub model_id: String,
+    /// The command line that repeats the run.
+    pub command: String,
+    pub suite: Option<SuitePart>,
     pub simulated: bool,
     pub server: ServerSetup,
     /// `None` unless tokpace launched it.
@@ -47,6 +58,30 @@ pub struct Setup {
     pub tokenizer: TokenizerSetup,
     pub workload: WorkloadSetup,
     pub notes: Vec<String>,
+}
+
+/// A result's place in its suite.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct SuitePart {
+    pub name: String,
+    pub test: String,
+    /// Its values in the matrix, by key.
+    pub matrix: Vec<(String, String)>,
+    /// From 1.
+    pub repeat: u32,
+    /// Equal for results whose settings and prompts are.
+    pub fingerprint: String,
+}
+
+impl SuitePart {
+    /// What a result's name calls a key that sets the load, as vLLM's scripts do.
+    pub fn load_word(key: &str) -> Option<&'static str> {
+        match key {
+            "request-rate" => Some("qps"),
+            "max-concurrency" | "multi-turn-concurrency" => Some("concurrency"),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize)]

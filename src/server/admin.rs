@@ -12,13 +12,11 @@ const PROFILER_PATIENCE: Duration = Duration::from_secs(1800);
 const RESET_TRIES: usize = 20;
 const RESET_PAUSE: Duration = Duration::from_millis(250);
 
-/// The prefix cache, and vLLM's caches of images where it has routes for them.
-pub fn reset_caches(route: &Route) -> Result<()> {
+/// The prefix cache, and vLLM's caches of images. Returns whether it had a route for the latter.
+pub fn reset_caches(route: &Route) -> Result<bool> {
     reset_prefix_cache(route)?;
-    for name in ["/reset_mm_cache", "/reset_encoder_cache"] {
-        let _ = call::post(route, &route.server_path(name), &json!({}), BRIEFLY);
-    }
-    Ok(())
+    let reset = |name| call::post(route, &route.server_path(name), &json!({}), BRIEFLY).is_ok_and(|a| a.status == 200);
+    Ok(["/reset_mm_cache", "/reset_encoder_cache"].map(reset).contains(&true))
 }
 
 fn reset_prefix_cache(route: &Route) -> Result<()> {

@@ -62,7 +62,7 @@ impl MachineMeter {
             HardwareChoice::Local => routes.iter().filter_map(own_listeners).flatten().collect(),
         };
         let mut device_notes = Vec::new();
-        let (devices, readings) = Devices::find(&mut device_notes);
+        let (devices, readings) = Devices::find(&[], &mut device_notes);
         let holds_device = |p: &Process| readings.iter().flat_map(|r| &r.holders).any(|holder| holder.pid == p.id);
         let is_engine = |root: &Process| {
             has_engine_name(root) || sys::process_trees(std::slice::from_ref(root)).iter().any(holds_device)

@@ -15,8 +15,9 @@ mod tree;
 
 pub use adapters::{LoadedAdapters, adapter_as_model, select_adapter};
 pub use admin::{reset_caches, set_profiler};
+pub use devices::Devices;
 pub use identity::{Identity, ModelNames, wait_until_ready};
-pub use launch::{EngineCommand, GUARD_COMMAND, Launched, Needs, guard};
+pub use launch::{Demand, EngineCommand, GUARD_COMMAND, Launched, Needs, guard, in_shell, is_being_written};
 pub use machine::MachineMeter;
 pub use metrics::{MetricsSources, ServerMeter};
 pub use sampling::Sampling;

@@ -121,6 +121,11 @@ impl DatasetSettings {
         self.dataset_path.as_ref().is_none_or(|path| !path.exists() || path.is_file() || path.is_dir())
     }
 
+    /// Whether no other run has its prompts.
+    pub fn has_fresh_text(&self) -> bool {
+        self.dataset_name.has_random_text() && self.seed.or(self.text_seed).is_none()
+    }
+
     /// Whether replies are to go on past the end-of-sequence token, as in vLLM.
     pub(super) fn has_fixed_lengths(&self) -> bool {
         matches!(self.dataset_name, DatasetName::Random | DatasetName::RandomMm | DatasetName::TimedTrace)

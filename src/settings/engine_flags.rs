@@ -8,11 +8,13 @@ const SHORTEST_MISSPELLING: usize = 7;
 
 /// Returns tokpace's arguments and the engine's.
 pub fn separate(command: &clap::Command, mut arguments: Vec<OsString>) -> Result<(Vec<OsString>, Vec<OsString>)> {
+    // A suite has hours to lose to a misspelt flag of its own.
+    let needs_divider = command.get_arguments().any(|flag| flag.get_id() == "resume");
     let launches_unasked = command.get_arguments().any(|flag| flag.get_id() == "in_process");
     let divide = arguments.iter().position(|argument| argument == "--").unwrap_or(arguments.len());
     let explicit = arguments.split_off(divide).into_iter().skip(1);
     let asks = |argument: &OsString| matches!(long_name(argument).as_deref(), Some("engine" | "launch"));
-    if !launches_unasked && !arguments.iter().any(asks) {
+    if needs_divider || (!launches_unasked && !arguments.iter().any(asks)) {
         return Ok((arguments, explicit.collect()));
     }
     let spellings = command
@@ -46,10 +48,14 @@ fn is_known(name: &str, names: &[&str]) -> Result<bool> {
         return Err(Error::Input(refusal));
     }
     // An engine that ignored a misspelt flag of ours would be measured under another load than was meant.
-    let is_near = |known: &&&str| name.len() >= SHORTEST_MISSPELLING && strsim::osa_distance(name, known) == 1;
-    names.iter().find(is_near).map_or(Ok(false), |known| {
+    misspelling(name, names.iter().copied()).map_or(Ok(false), |known| {
         Err(Error::input(format!("--{name}: did you mean --{known}? If it is the engine's flag, put it after --")))
     })
+}
+
+/// The known name that is a letter away.
+pub fn misspelling<'a>(name: &str, mut known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    known.find(|known| name.len() >= SHORTEST_MISSPELLING && strsim::osa_distance(name, known) == 1)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The flags that the user gave, as against those left at their defaults.
 
+use super::{Flag, Given};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, FromArgMatches};
 
@@ -14,6 +15,12 @@ impl GivenFlags {
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(id, _)| id.as_str())
+    }
+
+    /// Those that a benchmark has, in the order of its help.
+    pub fn listed(&self) -> Vec<Given> {
+        let given = |flag: &'static Flag| Some(Given { flag, values: flag.join(self.values(flag.id())?) });
+        Flag::all().iter().filter_map(given).collect()
     }
 
     pub fn has(&self, id: &str) -> bool {

@@ -23,7 +23,7 @@ pub enum Engine {
 #[derive(Debug, Clone, clap::Args, Serialize)]
 #[command(next_help_heading = "Launching")]
 pub struct LaunchSettings {
-    /// Start this engine with --model, and stop it afterwards. Flags that tokpace does not know go to it
+    /// Start this engine with --model, and stop it afterwards
     #[arg(long, value_name = "NAME", conflicts_with_all = ["base_url", "host"])]
     pub engine: Option<Engine>,
     /// Start this shell command instead, with a free port in the place of {port}
@@ -34,6 +34,10 @@ pub struct LaunchSettings {
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     pub engine_path: Option<PathBuf>,
+    /// Environment variables for it
+    #[arg(long, value_name = "NAME=VALUE", num_args = 1.., value_parser = variable)]
+    #[serde(skip)]
+    pub engine_env: Vec<(String, Secret)>,
     /// Where its output goes [default: a new file beside the result, or in the temporary folder]
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
@@ -44,7 +48,7 @@ pub struct LaunchSettings {
     /// Then wait this long for its port and device memory to come free
     #[arg(long, value_name = "TIME", default_value = "60", value_parser = Seconds::or_zero)]
     pub cleanup_timeout: Seconds,
-    /// Flags for the engine, even those whose names tokpace has too
+    /// Flags for a launched engine. Those that tokpace does not know go to it without the -- too
     #[arg(last = true, value_name = "ENGINE FLAGS")]
     #[serde(skip)]
     pub engine_flags: Vec<Secret>,
@@ -81,6 +85,11 @@ impl LaunchSettings {
         self.engine.is_some() || self.launch.is_some()
     }
 
+    /// The last value of each name wins.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        self.engine_env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect()
+    }
+
     /// Whether the engine flags have one of these, in either spelling.
     pub fn passes(&self, names: &[&str]) -> bool {
         let name = |flag: &Secret| flag.0.split('=').next().unwrap_or_default().replace('_', "-");
@@ -92,6 +101,7 @@ impl LaunchSettings {
         let for_launching = [
             first_flag,
             self.engine_path.as_ref().map(|_| "--engine-path"),
+            self.engine_env.first().map(|_| "--engine-env"),
             self.engine_log.as_ref().map(|_| "--engine-log"),
         ];
         if let Some(flag) = for_launching.into_iter().flatten().next() {
@@ -118,6 +128,13 @@ impl LaunchSettings {
         }
         Ok(())
     }
+}
+
+fn variable(text: &str) -> Result<(String, Secret), String> {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let pair = text.split_once('=').filter(|(name, _)| is_name(name));
+    pair.map(|(name, value)| (name.into(), Secret(value.into())))
+        .ok_or_else(|| "it must have the form NAME=VALUE, with letters, digits and _ in the name".into())
 }
 
 /// Whether the simple command that has the port runs on to the end of the line.

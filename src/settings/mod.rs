@@ -1,6 +1,7 @@
 //! What the user asked for, in small structs by concern. The field names are the flags' names.
 
 mod backend;
+mod catalogue;
 mod conversation;
 mod dataset;
 mod engine_flags;
@@ -13,10 +14,12 @@ mod launch;
 mod load;
 mod offline;
 mod output;
+mod report;
 mod request;
 mod scope;
 mod sim;
 mod spelling;
+mod suite;
 mod synthetic;
 mod target;
 mod tokenizer;
@@ -24,9 +27,10 @@ mod unsupported;
 mod values;
 
 pub use backend::{Api, Backend};
+pub use catalogue::{Flag, Given, Shape, nearest};
 pub use conversation::ConversationSettings;
 pub use dataset::{DatasetName, DatasetSettings};
-pub use engine_flags::separate;
+pub use engine_flags::{misspelling, separate};
 pub use fetch::FetchSettings;
 pub use files::{CustomOutputLength, FileSettings, TraceSettings};
 pub use hub::{HubName, HubSettings};
@@ -34,17 +38,20 @@ pub use launch::{Engine, HardwareChoice, LaunchSettings, PORT_MARK, WatchSetting
 pub use load::{DEFAULT_PROMPTS, LoadSettings, Ramp};
 pub use offline::{Benchmark, OfflineFlags, OfflineSettings};
 pub use output::{Metric, MetricSettings, OutputSettings, Slo, SloMetric};
+pub use report::{Format, ReportSettings};
 pub use request::{LoraAssignment, RequestSettings, unmeasurable};
 pub use scope::hide_others;
 pub use sim::{FaultKind, SIMULATOR_OWNER, SimSettings};
 pub use spelling::{like_vllm, respell};
+pub use suite::{Dialect, SuiteSettings};
 pub use synthetic::ImageSize;
 pub use target::TargetSettings;
 pub use tokenizer::TokenizerSettings;
 pub use unsupported::{NO_AUDIO_OR_VIDEO, refusal, value_refusal};
-pub use values::{MOST_TOKENS, Seconds, names_secret};
+pub use values::{JsonObject, MOST_TOKENS, Seconds, names_secret};
 
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result, printable, require};
+use clap::error::ContextKind;
 use serde::Serialize;
 
 /// Everything about one benchmark. Serialising it leaves secrets out.
@@ -92,6 +99,22 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Resolved, from the words that follow the benchmark's command.
+    pub fn of(benchmark: Benchmark, words: &[String], engine_flags: &[String]) -> Result<Self> {
+        let ours = respell(words.iter().map(Into::into))?;
+        let ours = ours.iter().filter_map(|word| word.to_str());
+        let words = ours.chain(["--"]).chain(engine_flags.iter().map(String::as_str));
+        match benchmark {
+            Benchmark::Serve => parse::<Self>(words)?.resolved(),
+            _ => parse::<OfflineFlags>(words)?.resolved(benchmark),
+        }
+    }
+
+    /// In the order of the help.
+    pub fn given_flags(&self) -> Vec<Given> {
+        self.given.listed()
+    }
+
     /// Checks what no single flag can, and fills in the defaults that depend on other flags.
     pub fn resolved(mut self) -> Result<Self> {
         self.launch.check(&self.target)?;
@@ -126,6 +149,12 @@ impl Settings {
         Ok(self)
     }
 
+    /// All that was given, secrets too.
+    pub fn words(&self) -> Vec<String> {
+        let ours = self.given_flags().into_iter().flat_map(|given| given.words(given.flag.name()));
+        ours.chain(["--".into()]).chain(self.launch.engine_flags.iter().map(|flag| flag.0.clone())).collect()
+    }
+
     pub fn notes_on_flags(&self) -> Vec<String> {
         idle_flags::notes(self)
     }
@@ -143,5 +172,13 @@ impl Settings {
 /// Settings from flags, for a caller other than the command line.
 pub fn parse<'a, T: clap::Args + clap::FromArgMatches>(flags: impl IntoIterator<Item = &'a str>) -> Result<T> {
     let command = like_vllm(T::augment_args(clap::Command::new("tokpace").no_binary_name(true)));
-    command.try_get_matches_from(flags).and_then(|matches| T::from_arg_matches(&matches)).map_err(Error::input)
+    command.try_get_matches_from(flags).and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| {
+        let value = error.get(ContextKind::InvalidValue).and_then(|value| value_refusal(&value.to_string()));
+        let text = error.to_string();
+        // What follows is advice for a command line.
+        let message = text.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or_default();
+        Error::Input(
+            value.unwrap_or_else(|| printable(message.split("For more information").next().unwrap_or_default())),
+        )
+    })
 }

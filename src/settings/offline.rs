@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 const LATENCY_INPUT_TOKENS: u32 = 32;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Benchmark {
     #[default]
@@ -79,6 +79,8 @@ pub struct OfflineSettings {
 }
 
 impl Benchmark {
+    pub const ALL: [Self; 3] = [Self::Serve, Self::Latency, Self::Throughput];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Serve => "serve",
@@ -117,7 +119,7 @@ impl OfflineFlags {
 
         let mut settings = settings.resolved()?;
         set_sampling(&mut settings, &offline)?;
-        settings.offline = Some(offline);
+        (settings.offline, settings.given) = (Some(offline), given);
         Ok(settings)
     }
 }

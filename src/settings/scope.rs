@@ -42,6 +42,7 @@ const ONLY_THROUGHPUT: &[&str] = &[
     "async_engine",
     "prequeue_requests",
 ];
+const NOT_SERVE: &[&str] = &["Benchmark", "Batches"];
 const ONLY_LATENCY: &[&str] = &["Batches", "use_beam_search"];
 const ONLY_IN_PROCESS: &[&str] = &["prequeue_requests", "disable_detokenize"];
 
@@ -91,6 +92,18 @@ fn is_among(flag: &Arg, names: &[&str]) -> bool {
     names.contains(&flag.get_id().as_str()) || flag.get_help_heading().is_some_and(|heading| names.contains(&heading))
 }
 
+/// Whether the benchmark has the flag, when it is measured in that way.
+pub fn takes(benchmark: Benchmark, in_process: bool, flag: &Arg) -> bool {
+    let is_for_way = match in_process {
+        true => !is_among(flag, ONLY_OVER_HTTP) || is_among(flag, YET_IN_PROCESS),
+        false => !is_among(flag, ONLY_IN_PROCESS),
+    };
+    match benchmark {
+        Benchmark::Serve => !is_among(flag, NOT_SERVE),
+        _ => belongs_to(benchmark, flag) && is_for_way,
+    }
+}
+
 fn belongs_to(benchmark: Benchmark, flag: &Arg) -> bool {
     let others = if benchmark == Benchmark::Latency { ONLY_THROUGHPUT } else { ONLY_LATENCY };
     !is_among(flag, ONLY_SERVE) && !is_among(flag, others)
@@ -110,11 +123,11 @@ pub fn check(benchmark: Benchmark, in_process: bool, given: &GivenFlags) -> Resu
     for flag in &given_flags(given) {
         let (name, command) = (flag.get_long().unwrap_or_default(), benchmark.name());
         require!(belongs_to(benchmark, flag), "`tokpace {command}` has no --{name}; see its --help");
-        require!(in_process || !is_among(flag, ONLY_IN_PROCESS), "--{name} needs --in-process: no server offers it");
-        require!(
-            !in_process || !is_among(flag, ONLY_OVER_HTTP) || is_among(flag, YET_IN_PROCESS),
-            "--{name} is for measuring over HTTP; leave out either it or --in-process"
-        );
+        let why = match in_process {
+            true => "is for measuring over HTTP; leave out either it or --in-process",
+            false => "needs --in-process: no server offers it",
+        };
+        require!(takes(benchmark, in_process, flag), "--{name} {why}");
     }
     Ok(())
 }
@@ -135,6 +148,15 @@ pub fn flags_for_vllm(given: &GivenFlags, with_lora: bool) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn serve_takes_just_the_flags_of_its_own_command() {
+        let serve = crate::settings::Settings::augment_args(Command::new(""));
+        for flag in OfflineFlags::augment_args(Command::new("")).get_arguments() {
+            let has = serve.get_arguments().any(|own| own.get_id() == flag.get_id());
+            assert_eq!(takes(Benchmark::Serve, false, flag), has, "{flag:?}");
+        }
+    }
 
     #[test]
     fn every_name_in_the_lists_exists() {

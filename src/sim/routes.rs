@@ -52,7 +52,7 @@ impl Routes {
                 Some(tokens) => http::json_reply(&json!({"count": tokens.len(), "tokens": tokens})),
                 None => http::error(400, "the body needs \"prompt\" or \"messages\""),
             },
-            ("POST", "/reset_prefix_cache") => {
+            ("POST", "/reset_prefix_cache" | "/reset_mm_cache") => {
                 engine.reset_cache();
                 http::json_reply(&json!({"success": true}))
             }

@@ -11,7 +11,7 @@ pub use platform::processes::{
     send_signal, signal_when_orphaned, sockets_of, this_program,
 };
 pub use platform::sockets::{Alarm, data_segments_received, favour_this_thread, receive, stamp_arrivals};
-pub use process::{Host, Process, SocketId, descendants, host, process_trees};
+pub use process::{Host, Process, SocketId, descendants, host, numa_nodes, process_trees};
 pub use rustix::process::Signal;
 
 use std::mem::MaybeUninit;

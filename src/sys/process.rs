@@ -80,6 +80,15 @@ pub fn host() -> Host {
     }
 }
 
+/// 1 where the system does not tell.
+pub fn numa_nodes() -> usize {
+    let entries = std::fs::read_dir("/sys/devices/system/node").into_iter().flatten().flatten();
+    let has_cpus = |node: &std::fs::DirEntry| {
+        std::fs::read_to_string(node.path().join("cpulist")).is_ok_and(|list| !list.trim().is_empty())
+    };
+    entries.filter(has_cpus).count().max(1)
+}
+
 pub(super) fn pid(id: u32) -> Option<rustix::process::Pid> {
     rustix::process::Pid::from_raw(i32::try_from(id).ok()?)
 }

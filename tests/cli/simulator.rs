@@ -5,9 +5,13 @@ use serde_json::json;
 
 #[test]
 fn the_demo_needs_nothing_and_says_that_it_is_simulated() {
-    let ran = Workspace::new().run("demo");
-    assert_eq!(ran.exit, Some(0));
-    assert!(ran.stdout.contains("Failed requests:                         0") && ran.stdout.contains("(simulated)"));
+    let workspace = Workspace::new().with("TEST_SELECTOR", "nothing");
+    let ran = workspace.run("demo");
+    assert!(ran.exit == Some(0) && ran.stdout.contains("chat_qps_70 ") && ran.stdout.ends_with("(simulated)\n"));
+    for ending in [".md", ".html"] {
+        let path = ran.stderr.split_whitespace().find(|word| word.ends_with(ending)).unwrap();
+        assert!(workspace.read(path).contains("Simulated figures say nothing"));
+    }
 }
 
 #[test]

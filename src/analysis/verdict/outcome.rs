@@ -10,11 +10,13 @@ const ENGINE_TOTAL_TOLERANCE: f64 = 0.05;
 
 pub fn interrupted(evidence: &Evidence) -> Option<Reason> {
     let summary = evidence.summary;
-    evidence.run.facts.cut_short.filter(|&why| why == CutShort::Interrupted)?;
-    Code::Interrupted.because(
-        format!("the run was stopped with {} requests done and {} in flight", summary.completed, summary.cancelled),
-        "let it finish, or bound it with --duration",
-    )
+    let (how, advice) = match evidence.run.facts.cut_short? {
+        CutShort::Interrupted => ("was stopped", "let it finish, or bound it with --duration"),
+        CutShort::TimeLimit => ("met its time limit", "raise --time-limit, or send less"),
+        CutShort::AllRejected | CutShort::EngineDied => return None,
+    };
+    let (done, in_flight) = (summary.completed, summary.cancelled);
+    Code::Interrupted.because(format!("the run {how} with {done} requests done and {in_flight} in flight"), advice)
 }
 
 pub fn engine_died(evidence: &Evidence) -> Option<Reason> {

@@ -136,7 +136,8 @@ pub fn cache_hits(evidence: &Evidence) -> Option<Reason> {
     let counted = evidence.run.facts.server.cached_tokens();
     let hits = (reported.reduce(|sum, tokens| sum + tokens))
         .or_else(|| Some(counted?.saturating_sub(evidence.run.records.iter().map(planned).sum())));
-    let repeats = evidence.successes().filter(|record| record.asked.repeats_prompt);
+    let seen_before = evidence.run.facts.prompts_seen_before;
+    let repeats = evidence.successes().filter(|record| record.asked.repeats_prompt || seen_before);
     let repeated: u64 = repeats.clone().map(|record| u64::from(record.asked.input_tokens)).sum();
     let all: u64 = evidence.successes().map(|r| u64::from(r.tokens.input.unwrap_or(r.asked.input_tokens))).sum();
     let share = hits.unwrap_or(repeated) as f64 / all.max(1) as f64;
@@ -149,7 +150,9 @@ pub fn cache_hits(evidence: &Evidence) -> Option<Reason> {
             format!("{} requests repeat an earlier prompt, and the server reports no cache figures", repeats.count())
         }
     };
-    let advice = if repeated > 0 {
+    let advice = if seen_before {
+        "an earlier run sent these prompts: have tokpace launch the engine, or switch its cache off"
+    } else if repeated > 0 {
         "the dataset has too few different prompts: use a larger one or --no-oversample, or switch the cache off"
     } else {
         r#"use --reset-prefix-cache or another --seed; for llama.cpp, --extra-body '{"cache_prompt":false}'"#

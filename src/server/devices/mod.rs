@@ -38,15 +38,18 @@ enum Source {
 #[derive(Default)]
 pub struct Devices {
     sources: Vec<Source>,
+    /// What an engine is launched with, besides our environment.
+    given: HashMap<String, String>,
     /// The engine's environment, where that could be read.
     variables: OnceLock<HashMap<String, String>>,
 }
 
 impl Devices {
     /// With their first readings. A tool that is there and fails gets a note.
-    pub fn find(notes: &mut Vec<String>) -> (Self, Vec<Reading>) {
+    pub fn find(given: &[(String, String)], notes: &mut Vec<String>) -> (Self, Vec<Reading>) {
         let nvidia = Nvml::init().map_or(Source::NvidiaSmi, |library| Source::Nvml(library.into()));
-        let (mut devices, mut readings) = (Self::default(), Vec::new());
+        let (mut devices, mut readings) =
+            (Self { given: given.iter().cloned().collect(), ..Self::default() }, Vec::new());
         for source in [nvidia, Source::NpuSmi, Source::AmdSmi(amd::AmdSmi::default())] {
             match source.read() {
                 Ok(found) => {
@@ -59,6 +62,11 @@ impl Devices {
         }
         devices.mark_visible(&mut readings);
         (devices, readings)
+    }
+
+    /// How many an engine with these variables would see.
+    pub fn count_visible(given: &[(String, String)], notes: &mut Vec<String>) -> usize {
+        Self::find(given, notes).1.iter().filter(|reading| reading.is_visible).count()
     }
 
     /// Those that cannot be read just now are left out.
@@ -74,8 +82,10 @@ impl Devices {
     }
 
     pub fn mark_visible(&self, readings: &mut [Reading]) {
-        let variable =
-            |name: &str| self.variables.get().and_then(|all| all.get(name).cloned()).or(std::env::var(name).ok());
+        let variable = |name: &str| {
+            let engines = self.variables.get().and_then(|all| all.get(name)).or(self.given.get(name));
+            engines.cloned().or(std::env::var(name).ok())
+        };
         for of_vendor in readings.chunk_by_mut(|one, next| one.device.vendor == next.device.vendor) {
             visible::mark(of_vendor, variable);
         }

@@ -13,17 +13,25 @@ const MOST_LLAMA_SLOTS: usize = 256;
 const SPARE_CONTEXT_TOKENS: u32 = 256;
 const LISTEN: [&str; 4] = ["--host", "127.0.0.1", "--port", PORT_MARK];
 
-/// What the run will ask of the engine.
+/// The size of the load, for an engine that must be sized to it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Demand {
+    /// Prompt and reply together, where that is known.
+    longest_request_tokens: Option<u32>,
+    /// `None` for a load with no cap.
+    most_streams: Option<usize>,
+}
+
+/// What the runs will ask of the engine.
 #[derive(Debug, Clone, Default)]
 pub struct Needs {
-    /// Prompt and reply together, where that is known.
-    pub longest_request_tokens: Option<u32>,
+    pub demand: Demand,
     /// Names and paths.
     pub adapters: Vec<(String, String)>,
     pub lora_rank: Option<u32>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct EngineCommand {
     words: Vec<String>,
     /// As a shell would take it, with no secret and no port.
@@ -38,14 +46,29 @@ struct Arguments<'a> {
     words: Vec<String>,
 }
 
+impl Demand {
+    pub fn of(Settings { load, request, .. }: &Settings, longest_request_tokens: Option<u32>) -> Self {
+        let most_streams = load.max_concurrency.map(|_| load.most_streams() * request.choices() as usize);
+        Self { longest_request_tokens, most_streams }
+    }
+
+    /// Enough for either load.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            longest_request_tokens: self.longest_request_tokens.max(other.longest_request_tokens),
+            most_streams: self.most_streams.max(other.most_streams),
+        }
+    }
+}
+
 impl EngineCommand {
-    pub fn server(settings: &Settings, needs: &Needs) -> Result<Self> {
+    pub fn server(settings: &Settings, needs: &Needs) -> Self {
         let mut arguments = Arguments { settings, words: Vec::new() };
-        let Some(engine) = settings.launch.engine else { return Ok(Self::shell(settings, needs)) };
+        let Some(engine) = settings.launch.engine else { return Self::shell(settings, needs) };
         match engine {
             Engine::Vllm => arguments.vllm(needs),
             Engine::Sglang => arguments.sglang(needs),
-            Engine::LlamaCpp => arguments.llama_cpp(needs)?,
+            Engine::LlamaCpp => arguments.llama_cpp(needs),
             Engine::Sim => arguments.sim(needs),
         }
         let mut command = Self::of_engine(settings, arguments.words);
@@ -53,7 +76,7 @@ impl EngineCommand {
             // It opens the routes that reset caches, which only loopback should reach.
             command.set_default("VLLM_SERVER_DEV_MODE", "1");
         }
-        Ok(command)
+        command
     }
 
     /// The engine's program with these arguments, and then the user's flags.
@@ -76,10 +99,13 @@ impl EngineCommand {
     }
 
     fn new(line: &str, words: Vec<String>, settings: &Settings) -> Self {
-        let mut command = Self { words, ..Self::default() };
-        let variables = std::env::vars_os().filter(|(name, _)| names_secret(&name.to_string_lossy()));
-        let values = variables.filter_map(|(_, value)| value.into_string().ok());
-        values.chain(settings.target.api_key.iter().map(|key| key.0.clone())).for_each(|s| command.secrets.add(&s));
+        let mut command = Self { words, variables: settings.launch.variables(), ..Self::default() };
+        let assigned =
+            command.variables.iter().map(|(name, value)| format!("{name}={} ", in_shell(std::slice::from_ref(value))));
+        let line = &(assigned.collect::<String>() + line);
+        command.secrets.add_from_environment();
+        let hidden = command.variables.iter().filter(|(name, _)| names_secret(name)).map(|(_, value)| value);
+        hidden.chain(settings.target.api_key.iter().map(|key| &key.0)).for_each(|secret| command.secrets.add(secret));
         command.shown = command.secrets.hide_in_command(line);
         command.secrets.blank(&mut command.shown);
         if let Some(HubName::Mirror(url)) = &settings.hub.hub {
@@ -87,7 +113,8 @@ impl EngineCommand {
         }
         // Python would hold its last words back.
         command.set_default("PYTHONUNBUFFERED", "1");
-        let mut set = |name: &str, value: &str| command.variables.push((name.into(), value.into()));
+        // In front, so that the user's own win.
+        let mut set = |name: &str, value: &str| command.variables.insert(0, (name.into(), value.into()));
         if let Some(hub) = &settings.hub.hub {
             let is_modelscope = if *hub == HubName::ModelScope { "true" } else { "false" };
             ["VLLM_USE_MODELSCOPE", "SGLANG_USE_MODELSCOPE"].iter().for_each(|name| set(name, is_modelscope));
@@ -104,7 +131,12 @@ impl EngineCommand {
     }
 
     fn set_default(&mut self, name: &str, value: &str) {
-        self.variables.extend(std::env::var_os(name).is_none().then(|| (name.into(), value.into())));
+        self.variables.splice(..0, std::env::var_os(name).is_none().then(|| (name.into(), value.into())));
+    }
+
+    /// The words after its program.
+    pub fn arguments(&self) -> &[String] {
+        self.words.get(1..).unwrap_or_default()
     }
 
     pub(super) fn words_on(&self, port: Option<u16>) -> Vec<String> {
@@ -118,7 +150,9 @@ impl EngineCommand {
     /// Finds a missing engine before any time is spent on downloads.
     pub fn check_installed(settings: &Settings) -> Result<()> {
         let Some(engine) = settings.launch.engine else { return Ok(()) };
-        let (program, path) = (program(settings), std::env::var_os("PATH").unwrap_or_default());
+        let own_path = settings.launch.variables().into_iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path);
+        let (program, path) =
+            (program(settings), own_path.map(Into::into).or(std::env::var_os("PATH")).unwrap_or_default());
         let can_run = |file: &Path| file.metadata().is_ok_and(|f| f.is_file() && f.permissions().mode() & 0o111 != 0);
         let is_found = match program.components().count() {
             1 => std::env::split_paths(&path).any(|folder| can_run(&folder.join(&program))),
@@ -130,8 +164,17 @@ impl EngineCommand {
              or measure a running server with --base-url",
             program.display()
         );
+        let model = settings.target.model.as_deref().unwrap_or_default();
+        require!(
+            engine != Engine::LlamaCpp || is_hub_id(model) || Path::new(model).is_file(),
+            "--model {model}: llama.cpp needs a GGUF file, or an id on the hub"
+        );
         Ok(())
     }
+}
+
+fn is_hub_id(model: &str) -> bool {
+    !model.ends_with(".gguf") && !model.starts_with(['/', '.']) && !Path::new(model).exists()
 }
 
 fn with_port(text: &str, port: Option<u16>) -> String {
@@ -147,7 +190,7 @@ fn program(settings: &Settings) -> PathBuf {
     })
 }
 
-fn in_shell(words: &[String]) -> String {
+pub fn in_shell(words: &[String]) -> String {
     let is_plain =
         |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,@+".contains(c));
     let quote = |word| match is_plain(&str::replace(word, PORT_MARK, "0")) {
@@ -224,22 +267,16 @@ impl Arguments<'_> {
     }
 
     /// It divides its context among a fixed number of slots, so both follow the load.
-    fn llama_cpp(&mut self, needs: &Needs) -> Result<()> {
-        let (model, Settings { target, load, dataset, request, .. }) = (self.model(), self.settings);
-        let is_id = !model.ends_with(".gguf") && !model.starts_with(['/', '.']) && !Path::new(&model).exists();
-        require!(
-            is_id || Path::new(&model).is_file(),
-            "--model {model}: llama.cpp needs a GGUF file, or an id on the hub"
-        );
-        self.add(&[if is_id { "--hf-repo" } else { "--model" }, &model]);
+    fn llama_cpp(&mut self, needs: &Needs) {
+        let (model, Settings { target, dataset, request, .. }) = (self.model(), self.settings);
+        self.add(&[if is_hub_id(&model) { "--hf-repo" } else { "--model" }, &model]);
         self.add(&LISTEN);
         self.value(&["--alias", "-a"], Some(target.served_model_name.as_ref().unwrap_or(&model)));
         self.switch(&["--metrics"], true);
         let (parallel, context) = (["--parallel", "-np"], ["--ctx-size", "-c"]);
-        let slots =
-            load.max_concurrency.map(|_| (load.most_streams() * request.choices() as usize).min(MOST_LLAMA_SLOTS));
+        let slots = needs.demand.most_streams.map(|streams| streams.min(MOST_LLAMA_SLOTS));
         let slots = slots.filter(|_| !self.settings.launch.passes(&parallel));
-        let longest = needs.longest_request_tokens.map(|tokens| tokens + tokens / 2 + SPARE_CONTEXT_TOKENS);
+        let longest = needs.demand.longest_request_tokens.map(|tokens| tokens + tokens / 2 + SPARE_CONTEXT_TOKENS);
         let each = dataset.max_model_len.or(longest).map(|tokens| tokens.next_multiple_of(SPARE_CONTEXT_TOKENS));
         self.value(&parallel, slots);
         self.value(&context, slots.zip(each).map(|(slots, each)| slots as u64 * u64::from(each)));
@@ -250,7 +287,6 @@ impl Arguments<'_> {
         [["--batch-size", "-b"], ["--ubatch-size", "-ub"]].iter().for_each(|names| self.value(names, step));
         let paths = needs.adapters.iter().map(|(_, path)| path.clone());
         self.value(&["--lora"], paths.reduce(|all, path| format!("{all},{path}")));
-        Ok(())
     }
 
     fn sim(&mut self, needs: &Needs) {

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::net::Secrets;
 use crate::settings::Settings;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
@@ -32,10 +32,17 @@ pub fn create(settings: &Settings) -> Result<(File, PathBuf)> {
             Ok((file, std::path::absolute(path)?))
         }
     };
-    create().map_err(|error: std::io::Error| {
+    // The guardian inherits the lock, which so lasts until the engine's last process has ended.
+    let lock = |(file, path): &(File, PathBuf)| drop(path.is_file().then(|| file.try_lock()));
+    create().inspect(lock).map_err(|error: std::io::Error| {
         let place = settings.launch.engine_log.as_ref().unwrap_or(&folder).display();
         Error::input(format!("cannot write the engine's log at {place}: {error}; choose another --engine-log"))
     })
+}
+
+/// Whether the engine whose log this is still runs.
+pub fn is_being_written(log: &Path) -> bool {
+    log.is_file() && File::open(log).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 /// It reads on when the disk is full, since the engine would block or die otherwise.

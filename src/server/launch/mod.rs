@@ -7,8 +7,9 @@ mod log;
 mod port;
 mod supervised;
 
-pub use command::{EngineCommand, Needs};
+pub use command::{Demand, EngineCommand, Needs, in_shell};
 pub use guardian::guard;
+pub use log::is_being_written;
 pub use port::listeners;
 pub use supervised::GUARD_COMMAND;
 
@@ -72,7 +73,8 @@ impl Launched {
     ) -> Result<impl FnOnce() -> Result<Self> + use<>> {
         let (stop_timeout, cleanup_timeout) = (settings.launch.stop_timeout.0, settings.launch.cleanup_timeout.0);
         let reads_devices = settings.watch.hardware != HardwareChoice::None;
-        let (devices, readings) = if reads_devices { Devices::find(notes) } else { Default::default() };
+        let (devices, readings) =
+            if reads_devices { Devices::find(&settings.launch.variables(), notes) } else { Default::default() };
         let before_launch = clean::wait_for_earlier(&devices, readings, cleanup_timeout, say)?;
         let port = match settings.target.port {
             _ if settings.is_in_process() => None,

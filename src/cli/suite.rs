@@ -1,0 +1,42 @@
+use super::progress::Progress;
+use super::{FAILED, print, tell};
+use crate::error::Result;
+use crate::experiment::Observer;
+use crate::load::Cancel;
+use crate::report;
+use crate::settings::{Format, SuiteSettings};
+use crate::suite::{self, Suite};
+
+pub fn run(settings: &SuiteSettings) -> Result<u8> {
+    if settings.schema {
+        return print(&suite::schema()).map(|_| 0);
+    }
+    let cancel = Cancel::on_signals()?;
+    let mut suite = Suite::read(settings)?;
+    if settings.dry_run {
+        let text = suite::dry_run(&mut suite)?;
+        let mut progress = Progress::default();
+        suite.notes.iter().for_each(|note| progress.note(note));
+        return print(&text).map(|_| 0);
+    }
+    let (_hint, _) = cancel.with_cleanup(|| Ok(()), |(), _| tell(RESUME))?;
+    let status = run_suite(suite, settings, &cancel)?;
+    if status != 0 {
+        tell(RESUME);
+    }
+    Ok(status)
+}
+
+const RESUME: &str = "With --resume, the same command runs only what is not finished.";
+
+pub fn run_suite(suite: Suite, settings: &SuiteSettings, cancel: &Cancel) -> Result<u8> {
+    let mut progress = Progress::for_several(settings.disable_tqdm);
+    suite.notes.iter().for_each(|note| progress.note(note));
+    let ended = suite::run(suite, settings, cancel, &mut progress)?;
+    let printed = print(&format!("\n{}", report::text(&ended.collection)));
+    let summarised = report::add_to_step_summary(&ended.collection);
+    ended.written?;
+    let paths = Format::ALL.map(|format| report::page_path(&settings.result_dir, format).display().to_string());
+    tell(format_args!("Reports: {}", paths.join("\n         ")));
+    printed.and(summarised).map(|()| cancel.exit_status().unwrap_or(if ended.has_failures { FAILED } else { 0 }))
+}

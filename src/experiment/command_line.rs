@@ -1,0 +1,75 @@
+//! The command line that repeats a run, with no secret in it.
+
+use crate::net::{Secrets, shown_text};
+use crate::server::in_shell;
+use crate::settings::{Given, JsonObject, Settings, Shape};
+
+pub fn command_line(settings: &Settings) -> String {
+    command_line_without(settings, &[])
+}
+
+pub fn command_line_without(settings: &Settings, left_out: &[&str]) -> String {
+    let mut words = vec!["tokpace".to_owned(), settings.benchmark.name().into()];
+    let mut secrets = Secrets::default();
+    for Given { flag, values } in settings.given_flags().into_iter().filter(|g| !left_out.contains(&g.flag.name())) {
+        let shown = values.iter().map(|value| without_secrets(flag.name(), value, &mut secrets));
+        let given = Given { flag, values: shown.collect() };
+        match &given.values[..] {
+            [value] if flag.shape() != Shape::Switch && !value.starts_with('-') => {
+                words.extend([format!("--{}", flag.name()), value.clone()]);
+            }
+            _ => words.extend(given.words(flag.name())),
+        }
+    }
+    let engine_flags: Vec<String> = settings.launch.engine_flags.iter().map(|flag| flag.0.clone()).collect();
+    let mut line = in_shell(&words);
+    if !engine_flags.is_empty() {
+        line = format!("{line} -- {}", secrets.hide_in_command(&in_shell(&engine_flags)));
+    }
+    secrets.add_from_environment();
+    secrets.blank(&mut line);
+    line
+}
+
+fn without_secrets(flag: &str, value: &str, secrets: &mut Secrets) -> String {
+    match flag {
+        "api-key" => {
+            secrets.add(value);
+            "***".into()
+        }
+        "header" => format!("{}=***", value.split_once(['=', ':']).map_or("", |(name, _)| name)),
+        "base-url" | "endpoint" | "proxy" | "metrics-url" | "hub" | "dataset-hub" => {
+            let scheme = value.find("://").filter(|&at| value[..at].chars().all(char::is_alphabetic));
+            let (scheme, rest) = value.split_at(scheme.map_or(0, |at| at + 3));
+            format!("{scheme}{}", shown_text(rest))
+        }
+        "extra-body" | "chat-template-kwargs" => serde_json::json!(value.parse::<JsonObject>().ok()).to_string(),
+        "engine-env" => value.split_once('=').map_or(value.into(), |(name, value)| {
+            let shown = if crate::settings::names_secret(name) { "***".into() } else { secrets.hide_in_command(value) };
+            format!("{name}={shown}")
+        }),
+        _ => secrets.hide_in_command(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_gives_the_same_settings_again_and_stars_every_secret() {
+        let line = |flags: &str| command_line(&Settings::from_flags(flags).unwrap());
+        assert_eq!(
+            line("--metric-percentiles 50,99 --top-k -1 --goodput ttft:5 tpot:6 --ignore-eos --engine sim -- -x a;b"),
+            "tokpace serve --engine sim --ignore-eos --top-k=-1 --metric-percentiles 50,99 --goodput ttft:5 tpot:6 \
+             -- -x 'a;b'"
+        );
+        for flags in [
+            r#"--base-url http://me:pw0@h/v1?key=pw1 --api-key pw2 --header X-A=pw3 --extra-body {"a":{"token":"pw4"}}"#,
+            "--proxy me:pw0@h --endpoint /x?pw1 --hub https://pw2@h",
+            "--engine-env HF_TOKEN=pw0,pw1 URL=http://me:pw2@h --launch A_KEY=pw3;x{port} -- --api-key pw4",
+        ] {
+            assert!(!line(flags).contains("pw"), "{}", line(flags));
+        }
+    }
+}

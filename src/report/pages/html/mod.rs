@@ -1,0 +1,37 @@
+//! The report as one HTML file. It has no script and loads nothing, and the template escapes all text.
+
+mod chart;
+mod overlays;
+mod run;
+
+use super::{SIMULATED, findings, tables, title};
+use crate::error::{Error, Result, printable};
+use crate::report::Collection;
+use minijinja::Environment;
+use serde_json::json;
+
+/// Further answers would push the failures off the first screens, and the tables have them all.
+const MOST_ANSWERS: usize = 12;
+
+pub fn html(collection: &Collection) -> Result<String> {
+    let mut tables = tables::results(collection);
+    tables.extend(Some(tables::hardware(collection)).filter(|table| table.height() > 0));
+    let runs = collection.rows.iter().filter_map(|row| Some(run::run_part(row, row.saved.as_ref()?)));
+    let answers = findings::answers(collection);
+    let page = json!({
+        "title": printable(title(collection)),
+        "version": env!("CARGO_PKG_VERSION"),
+        "style": include_str!("page.css"),
+        "overall": findings::overall(collection),
+        "simulated": SIMULATED,
+        "answers": answers[..answers.len().min(MOST_ANSWERS)],
+        "further_answers": answers.len().saturating_sub(MOST_ANSWERS),
+        "problems": findings::problems(collection),
+        "overlays": overlays::overlays(collection),
+        "tables": tables,
+        "runs": runs.collect::<Vec<_>>(),
+    });
+    let rendered =
+        Environment::new().render_named_str("page.html", include_str!("page.html"), minijinja::value::Serde(page));
+    rendered.map_err(|error| Error::failed(format!("cannot make the HTML report: {error}")))
+}

@@ -1,0 +1,128 @@
+//! The charts that set runs against each other.
+
+use super::chart::{Chart, Mark, Scale, Series};
+use crate::analysis::Latency;
+use crate::error::printable;
+use crate::report::pages::families::{Family, Point, families};
+use crate::report::pages::rounded;
+use crate::report::{Collection, Line, Row, Saved};
+use crate::settings::Benchmark;
+use serde::Serialize;
+
+/// As many as the style sheet has.
+const COLOURS: usize = 8;
+const LATENCIES: [(Latency, &str); 4] = [
+    (Latency::Ttft, "Time to first token"),
+    (Latency::Tpot, "Time per output token"),
+    (Latency::Itl, "Time between tokens"),
+    (Latency::E2el, "End-to-end latency"),
+];
+
+/// Charts with one key, whose entries can be switched off.
+#[derive(Serialize)]
+pub struct Overlay {
+    title: String,
+    note: &'static str,
+    /// Classes and names.
+    key: Vec<(String, String)>,
+    charts: Vec<Chart>,
+}
+
+pub fn overlays(collection: &Collection) -> Vec<Overlay> {
+    let families = families(collection);
+    let serving: Vec<&Family> = families.iter().filter(|family| family.benchmark == Benchmark::Serve).collect();
+    let mut overlays: Vec<Overlay> = serving.chunks(COLOURS).map(load_curves).collect();
+    let runs = |family: &&'_ Family<'_>| family.points.iter().map(|point| point.rows.len()).sum::<usize>();
+    let together = serving.iter().map(runs).sum::<usize>() <= COLOURS || serving.iter().all(|family| runs(family) == 1);
+    for group in serving.chunks(if together { serving.len().max(1) } else { 1 }) {
+        let rows: Vec<&Row> = group.iter().flat_map(|f| &f.points).flat_map(|point| point.rows.clone()).collect();
+        let title = if together { "Percentiles".into() } else { format!("Percentiles: {}", printable(&group[0].name)) };
+        overlays.extend(rows.chunks(COLOURS).map(|rows| percentile_curves(title.clone(), rows)));
+    }
+    overlays.retain(|overlay| !overlay.charts.is_empty());
+    overlays
+}
+
+fn colour(place: usize) -> String {
+    format!("c{place}")
+}
+
+fn load_curves(families: &[&Family]) -> Overlay {
+    type Figure<'a> = &'a dyn Fn(&Point) -> Option<f64>;
+    let series = |mark: Mark, what: &str, x: Figure, y: Figure| -> Vec<Series> {
+        let of_family = |(place, family): (usize, &&Family)| {
+            let mut points: Vec<_> = family.points.iter().filter_map(|p| Some((p, (x(p)?, y(p)?)))).collect();
+            points.sort_by(|one, other| offered(one.0).total_cmp(&offered(other.0)));
+            let tip = |(point, (x, y)): &(&Point, (f64, f64))| {
+                printable(&format!("{}, {}: {what} {} at {}", family.name, point.load(), rounded(*y), rounded(*x)))
+            };
+            let tips = points.iter().map(tip).collect();
+            Series { tips, ..Series::new(colour(place), mark, points.iter().map(|(_, at)| *at).collect()) }
+        };
+        families.iter().enumerate().map(of_family).collect()
+    };
+    let served = |point: &Point| point.figure("request_throughput");
+    let against_load = |(latency, title): (Latency, &str)| {
+        let both = [(Mark::Line, "median"), (Mark::Dashes, "p99")].map(|(mark, statistic)| {
+            series(mark, statistic, &served, &|point| point.figure(&format!("{statistic}_{latency}_ms")))
+        });
+        let all = both.into_iter().flatten().collect();
+        Chart::new(title, ("requests served a second", Scale::FromZero), ("ms", Scale::LogIfWide), all)
+    };
+    let each_user = |point: &Point| point.figure("median_tpot_ms").filter(|&ms| ms > 0.0).map(|ms| 1e3 / ms);
+    let trade = Chart::new(
+        "Throughput against each user's speed",
+        ("tokens a second for each user (1 / median TPOT)", Scale::FromZero),
+        ("output tokens/s", Scale::FromZero),
+        series(Mark::Line, "throughput", &each_user, &|point| point.figure("output_throughput")),
+    );
+    Overlay {
+        title: "Latency against load".into(),
+        note: "Solid lines are medians, and dashed ones P99. Each dot is one load.",
+        key: families.iter().enumerate().map(|(place, family)| (colour(place), printable(&family.name))).collect(),
+        charts: [LATENCIES[0], LATENCIES[1], LATENCIES[3]].into_iter().filter_map(against_load).chain(trade).collect(),
+    }
+}
+
+/// Orders the loads of a curve: by Little's law, this is how many requests were in the server.
+fn offered(point: &Point) -> f64 {
+    let decoding =
+        || Some(point.figure("mean_tpot_ms")? * point.figure("total_output_tokens")? / point.figure("completed")?);
+    let stay = point.figure("mean_e2el_ms").or_else(|| Some(point.figure("mean_ttft_ms")? + decoding()?));
+    point.figure("request_throughput").unwrap_or_default() * stay.unwrap_or(1.0)
+}
+
+fn percentile_curves(title: String, rows: &[&Row]) -> Overlay {
+    let chart = |(latency, title): (Latency, &str)| {
+        let series = |(place, row): (usize, &&Row)| {
+            let saved = row.measured()?;
+            let known = saved.detail.as_ref().and_then(|detail| detail.curves.get(&latency).cloned());
+            let points = known.clone().unwrap_or_else(|| stated_percentiles(saved, latency));
+            let tips = points.iter().filter(|_| known.is_none()).map(|(p, ms)| format!("p{p}: {} ms", rounded(*ms)));
+            Some(Series { tips: tips.collect(), ..Series::new(colour(place), Mark::Line, points) })
+        };
+        let all = rows.iter().enumerate().filter_map(series).collect();
+        Chart::new(title, ("percentile", Scale::Nines), ("ms", Scale::LogIfWide), all)
+    };
+    Overlay {
+        title,
+        note: "Each curve ends where its samples do.",
+        key: rows.iter().enumerate().map(|(place, row)| (colour(place), printable(&row.name()))).collect(),
+        charts: LATENCIES.into_iter().filter_map(chart).collect(),
+    }
+}
+
+/// For a result with no single requests.
+fn stated_percentiles(saved: &Saved, latency: Latency) -> Line {
+    let ending = format!("_{latency}_ms");
+    let point = |key: &String| {
+        let percent = match key.strip_suffix(&ending)? {
+            "median" => 50.0,
+            name => name.strip_prefix('p')?.parse().ok().filter(|percent| (0.0..100.0).contains(percent))?,
+        };
+        Some((percent, saved.figure(key)?))
+    };
+    let mut points: Line = saved.json.as_object().into_iter().flat_map(|json| json.keys()).filter_map(point).collect();
+    points.sort_by(|one, other| one.0.total_cmp(&other.0));
+    points
+}

@@ -1,0 +1,119 @@
+//! The part of the page on one run: its timeline, lengths, errors and command.
+
+use super::chart::{Chart, Mark, Scale, Series};
+use crate::error::printable;
+use crate::report::pages::findings::{Tone, tone};
+use crate::report::pages::tables;
+use crate::report::{Detail, Histogram, Line, Row, Saved};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct RunPart {
+    name: String,
+    status: String,
+    tone: Tone,
+    facts: Vec<(&'static str, String)>,
+    timeline: Vec<Chart>,
+    lengths: Vec<Chart>,
+    errors: Vec<(u64, String)>,
+    notes: Vec<String>,
+    commands: Vec<(&'static str, String)>,
+}
+
+pub fn run_part(row: &Row, saved: &Saved) -> RunPart {
+    let count = |key| saved.figure(key).map(|count| count.to_string());
+    let checks =
+        row.entry.checks.iter().map(|check| format!("{} ({})", check.rule, if check.met { "met" } else { "missed" }));
+    let facts = [
+        ("Model", saved.model().map(String::from)),
+        ("Engine", tables::engine(saved)),
+        ("Hardware", tables::machine(saved)),
+        ("Dataset", saved.text("/workload/file/name").or(saved.text("/settings/dataset_name")).map(String::from)),
+        ("Requests done", count("completed").or(count("num_requests"))),
+        ("Requests failed", count("failed")),
+        ("Started", saved.text("/started").map(|time| format!("{:.19} UTC", time.replace('T', " ")))),
+        ("SLO", checks.reduce(|all, check| format!("{all}, {check}"))),
+    ];
+    let commands = [("To repeat it", saved.text("/command")), ("The engine's command", saved.text("/engine/command"))];
+    let lengths = saved
+        .detail
+        .iter()
+        .flat_map(|detail| [("Prompt lengths", &detail.input_lengths), ("Reply lengths", &detail.output_lengths)]);
+    let notes = saved.ours("/notes").as_array().into_iter().flatten().filter_map(|note| note.as_str());
+    RunPart {
+        name: printable(&row.name()),
+        status: row.status(),
+        tone: tone(row),
+        facts: facts.into_iter().filter_map(|(name, value)| Some((name, printable(&value?)))).collect(),
+        timeline: saved.detail.as_ref().and_then(timeline).unwrap_or_default(),
+        lengths: lengths.filter_map(|(title, lengths)| histogram(title, lengths)).collect(),
+        errors: saved.errors(),
+        notes: notes.map(printable).collect(),
+        commands: commands.into_iter().filter_map(|(what, line)| Some((what, line?.into()))).collect(),
+    }
+}
+
+fn timeline(detail: &Detail) -> Option<Vec<Chart>> {
+    let run = detail.timeline.as_ref()?;
+    let chart = |title: String, y: (&str, Scale), mark: Mark, lines: Vec<(&str, &str, Line)>| {
+        let lines: Vec<_> = lines.into_iter().filter(|(.., points)| !points.is_empty()).collect();
+        let key = lines.iter().filter(|(_, words, _)| !words.is_empty()).map(|line| (line.0.into(), line.1.into()));
+        let key = key.collect();
+        let series = lines.into_iter().map(|(class, _, points)| Series::new(class, mark, points)).collect();
+        let mut chart = Chart::new(title, ("seconds", Scale::UpTo(run.length_s)), y, series)?;
+        chart.key = key;
+        Some(chart)
+    };
+    let mut phases: [Line; 5] = Default::default();
+    for bar in &run.bars {
+        let mut add = |phase: usize, from, to| phases[phase].extend([from, to].map(|at| (at, bar.place as f64 + 0.5)));
+        if bar.sent_s - bar.due_s > run.length_s / 1e3 {
+            add(0, bar.due_s, bar.sent_s);
+        }
+        match bar.first_token_s {
+            // A failure can take no time, and must still show.
+            _ if bar.failed => add(4, bar.sent_s, bar.ended_s.max(bar.sent_s + run.length_s / 200.0)),
+            Some(first_s) => _ = (add(1, bar.sent_s, first_s), add(2, first_s, bar.ended_s)),
+            None => add(3, bar.sent_s, bar.ended_s),
+        }
+    }
+    let names = [
+        ("c7", "waiting to be sent"),
+        ("c1", "until the first token"),
+        ("c0", "generating"),
+        ("c0", "in flight"),
+        ("bad", "failed"),
+    ];
+    let phases = names.into_iter().zip(phases).map(|((class, words), points)| (class, words, points)).collect();
+    let shown =
+        if run.bars.len() < run.requests { format!(": {} of {}", run.bars.len(), run.requests) } else { String::new() };
+    let queue = vec![
+        ("c0", "in flight", run.in_flight.clone()),
+        ("c2", "running in the server", run.running.clone()),
+        ("c1", "waiting in the server", run.waiting.clone()),
+    ];
+    let (whose, memory) =
+        if run.device_gib.is_empty() { ("Process", &run.process_gib) } else { ("Device", &run.device_gib) };
+    let charts = [
+        chart(
+            format!("Requests{shown}"),
+            ("in the order sent", Scale::UpTo(run.requests as f64)),
+            Mark::Strokes,
+            phases,
+        ),
+        chart("Queue".into(), ("requests", Scale::FromZero), Mark::Line, queue),
+        chart("KV cache use".into(), ("%", Scale::FromZero), Mark::Line, vec![("c3", "", run.cache_percent.clone())]),
+        chart(format!("{whose} memory"), ("GiB", Scale::FromZero), Mark::Line, vec![("c4", "", memory.clone())]),
+    ];
+    Some(charts.into_iter().flatten().collect())
+}
+
+fn histogram(title: &str, Histogram { least, width, counts }: &Histogram) -> Option<Chart> {
+    let edge = |bin: usize| f64::from(*least) + f64::from(*width) * bin as f64 - 0.5;
+    let corners = |(bin, &count): (usize, &u64)| {
+        [(edge(bin), 0.0), (edge(bin), count as f64), (edge(bin + 1), count as f64), (edge(bin + 1), 0.0)]
+    };
+    let outline = Series::new("c0", Mark::Area, counts.iter().enumerate().flat_map(corners).collect());
+    let title = if counts.len() == 1 { format!("{title}: all {least}") } else { title.into() };
+    Chart::new(title, ("tokens", Scale::FromZero), ("requests", Scale::FromZero), vec![outline])
+}

@@ -1,0 +1,71 @@
+//! Reports on saved results: one file for each format, and what they have in common.
+
+mod csv;
+mod families;
+mod findings;
+mod html;
+mod markdown;
+mod tables;
+mod text;
+
+pub use text::{one_line, text};
+
+use super::Collection;
+use super::destination::write_atomically;
+use crate::error::{Error, Result};
+use crate::net::variable;
+use crate::settings::Format;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+const STEM: &str = "benchmark_results";
+const DEFAULT_TITLE: &str = "Benchmark results";
+const SIMULATED: &str = "Simulated figures say nothing about any real model or hardware.";
+/// GitHub drops a step's summary that is over 1 MiB.
+const LARGEST_SUMMARY: usize = 1_000_000;
+
+pub fn page(collection: &Collection, format: Format) -> Result<String> {
+    match format {
+        Format::Markdown => Ok(markdown::markdown(collection)),
+        Format::Html => html::html(collection),
+        Format::Csv => csv::csv(collection),
+    }
+}
+
+pub fn page_path(folder: &Path, format: Format) -> PathBuf {
+    folder.join(STEM).with_extension(format.extension())
+}
+
+pub fn write_page(collection: &Collection, format: Format, path: &Path) -> Result<()> {
+    write_atomically(path, page(collection, format)?.as_bytes())
+}
+
+/// Appends the Markdown to the summary of a GitHub Actions step, if this is one.
+pub fn add_to_step_summary(collection: &Collection) -> Result<()> {
+    let Some(path) = variable("GITHUB_STEP_SUMMARY") else { return Ok(()) };
+    let append = || {
+        let mut file = std::fs::File::options().create(true).append(true).open(&path)?;
+        let room = LARGEST_SUMMARY.saturating_sub(file.metadata()?.len() as usize);
+        file.write_all(format!("\n{}", markdown::within(collection, room)).as_bytes())
+    };
+    append().map_err(|error| Error::failed(format!("cannot add to GITHUB_STEP_SUMMARY, {path}: {error}")))
+}
+
+fn title(collection: &Collection) -> &str {
+    collection.title.as_deref().unwrap_or(DEFAULT_TITLE)
+}
+
+/// Two decimals, and more where those would hide a small figure.
+fn decimal(figure: f64) -> String {
+    let decimals = if figure == 0.0 { 2.0 } else { (2.0 - figure.abs().log10().floor()).clamp(2.0, 6.0) };
+    format!("{figure:.0$}", decimals as usize)
+}
+
+/// For reading at a glance: three digits or the whole number, in groups.
+fn rounded(figure: f64) -> String {
+    if figure.abs() < 99.95 {
+        let decimals = if figure == 0.0 { 0.0 } else { (2.0 - figure.abs().log10().floor()).min(6.0) };
+        return format!("{figure:.0$}", decimals as usize);
+    }
+    indicatif::HumanFloatCount(figure.round()).to_string()
+}

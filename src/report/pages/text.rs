@@ -1,0 +1,56 @@
+//! The report for a terminal.
+
+use super::tables::{self, Column, Table};
+use super::{SIMULATED, findings, rounded};
+use crate::error::printable;
+use crate::report::{Collection, Row};
+
+/// The problems and the verdict come last, where the eye is.
+pub fn text(collection: &Collection) -> String {
+    let mut lines = Vec::new();
+    tables::results(collection).iter().for_each(|table| lines.extend(table_lines(table)));
+    for problem in findings::problems(collection) {
+        lines.push(format!("{}: {}", problem.status, problem.names.join(", ")));
+        lines.extend(problem.lines.iter().map(|line| format!("  {line}")));
+        lines.extend(
+            problem
+                .log
+                .filter(|log| !problem.lines[0].contains(log))
+                .map(|log| format!("  The engine's log: {}", printable(&log))),
+        );
+    }
+    let overall = findings::overall(collection);
+    lines.extend(overall.simulated.then(|| SIMULATED.into()));
+    lines.push(format!("Verdict: {}{}\n", overall.words, if overall.simulated { " (simulated)" } else { "" }));
+    lines.join("\n")
+}
+
+/// How one result came out.
+pub fn one_line(row: &Row) -> String {
+    let figures = row.measured().into_iter().flat_map(|saved| {
+        let named =
+            [findings::main_figure(saved), ("median_ttft_ms", "ms median TTFT"), ("median_tpot_ms", "ms median TPOT")];
+        named.into_iter().filter_map(|(name, unit)| Some(format!("{} {unit}", rounded(saved.figure(name)?))))
+    });
+    let reason = row.entry.reason.iter().filter_map(|reason| reason.lines().next());
+    let parts: Vec<_> = figures.chain(reason.map(|line| line.trim_end_matches(", ends:").into())).collect();
+    printable(&format!("{}: {}", row.status(), parts.join("; ")))
+}
+
+fn table_lines(table: &Table) -> Vec<String> {
+    let columns: Vec<&Column> = table.columns.iter().filter(|column| !column.is_further).collect();
+    // A heading's unit goes below it.
+    let texts = |column: &Column| -> Vec<String> {
+        let (name, unit) = column.heading.split_at(column.heading.find(" (").unwrap_or(column.heading.len()));
+        let texts: Vec<&str> = [name, unit.trim()].into_iter().chain(column.cells.iter().map(String::as_str)).collect();
+        let width = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0);
+        texts
+            .iter()
+            .map(|text| if column.is_figure { format!("{text:>width$}") } else { format!("{text:<width$}") })
+            .collect()
+    };
+    let cells: Vec<Vec<String>> = columns.into_iter().map(texts).collect();
+    let line = |row: usize| cells.iter().map(|column| column[row].as_str()).collect::<Vec<_>>().join("  ");
+    let rows = (0..table.height() + 2).map(|row| line(row).trim_end().to_owned());
+    [format!("== {} ==", table.title)].into_iter().chain(rows).chain([String::new()]).collect()
+}

@@ -1,0 +1,160 @@
+//! The results that one report is about, with those that failed or were never made.
+
+use super::{Entry, FAILED_FOLDER, INVALID_ENDING, Ledger, Saved, State, Trust};
+use crate::error::{Error, Result, require};
+use crate::report::SuitePart;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone, Default)]
+pub struct Collection {
+    pub title: Option<String>,
+    pub rows: Vec<Row>,
+    pub troubles: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Row {
+    /// Its folder, where the results come from several.
+    pub source: Option<String>,
+    pub entry: Entry,
+    pub saved: Option<Saved>,
+}
+
+impl Collection {
+    pub fn read(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Self> {
+        let (mut collection, mut folders, mut seen) = (Self::default(), Vec::new(), HashSet::new());
+        for path in paths.iter().filter(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.into()))) {
+            let before = collection.rows.len();
+            let folder = if path.is_dir() {
+                collection.add_folder(path, notes)?;
+                require!(collection.rows.len() > before, "{} holds no results", path.display());
+                path
+            } else {
+                collection.add_file(path, notes)?;
+                require!(collection.rows.len() > before, "{} is not a benchmark's result", path.display());
+                path.parent().unwrap_or(path)
+            };
+            folders.resize(collection.rows.len(), folder);
+        }
+        if folders.iter().any(|folder| *folder != folders[0]) {
+            let names = short_names(&folders);
+            collection.rows.iter_mut().zip(names).for_each(|(row, name)| row.source = Some(name));
+        }
+        Ok(collection)
+    }
+
+    fn add_folder(&mut self, folder: &Path, notes: &mut Vec<String>) -> Result<()> {
+        let listing =
+            folder.read_dir().map_err(|why| Error::input(format!("cannot read {}: {why}", folder.display())))?;
+        let is_json =
+            |name: &str| name.ends_with(".json") && !name.ends_with(".pytorch.json") && !name.starts_with('.');
+        let listing = listing.flatten().filter(|file| is_json(&file.file_name().to_string_lossy()));
+        let mut files: Vec<PathBuf> = listing.map(|file| file.path()).filter(|path| path.is_file()).collect();
+        files.sort_by_cached_key(|path| natural_order(&path.to_string_lossy()));
+        if let Some(ledger) = Ledger::read(folder)? {
+            let known: HashSet<_> = ledger.entries.iter().map(|e| folder.join(format!("{}.json", e.stem))).collect();
+            files.retain(|path| !known.contains(path));
+            self.title = self.title.take().or(ledger.title);
+            self.troubles.extend(ledger.troubles);
+            self.rows.extend(ledger.entries.into_iter().map(|entry| Row::of_suite(folder, entry, notes)));
+        }
+        for path in files {
+            let before = self.rows.len();
+            self.add_file(&path, notes)?;
+            notes.extend((self.rows.len() == before).then(|| format!("{} is no result; left out", path.display())));
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, path: &Path, notes: &mut Vec<String>) -> Result<()> {
+        let (results, stem) = (Saved::read(path, notes)?, path.file_stem().unwrap_or_default().to_string_lossy());
+        let is_alone = results.len() == 1;
+        for (number, saved) in (1..).zip(results) {
+            let name = if is_alone { stem.to_string() } else { format!("{stem} ({number})") };
+            let part = saved.suite_part().filter(|part| part.name == name);
+            let part = part.unwrap_or_else(|| SuitePart { name, repeat: 1, ..SuitePart::default() });
+            let mut row = Row { entry: Entry { part, stem: stem.to_string(), ..Entry::default() }, ..Row::default() };
+            row.take(saved);
+            self.rows.push(row);
+        }
+        Ok(())
+    }
+
+    /// Those whose figures may be shown.
+    pub fn measured(&self) -> impl Iterator<Item = (&Row, &Saved)> + Clone {
+        self.rows.iter().filter_map(|row| Some((row, row.measured()?)))
+    }
+}
+
+impl Row {
+    fn of_suite(folder: &Path, entry: Entry, notes: &mut Vec<String>) -> Self {
+        let (mut row, name) = (Self { entry: entry.clone(), ..Self::default() }, format!("{}.json", entry.stem));
+        if entry.state == State::Done {
+            match Saved::read(&folder.join(&name), notes).map(|mut results| results.pop()) {
+                Ok(Some(saved)) => row.take(saved),
+                Ok(None) => row.fail(format!("{name} is no longer a result")),
+                Err(error) => row.fail(error.to_string()),
+            }
+        } else if entry.state == State::Failed {
+            let path = folder.join(FAILED_FOLDER).join(name).with_added_extension(INVALID_ENDING);
+            row.saved = Saved::read(&path, notes).ok().and_then(|mut results| results.pop());
+        }
+        row
+    }
+
+    pub fn take(&mut self, saved: Saved) {
+        (self.entry.state, self.entry.reason) = (State::Done, None);
+        if saved.trust == Trust::Invalid {
+            self.fail(saved.reasons.join("\n"));
+        }
+        self.saved = Some(saved);
+    }
+
+    pub fn fail(&mut self, reason: String) {
+        (self.entry.state, self.entry.reason) = (State::Failed, Some(reason));
+    }
+
+    pub fn measured(&self) -> Option<&Saved> {
+        self.saved.as_ref().filter(|_| self.entry.state == State::Done)
+    }
+
+    /// Whether it failed, missed an assertion or was left undone.
+    pub fn is_failure(&self) -> bool {
+        matches!(self.entry.state, State::Failed | State::NotRun) || self.missed_checks()
+    }
+
+    pub fn missed_checks(&self) -> bool {
+        self.entry.checks.iter().any(|check| !check.met)
+    }
+
+    pub fn name(&self) -> String {
+        self.source.iter().fold(self.entry.part.name.clone(), |name, source| format!("{source}/{name}"))
+    }
+
+    /// Its verdict, or what kept it from having one.
+    pub fn status(&self) -> String {
+        match (self.entry.state, &self.saved) {
+            (State::Done, Some(saved)) if self.missed_checks() => format!("{}, missed SLO", saved.trust),
+            (State::Done, Some(saved)) => saved.trust.to_string(),
+            (State::Skipped, _) => "skipped".into(),
+            (State::NotRun, _) => "not run".into(),
+            (State::Failed | State::Done, _) => "failed".into(),
+        }
+    }
+}
+
+/// Each without the start that all have in common.
+fn short_names(folders: &[&Path]) -> Vec<String> {
+    let is_common = |start: &&Path| folders.iter().all(|folder| folder.starts_with(start) && folder != start);
+    let common = folders[0].ancestors().find(is_common).unwrap_or("".as_ref());
+    let names = folders.iter().map(|folder| folder.strip_prefix(common).unwrap_or(folder).components().as_path());
+    names.map(|name| if name.as_os_str().is_empty() { ".".into() } else { name.display().to_string() }).collect()
+}
+
+/// So that `qps_4` comes before `qps_16`, and that before `qps_inf`.
+fn natural_order(name: &str) -> Vec<Vec<u8>> {
+    let pieces = name.as_bytes().chunk_by(|one, next| one.is_ascii_digit() && next.is_ascii_digit());
+    let padding = |piece: &[u8]| if piece[0].is_ascii_digit() { 20usize.saturating_sub(piece.len()) } else { 0 };
+    pieces.map(|piece| [&vec![b'0'; padding(piece)], piece].concat()).collect()
+}

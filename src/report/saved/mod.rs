@@ -1,0 +1,186 @@
+//! Reads what was saved: result files of ours and of vLLM's, their records, and a suite's ledger.
+
+mod collection;
+mod detail;
+mod foreign;
+mod ledger;
+
+pub use collection::{Collection, Row};
+pub use detail::{Detail, Histogram, Line};
+pub use ledger::{Check, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, State};
+
+use super::SuitePart;
+use super::details::FORMAT_VERSION;
+use crate::error::{Error, Result, printable, require};
+use crate::settings::Benchmark;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::io::Read;
+use std::path::Path;
+
+const LARGEST_RESULT: u64 = 4 << 30;
+const BYTES_IN_A_MIB: f64 = 1_048_576.0;
+
+/// A verdict's status, or the lack of one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    Valid,
+    /// Another tool's result, in which nothing is plainly wrong.
+    Unchecked,
+    Suspect,
+    Invalid,
+}
+
+#[derive(Debug, Clone)]
+pub struct Saved {
+    pub benchmark: Benchmark,
+    /// Without its lists by request.
+    pub json: Value,
+    pub trust: Trust,
+    pub reasons: Vec<String>,
+    /// `None` if neither the result nor a records file has single requests.
+    pub detail: Option<Detail>,
+}
+
+impl Saved {
+    /// A file may hold several, appended. It holds none if it is JSON of another kind.
+    pub fn read(path: &Path, notes: &mut Vec<String>) -> Result<Vec<Self>> {
+        let text = read_text(path, LARGEST_RESULT)?;
+        let mut results = Vec::new();
+        for json in serde_json::Deserializer::from_str(&foreign::strict_json(&text)).into_iter::<Value>() {
+            let json = json.map_err(|why| Error::input(format!("{} is not whole JSON: {why}", path.display())))?;
+            results.extend(Self::of(json, path, notes)?);
+        }
+        require!(!text.trim().is_empty(), "{} is empty", path.display());
+        Ok(results)
+    }
+
+    fn of(mut json: Value, path: &Path, notes: &mut Vec<String>) -> Result<Option<Self>> {
+        let kinds = [
+            ("avg_latency", Benchmark::Latency),
+            ("requests_per_second", Benchmark::Throughput),
+            ("request_throughput", Benchmark::Serve),
+        ];
+        let Some((_, benchmark)) = kinds.into_iter().find(|(key, _)| json.get(key).is_some()) else { return Ok(None) };
+        let ours = &json["tokpace"];
+        require!(
+            ours.is_null() || ours["format_version"] == FORMAT_VERSION,
+            "{} is in result format {}, and this tokpace reads {FORMAT_VERSION}; use a newer one",
+            path.display(),
+            ours["format_version"]
+        );
+        let (trust, reasons) = if ours.is_null() { foreign::verdict(benchmark, &json) } else { verdict(ours) };
+        let detail = match ours["records_file"].as_str().filter(|name| is_plain_name(name)) {
+            Some(name) => Detail::from_records(&path.with_file_name(name), ours)
+                .map_err(|why| notes.push(format!("{name} gives no charts of single requests: {why}")))
+                .ok(),
+            None => None,
+        };
+        let detail = detail.or_else(|| foreign::detail(benchmark, &json));
+        if json["tokpace"].is_null() {
+            json["errors"] = foreign::errors(&json);
+        }
+        json.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_array()));
+        Ok(Some(Self { benchmark, json, trust, reasons, detail }))
+    }
+
+    /// What lies at the pointer under the `tokpace` key.
+    pub fn ours(&self, pointer: &str) -> &Value {
+        self.json["tokpace"].pointer(pointer).unwrap_or(&Value::Null)
+    }
+
+    pub fn text(&self, pointer: &str) -> Option<&str> {
+        self.ours(pointer).as_str()
+    }
+
+    pub fn suite_part(&self) -> Option<SuitePart> {
+        SuitePart::deserialize(self.ours("/suite")).ok()
+    }
+
+    pub fn model(&self) -> Option<&str> {
+        self.json["model_id"].as_str().or(self.json["model_name"].as_str())
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.ours("/simulated") == true
+    }
+
+    /// By its key in a result, or by one of the further names that `docs/suites.md` lists.
+    pub fn figure(&self, name: &str) -> Option<f64> {
+        let ours = |pointer: &str| self.ours(pointer).as_f64();
+        let count = |key: &str| self.json[key].as_f64();
+        let further = || match name {
+            "good_share" => Some(ours("/metrics/good_requests")? / (count("completed")? + count("failed")?)),
+            "error_rate" => ours("/metrics/error_rate"),
+            "startup_s" => ours("/engine/startup_s"),
+            "peak_memory_mib" => Some(ours("/hardware/peak_memory_bytes")? / BYTES_IN_A_MIB),
+            "joules_per_output_token" => ours("/hardware/joules_per_output_token"),
+            "output_throughput" => Some(ours("/metrics/output_tokens/total")? / count("elapsed_time")?),
+            _ => match name.strip_suffix("_ms")?.split_once('_')? {
+                ("mean", "latency") => Some(count("avg_latency")? * 1e3),
+                ("median", "latency") => Some(self.json["percentiles"]["50"].as_f64()? * 1e3),
+                (percentile, "latency") => {
+                    Some(self.json["percentiles"][percentile.strip_prefix('p')?].as_f64()? * 1e3)
+                }
+                (statistic, latency) => ours(&format!("/metrics/latencies/{latency}/{statistic}_ms")),
+            },
+        };
+        count(name).or_else(further).filter(|figure| figure.is_finite())
+    }
+
+    /// A number, or `inf`.
+    pub fn request_rate(&self) -> Option<String> {
+        let rate = &self.json["request_rate"];
+        rate.as_f64().map(|rate| rate.to_string()).or(rate.as_str().map(printable))
+    }
+
+    /// Each kind of failure, with its count and the server's words.
+    pub fn errors(&self) -> Vec<(u64, String)> {
+        let groups = self.ours("/metrics/failures").as_object().or(self.json["errors"].as_object());
+        let words = |kind: &str, group: &Value| match group["message"].as_str() {
+            Some(message) => printable(&format!("{kind}: {message}")),
+            None => printable(kind),
+        };
+        groups.into_iter().flatten().map(|(kind, g)| (g["count"].as_u64().unwrap_or(0), words(kind, g))).collect()
+    }
+}
+
+fn verdict(ours: &Value) -> (Trust, Vec<String>) {
+    let in_words = |reason: &Value| {
+        let [code, message, advice] = ["code", "message", "advice"].map(|key| reason[key].as_str().unwrap_or_default());
+        printable(&format!("{code}: {message}. Try: {advice}"))
+    };
+    let reasons = ours["verdict"]["reasons"].as_array().into_iter().flatten().map(in_words).collect();
+    match Trust::deserialize(&ours["verdict"]["status"]) {
+        Ok(trust) => (trust, reasons),
+        Err(_) => (Trust::Invalid, vec!["its verdict cannot be read".into()]),
+    }
+}
+
+/// A name from a file may only lead to a file beside it.
+fn is_plain_name(name: &str) -> bool {
+    Path::new(name).file_name().is_some_and(|last| last == name)
+}
+
+/// In any encoding that has a byte order mark, or else UTF-8.
+pub fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
+    let failed = |why: &dyn std::fmt::Display| Error::input(format!("cannot read {}: {why}", path.display()));
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(most_bytes + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| failed(&error))? as u64 > most_bytes {
+        return Err(failed(&format_args!("it is over {} MiB", most_bytes >> 20)));
+    }
+    let (text, encoding, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+    if let Some(at) = text.find(['\u{fffd}', '\0']).filter(|_| is_garbled || text.contains('\0')) {
+        let line = text[..at].matches('\n').count() + 1;
+        return Err(failed(&format_args!("line {line} is not text in {}; save it as UTF-8", encoding.name())));
+    }
+    Ok(text.into_owned())
+}
+
+impl std::fmt::Display for Trust {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}

@@ -1,0 +1,129 @@
+//! The benchmarks' flags as data, for suite files, which have them as keys.
+
+use super::{Benchmark, OfflineFlags, scope};
+use clap::{Arg, ArgAction, Args, Command};
+use std::sync::LazyLock;
+
+/// Names that are less alike than this are no help as a suggestion.
+const LEAST_LIKENESS: f64 = 0.8;
+
+#[derive(Debug)]
+pub struct Flag {
+    arg: Arg,
+    /// The ids of those that cannot be given with it.
+    rivals: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Switch,
+    One,
+    /// One word, with commas.
+    Joined,
+    Several,
+}
+
+#[derive(Debug, Clone)]
+pub struct Given {
+    pub flag: &'static Flag,
+    /// None for a switch.
+    pub values: Vec<String>,
+}
+
+static ALL: LazyLock<Vec<Flag>> = LazyLock::new(|| {
+    let command = OfflineFlags::augment_args(Command::new(""));
+    let rivals = |arg| command.get_arg_conflicts_with(arg).iter().map(|rival| rival.get_id().to_string()).collect();
+    let named = command.get_arguments().filter(|arg| arg.get_long().is_some());
+    named.map(|arg| Flag { arg: arg.clone(), rivals: rivals(arg) }).collect()
+});
+
+impl Flag {
+    pub fn all() -> &'static [Self] {
+        &ALL
+    }
+
+    /// By any of its names, written with hyphens.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::all().iter().find(|flag| flag.spellings().any(|spelling| spelling == name))
+    }
+
+    pub fn name(&self) -> &str {
+        self.arg.get_long().unwrap_or_default()
+    }
+
+    pub fn spellings(&self) -> impl Iterator<Item = &str> {
+        [self.name()].into_iter().chain(self.arg.get_all_aliases().unwrap_or_default())
+    }
+
+    pub(super) fn id(&self) -> &str {
+        self.arg.get_id().as_str()
+    }
+
+    pub fn help(&self) -> String {
+        self.arg.get_help().map(ToString::to_string).unwrap_or_default()
+    }
+
+    pub fn shape(&self) -> Shape {
+        if !self.arg.get_action().takes_values() {
+            Shape::Switch
+        } else if self.arg.get_value_delimiter().is_some() {
+            Shape::Joined
+        } else if self.arg.get_num_args().is_some_and(|count| count.max_values() > 1) {
+            Shape::Several
+        } else {
+            Shape::One
+        }
+    }
+
+    /// Empty where it takes any value.
+    pub fn choices(&self) -> Vec<String> {
+        let values = self.arg.get_possible_values();
+        values.iter().flat_map(|value| value.get_name_and_aliases().map(String::from)).collect()
+    }
+
+    pub fn is_for(&self, benchmark: Benchmark, in_process: bool) -> bool {
+        scope::takes(benchmark, in_process, &self.arg)
+    }
+
+    pub fn excludes(&self, other: &Self) -> bool {
+        self.rivals.iter().any(|id| id == other.id()) || other.rivals.iter().any(|id| id == self.id())
+    }
+
+    /// From the values as clap holds them.
+    pub(super) fn join(&self, values: &[String]) -> Vec<String> {
+        match self.shape() {
+            Shape::Switch => Vec::new(),
+            Shape::Joined => vec![values.join(",")],
+            Shape::One | Shape::Several => values.to_vec(),
+        }
+    }
+
+    /// The same flag with no checks, which each test that gets it then makes.
+    pub(super) fn unchecked(&'static self) -> Arg {
+        let arg = Arg::new(self.id()).long(self.name()).aliases(self.spellings().skip(1));
+        let arg = arg.help(self.help()).value_names(self.arg.get_value_names().unwrap_or_default());
+        match self.shape() {
+            Shape::Switch => arg.action(ArgAction::SetTrue).value_name(None),
+            Shape::One | Shape::Joined => arg.action(ArgAction::Set),
+            Shape::Several => arg.action(ArgAction::Append).num_args(1..),
+        }
+    }
+}
+
+impl Given {
+    /// `name` is the flag's, or a dotted member of it.
+    pub fn words(&self, name: &str) -> Vec<String> {
+        match &self.values[..] {
+            [value] => vec![format!("--{name}={value}")],
+            values => [format!("--{name}")].into_iter().chain(values.iter().cloned()).collect(),
+        }
+    }
+}
+
+/// The name that was most likely meant.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let alike = known.into_iter().map(|known| (known, strsim::jaro(&name, known), strsim::osa_distance(&name, known)));
+    let alike = alike.filter(|&(_, likeness, edits)| likeness >= LEAST_LIKENESS || edits <= 1);
+    alike.min_by(|one, other| one.2.cmp(&other.2).then(other.1.total_cmp(&one.1))).map(|(known, ..)| known)
+}

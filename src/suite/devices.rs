@@ -1,0 +1,76 @@
+//! Skips the tests that need more devices than there are.
+
+use super::steps::Step;
+use crate::server::Devices;
+use crate::sys;
+use std::collections::HashMap;
+
+/// vLLM's and SGLang's names for each kind of parallelism.
+const PARALLEL_FLAGS: [&[&str]; 3] = [
+    &["tensor-parallel-size", "tp", "tp-size"],
+    &["pipeline-parallel-size", "pp", "pp-size"],
+    &["data-parallel-size", "dp", "dp-size"],
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// As the test says.
+    Accelerators(usize),
+    /// From the engine's flags. An engine on the CPU wants a NUMA node for each.
+    Workers(usize),
+}
+
+impl Need {
+    pub fn of(stated: Option<usize>, engine_words: &[String]) -> Self {
+        let [tensor, pipeline, data] =
+            PARALLEL_FLAGS.map(|names| last_value(engine_words, names).and_then(|n| n.parse().ok()).unwrap_or(1usize));
+        // SGLang then divides its tensor-parallel devices, and adds none.
+        let data = if last_value(engine_words, &["enable-dp-attention"]).is_some() { 1 } else { data };
+        stated.map_or(Self::Workers(tensor.saturating_mul(pipeline).saturating_mul(data)), Self::Accelerators)
+    }
+}
+
+/// Of the flag that has one of these names, in either spelling.
+pub fn last_value(words: &[String], names: &[&str]) -> Option<String> {
+    words.iter().enumerate().rev().find_map(|(place, word)| {
+        let (flag, value) = word.split_once('=').unwrap_or((word, words.get(place + 1).map_or("", String::as_str)));
+        let name = flag.strip_prefix('-')?.trim_start_matches('-').replace('_', "-");
+        names.iter().any(|known| known.replace('_', "-") == name).then(|| value.into())
+    })
+}
+
+pub fn skip_where_too_few(steps: &mut [Step], stated: Option<usize>, notes: &mut Vec<String>) {
+    let mut counts = HashMap::new();
+    let launched = steps.iter_mut().filter(|step| step.will_run() && step.settings.launch.launches());
+    for step in launched.filter(|step| ![Need::Workers(1), Need::Accelerators(0)].contains(&step.need)) {
+        let count = || {
+            let variables = step.settings.launch.variables();
+            *counts.entry(variables).or_insert_with_key(|variables| Devices::count_visible(variables, notes))
+        };
+        let (needed, there, what) = match (step.need, stated.unwrap_or_else(count)) {
+            (Need::Workers(needed), 0) if stated.is_none() => {
+                (needed, sys::numa_nodes(), "no accelerator, and NUMA nodes for")
+            }
+            (Need::Workers(needed) | Need::Accelerators(needed), there) => (needed, there, "only"),
+        };
+        step.skip = (needed > there).then(|| {
+            format!("it needs {needed} devices, and this machine has {what} {there} (--devices says otherwise)")
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_need_is_the_product_of_each_kinds_last_flag() {
+        for (line, workers) in [
+            ("--dtype half", 1),
+            ("--tensor_parallel_size 8 -pp 2 --data-parallel-size=3 -tp 2", 12),
+            ("--tp 8 --dp 8 --enable-dp-attention", 8),
+        ] {
+            assert_eq!(Need::of(None, &Vec::from_iter(line.split(' ').map(String::from))), Need::Workers(workers));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The time that a suite has left.
+
+use super::steps::Step;
+use crate::settings::Benchmark;
+use std::collections::HashMap;
+use std::time::Duration;
+
+/// What it has seen so far, as sums of seconds and counts.
+#[derive(Default)]
+pub struct Estimate {
+    /// By name, from an earlier run in the folder.
+    pub earlier_s: HashMap<String, f64>,
+    startups: (f64, u32),
+    /// What steps took beyond their schedule, by kind.
+    rests: HashMap<(&'static str, bool), (f64, u32)>,
+}
+
+/// How long its requests take to fall due.
+fn schedule_s(step: &Step) -> f64 {
+    let load = &step.settings.load;
+    let paced = load.num_prompts.filter(|_| load.request_rate.0.is_finite()).map(|n| n as f64 / load.request_rate.0);
+    paced.into_iter().chain(load.duration.map(|time| time.0.as_secs_f64())).reduce(f64::min).unwrap_or(0.0)
+}
+
+fn kind(step: &Step) -> (&'static str, bool) {
+    (Benchmark::name(step.settings.benchmark), schedule_s(step) > 0.0)
+}
+
+fn mean((sum, count): (f64, u32)) -> Option<f64> {
+    (count > 0).then(|| sum / f64::from(count))
+}
+
+impl Estimate {
+    pub fn learn(&mut self, step: &Step, took_s: f64, startup_s: Option<f64>) {
+        let rest = self.rests.entry(kind(step)).or_default();
+        *rest = (rest.0 + took_s - startup_s.unwrap_or(0.0) - schedule_s(step), rest.1 + 1);
+        self.startups = startup_s.map_or(self.startups, |time| (self.startups.0 + time, self.startups.1 + 1));
+    }
+
+    /// Such as ", about 12 minutes left". `running` is the server that is up.
+    pub fn words<'a>(&self, steps: impl Iterator<Item = &'a Step>, mut running: Option<usize>) -> String {
+        let (mut left_s, mut is_whole) = (0.0, true);
+        for step in steps {
+            let starts = step.settings.launch.launches() && running.replace(step.server) != Some(step.server);
+            let startup_s = mean(self.startups).filter(|_| starts && !step.settings.is_in_process()).unwrap_or(0.0);
+            let rest_s = self.rests.get(&kind(step)).copied().and_then(mean);
+            let earlier_s = self.earlier_s.get(&step.part.name).copied();
+            is_whole &= earlier_s.or(rest_s).is_some();
+            left_s += earlier_s.unwrap_or((startup_s + schedule_s(step) + rest_s.unwrap_or(0.0)).max(0.0));
+        }
+        let left = Duration::try_from_secs_f64(left_s.min(1e9)).ok().filter(|left| left.as_secs() > 0);
+        let how = if is_whole { "about" } else { "at least" };
+        left.map(|left| format!(", {how} {} left", indicatif::HumanDuration(left))).unwrap_or_default()
+    }
+}

@@ -1,0 +1,186 @@
+//! tokpace's own suite format, which `docs/suites.md` describes.
+
+use super::Test;
+use super::document::{Data, Node, hyphenated};
+use super::values::{self, Syntax};
+use crate::error::Result;
+use crate::settings::{Benchmark, nearest};
+use crate::suite::Errors;
+use crate::suite::layers::{Axis, Choice, Layer, Setting};
+use std::path::Path;
+
+const TOP_KEYS: [&str; 3] = ["title", "defaults", "test"];
+/// Besides the flags.
+pub const TEST_KEYS: [&str; 8] =
+    ["name", "benchmark", "engine-flags", "matrix", "repeats", "slo", "time-limit", "devices"];
+pub const MOST_REPEATS: u32 = 1000;
+/// Their values may be paths from the suite's folder.
+const PATH_FLAGS: [&str; 10] = [
+    "dataset-path",
+    "model",
+    "tokenizer",
+    "chat-template",
+    "lora-path",
+    "lora-modules",
+    "engine-path",
+    "ca-cert",
+    "client-cert",
+    "client-key",
+];
+
+struct Reader<'a> {
+    folder: &'a Path,
+    errors: &'a mut Errors,
+}
+
+pub fn read(document: &Node, path: &Path, errors: &mut Errors) -> (Option<String>, Vec<Test>) {
+    for (key, node) in document.members("").unwrap_or_default().iter().filter(|(key, _)| !TOP_KEYS.contains(&&**key)) {
+        let advice = nearest(key, TOP_KEYS)
+            .map_or("it belongs under [defaults] or [[test]]".into(), |meant| format!("did you mean {meant}?"));
+        errors.keep::<()>(Err(node.place.error(format_args!("unknown key {key} at the top; {advice}"))));
+    }
+    let title = document.get("title").and_then(|title| errors.keep(title.scalar("title")));
+    let (mut reader, defaults) = (Reader { folder: path.parent().unwrap_or(path), errors }, document.get("defaults"));
+    if let Some(name) = defaults.and_then(|defaults| defaults.get("name")) {
+        reader.errors.keep::<()>(Err(name.place.error("a name belongs to one test; the suite's is its title")));
+    }
+    let shared = defaults.map(|defaults| reader.layer(defaults, None)).unwrap_or_default();
+    let mut tests = Vec::new();
+    for node in document.get("test").map_or(&[][..], Node::items) {
+        let test = test_keys(node, defaults);
+        let own = reader.layer(node, test.as_ref().ok().map(|test| test.benchmark));
+        tests.extend(reader.errors.keep(test).map(|test| Test { defaults: shared.clone(), own, ..test }));
+    }
+    (title, tests)
+}
+
+fn test_keys(node: &Node, defaults: Option<&Node>) -> Result<Test> {
+    let get = |key: &str| node.get(key).or_else(|| defaults?.get(key));
+    let name = node.get("name").ok_or_else(|| node.place.error("this test has no name"))?;
+    let mut test = Test::new(name.scalar("name")?, &name.place, Benchmark::Serve);
+    if let Some(given) = get("benchmark") {
+        let is_named = |benchmark: &Benchmark| benchmark.name() == given.word().replace("serving", "serve");
+        let wrong = || given.place.error("benchmark must be serve, latency or throughput");
+        test.benchmark = Benchmark::ALL.into_iter().find(is_named).ok_or_else(wrong)?;
+    }
+    let whole = |key: &str, least: u32, most: u32| {
+        let count = |node: &Node| node.word().parse().ok().filter(|count| (least..=most).contains(count));
+        let wrong = |node: &Node| node.place.error(format_args!("{key} must be a whole number from {least} to {most}"));
+        get(key).map(|node| count(node).ok_or_else(|| wrong(node))).transpose()
+    };
+    test.repeats = whole("repeats", 1, MOST_REPEATS)?.unwrap_or(1);
+    test.devices = whole("devices", 0, 1_000_000)?.map(|count| count as usize);
+    let time = |node: &Node| node.word().parse().map_err(|why| node.place.error(format_args!("time-limit: {why}")));
+    test.time_limit = get("time-limit").map(time).transpose()?;
+    for rule in get("slo").map_or(&[][..], Node::items) {
+        let wrong = |_| rule.place.error("slo must be a list of texts, such as [\"p99_ttft_ms <= 500\"]");
+        test.slo.push((rule.scalar("").map_err(wrong)?, rule.place.clone()));
+    }
+    test.inherits_slo = node.get("slo").is_none();
+    Ok(test)
+}
+
+impl Reader<'_> {
+    /// With no benchmark, it may have the keys of any.
+    fn layer(&mut self, table: &Node, benchmark: Option<Benchmark>) -> Layer {
+        let (mut layer, mut seen) = (Layer::default(), Vec::new());
+        for (key, node) in self.errors.keep(table.members("a test")).unwrap_or_default() {
+            let name = values::flag_of(key).filter(|_| !key.contains('.')).map_or(hyphenated(key), |f| f.name().into());
+            if seen.contains(&name) {
+                self.errors.keep::<()>(Err(node.place.error(format_args!("{name} is given twice"))));
+            } else if name == "matrix" {
+                layer.axes = self.errors.keep(self.axes(node, benchmark)).unwrap_or_default();
+            } else if name == "engine-flags" || !TEST_KEYS.contains(&name.as_str()) {
+                layer.settings.extend(self.errors.keep(self.settings(key, node, benchmark)).unwrap_or_default());
+            }
+            seen.push(name);
+        }
+        for axis in layer.axes.iter().filter(|axis| layer.settings.iter().any(|setting| axis.varies(&setting.key))) {
+            self.errors
+                .keep::<()>(Err(axis.place.error(format_args!("{} is given outside the matrix too", axis.name))));
+        }
+        layer
+    }
+
+    fn settings(&self, key: &str, node: &Node, benchmark: Option<Benchmark>) -> Result<Vec<Setting>> {
+        if hyphenated(key) == "engine-flags" {
+            return values::engine_flags(node);
+        } else if TEST_KEYS.contains(&hyphenated(key).as_str()) {
+            return Err(node.place.error(format_args!("{key} is of the whole test; write it above the matrix")));
+        }
+        let unknown = || values::unknown_key(key, node, &TEST_KEYS, "an engine's flag goes in engine-flags");
+        let flag = values::flag_of(key).ok_or_else(unknown)?;
+        benchmark.iter().try_for_each(|&benchmark| values::check_is_for(benchmark, flag, key, node))?;
+        let mut settings = values::ours(flag, key, node, Syntax::Toml)?;
+        let paths = settings.iter_mut().filter(|_| PATH_FLAGS.contains(&flag.name())).flat_map(|s| &mut s.values);
+        for value in paths.flatten() {
+            *value = match value.split_once('=') {
+                Some((name, path)) if flag.name() == "lora-modules" => format!("{name}={}", self.locate(path)),
+                None if flag.name() == "lora-modules" => continue,
+                _ => self.locate(value),
+            };
+        }
+        Ok(settings)
+    }
+
+    /// A path that leads nowhere from the suite's folder stays as it is: it may be an id on a hub.
+    fn locate(&self, given: &str) -> String {
+        let found = Some(self.folder.join(given)).filter(|path| path.exists() && !["sim", "server"].contains(&given));
+        found.and_then(|path| std::path::absolute(path).ok()).map_or(given.into(), |path| path.display().to_string())
+    }
+
+    fn axes(&self, matrix: &Node, benchmark: Option<Benchmark>) -> Result<Vec<Axis>> {
+        let mut axes = Vec::new();
+        for (key, node) in matrix.members("matrix")? {
+            match (hyphenated(key).as_str(), &node.data) {
+                (group @ ("engine-flags" | "engine-env"), Data::Table(members)) => {
+                    for (name, node) in members {
+                        let one = |item: &Node| Node {
+                            data: Data::Table(vec![(name.clone(), item.clone())]),
+                            ..item.clone()
+                        };
+                        let name =
+                            if group == "engine-env" { name.clone() } else { hyphenated(name.trim_start_matches('-')) };
+                        axes.push(Axis::over(name, node, |item| self.settings(group, &one(item), benchmark))?);
+                    }
+                }
+                (_, Data::Table(variants)) => {
+                    let choices = variants.iter().map(|(label, table)| {
+                        let members = table.members(&format!("the variant {label} of {key}"))?.iter();
+                        let settings = members.map(|(key, node)| self.settings(key, node, benchmark));
+                        Ok(Choice { label: label.clone(), settings: settings.collect::<Result<Vec<_>>>()?.concat() })
+                    });
+                    axes.push(Axis::new(key.clone(), None, choices.collect::<Result<_>>()?, &node.place)?);
+                }
+                (name, _) => {
+                    let name = values::flag_of(key).map_or(name, |flag| flag.name());
+                    axes.push(Axis::over(name.into(), node, |item| self.settings(key, item, benchmark))?);
+                }
+            }
+        }
+        Ok(axes)
+    }
+}
+
+impl Axis {
+    pub(super) fn over(name: String, list: &Node, settings: impl Fn(&Node) -> Result<Vec<Setting>>) -> Result<Self> {
+        let choice = |(number, item): (usize, &Node)| {
+            let label = match item.data {
+                Data::Bool(is_on) => Some(if is_on { "on" } else { "off" }.into()),
+                Data::List(_) | Data::Table(_) | Data::Null => None,
+                _ => Choice::label_for(&name, &item.word()),
+            };
+            Ok(Choice { label: label.unwrap_or_else(|| number.to_string()), settings: settings(item)? })
+        };
+        let mut choices: Vec<Choice> = (1..).zip(list.items()).map(choice).collect::<Result<_>>()?;
+        let is_shared = |choice: &Choice| choices.iter().filter(|other| other.label == choice.label).count() > 1;
+        // Two paths can end alike.
+        if choices.len() < 100 && choices.iter().any(is_shared) && list.items().iter().any(|i| i.word().contains('/')) {
+            (1..).zip(&mut choices).for_each(|(number, choice)| choice.label = format!("{number}-{}", choice.label));
+        }
+        let first = choices.iter().flat_map(|choice| &choice.settings).map(|setting| setting.key.clone()).next();
+        // A list of whole sets of flags or variables is not about the first of them.
+        let key = first.filter(|_| !["engine-flags", "engine-env"].contains(&name.as_str()));
+        Self::new(name, key, choices, &list.place)
+    }
+}

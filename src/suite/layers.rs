@@ -1,0 +1,251 @@
+//! Settings in layers: a suite's defaults, a test, its matrix, and the command line. A later layer wins.
+
+use super::files::Place;
+use crate::error::{Error, Result};
+use crate::settings::{Benchmark, Flag, Given, Settings, names_secret};
+
+/// A longer value is no label.
+const LONGEST_LABEL: usize = 60;
+/// Each of these says which server is measured.
+const SERVER_FLAGS: [&str; 4] = ["engine", "launch", "base-url", "host"];
+/// SGLang knows these of vLLM's flags too.
+const ALSO_SGLANGS: [&str; 7] = [
+    "tensor-parallel-size",
+    "pipeline-parallel-size",
+    "data-parallel-size",
+    "dtype",
+    "kv-cache-dtype",
+    "quantization",
+    "load-format",
+];
+/// tokpace hands these to an engine in its own terms.
+const HANDED_ON: [&str; 5] = ["max-model-len", "served-model-name", "tokenizer", "tokenizer-mode", "trust-remote-code"];
+
+#[derive(Debug, Clone)]
+pub enum Key {
+    /// With any dotted member.
+    Ours(&'static Flag, String),
+    /// With its dashes.
+    Engine(String),
+    Variable(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Setting {
+    pub key: Key,
+    /// `None` takes back an earlier layer's.
+    pub values: Option<Vec<String>>,
+    pub place: Place,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Layer {
+    pub settings: Vec<Setting>,
+    pub axes: Vec<Axis>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Axis {
+    pub name: String,
+    /// `None` for variants, which may each set several.
+    pub key: Option<Key>,
+    pub choices: Vec<Choice>,
+    pub place: Place,
+}
+
+#[derive(Debug, Clone)]
+pub struct Choice {
+    pub label: String,
+    pub settings: Vec<Setting>,
+}
+
+/// Whether a layer is meant for several benchmarks, so that each leaves out what it lacks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    OneTest,
+    Defaults,
+    CommandLine,
+}
+
+/// The layers so far, as one.
+#[derive(Debug, Clone, Default)]
+pub struct Merged {
+    settings: Vec<(Setting, Reach)>,
+    /// Engine flags that were for another server than the one measured.
+    pub left_out: Vec<Setting>,
+}
+
+impl Key {
+    fn flag(&self) -> Option<&'static Flag> {
+        if let Self::Ours(flag, _) = self { Some(flag) } else { None }
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.flag().is_some_and(|flag| flag.name() == name)
+    }
+
+    /// An engine's switch has the name of its opposite.
+    pub fn engine_name(&self) -> Option<String> {
+        let Self::Engine(flag) = self else { return None };
+        Some(flag.trim_start_matches('-').replace('_', "-").trim_start_matches("no-").into())
+    }
+
+    fn replaces(&self, earlier: &Self) -> bool {
+        match (self, earlier) {
+            (Self::Ours(flag, member), Self::Ours(other, its)) => flag.name() == other.name() && member == its,
+            (Self::Engine(_), Self::Engine(_)) => self.engine_name() == earlier.engine_name(),
+            (Self::Variable(name), Self::Variable(other)) => name == other,
+            _ => false,
+        }
+    }
+}
+
+impl Setting {
+    pub fn new(flag: &'static Flag, values: Vec<String>, place: &Place) -> Self {
+        Self { key: Key::Ours(flag, String::new()), values: Some(values), place: place.clone() }
+    }
+
+    /// One that comes from no line of a file.
+    pub fn given(flag: &str, value: String, origin: &str) -> Option<Self> {
+        Some(Self::new(Flag::named(flag)?, vec![value], &Place::whole(origin)))
+    }
+
+    pub fn engine_words(&self) -> Vec<String> {
+        let (Key::Engine(flag), Some(values)) = (&self.key, &self.values) else { return Vec::new() };
+        [flag].into_iter().chain(values).cloned().collect()
+    }
+
+    fn our_words(&self) -> Vec<String> {
+        match (&self.key, self.values.clone()) {
+            (Key::Ours(flag, member), Some(values)) => {
+                Given { flag, values }.words(&format!("{}{member}", flag.name()))
+            }
+            (Key::Variable(name), Some(values)) => vec![format!("--engine-env={name}={}", values.concat())],
+            _ => Vec::new(),
+        }
+    }
+
+    fn names_server(&self) -> bool {
+        self.values.is_some() && SERVER_FLAGS.iter().any(|name| self.key.is(name))
+    }
+}
+
+impl Axis {
+    pub fn new(name: String, key: Option<Key>, choices: Vec<Choice>, place: &Place) -> Result<Self> {
+        match choices.is_empty() {
+            true => Err(place.error(format_args!("the list for {name} is empty"))),
+            false => Ok(Self { name, key, choices, place: place.clone() }),
+        }
+    }
+
+    pub fn varies(&self, key: &Key) -> bool {
+        self.key.as_ref().is_some_and(|own| own.replaces(key))
+    }
+
+    pub fn is_for(&self, benchmark: Benchmark, in_process: bool) -> bool {
+        self.key.as_ref().and_then(Key::flag).is_none_or(|flag| flag.is_for(benchmark, in_process))
+    }
+}
+
+impl Choice {
+    /// `None` for a value that is long, or may hold a secret.
+    pub fn label_for(key: &str, value: &str) -> Option<String> {
+        let is_private =
+            names_secret(key) || ["header", "launch", "proxy"].contains(&key) || value.contains(['@', '?']);
+        let last = value.trim().trim_end_matches('/').rsplit('/').next()?;
+        let label = if last.parse() == Ok(f64::INFINITY) { "inf" } else { last };
+        Some(label.into()).filter(|_| !is_private && (1..=LONGEST_LABEL).contains(&label.len()) && !label.contains('{'))
+    }
+}
+
+impl Merged {
+    pub fn add(&mut self, layer: &[Setting], reach: Reach) {
+        let before = self.server().or((reach == Reach::CommandLine).then(|| "engine vllm".into()));
+        let is_replaced = |earlier: &Setting| {
+            layer.iter().any(|new| {
+                let rivals = new.key.flag().zip(earlier.key.flag()).is_some_and(|(new, earlier)| new.excludes(earlier));
+                let is_handed_on = |name: String| HANDED_ON.contains(&name.as_str()) && new.key.is(&name);
+                new.key.replaces(&earlier.key)
+                    || (rivals && new.values.is_some())
+                    || (new.names_server() && earlier.names_server())
+                    || (reach == Reach::CommandLine && earlier.key.engine_name().is_some_and(is_handed_on))
+            })
+        };
+        self.settings.retain(|(earlier, _)| !is_replaced(earlier));
+        let new = Self { settings: layer.iter().map(|setting| (setting.clone(), reach)).collect(), ..Self::default() };
+        if let Some((_, after)) = before.zip(new.server()).filter(|(before, after)| before != after) {
+            self.change_server(&after, &new);
+        }
+        self.settings.extend(new.settings.into_iter().filter(|(setting, _)| setting.values.is_some()));
+    }
+
+    fn server(&self) -> Option<String> {
+        let (setting, _) = self.settings.iter().rfind(|(setting, _)| setting.names_server())?;
+        let engine = setting.values.as_ref()?.concat();
+        Some(match setting.key.flag()?.name() {
+            "engine" => format!("engine {}", if engine.starts_with("llama") { "llama.cpp" } else { &engine }),
+            "launch" => "launch".into(),
+            _ => "running".into(),
+        })
+    }
+
+    /// What was meant for one engine would fail on another, or mean something else there.
+    fn change_server(&mut self, to: &str, new: &Self) {
+        let is_engine = to.starts_with("engine");
+        for (mut setting, reach) in std::mem::take(&mut self.settings) {
+            let name = setting.key.engine_name().unwrap_or_default();
+            let ours = Flag::named(&name).filter(|_| is_engine && HANDED_ON.contains(&name.as_str()));
+            match (&setting.key, ours) {
+                (Key::Engine(_), _) if to == "engine sglang" && ALSO_SGLANGS.contains(&name.as_str()) => {}
+                (Key::Engine(_), Some(flag)) if !new.has(flag.name()) => setting.key = Key::Ours(flag, String::new()),
+                (Key::Engine(_), _) => {
+                    self.left_out.push(setting);
+                    continue;
+                }
+                (Key::Variable(_), _) if to == "running" => continue,
+                (key, _) if key.is("engine-env") && to == "running" => continue,
+                (key, _) if key.is("engine-path") || (key.is("in-process") && to != "engine vllm") => continue,
+                _ => {}
+            }
+            self.settings.push((setting, reach));
+        }
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.settings.iter().any(|(setting, _)| setting.key.is(flag))
+    }
+
+    /// Leaves out the shared settings that the benchmark lacks.
+    pub fn fit(&mut self, benchmark: Benchmark) {
+        let in_process = self.has("in-process") && benchmark != Benchmark::Serve;
+        self.settings.retain(|(setting, reach)| {
+            let is_its = setting.key.flag().is_none_or(|flag| flag.is_for(benchmark, in_process));
+            is_its || *reach == Reach::OneTest || setting.names_server()
+        });
+    }
+
+    pub fn resolve(&self, benchmark: Benchmark, further_engine_flags: &[String]) -> Result<Settings> {
+        let all = || self.settings.iter().map(|(setting, _)| setting);
+        let engine_flags = all().flat_map(Setting::engine_words).chain(further_engine_flags.iter().cloned());
+        Settings::of(benchmark, &Vec::from_iter(all().flat_map(Setting::our_words)), &Vec::from_iter(engine_flags))
+    }
+
+    /// The error, at the line of the first setting that it names, or else at `test`.
+    pub fn locate(&self, error: Error, test: &Place) -> Error {
+        let message = error.to_string();
+        let first_mention = |setting: &Setting| {
+            let name = match &setting.key {
+                Key::Ours(flag, _) => format!("--{}", flag.name()),
+                Key::Engine(name) | Key::Variable(name) => name.clone(),
+            };
+            let goes_on = |at: usize| message[at..].starts_with(|c: char| c.is_alphanumeric() || c == '-');
+            let paths = setting.values.iter().flatten().filter(|value| value.contains(['/', '.']) && value.len() > 4);
+            let by_name = message.match_indices(&name).map(|(at, _)| at).find(|at| !goes_on(at + name.len()));
+            by_name.into_iter().chain(paths.filter_map(|path| message.find(path))).min()
+        };
+        let mentioned = self.settings.iter().rev().filter_map(|(setting, _)| Some((first_mention(setting)?, setting)));
+        let found = mentioned.min_by_key(|(at, _)| *at).map(|(_, setting)| &setting.place);
+        let is_implied = |place: &&Place| place.line.is_none() && place.file == test.file;
+        error.about(&found.filter(|place| !is_implied(place)).unwrap_or(test).to_string())
+    }
+}

@@ -1,0 +1,59 @@
+//! All that comes before the first server: downloads, the remaining checks, and each result's fingerprint.
+
+use super::Errors;
+use super::steps::Step;
+use crate::error::{Error, Result};
+use crate::experiment::{Observer, command_line_without, engine_command, rehearse};
+use crate::hub::sha256_of;
+use crate::server::Demand;
+use std::collections::HashMap;
+
+/// These change no figure, so a result stays finished when they change.
+const IDLE_FLAGS: [&str; 9] = [
+    "strict",
+    "save-result",
+    "api-key",
+    "download-path",
+    "download-timeout",
+    "ready-check-timeout-sec",
+    "stop-timeout",
+    "cleanup-timeout",
+    "connect-timeout",
+];
+const DIGITS: usize = 16;
+
+/// Returns each step's demand on its server.
+///
+/// A server is sized for all its steps, selected or not, so that a result does not depend on which others were run.
+pub fn get_ready(steps: &mut [Step], observer: &mut dyn Observer) -> Result<Vec<Demand>> {
+    let (mut errors, mut known, mut demands) = (Errors::default(), HashMap::new(), Vec::new());
+    for group in steps.chunk_by_mut(|one, next| one.server == next.server) {
+        let mut rehearsals = Vec::new();
+        for step in group.iter().filter(|_| group.iter().any(Step::will_run)) {
+            let rehearsal =
+                known.entry(what_is_sent(step)).or_insert_with(|| rehearse(step.settings.clone(), observer));
+            rehearsals.push(errors.keep(rehearsal.clone().map_err(|error| step.locate(error))).unwrap_or_default());
+        }
+        let demand = rehearsals.iter().map(|rehearsal| rehearsal.demand).fold(Demand::default(), Demand::or);
+        for (place, step) in group.iter_mut().enumerate() {
+            step.part.fingerprint = digest(&command_line_without(&step.settings, &IDLE_FLAGS))?;
+            if let Some(rehearsal) = rehearsals.get(place) {
+                let engine = engine_command(&step.settings, demand)?.map(|engine| engine.arguments().to_vec());
+                step.part.fingerprint += &digest(&serde_json::json!([rehearsal.dataset_sha256, engine]).to_string())?;
+            }
+            demands.push(demand);
+        }
+    }
+    errors.finish().map(|()| demands)
+}
+
+/// Steps that differ only in a finite rate need one rehearsal.
+fn what_is_sent(step: &Step) -> Vec<String> {
+    let (mut words, load) = (step.settings.words(), &step.settings.load);
+    words.retain(|word| !word.starts_with("--request-rate=") || load.duration.is_some() || load.is_closed_loop());
+    words
+}
+
+fn digest(text: &str) -> Result<String> {
+    Ok(sha256_of(text.as_bytes()).map_err(Error::failed)?[..DIGITS].into())
+}

@@ -1,0 +1,71 @@
+//! Sets a folder up for a run: keeps what is finished, if asked, and moves the rest out of the way.
+
+use super::folder::Folder;
+use super::steps::Step;
+use crate::error::{Result, printable};
+use crate::experiment::command_line;
+use crate::report::{Entry, Row, Saved, State};
+use std::collections::{HashMap, HashSet};
+
+/// A row for each step that is part of the folder from now on. `earlier` are the entries of its ledger.
+pub fn opening_rows(
+    folder: &Folder,
+    steps: &[Step],
+    earlier: &[Entry],
+    resumes: bool,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Option<Row>>> {
+    steps.iter().filter(|step| step.is_selected).try_for_each(|step| folder.check_is_free(&step.stem))?;
+    let entries: HashMap<&str, &Entry> = earlier.iter().map(|entry| (entry.stem.as_str(), entry)).collect();
+    // A kill can come between a result's saving and its move.
+    earlier.iter().try_for_each(|entry| folder.settle(&entry.stem, &mut Vec::new()).map(drop))?;
+    let (mut rows, mut kept) = (Vec::new(), HashSet::new());
+    for step in steps {
+        let old = entries.get(step.stem.as_str()).filter(|_| resumes);
+        let entry = Entry { part: step.part.clone(), stem: step.stem.clone(), ..Entry::default() };
+        let mut row = Row { entry, ..Row::default() };
+        let result = resumes.then(|| folder.result(&step.stem, notes)).flatten();
+        if let Some(saved) = result.filter(|saved| is_current(step, saved, notes)) {
+            row.entry.part = saved.suite_part().unwrap_or(row.entry.part);
+            (row.entry.took_s, row.entry.log) = old.map(|old| (old.took_s, old.log.clone())).unwrap_or_default();
+            step.judge(&mut row, saved);
+            kept.insert(&step.stem);
+        } else if let Some(old) = old.filter(|old| !step.is_selected && old.state != State::Done) {
+            row.entry = (*old).clone();
+            kept.insert(&step.stem);
+        } else if let Some(why) = &step.skip {
+            (row.entry.state, row.entry.reason) = (State::Skipped, Some(why.clone()));
+        }
+        rows.push(Some(row).filter(|_| step.is_selected || old.is_some() || kept.contains(&step.stem)));
+    }
+    let selected = steps.iter().filter(|step| step.is_selected).map(|step| &step.stem);
+    let stems = earlier.iter().map(|entry| &entry.stem).chain(selected);
+    stems.filter(|stem| !kept.contains(stem)).try_for_each(|stem| folder.set_aside(stem))?;
+    if !resumes {
+        folder.set_reports_aside()?;
+    }
+    notes.extend(folder.earlier().map(|earlier| format!("moved files of an earlier run to {}", earlier.display())));
+    Ok(rows)
+}
+
+/// A step that is not run has only the first part of its fingerprint.
+fn is_current(step: &Step, saved: &Saved, notes: &mut Vec<String>) -> bool {
+    let Some(part) = saved.suite_part() else { return false };
+    if part.fingerprint.starts_with(&step.part.fingerprint) {
+        return true;
+    }
+    let (then, now) = (saved.text("/command").unwrap_or_default(), command_line(&step.settings));
+    let only_in = |line: &str, other: &str| {
+        let flags = line.split(" --").filter(|flag| other.split(" --").all(|its| its != *flag));
+        flags.map(|flag| format!("--{flag}")).reduce(|all, flag| format!("{all} {flag}"))
+    };
+    let what = match (only_in(then, &now), only_in(&now, then)) {
+        (None, None) => "its prompts or its engine's size have changed".into(),
+        (then, now) => {
+            let [then, now] = [then, now].map(|flags| flags.unwrap_or_else(|| "nothing".into()));
+            format!("its settings have changed, from {then} to {now}")
+        }
+    };
+    notes.push(printable(&format!("{} is not kept: {what}", step.part.name)));
+    false
+}

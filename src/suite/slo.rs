@@ -1,0 +1,89 @@
+//! Assertions on a result, such as `p99_ttft_ms <= 500`.
+
+use crate::analysis::{LATENCY_PERCENTS, percentile_name};
+use crate::report::{Check, Saved};
+use crate::settings::{Benchmark, Settings, nearest};
+
+type Comparison = fn(&f64, &f64) -> bool;
+
+const SIGNS: [(&str, Comparison); 4] = [("<=", f64::le), (">=", f64::ge), ("<", f64::lt), (">", f64::gt)];
+const OF_ALL: [&str; 3] = ["peak_memory_mib", "joules_per_output_token", "startup_s"];
+const OF_SERVE: [&str; 8] = [
+    "request_throughput",
+    "output_throughput",
+    "total_token_throughput",
+    "request_goodput",
+    "good_share",
+    "error_rate",
+    "completed",
+    "duration",
+];
+const OF_THROUGHPUT: [&str; 4] = ["tokens_per_second", "requests_per_second", "output_throughput", "elapsed_time"];
+const LATENCIES: [&str; 6] = ["ttft", "tpot", "itl", "e2el", "ttft_from_due", "e2el_from_due"];
+
+#[derive(Debug, Clone)]
+pub struct Rule {
+    text: String,
+    figure: String,
+    holds: Comparison,
+    limit: f64,
+}
+
+impl Rule {
+    /// `None` for a shared rule that is about another benchmark.
+    pub fn new(text: &str, settings: &Settings, is_shared: bool) -> Result<Option<Self>, String> {
+        let parts = SIGNS.into_iter().find_map(|(sign, holds)| Some((text.split_once(sign)?, sign, holds)));
+        let rule = parts.and_then(|((figure, limit), sign, holds)| {
+            let (figure, limit) = (figure.trim(), limit.trim());
+            let percent = limit.strip_suffix('%').filter(|_| ["good_share", "error_rate"].contains(&figure));
+            let number = percent.map_or(limit.parse(), |percent| format!("{}e-2", percent.trim()).parse());
+            let text = format!("{figure} {sign} {limit}");
+            Some(Self { text, figure: figure.into(), holds, limit: number.ok().filter(|n: &f64| n.is_finite())? })
+        });
+        let rule = rule.ok_or_else(|| format!("the slo {text:?} must be a figure, one of < <= > >=, and a number"))?;
+        let (name, own) = (rule.figure.as_str(), figures(settings.benchmark, settings));
+        let percent = name.strip_prefix('p').and_then(|rest| rest.split_once('_')?.0.parse::<f64>().ok());
+        let is_of_serve = LATENCIES.iter().any(|latency| name.ends_with(&format!("_{latency}_ms")));
+        let is_anothers = Benchmark::ALL.iter().any(|&other| figures(other, settings).contains(&rule.figure));
+        if own.contains(&rule.figure) {
+            let needs_goodput =
+                ["request_goodput", "good_share"].contains(&name) && settings.metrics.goodput.is_empty();
+            return if needs_goodput {
+                Err(format!("{name} needs goodput to say what is good"))
+            } else {
+                Ok(Some(rule))
+            };
+        }
+        match percent.filter(|_| is_of_serve) {
+            Some(percent) if settings.benchmark == Benchmark::Serve => {
+                Err(format!("{name} is not measured; add {percent} to metric-percentiles"))
+            }
+            Some(_) if is_shared => Ok(None),
+            None if is_shared && is_anothers => Ok(None),
+            _ => Err(match nearest(name, own.iter().map(String::as_str)).filter(|_| !is_anothers) {
+                Some(meant) => format!("no figure is called {name}; did you mean {meant}?"),
+                None => format!("a {} test has no figure {name}, only: {}", settings.benchmark.name(), own.join(", ")),
+            }),
+        }
+    }
+
+    /// A figure that was not measured meets nothing.
+    pub fn check(&self, result: &Saved) -> Check {
+        let figure = result.figure(&self.figure);
+        let found = figure.map_or("not measured".into(), |figure| ((figure * 1e6).round() / 1e6).to_string());
+        Check { rule: self.text.clone(), found, met: figure.is_some_and(|figure| (self.holds)(&figure, &self.limit)) }
+    }
+}
+
+fn figures(benchmark: Benchmark, settings: &Settings) -> Vec<String> {
+    let (plain, latencies, percents): (&[&str], &[&str], &[f64]) = match benchmark {
+        Benchmark::Serve => (&OF_SERVE, &LATENCIES, &settings.metrics.metric_percentiles),
+        Benchmark::Throughput => (&OF_THROUGHPUT, &[], &[]),
+        Benchmark::Latency => (&[], &["latency"], &LATENCY_PERCENTS),
+    };
+    let statistics =
+        ["mean", "median"].map(String::from).into_iter().chain(percents.iter().map(|&p| percentile_name(p)));
+    let times =
+        statistics.flat_map(|statistic| latencies.iter().map(move |latency| format!("{statistic}_{latency}_ms")));
+    plain.iter().chain(&OF_ALL).map(|&name| name.into()).chain(times).collect()
+}

@@ -1,0 +1,249 @@
+//! Tests into steps: one for each result, with its name and its resolved settings.
+
+use super::Errors;
+use super::devices::Need;
+use super::files::{Place, Test};
+use super::layers::{Axis, Choice, Layer, Merged, Reach, Setting};
+use super::slo::Rule;
+use crate::error::{Error, Result, require};
+use crate::experiment::engine_command;
+use crate::report::{Check, Row, Saved, SuitePart, Trust};
+use crate::server::Demand;
+use crate::settings::{Benchmark, Dialect, Flag, Seconds, Settings, SuiteSettings};
+use std::collections::{HashMap, HashSet};
+
+const MOST_RESULTS: usize = 10_000;
+/// Leaves room for the files' endings.
+const LONGEST_STEM: usize = 200;
+const COMMAND_LINE: &str = "the command line";
+
+pub struct Step {
+    pub part: SuitePart,
+    /// Its name, made safe for files.
+    pub stem: String,
+    pub settings: Settings,
+    /// Steps with the same number share one start of the engine.
+    pub server: usize,
+    pub slo: Vec<Rule>,
+    pub time_limit: Option<Seconds>,
+    pub need: Need,
+    pub skip: Option<String>,
+    pub is_selected: bool,
+    pub dialect: Option<Dialect>,
+    pub notes: Vec<String>,
+    place: Place,
+    merged: Merged,
+}
+
+/// A value from each axis, with the layer that the axis is of.
+type Combination<'a> = Vec<(&'a Axis, &'a Choice, Reach)>;
+
+impl Step {
+    pub fn will_run(&self) -> bool {
+        self.is_selected && self.skip.is_none()
+    }
+
+    /// Puts the result in its row, with the outcome of each assertion.
+    pub fn judge(&self, row: &mut Row, saved: Saved) {
+        if saved.trust != Trust::Invalid {
+            row.entry.checks = self.slo.iter().map(|rule| rule.check(&saved)).collect();
+            let is_too_doubtful = self.settings.metrics.strict && saved.trust == Trust::Suspect;
+            row.entry.checks.extend(is_too_doubtful.then(|| Check {
+                rule: "strict".into(),
+                found: "suspect".into(),
+                met: false,
+            }));
+        }
+        row.take(saved);
+    }
+
+    pub fn locate(&self, error: Error) -> Error {
+        self.merged.locate(error, &self.place)
+    }
+}
+
+pub fn expand(tests: &[Test], suite: &SuiteSettings) -> Result<Vec<Step>> {
+    let (mut steps, mut errors, overrides) = (Vec::<Step>::new(), Errors::default(), overrides(suite));
+    let mut names = HashMap::new();
+    for test in tests {
+        if let Some(first) = names.insert(&test.name, &test.place) {
+            errors.keep::<()>(Err(test.place.error(format_args!("the test at {first} has this name too"))));
+        } else if let Some(mut own) = errors.keep(of_test(test, suite, &overrides, MOST_RESULTS - steps.len())) {
+            let first_server = steps.last().map_or(0, |step| step.server + 1);
+            own.iter_mut().for_each(|step| step.server += first_server);
+            steps.extend(own);
+        }
+    }
+    // Some file systems do not tell case apart.
+    let mut stems = HashMap::new();
+    for step in &steps {
+        if let Some(first) = stems.insert(step.stem.to_lowercase(), &step.place) {
+            let message = format!("two results would be saved as {}.json; the other is from {first}", step.stem);
+            errors.keep::<()>(Err(step.place.error(message)));
+        }
+    }
+    errors.finish()?;
+    for given in &suite.overrides.0 {
+        let name = given.flag.name();
+        require!(steps.iter().any(|step| step.merged.has(name)), "no test of this suite takes --{name}");
+    }
+    Ok(steps)
+}
+
+fn overrides(suite: &SuiteSettings) -> Vec<Setting> {
+    let place = Place::whole(COMMAND_LINE);
+    let mut layer: Vec<_> = suite.overrides.0.iter().map(|g| Setting::new(g.flag, g.values.clone(), &place)).collect();
+    let has = |name| layer.iter().any(|setting| setting.key.is(name));
+    // As for the other commands, a port alone names a running server.
+    if has("port") && !["engine", "launch", "host", "base-url"].into_iter().any(has) {
+        layer.extend(Setting::given("host", "127.0.0.1".into(), COMMAND_LINE));
+    }
+    let in_process = Flag::named("in-process").filter(|_| suite.no_in_process);
+    layer.extend(in_process.map(|flag| Setting { values: None, ..Setting::new(flag, Vec::new(), &place) }));
+    layer
+}
+
+fn merge(test: &Test, combination: &Combination, overrides: &[Setting]) -> Merged {
+    let mut merged = Merged::default();
+    let strictness = Setting::given("max-error-rate", "0".into(), &test.place.file);
+    merged.add(&Vec::from_iter(strictness.filter(|_| test.benchmark == Benchmark::Serve)), Reach::Defaults);
+    for (Layer { settings, .. }, reach) in [(&test.defaults, Reach::Defaults), (&test.own, Reach::OneTest)] {
+        merged.add(settings, reach);
+        let chosen = combination.iter().filter(|(.., of)| *of == reach);
+        chosen.for_each(|(_, choice, _)| merged.add(&choice.settings, reach));
+    }
+    merged.add(&test.remote, Reach::CommandLine);
+    merged.add(overrides, Reach::CommandLine);
+    merged.fit(test.benchmark);
+    merged
+}
+
+/// A flag on the command line takes the place of a whole list, so that the names stay true.
+fn axes(test: &Test, overrides: &[Setting]) -> Vec<(Axis, Reach)> {
+    let in_process = merge(test, &Vec::new(), overrides).has("in-process");
+    let is_inherited = |axis: &&Axis| {
+        axis.is_for(test.benchmark, in_process)
+            && test.own.axes.iter().all(|own| own.name != axis.name)
+            && test.own.settings.iter().all(|own| !axis.varies(&own.key))
+    };
+    let inherited = test.defaults.axes.iter().filter(is_inherited).map(|axis| (axis.clone(), Reach::Defaults));
+    let mut axes: Vec<_> = inherited.chain(test.own.axes.iter().map(|axis| (axis.clone(), Reach::OneTest))).collect();
+    for (axis, _) in &mut axes {
+        if let Some(given) = overrides.iter().find(|given| axis.varies(&given.key)) {
+            let label = match given.values.as_deref() {
+                None => Some("off".into()),
+                Some([]) => Some("on".into()),
+                Some(values) => Choice::label_for(&axis.name, &values.join(",")),
+            };
+            axis.choices = vec![Choice { label: label.unwrap_or_else(|| "given".into()), settings: Vec::new() }];
+        }
+    }
+    axes
+}
+
+/// Numbers its servers from 0.
+fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usize) -> Result<Vec<Step>> {
+    let axes = axes(test, overrides);
+    let count = axes.iter().try_fold(test.repeats as usize, |count, (axis, _)| count.checked_mul(axis.choices.len()));
+    if count.is_none_or(|count| count > room) {
+        return Err(test.place.error(format_args!("with this test, the suite has over {MOST_RESULTS} results")));
+    }
+    let mut combinations: Vec<Combination> = vec![Vec::new()];
+    for (axis, reach) in &axes {
+        combinations = combinations
+            .iter()
+            .flat_map(|start| axis.choices.iter().map(move |choice| [&start[..], &[(axis, choice, *reach)]].concat()))
+            .collect();
+    }
+    let (mut steps, mut servers, mut commands) = (Vec::new(), HashMap::new(), HashSet::new());
+    for repeat in 1..=test.repeats {
+        for combination in &combinations {
+            let mut step = step(test, combination, repeat, merge(test, combination, overrides), suite)?;
+            let engine = engine_command(&step.settings, Demand::default()).map_err(|error| step.locate(error))?;
+            // vLLM's own benchmark ends with its result.
+            let alone = step.settings.is_in_process().then_some(steps.len());
+            let (launch, target) = (&step.settings.launch, &step.settings.target);
+            let how = format!(
+                "{:?}",
+                (target.port, step.settings.watch.hardware, launch.stop_timeout, launch.cleanup_timeout)
+            );
+            let count = servers.len();
+            step.server = *servers.entry((engine, alone, how)).or_insert(count);
+            if repeat == 1 && !commands.insert(step.settings.words()) {
+                let why = match step.notes.first() {
+                    Some(note) => note,
+                    None => "a value is repeated, or a later setting wins over it",
+                };
+                return Err(test
+                    .place
+                    .error(format_args!("{} would be the same run as another: {why}", step.part.name)));
+            }
+            steps.push(step);
+        }
+    }
+    steps.sort_by_key(|step| step.server);
+    Ok(steps)
+}
+
+fn step(test: &Test, combination: &Combination, repeat: u32, merged: Merged, suite: &SuiteSettings) -> Result<Step> {
+    let matrix: Vec<_> =
+        combination.iter().map(|(axis, choice, _)| (axis.name.clone(), choice.label.clone())).collect();
+    let mut name = test.name.clone();
+    name.extend(matrix.iter().map(|(key, label)| format!("_{}_{label}", SuitePart::load_word(key).unwrap_or(key))));
+    name.extend((test.repeats > 1).then(|| format!("_run_{repeat}")));
+    let stem = stem(&name);
+    if test.name.trim().is_empty() || stem.len() > LONGEST_STEM {
+        return Err(test.place.error(format_args!("a result's name must have 1 to {LONGEST_STEM} bytes: {name:.300}")));
+    }
+    let resolved = merged.resolve(test.benchmark, &suite.engine_flags);
+    let mut settings = resolved.map_err(|error| merged.locate(error, &test.place))?;
+    if !settings.dataset.can_be_read_twice() {
+        return Err(test.place.error("a suite reads its dataset more than once, so that cannot be a pipe"));
+    }
+    settings.output.disable_tqdm = suite.disable_tqdm;
+    let left_out: Vec<String> = merged.left_out.iter().flat_map(Setting::engine_words).collect();
+    let engine_words: Vec<_> =
+        left_out.into_iter().chain(settings.launch.engine_flags.iter().map(|f| f.0.clone())).collect();
+    add_scripts_keys(test, &mut settings, &engine_words);
+    let names: Vec<_> =
+        merged.left_out.iter().filter_map(|setting| setting.engine_words().into_iter().next()).collect();
+    let note = format!("the engine flags {} are for another server than this, and are left out", names.join(" "));
+    let rule =
+        |(text, place): &(String, Place)| Rule::new(text, &settings, test.inherits_slo).map_err(|why| place.error(why));
+    Ok(Step {
+        part: SuitePart { name, test: test.name.clone(), matrix, repeat, fingerprint: String::new() },
+        stem,
+        server: 0,
+        slo: test.slo.iter().filter_map(|text| rule(text).transpose()).collect::<Result<_>>()?,
+        time_limit: suite.time_limit.or(test.time_limit),
+        need: Need::of(test.devices, &engine_words),
+        // Another model for both ends the disagreement.
+        skip: test.skip.clone().filter(|_| !suite.overrides.0.iter().any(|given| given.flag.name() == "model")),
+        is_selected: true,
+        dialect: test.dialect,
+        notes: Vec::from_iter(Some(note).filter(|_| !names.is_empty())),
+        settings,
+        place: test.place.clone(),
+        merged,
+    })
+}
+
+/// It can name no other folder, no hidden file and no option.
+fn stem(name: &str) -> String {
+    let is_safe = |place: usize, c: char| c.is_alphanumeric() || c == '_' || (place > 0 && "-.+=,".contains(c));
+    name.chars().enumerate().map(|(place, c)| if is_safe(place, c) { c } else { '_' }).collect()
+}
+
+/// The keys that the scripts add to a result, and their readers look for.
+fn add_scripts_keys(test: &Test, settings: &mut Settings, engine_words: &[String]) {
+    let keys = match (test.dialect, test.benchmark) {
+        (Some(Dialect::Vllm), Benchmark::Serve) => {
+            ["tensor_parallel_size", "compilation_config.mode", "optimization_level"]
+                .map(|key| (key.into(), super::devices::last_value(engine_words, &[key]).unwrap_or_default()))
+                .into()
+        }
+        (None, _) | (_, Benchmark::Serve) => Vec::new(),
+        _ => Vec::from_iter(settings.target.model.clone().map(|model| ("model_name".into(), model))),
+    };
+    settings.output.metadata.splice(..0, keys);
+}
