@@ -151,7 +151,7 @@ impl Session {
         let (engine, mut target) = (self.start(&command, settings, observer)?, settings.target.clone());
         target.port = engine.port;
         let limit = Some(target.ready_check_timeout_sec.0).filter(|limit| !limit.is_zero()).unwrap_or(STARTUP_LIMIT);
-        let limit = self.within_time(limit);
+        let limit = limit.min(self.within_time(limit) + engine.began.elapsed());
         for route in Route::all(&target, settings.request.backend)? {
             engine.wait_until_ready(route, limit, &mut self.notes, &mut |words| observer.step(words))?;
         }

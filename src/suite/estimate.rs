@@ -12,7 +12,7 @@ pub struct Estimate {
     pub earlier_s: HashMap<String, f64>,
     startups: (f64, u32),
     /// What steps took beyond their schedule, by kind.
-    rests: HashMap<(&'static str, bool), (f64, u32)>,
+    rests: HashMap<(Benchmark, bool), (f64, u32)>,
 }
 
 /// How long its requests take to fall due.
@@ -22,8 +22,8 @@ fn schedule_s(step: &Step) -> f64 {
     paced.into_iter().chain(load.duration.map(|time| time.0.as_secs_f64())).reduce(f64::min).unwrap_or(0.0)
 }
 
-fn kind(step: &Step) -> (&'static str, bool) {
-    (Benchmark::name(step.settings.benchmark), schedule_s(step) > 0.0)
+fn kind(step: &Step) -> (Benchmark, bool) {
+    (step.settings.benchmark, schedule_s(step) > 0.0)
 }
 
 fn mean((sum, count): (f64, u32)) -> Option<f64> {
@@ -42,8 +42,11 @@ impl Estimate {
         let (mut left_s, mut is_whole) = (0.0, true);
         for step in steps {
             let starts = step.settings.launch.launches() && running.replace(step.server) != Some(step.server);
-            let startup_s = mean(self.startups).filter(|_| starts && !step.settings.is_in_process()).unwrap_or(0.0);
-            let rest_s = self.rests.get(&kind(step)).copied().and_then(mean);
+            let own_rest_s = self.rests.get(&kind(step)).copied().and_then(mean);
+            // What was seen of vLLM's own benchmark has its loading in it.
+            let adds_startup = starts && !(step.settings.is_in_process() && own_rest_s.is_some());
+            let startup_s = mean(self.startups).filter(|_| adds_startup).unwrap_or(0.0);
+            let rest_s = own_rest_s.or(mean(self.rests.values().fold((0.0, 0), |all, r| (all.0 + r.0, all.1 + r.1))));
             let earlier_s = self.earlier_s.get(&step.part.name).copied();
             is_whole &= earlier_s.or(rest_s).is_some();
             left_s += earlier_s.unwrap_or((startup_s + schedule_s(step) + rest_s.unwrap_or(0.0)).max(0.0));

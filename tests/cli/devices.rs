@@ -196,3 +196,30 @@ fn on_a_cpu_the_peak_is_of_the_whole_tree_and_of_that_test_alone() {
     let (with_hog, alone) = (peak(&format!("{hog}; {sim}")), peak(&sim));
     assert!((200..300).contains(&with_hog) && (1..100).contains(&alone), "{with_hog} {alone}");
 }
+
+#[test]
+fn a_suite_skips_what_needs_more_devices_and_measures_nothing_on_one_left_dirty() {
+    let workspace = machine(&[("nvidia-smi", NVIDIA_SMI)]);
+    workspace.script("vllm", r#"echo $$ >engine; exec "$TOKPACE" sim --model m --port "$6""#);
+    let tests = "[defaults]\nengine = 'vllm'\nmodel = 'm'\nnum-prompts = 1\noutput-len = 1\ncleanup-timeout = 0.1\n\
+                 [[test]]\nname = 'tp'\nmatrix.engine-flags.tensor-parallel-size = [2, 4]\n\
+                 [[test]]\nname = 'hidden'\ndevices = 2\nengine-env.CUDA_VISIBLE_DEVICES = 1\n\
+                 [[test]]\nname = 'next'";
+    workspace.write("s.toml", tests);
+    let ran = workspace.run("suite s.toml");
+    assert!(
+        ran.stdout.contains("skipped: tp_tensor-parallel-size_4\n  it needs 4 devices, and this machine has only 2")
+    );
+    assert!(
+        ran.exit == Some(0)
+            && ran.stdout.contains("skipped: hidden\n  it needs 2 devices, and this machine has only 1")
+    );
+    assert!(workspace.read("results/benchmark_results.md").contains("| 1 x NVIDIA L40S, "));
+    assert!(!workspace.run("suite s.toml --dry-run --devices 4").stdout.contains("skipped"));
+
+    std::fs::remove_file(workspace.path("engine")).unwrap();
+    workspace.write("leak", "");
+    let ran = workspace.run("suite s.toml");
+    assert!(ran.exit == Some(1) && ran.stdout.contains("failed: the suite\n  the engine has stopped, but GPU 1"));
+    assert!(workspace.read("results/failed/next.txt").contains("not measuring on a dirty device"));
+}

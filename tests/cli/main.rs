@@ -23,10 +23,15 @@ mod launch;
 mod load;
 mod mock;
 mod offline;
+mod reports;
 mod requests;
 mod results;
 mod server_metrics;
 mod simulator;
+#[cfg(target_os = "linux")]
+mod suite_files;
+#[cfg(target_os = "linux")]
+mod suites;
 mod synthetic;
 mod templates;
 mod tokenizers;

@@ -4,9 +4,11 @@
 #[expect(dead_code, reason = "the other test tiers use the rest")]
 mod support;
 
+mod browser;
 mod launch;
 mod llama_cpp;
 mod nginx;
 mod ollama;
 mod servers;
+mod suites;
 mod workloads;

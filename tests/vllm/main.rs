@@ -129,3 +129,27 @@ fn killing_either_of_its_processes_mid_run_gives_an_invalid_result() {
         assert!(ran.codes().contains(&"engine_died") && ran.stderr.contains("Its log, "));
     }
 }
+
+#[test]
+fn a_suite_in_its_scripts_format_keeps_one_server_cold_and_runs_the_rest_in_process() {
+    let (_turn, workspace) = (take_turn(), workspace());
+    let (model, data) = (installed("model"), "ShareGPT.json");
+    let server = json!({"model": model, "tensor_parallel_size": 1, "swap_space": 1, "load_format": "dummy"});
+    let client =
+        json!({"model": model, "backend": "vllm", "dataset_name": "sharegpt", "dataset_path": data, "num_prompts": 6});
+    let tests = json!([
+        {"test_name": "serving_s", "qps_list": [4, "inf"], "server_parameters": server, "client_parameters": client},
+        {"test_name": "latency_s", "parameters": {"model": model, "num_iters_warmup": 1, "num_iters": 2, "output_len": 4}},
+        {"test_name": "throughput_s", "parameters": {"model": model, "dataset_path": data, "num_prompts": 6, "backend": "vllm"}},
+    ]);
+    workspace.write("tests.json", tests.to_string());
+    let ran = workspace.run("suite tests.json --max-model-len 1024 -- --enforce-eager");
+    assert_eq!((ran.exit, ran.stderr.matches("Starting: ").count(), workspace.processes()), (Some(0), 3, vec![]));
+    let ours = |name: &str| workspace.json(&format!("results/{name}.json"))["tokpace"].take();
+    let [first, second] = ["serving_s_qps_4", "serving_s_qps_inf"].map(ours);
+    assert_eq!(
+        (&second["metrics"]["cached_tokens"], &second["workload"]["cache_reset"]),
+        (&first["metrics"]["cached_tokens"], &json!(true))
+    );
+    assert_eq!(["latency_s", "throughput_s"].map(|name| ours(name)["method"].take()), ["in_process"; 2]);
+}

@@ -110,8 +110,11 @@ pub fn answers(collection: &Collection) -> Vec<Answer> {
         let (figure, unit) = main_figure(family.points[0].measured().next()?);
         let figures = family.points.iter().filter_map(|point| Some((point, point.figure(figure)?)));
         let (best, value) = figures.max_by(|one, other| one.1.total_cmp(&other.1))?;
-        let mut details =
-            if family.benchmark == Benchmark::Serve { serving_details(&family, best) } else { Vec::new() };
+        let mut details = if family.benchmark == Benchmark::Serve {
+            serving_details(&family, best)
+        } else {
+            Vec::from_iter(best.measured().next().and_then(offline_detail))
+        };
         for variants in comparisons.iter().map(|comparison| &comparison.variants) {
             let is_best = |(_, point): &(_, Point)| point.rows.iter().any(|row| std::ptr::eq(*row, best.rows[0]));
             let change = best.change_from(&variants[0].1, figure).filter(|_| variants[1..].iter().any(is_best));
@@ -121,6 +124,19 @@ pub fn answers(collection: &Collection) -> Vec<Answer> {
         Some(Answer { name: printable(&family.name), figure: rounded(value), unit, details })
     };
     families(collection).into_iter().filter_map(answer).collect()
+}
+
+fn offline_detail(saved: &Saved) -> Option<String> {
+    let setting = |name: &str| saved.ours(&format!("/settings/{name}")).as_u64();
+    if saved.benchmark == Benchmark::Throughput {
+        return Some(format!(
+            "{} requests in {} s",
+            saved.figure("num_requests")?,
+            rounded(saved.figure("elapsed_time")?)
+        ));
+    }
+    let (size, input, output) = (setting("batch_size")?, setting("random_input_len")?, setting("random_output_len")?);
+    Some(format!("{size} at once, each with {input} tokens in and {output} out"))
 }
 
 fn serving_details(family: &Family, best: &Point) -> Vec<String> {
@@ -135,8 +151,8 @@ fn serving_details(family: &Family, best: &Point) -> Vec<String> {
         family.points.iter().filter_map(|p| Some((p, p.figure("good_share")?, p.figure("request_throughput")?)));
     let within = judged.clone().filter(|(_, share, _)| *share >= ATTAINMENT).max_by(|a, b| a.2.total_cmp(&b.2));
     details.extend(match within {
-        Some((point, ..)) => Some(format!("The most load with 99% of requests within --goodput: {}", point.load())),
-        None => judged.map(|_| "No load kept 99% of requests within --goodput".into()).next(),
+        Some((point, ..)) => Some(format!("99% of requests keep the goodput limits up to {}", point.load())),
+        None => judged.map(|_| "At no load do 99% of requests keep the goodput limits".into()).next(),
     });
     details
 }

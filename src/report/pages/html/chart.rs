@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 /// Figures that span more than this factor get a logarithmic axis, if they may.
 const WIDE_SPAN: f64 = 30.0;
-const MOST_STEPS: f64 = 5.0;
+const MOST_STEPS: f64 = 6.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Scale {
@@ -110,12 +110,12 @@ impl Axis {
         Some(match scale {
             Scale::Nines => {
                 let warp = |percent: f64| -(1.0 - percent / 100.0).max(1e-9).log10();
-                let nines = (warp(most) - 1e-6).ceil().max(1.0) as i32;
+                let nines = (warp(most) + 1e-6).max(1.0) as i32;
                 let further = (1..=nines).map(|count| (count, 100.0 - 100.0 / 10f64.powi(count)));
                 let words = |(count, at): (i32, f64)| (at, format!("{at:.0$}", (count - 2).max(0) as usize));
                 let start = [(0.0, "0".into())].into_iter().chain((nines <= 4).then(|| (50.0, "50".into())));
                 let ticks: Vec<_> = start.chain(further.map(words)).collect();
-                Self { warp, ends: (0.0, ticks.last()?.0), ticks, is_logarithmic: false }
+                Self { warp, ends: (0.0, most.max(90.0)), ticks, is_logarithmic: false }
             }
             Scale::LogIfWide if least > 1e-6 && most > least * WIDE_SPAN => {
                 let powers = least.log10().floor() as i32..=most.log10().ceil() as i32;
@@ -163,7 +163,7 @@ mod tests {
             (Scale::FromZero, [0.0, 0.0], "0 0.2 0.4 0.6 0.8 1", 0.0, 0.0),
             (Scale::UpTo(12.5), [0.0, 1.0], "0 5 10", 5.0, 40.0),
             (Scale::LogIfWide, [0.3, 700.0], "0.1 1 10 100 1k", 10.0, 50.0),
-            (Scale::Nines, [0.0, 99.95], "0 50 90 99 99.9 99.99", 99.0, 50.0),
+            (Scale::Nines, [0.0, 99.99], "0 50 90 99 99.9 99.99", 99.0, 50.0),
         ] {
             let axis = Axis::new(scale, values.into_iter()).unwrap();
             assert_eq!(Vec::from_iter(axis.ticks.iter().map(|tick| tick.1.as_str())).join(" "), ticks);
