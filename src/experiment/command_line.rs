@@ -5,13 +5,9 @@ use crate::server::in_shell;
 use crate::settings::{Given, JsonObject, Settings, Shape};
 
 pub fn command_line(settings: &Settings) -> String {
-    command_line_without(settings, &[])
-}
-
-pub fn command_line_without(settings: &Settings, left_out: &[&str]) -> String {
     let mut words = vec!["tokpace".to_owned(), settings.benchmark.name().into()];
     let mut secrets = Secrets::default();
-    for Given { flag, values } in settings.given_flags().into_iter().filter(|g| !left_out.contains(&g.flag.name())) {
+    for Given { flag, values } in settings.given_flags() {
         let shown = values.iter().map(|value| without_secrets(flag.name(), value, &mut secrets));
         let given = Given { flag, values: shown.collect() };
         match &given.values[..] {
@@ -60,9 +56,9 @@ mod tests {
     fn it_gives_the_same_settings_again_and_stars_every_secret() {
         let line = |flags: &str| command_line(&Settings::from_flags(flags).unwrap());
         assert_eq!(
-            line("--metric-percentiles 50,99 --top-k -1 --goodput ttft:5 tpot:6 --ignore-eos --engine sim -- -x a;b"),
+            line("--metric-percentiles 50,99 --top-k -1 --goodput ttft:5 tpot:6 --ignore-eos --engine sim -- -x a;b --ms-per-token 1"),
             "tokpace serve --engine sim --ignore-eos --top-k=-1 --metric-percentiles 50,99 --goodput ttft:5 tpot:6 \
-             -- -x 'a;b'"
+             -- -x 'a;b' --ms-per-token 1"
         );
         for flags in [
             r#"--base-url http://me:pw0@h/v1?key=pw1 --api-key pw2 --header X-A=pw3 --extra-body {"a":{"token":"pw4"}}"#,

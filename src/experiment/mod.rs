@@ -16,7 +16,7 @@ mod tokenizers;
 mod vllm_bench;
 mod watching;
 
-pub use command_line::{command_line, command_line_without};
+pub use command_line::command_line;
 pub use fetch::fetch;
 pub use measure::Finished;
 pub use rehearsal::{engine_command, rehearse};

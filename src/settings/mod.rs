@@ -149,9 +149,10 @@ impl Settings {
         Ok(self)
     }
 
-    /// All that was given, secrets too.
-    pub fn words(&self) -> Vec<String> {
-        let ours = self.given_flags().into_iter().flat_map(|given| given.words(given.flag.name()));
+    /// The command and all that was given, secrets too, but for these flags.
+    pub fn words(&self, left_out: &[&str]) -> Vec<String> {
+        let given = self.given_flags().into_iter().filter(|given| !left_out.contains(&given.flag.name()));
+        let ours = [self.benchmark.name().into()].into_iter().chain(given.flat_map(|g| g.words(g.flag.name())));
         ours.chain(["--".into()]).chain(self.launch.engine_flags.iter().map(|flag| flag.0.clone())).collect()
     }
 

@@ -113,7 +113,9 @@ impl Serialize for JsonObject {
 /// Whether a member, flag or variable of this name is likely to hold a secret.
 pub fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    ["key", "secret", "password", "authorization", "token"].iter().any(|ending| name.ends_with(ending))
+    // These are a model's tokens.
+    let is_figure = ["per", "eos", "bos", "pad"].iter().any(|word| name.replace('_', "-").ends_with(&format!("{word}-token")));
+    !is_figure && ["key", "secret", "password", "authorization", "token"].iter().any(|ending| name.ends_with(ending))
 }
 
 fn hide_secrets(value: &mut Value, found: &mut Vec<String>) {

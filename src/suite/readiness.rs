@@ -3,7 +3,7 @@
 use super::Errors;
 use super::steps::Step;
 use crate::error::{Error, Result};
-use crate::experiment::{Observer, command_line_without, engine_command, rehearse};
+use crate::experiment::{Observer, engine_command, rehearse};
 use crate::hub::sha256_of;
 use crate::server::Demand;
 use std::collections::HashMap;
@@ -36,7 +36,7 @@ pub fn get_ready(steps: &mut [Step], observer: &mut dyn Observer) -> Result<Vec<
         }
         let demand = rehearsals.iter().map(|rehearsal| rehearsal.demand).fold(Demand::default(), Demand::or);
         for (place, step) in group.iter_mut().enumerate() {
-            step.part.fingerprint = digest(&command_line_without(&step.settings, &IDLE_FLAGS))?;
+            step.part.fingerprint = digest(&serde_json::json!(step.settings.words(&IDLE_FLAGS)).to_string())?;
             if let Some(rehearsal) = rehearsals.get(place) {
                 let engine = engine_command(&step.settings, demand)?.map(|engine| engine.arguments().to_vec());
                 step.part.fingerprint += &digest(&serde_json::json!([rehearsal.dataset_sha256, engine]).to_string())?;
@@ -49,7 +49,7 @@ pub fn get_ready(steps: &mut [Step], observer: &mut dyn Observer) -> Result<Vec<
 
 /// Steps that differ only in a finite rate need one rehearsal.
 fn what_is_sent(step: &Step) -> Vec<String> {
-    let (mut words, load) = (step.settings.words(), &step.settings.load);
+    let (mut words, load) = (step.settings.words(&[]), &step.settings.load);
     words.retain(|word| !word.starts_with("--request-rate=") || load.duration.is_some() || load.is_closed_loop());
     words
 }

@@ -169,7 +169,7 @@ fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usiz
             );
             let count = servers.len();
             step.server = *servers.entry((engine, alone, how)).or_insert(count);
-            if repeat == 1 && !commands.insert(step.settings.words()) {
+            if repeat == 1 && !commands.insert(step.settings.words(&[])) {
                 let why = match step.notes.first() {
                     Some(note) => note,
                     None => "a value is repeated, or a later setting wins over it",

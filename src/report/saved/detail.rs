@@ -41,6 +41,8 @@ pub struct Timeline {
     pub requests: usize,
     /// Evenly picked, with failures besides.
     pub bars: Vec<Bar>,
+    /// For a run too long to have a bar for each request: the median and the longest E2EL, by the time of sending.
+    pub e2el_ms: [Line; 2],
     /// The mean in each bin.
     pub in_flight: Line,
     /// The rest are the highest sample in each bin.
@@ -164,8 +166,15 @@ impl Timeline {
                 *mean += (to.min(bin as f64 + 1.0) - from.max(bin as f64)).max(0.0);
             }
         }
+        let mut e2el_ms: [Line; 2] = Default::default();
+        for group in requests.chunks(requests.len().div_ceil(TIME_BINS / 2)).filter(|_| requests.len() > MOST_BARS) {
+            if let Some(times) = Distribution::of(group.iter().filter_map(|request| request.e2el).collect(), &[]) {
+                let at_s = at(group[group.len() / 2].sent);
+                e2el_ms.iter_mut().zip([times.median_ms, times.max_ms]).for_each(|(line, ms)| line.push((at_s, ms)));
+            }
+        }
         let bars = picked.into_iter().map(bar).collect();
-        Some(Self { length_s, requests: requests.len(), bars, in_flight, ..Self::default() })
+        Some(Self { length_s, requests: requests.len(), bars, e2el_ms, in_flight, ..Self::default() })
     }
 
     /// `start` is on the machine's monotonic clock.

@@ -31,7 +31,8 @@ pub struct Overlay {
 pub fn overlays(collection: &Collection) -> Vec<Overlay> {
     let families = families(collection);
     let serving: Vec<&Family> = families.iter().filter(|family| family.benchmark == Benchmark::Serve).collect();
-    let mut overlays: Vec<Overlay> = serving.chunks(COLOURS).map(load_curves).collect();
+    let has_several = serving.iter().map(|family| family.points.len()).sum::<usize>() > 1;
+    let mut overlays: Vec<Overlay> = serving.chunks(COLOURS).filter(|_| has_several).map(load_curves).collect();
     let runs = |family: &&'_ Family<'_>| family.points.iter().map(|point| point.rows.len()).sum::<usize>();
     let together = serving.iter().map(runs).sum::<usize>() <= COLOURS || serving.iter().all(|family| runs(family) == 1);
     for group in serving.chunks(if together { serving.len().max(1) } else { 1 }) {

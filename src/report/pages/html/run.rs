@@ -87,6 +87,7 @@ fn timeline(detail: &Detail) -> Option<Vec<Chart>> {
     let phases = names.into_iter().zip(phases).map(|((class, words), points)| (class, words, points)).collect();
     let shown =
         if run.bars.len() < run.requests { format!(": {} of {}", run.bars.len(), run.requests) } else { String::new() };
+    let times = vec![("c0", "median", run.e2el_ms[0].clone()), ("c1", "longest", run.e2el_ms[1].clone())];
     let queue = vec![
         ("c0", "in flight", run.in_flight.clone()),
         ("c2", "running in the server", run.running.clone()),
@@ -101,6 +102,7 @@ fn timeline(detail: &Detail) -> Option<Vec<Chart>> {
             Mark::Strokes,
             phases,
         ),
+        chart("End-to-end latency".into(), ("ms, by the time of sending", Scale::FromZero), Mark::Line, times),
         chart("Queue".into(), ("requests", Scale::FromZero), Mark::Line, queue),
         chart("KV cache use".into(), ("%", Scale::FromZero), Mark::Line, vec![("c3", "", run.cache_percent.clone())]),
         chart(format!("{whose} memory"), ("GiB", Scale::FromZero), Mark::Line, vec![("c4", "", memory.clone())]),
