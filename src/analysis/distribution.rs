@@ -37,13 +37,10 @@ impl Distribution {
             let (low, high) = (samples[rank.floor() as usize].as_millis(), samples[rank.ceil() as usize].as_millis());
             low + (high - low) * rank.fract()
         };
-        let percentile = |&percent: &f64| {
-            let beyond = count * percent.min(100.0 - percent) / 100.0;
-            Percentile {
-                percent,
-                ms: at(percent),
-                too_few_samples: percent % 100.0 > 0.0 && beyond + 1e-9 < FEWEST_BEYOND,
-            }
+        let percentile = |&percent: &f64| Percentile {
+            percent,
+            ms: at(percent),
+            too_few_samples: has_too_few_samples(count, percent),
         };
         Some(Self {
             samples: samples.len(),
@@ -65,6 +62,10 @@ impl Distribution {
     pub fn weak_percentiles(&self) -> impl Iterator<Item = String> + '_ {
         self.percentiles.iter().filter(|p| p.too_few_samples).map(|p| percentile_name(p.percent))
     }
+}
+
+pub fn has_too_few_samples(samples: f64, percent: f64) -> bool {
+    percent % 100.0 > 0.0 && samples * percent.min(100.0 - percent) / 100.0 + 1e-9 < FEWEST_BEYOND
 }
 
 /// `p99` or `p99.9`.

@@ -12,7 +12,7 @@ mod usage;
 mod verdict;
 
 pub use counting::count_tokens;
-pub use distribution::{Distribution, percentile_name};
+pub use distribution::{Distribution, has_too_few_samples, percentile_name};
 pub use groups::{Conversations, Group};
 pub use latency::Latency;
 pub use offline::{LATENCY_PERCENTS, Offline, Throughput, latency_spread};

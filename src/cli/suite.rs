@@ -3,7 +3,7 @@ use super::{FAILED, print, tell};
 use crate::error::Result;
 use crate::experiment::Observer;
 use crate::load::Cancel;
-use crate::report;
+use crate::report::{self, State};
 use crate::settings::{Format, SuiteSettings};
 use crate::suite::{self, Suite};
 
@@ -20,11 +20,7 @@ pub fn run(settings: &SuiteSettings) -> Result<u8> {
         return print(&text).map(|_| 0);
     }
     let (_hint, _) = cancel.with_cleanup(|| Ok(()), |(), _| tell(RESUME))?;
-    let status = run_suite(suite, settings, &cancel)?;
-    if status != 0 {
-        tell(RESUME);
-    }
-    Ok(status)
+    run_suite(suite, settings, &cancel)
 }
 
 const RESUME: &str = "With --resume, the same command runs only what is not finished.";
@@ -38,5 +34,8 @@ pub fn run_suite(suite: Suite, settings: &SuiteSettings, cancel: &Cancel) -> Res
     ended.written?;
     let paths = Format::ALL.map(|format| report::page_path(&settings.result_dir, format).display().to_string());
     tell(format_args!("Reports: {}", paths.join("\n         ")));
+    if ended.collection.rows.iter().any(|row| matches!(row.entry.state, State::Failed | State::NotRun)) {
+        tell(RESUME);
+    }
     printed.and(summarised).map(|()| cancel.exit_status().unwrap_or(if ended.has_failures { FAILED } else { 0 }))
 }

@@ -1,8 +1,10 @@
 //! The command line that repeats a run, with no secret in it.
 
 use crate::net::{Secrets, shown_text};
+use crate::report::object;
 use crate::server::in_shell;
 use crate::settings::{Given, JsonObject, Settings, Shape};
+use serde_json::{Map, Value, json};
 
 pub fn command_line(settings: &Settings) -> String {
     let mut words = vec!["tokpace".to_owned(), settings.benchmark.name().into()];
@@ -27,6 +29,27 @@ pub fn command_line(settings: &Settings) -> String {
     line
 }
 
+/// The settings that may hold secrets, and yet tell one run from another.
+pub fn starred_settings(Settings { launch, target, .. }: &Settings) -> Map<String, Value> {
+    let mut secrets = Secrets::default();
+    secrets.add_from_environment();
+    let flags = secrets.hide_in_command(&in_shell(&Vec::from_iter(launch.engine_flags.iter().map(|f| f.0.clone()))));
+    let mut starred = |flag: &str, value: &str| {
+        let mut shown = without_secrets(flag, value, &mut secrets);
+        secrets.blank(&mut shown);
+        shown
+    };
+    let variables =
+        launch.variables().into_iter().map(|(name, value)| starred("engine-env", &format!("{name}={value}")));
+    let variables: Vec<_> = variables.collect();
+    object(json!({
+        "endpoint": target.endpoint.as_ref().map(|path| starred("endpoint", &path.0)),
+        "launch": launch.launch.as_ref().map(|command| starred("launch", &command.0)),
+        "engine_env": variables,
+        "engine_flags": shlex::split(&starred("", &flags)),
+    }))
+}
+
 fn without_secrets(flag: &str, value: &str, secrets: &mut Secrets) -> String {
     match flag {
         "api-key" => {
@@ -39,7 +62,7 @@ fn without_secrets(flag: &str, value: &str, secrets: &mut Secrets) -> String {
             let (scheme, rest) = value.split_at(scheme.map_or(0, |at| at + 3));
             format!("{scheme}{}", shown_text(rest))
         }
-        "extra-body" | "chat-template-kwargs" => serde_json::json!(value.parse::<JsonObject>().ok()).to_string(),
+        "extra-body" | "chat-template-kwargs" => json!(value.parse::<JsonObject>().ok()).to_string(),
         "engine-env" => value.split_once('=').map_or(value.into(), |(name, value)| {
             let shown = if crate::settings::names_secret(name) { "***".into() } else { secrets.hide_in_command(value) };
             format!("{name}={shown}")
@@ -56,7 +79,9 @@ mod tests {
     fn it_gives_the_same_settings_again_and_stars_every_secret() {
         let line = |flags: &str| command_line(&Settings::from_flags(flags).unwrap());
         assert_eq!(
-            line("--metric-percentiles 50,99 --top-k -1 --goodput ttft:5 tpot:6 --ignore-eos --engine sim -- -x a;b --ms-per-token 1"),
+            line(
+                "--metric-percentiles 50,99 --top-k -1 --goodput ttft:5 tpot:6 --ignore-eos --engine sim -- -x a;b --ms-per-token 1"
+            ),
             "tokpace serve --engine sim --ignore-eos --top-k=-1 --metric-percentiles 50,99 --goodput ttft:5 tpot:6 \
              -- -x 'a;b' --ms-per-token 1"
         );

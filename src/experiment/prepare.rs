@@ -1,8 +1,9 @@
 //! Everything before the first request: checking the input and the server, and making the plan.
 
+use super::Observer;
+use super::command_line::{command_line, starred_settings};
 use super::planning::{Planner, check_context, fresh_number};
 use super::tokenizers::{self, Chosen};
-use super::{Observer, command_line};
 use crate::error::{Error, Result, require};
 use crate::hub::{Hub, Kind};
 use crate::net::{Route, Secrets};
@@ -97,6 +98,7 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
         began: jiff::ZonedDateTime::now(),
         model_id: model.id,
         command: command_line(settings),
+        starred_settings: starred_settings(settings),
         suite: None,
         simulated: servers.iter().any(Identity::is_simulator),
         server: ServerSetup {

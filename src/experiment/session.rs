@@ -40,6 +40,8 @@ pub struct Point {
     pub deadline: Option<Instant>,
     pub suite: Option<SuitePart>,
     pub notes: Vec<String>,
+    /// An earlier process may have sent its prompts to a running server.
+    pub is_resumed: bool,
 }
 
 struct Running {
@@ -76,7 +78,9 @@ impl Session {
         }
         let mut prepared = self.get_ready(&mut settings, observer)?;
         let prompts = caches::origin_of_prompts(&prepared);
-        let mut is_warm = self.sent.contains(&prompts) && !caches::can_forget(&settings, &prepared);
+        let is_resumed = self.point.as_ref().is_some_and(|point| point.is_resumed) && !settings.launch.launches();
+        let was_sent = self.sent.contains(&prompts) || (is_resumed && !settings.dataset.has_fresh_text());
+        let mut is_warm = was_sent && !caches::can_forget(&settings, &prepared);
         if is_warm && settings.launch.launches() {
             observer.step("Starting the engine again, since nothing else empties its caches");
             self.close(observer)?;

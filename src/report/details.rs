@@ -17,7 +17,8 @@ pub fn setup_json(settings: &Settings, setup: &Setup) -> Value {
         "method": if settings.is_in_process() { "in_process" } else { "http" },
     }));
     keys.extend(object(json!(setup)));
-    keys.insert("settings".into(), serde_json::to_value(settings).unwrap_or_default());
+    let resolved = object(serde_json::to_value(settings).unwrap_or_default());
+    keys.insert("settings".into(), resolved.into_iter().chain(setup.starred_settings.clone()).collect());
     keys.into()
 }
 

@@ -18,9 +18,10 @@ pub use destination::{Destination, write_atomically};
 pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
 pub use json::object;
-pub use pages::{add_to_step_summary, one_line, page, page_path, text, write_page};
+pub use pages::{add_to_step_summary, decimal, one_line, page, page_path, text, write_page};
 pub use saved::{
-    Check, Collection, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Row, Saved, State, Trust, read_text,
+    Check, Collection, Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Row, Saved, State, Trust,
+    read_text,
 };
 use saved::{Detail, Histogram, Line};
 
@@ -50,6 +51,9 @@ pub struct Setup {
     pub model_id: String,
     /// The command line that repeats the run.
     pub command: String,
+    /// Those that `Settings` does not serialise.
+    #[serde(skip)]
+    pub starred_settings: serde_json::Map<String, serde_json::Value>,
     pub suite: Option<SuitePart>,
     pub simulated: bool,
     pub server: ServerSetup,

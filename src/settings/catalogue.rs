@@ -89,6 +89,19 @@ impl Flag {
         self.rivals.iter().any(|id| id == other.id()) || other.rivals.iter().any(|id| id == self.id())
     }
 
+    /// Whether it wins over the other when both are given, and this dataset would have read the other.
+    pub fn shadows(&self, other: &Self, dataset: &str) -> bool {
+        let (name, its) = (self.name(), other.name());
+        let is_general = match name {
+            "input-len" | "prefix-len" => {
+                ["random-", "sonnet-"].iter().any(|start| its.strip_prefix(start) == Some(name))
+            }
+            "output-len" => its.ends_with("-output-len"),
+            _ => (name, its) == ("multi-turn-concurrency", "max-concurrency"),
+        };
+        is_general && super::dataset_reads(dataset, other.id())
+    }
+
     /// From the values as clap holds them.
     pub(super) fn join(&self, values: &[String]) -> Vec<String> {
         match self.shape() {

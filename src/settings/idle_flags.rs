@@ -64,11 +64,15 @@ pub fn notes(settings: &Settings) -> Vec<String> {
     notes.chain(for_other_datasets(settings)).collect()
 }
 
+/// False for a setting of other datasets.
+pub fn dataset_reads(dataset: &str, setting: &str) -> bool {
+    let owners = OWNERS.iter().find(|(start, _)| setting.starts_with(start));
+    owners.is_none_or(|(_, owners)| owners.iter().any(|owner| owner.to_string() == dataset))
+}
+
 fn for_other_datasets(settings: &Settings) -> Option<String> {
     let name = settings.dataset.dataset_name;
-    let is_idle = |id: &&str| {
-        OWNERS.iter().find(|(start, _)| id.starts_with(start)).is_some_and(|(_, owners)| !owners.contains(&name))
-    };
+    let is_idle = |id: &&str| !dataset_reads(&name.to_string(), id);
     let flags = settings.given.ids().filter(is_idle).map(|id| format!("--{}", id.replace('_', "-")));
     flags.reduce(|all, flag| format!("{all}, {flag}")).map(|flags| format!("the dataset {name} does not read {flags}"))
 }

@@ -124,7 +124,10 @@ impl LaunchSettings {
                 target.model.is_some() || engine == Engine::Sim,
                 "launching {engine} needs --model; for a server that is running, give --base-url"
             );
-            require!(!self.passes(&["--port"]), "give --port before --, so that tokpace knows it too");
+            require!(
+                !self.passes(&["--port"]),
+                "give --port to tokpace, not among the engine's flags, so that it knows it too"
+            );
         }
         Ok(())
     }

@@ -34,6 +34,7 @@ pub use engine_flags::{misspelling, separate};
 pub use fetch::FetchSettings;
 pub use files::{CustomOutputLength, FileSettings, TraceSettings};
 pub use hub::{HubName, HubSettings};
+pub use idle_flags::dataset_reads;
 pub use launch::{Engine, HardwareChoice, LaunchSettings, PORT_MARK, WatchSettings};
 pub use load::{DEFAULT_PROMPTS, LoadSettings, Ramp};
 pub use offline::{Benchmark, OfflineFlags, OfflineSettings};

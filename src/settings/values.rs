@@ -114,7 +114,8 @@ impl Serialize for JsonObject {
 pub fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     // These are a model's tokens.
-    let is_figure = ["per", "eos", "bos", "pad"].iter().any(|word| name.replace('_', "-").ends_with(&format!("{word}-token")));
+    let is_figure =
+        ["per", "eos", "bos", "pad"].iter().any(|word| name.replace('_', "-").ends_with(&format!("{word}-token")));
     !is_figure && ["key", "secret", "password", "authorization", "token"].iter().any(|ending| name.ends_with(ending))
 }
 

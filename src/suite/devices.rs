@@ -6,7 +6,7 @@ use crate::sys;
 use std::collections::HashMap;
 
 /// vLLM's and SGLang's names for each kind of parallelism.
-const PARALLEL_FLAGS: [&[&str]; 3] = [
+pub const PARALLEL_FLAGS: [&[&str]; 3] = [
     &["tensor-parallel-size", "tp", "tp-size"],
     &["pipeline-parallel-size", "pp", "pp-size"],
     &["data-parallel-size", "dp", "dp-size"],
@@ -54,7 +54,7 @@ pub fn skip_where_too_few(steps: &mut [Step], stated: Option<usize>, notes: &mut
             (Need::Workers(needed) | Need::Accelerators(needed), there) => (needed, there, "only"),
         };
         step.skip = (needed > there).then(|| {
-            format!("it needs {needed} devices, and this machine has {what} {there} (--devices says otherwise)")
+            format!("it needs {needed} devices, and this machine has {what} {there}; if that is wrong, give --devices")
         });
     }
 }

@@ -1,7 +1,9 @@
 //! Settings in layers: a suite's defaults, a test, its matrix, and the command line. A later layer wins.
 
+use super::devices::PARALLEL_FLAGS;
 use super::files::Place;
 use crate::error::{Error, Result};
+use crate::net::Secrets;
 use crate::settings::{Benchmark, Flag, Given, Settings, names_secret};
 
 /// A longer value is no label.
@@ -28,6 +30,8 @@ pub enum Key {
     /// With its dashes.
     Engine(String),
     Variable(String),
+    /// Only to take them back.
+    AllEngineFlags,
 }
 
 #[derive(Debug, Clone)]
@@ -70,8 +74,12 @@ pub enum Reach {
 /// The layers so far, as one.
 #[derive(Debug, Clone, Default)]
 pub struct Merged {
-    settings: Vec<(Setting, Reach)>,
-    /// Engine flags that were for another server than the one measured.
+    /// With the number of each one's layer.
+    settings: Vec<(Setting, Reach, usize)>,
+    layers: usize,
+    /// As in the scripts' files, a flag of the client's is not the server's of the same name.
+    pub keeps_sides_apart: bool,
+    /// Engine flags and variables that were for another server than the one measured.
     pub left_out: Vec<Setting>,
 }
 
@@ -87,14 +95,27 @@ impl Key {
     /// An engine's switch has the name of its opposite.
     pub fn engine_name(&self) -> Option<String> {
         let Self::Engine(flag) = self else { return None };
-        Some(flag.trim_start_matches('-').replace('_', "-").trim_start_matches("no-").into())
+        let name = flag.trim_start_matches('-').replace('_', "-");
+        let long = PARALLEL_FLAGS.iter().find(|names| names.contains(&name.as_str())).map(|names| names[0]);
+        Some(long.unwrap_or(name.trim_start_matches("no-")).into())
     }
 
-    fn replaces(&self, earlier: &Self) -> bool {
+    /// As a test would write it.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Ours(flag, member) => format!("--{}{member}", flag.name()),
+            Self::Engine(name) | Self::Variable(name) => name.clone(),
+            Self::AllEngineFlags => "engine-flags".into(),
+        }
+    }
+
+    pub fn replaces(&self, earlier: &Self) -> bool {
         match (self, earlier) {
             (Self::Ours(flag, member), Self::Ours(other, its)) => flag.name() == other.name() && member == its,
             (Self::Engine(_), Self::Engine(_)) => self.engine_name() == earlier.engine_name(),
             (Self::Variable(name), Self::Variable(other)) => name == other,
+            (Self::AllEngineFlags, Self::Engine(_)) => true,
+            (_, Self::Variable(_)) => self.is("engine-env"),
             _ => false,
         }
     }
@@ -103,6 +124,34 @@ impl Key {
 impl Setting {
     pub fn new(flag: &'static Flag, values: Vec<String>, place: &Place) -> Self {
         Self { key: Key::Ours(flag, String::new()), values: Some(values), place: place.clone() }
+    }
+
+    /// From `NAME=VALUE`. Anything else is left for the flag to refuse.
+    pub fn variables(flag: &'static Flag, pairs: &[String], place: &Place) -> Vec<Self> {
+        let variable = |pair: &String| match pair.split_once('=') {
+            Some((name, value)) => {
+                Self { key: Key::Variable(name.into()), ..Self::new(flag, vec![value.into()], place) }
+            }
+            None => Self::new(flag, vec![pair.clone()], place),
+        };
+        pairs.iter().map(variable).collect()
+    }
+
+    /// From the words of a command line.
+    pub fn engine_flags(words: &[String], place: &Place) -> Result<Vec<Self>> {
+        let is_flag = |word: &String| word.starts_with('-') && word.parse::<f64>().is_err();
+        let setting = |words: &[String]| {
+            let (flag, first) =
+                words[0].split_once('=').map_or((&*words[0], None), |(flag, value)| (flag, Some(value.into())));
+            if !is_flag(&words[0]) || flag.contains(' ') {
+                return Err(
+                    place.error("the engine's flags must start with a flag, and each value be a word of its own")
+                );
+            }
+            let values = Some(first.into_iter().chain(words[1..].iter().cloned()).collect());
+            Ok(Self { key: Key::Engine(flag.into()), values, place: place.clone() })
+        };
+        words.chunk_by(|_, next| !is_flag(next)).map(setting).collect()
     }
 
     /// One that comes from no line of a file.
@@ -150,8 +199,8 @@ impl Axis {
 impl Choice {
     /// `None` for a value that is long, or may hold a secret.
     pub fn label_for(key: &str, value: &str) -> Option<String> {
-        let is_private =
-            names_secret(key) || ["header", "launch", "proxy"].contains(&key) || value.contains(['@', '?']);
+        let has_secret = names_secret(key) || Secrets::default().hide_in_command(value) != value;
+        let is_private = has_secret || ["header", "launch", "proxy"].contains(&key) || value.contains(['@', '?']);
         let last = value.trim().trim_end_matches('/').rsplit('/').next()?;
         let label = if last.parse() == Ok(f64::INFINITY) { "inf" } else { last };
         Some(label.into()).filter(|_| !is_private && (1..=LONGEST_LABEL).contains(&label.len()) && !label.contains('{'))
@@ -161,6 +210,8 @@ impl Choice {
 impl Merged {
     pub fn add(&mut self, layer: &[Setting], reach: Reach) {
         let before = self.server().or((reach == Reach::CommandLine).then(|| "engine vllm".into()));
+        let speaks_for_engine = reach == Reach::CommandLine || !self.keeps_sides_apart;
+        self.layers += 1;
         let is_replaced = |earlier: &Setting| {
             layer.iter().any(|new| {
                 let rivals = new.key.flag().zip(earlier.key.flag()).is_some_and(|(new, earlier)| new.excludes(earlier));
@@ -168,19 +219,22 @@ impl Merged {
                 new.key.replaces(&earlier.key)
                     || (rivals && new.values.is_some())
                     || (new.names_server() && earlier.names_server())
-                    || (reach == Reach::CommandLine && earlier.key.engine_name().is_some_and(is_handed_on))
+                    || (speaks_for_engine && earlier.key.engine_name().is_some_and(is_handed_on))
             })
         };
-        self.settings.retain(|(earlier, _)| !is_replaced(earlier));
-        let new = Self { settings: layer.iter().map(|setting| (setting.clone(), reach)).collect(), ..Self::default() };
+        self.settings.retain(|(earlier, ..)| !is_replaced(earlier));
+        let new = Self {
+            settings: layer.iter().map(|setting| (setting.clone(), reach, self.layers)).collect(),
+            ..Self::default()
+        };
         if let Some((_, after)) = before.zip(new.server()).filter(|(before, after)| before != after) {
             self.change_server(&after, &new);
         }
-        self.settings.extend(new.settings.into_iter().filter(|(setting, _)| setting.values.is_some()));
+        self.settings.extend(new.settings.into_iter().filter(|(setting, ..)| setting.values.is_some()));
     }
 
     fn server(&self) -> Option<String> {
-        let (setting, _) = self.settings.iter().rfind(|(setting, _)| setting.names_server())?;
+        let (setting, ..) = self.settings.iter().rfind(|(setting, ..)| setting.names_server())?;
         let engine = setting.values.as_ref()?.concat();
         Some(match setting.key.flag()?.name() {
             "engine" => format!("engine {}", if engine.starts_with("llama") { "llama.cpp" } else { &engine }),
@@ -192,58 +246,63 @@ impl Merged {
     /// What was meant for one engine would fail on another, or mean something else there.
     fn change_server(&mut self, to: &str, new: &Self) {
         let is_engine = to.starts_with("engine");
-        for (mut setting, reach) in std::mem::take(&mut self.settings) {
+        for (mut setting, reach, layer) in std::mem::take(&mut self.settings) {
             let name = setting.key.engine_name().unwrap_or_default();
             let ours = Flag::named(&name).filter(|_| is_engine && HANDED_ON.contains(&name.as_str()));
             match (&setting.key, ours) {
                 (Key::Engine(_), _) if to == "engine sglang" && ALSO_SGLANGS.contains(&name.as_str()) => {}
                 (Key::Engine(_), Some(flag)) if !new.has(flag.name()) => setting.key = Key::Ours(flag, String::new()),
-                (Key::Engine(_), _) => {
+                (Key::Engine(_), _) | (Key::Variable(_), _) if !name.is_empty() || to == "running" => {
                     self.left_out.push(setting);
                     continue;
                 }
-                (Key::Variable(_), _) if to == "running" => continue,
-                (key, _) if key.is("engine-env") && to == "running" => continue,
                 (key, _) if key.is("engine-path") || (key.is("in-process") && to != "engine vllm") => continue,
                 _ => {}
             }
-            self.settings.push((setting, reach));
+            self.settings.push((setting, reach, layer));
         }
     }
 
     pub fn has(&self, flag: &str) -> bool {
-        self.settings.iter().any(|(setting, _)| setting.key.is(flag))
+        self.settings.iter().any(|(setting, ..)| setting.key.is(flag))
     }
 
     /// Leaves out the shared settings that the benchmark lacks.
     pub fn fit(&mut self, benchmark: Benchmark) {
         let in_process = self.has("in-process") && benchmark != Benchmark::Serve;
-        self.settings.retain(|(setting, reach)| {
+        self.settings.retain(|(setting, reach, _)| {
             let is_its = setting.key.flag().is_none_or(|flag| flag.is_for(benchmark, in_process));
             is_its || *reach == Reach::OneTest || setting.names_server()
         });
     }
 
-    pub fn resolve(&self, benchmark: Benchmark, further_engine_flags: &[String]) -> Result<Settings> {
-        let all = || self.settings.iter().map(|(setting, _)| setting);
-        let engine_flags = all().flat_map(Setting::engine_words).chain(further_engine_flags.iter().cloned());
-        Settings::of(benchmark, &Vec::from_iter(all().flat_map(Setting::our_words)), &Vec::from_iter(engine_flags))
+    pub fn resolve(&mut self, benchmark: Benchmark) -> Result<Settings> {
+        let all = || self.settings.iter().map(|(setting, ..)| setting);
+        let (ours, engines) = (all().flat_map(Setting::our_words), all().flat_map(Setting::engine_words));
+        let settings = Settings::of(benchmark, &Vec::from_iter(ours), &Vec::from_iter(engines))?;
+        // An earlier `input-len` would win over a later `random-input-len`.
+        let dataset = settings.dataset.dataset_name.to_string();
+        let flags =
+            || self.settings.iter().enumerate().filter_map(|(at, (s, _, layer))| Some((at, s.key.flag()?, *layer)));
+        let shadows = |(_, flag, layer): &(_, &Flag, usize)| {
+            flags().any(|(_, other, its)| its > *layer && flag.shadows(other, &dataset))
+        };
+        let Some((place, ..)) = flags().find(shadows) else { return Ok(settings) };
+        self.settings.remove(place);
+        self.resolve(benchmark)
     }
 
     /// The error, at the line of the first setting that it names, or else at `test`.
     pub fn locate(&self, error: Error, test: &Place) -> Error {
         let message = error.to_string();
         let first_mention = |setting: &Setting| {
-            let name = match &setting.key {
-                Key::Ours(flag, _) => format!("--{}", flag.name()),
-                Key::Engine(name) | Key::Variable(name) => name.clone(),
-            };
+            let name = setting.key.flag().map_or_else(|| setting.key.name(), |flag| format!("--{}", flag.name()));
             let goes_on = |at: usize| message[at..].starts_with(|c: char| c.is_alphanumeric() || c == '-');
             let paths = setting.values.iter().flatten().filter(|value| value.contains(['/', '.']) && value.len() > 4);
             let by_name = message.match_indices(&name).map(|(at, _)| at).find(|at| !goes_on(at + name.len()));
             by_name.into_iter().chain(paths.filter_map(|path| message.find(path))).min()
         };
-        let mentioned = self.settings.iter().rev().filter_map(|(setting, _)| Some((first_mention(setting)?, setting)));
+        let mentioned = self.settings.iter().rev().filter_map(|(setting, ..)| Some((first_mention(setting)?, setting)));
         let found = mentioned.min_by_key(|(at, _)| *at).map(|(_, setting)| &setting.place);
         let is_implied = |place: &&Place| place.line.is_none() && place.file == test.file;
         error.about(&found.filter(|place| !is_implied(place)).unwrap_or(test).to_string())

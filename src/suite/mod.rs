@@ -43,6 +43,13 @@ impl Suite {
         let (title, tests) = files::read(sources, settings, &mut notes)?;
         let mut steps = steps::expand(&tests, settings)?;
         select(&mut steps, settings, &mut notes)?;
+        let mut errors = Errors::default();
+        steps
+            .iter()
+            .filter(|step| step.is_selected)
+            .flat_map(|step| step.objection.clone())
+            .for_each(|error| errors.add(error));
+        errors.finish()?;
         devices::skip_where_too_few(&mut steps, settings.devices, &mut notes);
         Ok(Self { title, steps, notes })
     }
@@ -71,9 +78,14 @@ fn select(steps: &mut [Step], settings: &SuiteSettings, notes: &mut Vec<String>)
 struct Errors(Vec<Error>);
 
 impl Errors {
+    fn add(&mut self, error: Error) {
+        if self.0.len() <= MOST_ERRORS_SHOWN && !self.0.contains(&error) {
+            self.0.push(error);
+        }
+    }
+
     fn keep<T>(&mut self, outcome: Result<T>) -> Option<T> {
-        let is_new = |error: &Error| self.0.len() <= MOST_ERRORS_SHOWN && !self.0.contains(error);
-        outcome.map_err(|error| Some(error).filter(is_new)).map_err(|error| self.0.extend(error)).ok()
+        outcome.map_err(|error| self.add(error)).ok()
     }
 
     fn finish(self) -> Result<()> {

@@ -25,11 +25,16 @@ const DIGITS: usize = 16;
 /// Returns each step's demand on its server.
 ///
 /// A server is sized for all its steps, selected or not, so that a result does not depend on which others were run.
-pub fn get_ready(steps: &mut [Step], observer: &mut dyn Observer) -> Result<Vec<Demand>> {
+/// `is_finished` picks further steps whose prompts are to be looked at.
+pub fn get_ready(
+    steps: &mut [Step],
+    is_finished: &dyn Fn(&Step) -> bool,
+    observer: &mut dyn Observer,
+) -> Result<Vec<Demand>> {
     let (mut errors, mut known, mut demands) = (Errors::default(), HashMap::new(), Vec::new());
     for group in steps.chunk_by_mut(|one, next| one.server == next.server) {
         let mut rehearsals = Vec::new();
-        for step in group.iter().filter(|_| group.iter().any(Step::will_run)) {
+        for step in group.iter().filter(|_| group.iter().any(|step| step.will_run() || is_finished(step))) {
             let rehearsal =
                 known.entry(what_is_sent(step)).or_insert_with(|| rehearse(step.settings.clone(), observer));
             rehearsals.push(errors.keep(rehearsal.clone().map_err(|error| step.locate(error))).unwrap_or_default());

@@ -33,6 +33,8 @@ pub fn opening_rows(
         } else if let Some(old) = old.filter(|old| !step.is_selected && old.state != State::Done) {
             row.entry = (*old).clone();
             kept.insert(&step.stem);
+        } else if !step.is_selected {
+            row.entry.reason = Some("it was not selected, and its earlier result is out of date".into());
         } else if let Some(why) = &step.skip {
             (row.entry.state, row.entry.reason) = (State::Skipped, Some(why.clone()));
         }
@@ -44,11 +46,12 @@ pub fn opening_rows(
     if !resumes {
         folder.set_reports_aside()?;
     }
-    notes.extend(folder.earlier().map(|earlier| format!("moved files of an earlier run to {}", earlier.display())));
+    let hint = if resumes { "" } else { "; --resume would have kept its results" };
+    notes.extend(folder.earlier().map(|to| format!("moved files of an earlier run to {}{hint}", to.display())));
     Ok(rows)
 }
 
-/// A step that is not run has only the first part of its fingerprint.
+/// A skipped step has only the first part of its fingerprint.
 fn is_current(step: &Step, saved: &Saved, notes: &mut Vec<String>) -> bool {
     let Some(part) = saved.suite_part() else { return false };
     if part.fingerprint.starts_with(&step.part.fingerprint) {

@@ -39,12 +39,17 @@ struct Runner<'a> {
     /// A server that would not start, and why.
     broken: Option<(usize, Row)>,
     next_report: Instant,
+    is_resumed: bool,
 }
 
 pub fn run(mut suite: Suite, settings: &SuiteSettings, cancel: &Cancel, observer: &mut dyn Observer) -> Result<Ended> {
     let folder = Folder::open(&settings.result_dir)?;
     let earlier = Ledger::read(&folder.path)?.map(|ledger| ledger.entries).unwrap_or_default();
-    let demands = readiness::get_ready(&mut suite.steps, observer)?;
+    let is_finished = |step: &Step| settings.resume && folder.path.join(format!("{}.json", step.stem)).exists();
+    let demands = readiness::get_ready(&mut suite.steps, &is_finished, observer)?;
+    if settings.resume && earlier.is_empty() {
+        observer.note(&format!("{} holds no suite to resume, so all is run", folder.path.display()));
+    }
     folder.wait_for_earlier_engine(&mut |words| observer.step(words))?;
     let mut notes = Vec::new();
     let rows = resume::opening_rows(&folder, &suite.steps, &earlier, settings.resume, &mut notes)?;
@@ -52,6 +57,7 @@ pub fn run(mut suite: Suite, settings: &SuiteSettings, cancel: &Cancel, observer
     let parts = suite.steps.iter().zip(demands).zip(rows);
     let (steps, rows): (Vec<_>, _) = parts.filter_map(|(step, row)| Some((step, row?))).unzip();
 
+    let is_resumed = settings.resume && !earlier.is_empty();
     let timed = earlier.into_iter().filter(|entry| entry.state == State::Done);
     let mut estimate = Estimate::default();
     estimate.earlier_s = timed.filter_map(|entry| Some((entry.part.name, entry.took_s?))).collect();
@@ -61,12 +67,13 @@ pub fn run(mut suite: Suite, settings: &SuiteSettings, cancel: &Cancel, observer
         observer,
         session: Session::new(cancel),
         folder,
-        collection: Collection { title: suite.title.clone(), rows, troubles: Vec::new() },
+        collection: Collection { title: suite.title.clone(), rows, ..Collection::default() },
         estimate,
         test: None,
         running: None,
         broken: None,
         next_report: Instant::now(),
+        is_resumed,
     };
     let outcome = runner.run_all(&steps);
     runner.stop_server();
@@ -135,13 +142,10 @@ impl<'a> Runner<'a> {
                 row.entry.log = first.entry.log.clone();
             }
             _ => {
-                self.measure(
-                    step,
-                    Point { demand, deadline, suite: Some(step.part.clone()), notes: step.notes.clone() },
-                    row,
-                )?;
+                let (suite, notes, is_resumed) = (Some(step.part.clone()), step.notes.clone(), self.is_resumed);
+                self.measure(step, Point { demand, deadline, suite, notes, is_resumed }, row)?;
                 if let Some((late, reason)) = late().zip(row.entry.reason.as_mut()) {
-                    *reason = format!("{late}: {reason}");
+                    *reason = format!("{late}\n{reason}");
                 }
             }
         }
@@ -176,7 +180,7 @@ impl<'a> Runner<'a> {
         if row.entry.state == State::Done {
             self.estimate.learn(step, began.elapsed().as_secs_f64(), startup_s.filter(|_| has_started));
         } else if self.cancel.exit_status().is_some() {
-            row.fail("it was interrupted".into());
+            (row.entry.state, row.entry.reason, row.saved) = (State::NotRun, Some("it was interrupted".into()), None);
         } else if self.session.failed_to_start() {
             self.broken = Some((step.server, row.clone()));
         }
@@ -213,7 +217,7 @@ impl<'a> Runner<'a> {
 
     /// Brings the ledger and the reports up to date, so that they are true whenever the suite is killed.
     fn record(&mut self) -> Result<()> {
-        let (began, Collection { title, rows, troubles }) = (Instant::now(), &self.collection);
+        let (began, Collection { title, rows, troubles, .. }) = (Instant::now(), &self.collection);
         let entries = rows.iter().map(|row| row.entry.clone()).collect();
         Ledger::new(title.clone(), entries, troubles.clone()).write(&self.folder.path)?;
         if began >= self.next_report {

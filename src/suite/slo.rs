@@ -7,6 +7,7 @@ use crate::settings::{Benchmark, Settings, nearest};
 type Comparison = fn(&f64, &f64) -> bool;
 
 const SIGNS: [(&str, Comparison); 4] = [("<=", f64::le), (">=", f64::ge), ("<", f64::lt), (">", f64::gt)];
+const SHARES: [&str; 2] = ["good_share", "error_rate"];
 const OF_ALL: [&str; 3] = ["peak_memory_mib", "joules_per_output_token", "startup_s"];
 const OF_SERVE: [&str; 8] = [
     "request_throughput",
@@ -23,6 +24,7 @@ const LATENCIES: [&str; 6] = ["ttft", "tpot", "itl", "e2el", "ttft_from_due", "e
 
 #[derive(Debug, Clone)]
 pub struct Rule {
+    pub as_written: String,
     text: String,
     figure: String,
     holds: Comparison,
@@ -34,24 +36,38 @@ impl Rule {
     pub fn new(text: &str, settings: &Settings, is_shared: bool) -> Result<Option<Self>, String> {
         let parts = SIGNS.into_iter().find_map(|(sign, holds)| Some((text.split_once(sign)?, sign, holds)));
         let rule = parts.and_then(|((figure, limit), sign, holds)| {
-            let (figure, limit) = (figure.trim(), limit.trim());
-            let percent = limit.strip_suffix('%').filter(|_| ["good_share", "error_rate"].contains(&figure));
-            let number = percent.map_or(limit.parse(), |percent| format!("{}e-2", percent.trim()).parse());
-            let text = format!("{figure} {sign} {limit}");
-            Some(Self { text, figure: figure.into(), holds, limit: number.ok().filter(|n: &f64| n.is_finite())? })
+            let (figure, limit, as_written) = (figure.trim(), limit.trim(), text.to_owned());
+            let percent =
+                limit.strip_suffix('%').filter(|_| SHARES.contains(&figure)).map(|n| format!("{}e-2", n.trim()));
+            let plain = limit.strip_suffix("ms").filter(|_| figure.ends_with("_ms")).unwrap_or(limit).trim();
+            let number = percent.as_deref().unwrap_or(plain).parse().ok().filter(|number: &f64| number.is_finite())?;
+            Some(Self {
+                as_written,
+                text: format!("{figure} {sign} {limit}"),
+                figure: figure.into(),
+                holds,
+                limit: number,
+            })
         });
-        let rule = rule.ok_or_else(|| format!("the slo {text:?} must be a figure, one of < <= > >=, and a number"))?;
+        let example = "as in \"p99_ttft_ms <= 500\"";
+        let rule =
+            rule.ok_or_else(|| format!("{text:?} must be a figure, one of < <= > >=, and a number, {example}"))?;
         let (name, own) = (rule.figure.as_str(), figures(settings.benchmark, settings));
         let percent = name.strip_prefix('p').and_then(|rest| rest.split_once('_')?.0.parse::<f64>().ok());
         let is_of_serve = LATENCIES.iter().any(|latency| name.ends_with(&format!("_{latency}_ms")));
         let is_anothers = Benchmark::ALL.iter().any(|&other| figures(other, settings).contains(&rule.figure));
         if own.contains(&rule.figure) {
-            let needs_goodput =
-                ["request_goodput", "good_share"].contains(&name) && settings.metrics.goodput.is_empty();
-            return if needs_goodput {
-                Err(format!("{name} needs goodput to say what is good"))
-            } else {
-                Ok(Some(rule))
+            return match name {
+                "request_goodput" | "good_share" if settings.metrics.goodput.is_empty() => {
+                    Err(format!("{name} needs goodput to say what is good"))
+                }
+                _ if SHARES.contains(&name) && rule.limit > 1.0 => {
+                    Err(format!("{name} is a share from 0 to 1; did you mean {}%?", rule.limit))
+                }
+                "error_rate" if rule.limit > settings.metrics.max_error_rate => {
+                    Err("a result with that many failures would be invalid; raise max-error-rate too".into())
+                }
+                _ => Ok(Some(rule)),
             };
         }
         match percent.filter(|_| is_of_serve) {
@@ -70,7 +86,7 @@ impl Rule {
     /// A figure that was not measured meets nothing.
     pub fn check(&self, result: &Saved) -> Check {
         let figure = result.figure(&self.figure);
-        let found = figure.map_or("not measured".into(), |figure| ((figure * 1e6).round() / 1e6).to_string());
+        let found = figure.map_or("not measured".into(), crate::report::decimal);
         Check { rule: self.text.clone(), found, met: figure.is_some_and(|figure| (self.holds)(&figure, &self.limit)) }
     }
 }

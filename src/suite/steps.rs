@@ -9,7 +9,7 @@ use crate::error::{Error, Result, require};
 use crate::experiment::engine_command;
 use crate::report::{Check, Row, Saved, SuitePart, Trust};
 use crate::server::Demand;
-use crate::settings::{Benchmark, Dialect, Flag, Seconds, Settings, SuiteSettings};
+use crate::settings::{Benchmark, Dialect, Flag, Given, Seconds, Settings, SuiteSettings};
 use std::collections::{HashMap, HashSet};
 
 const MOST_RESULTS: usize = 10_000;
@@ -31,6 +31,8 @@ pub struct Step {
     pub is_selected: bool,
     pub dialect: Option<Dialect>,
     pub notes: Vec<String>,
+    /// What keeps it from being run, if it is selected.
+    pub objection: Option<Error>,
     place: Place,
     merged: Merged,
 }
@@ -63,11 +65,11 @@ impl Step {
 }
 
 pub fn expand(tests: &[Test], suite: &SuiteSettings) -> Result<Vec<Step>> {
-    let (mut steps, mut errors, overrides) = (Vec::<Step>::new(), Errors::default(), overrides(suite));
+    let (mut steps, mut errors, overrides) = (Vec::<Step>::new(), Errors::default(), overrides(suite)?);
     let mut names = HashMap::new();
     for test in tests {
         if let Some(first) = names.insert(&test.name, &test.place) {
-            errors.keep::<()>(Err(test.place.error(format_args!("the test at {first} has this name too"))));
+            errors.add(test.place.error(format_args!("the test at {first} has this name too")));
         } else if let Some(mut own) = errors.keep(of_test(test, suite, &overrides, MOST_RESULTS - steps.len())) {
             let first_server = steps.last().map_or(0, |step| step.server + 1);
             own.iter_mut().for_each(|step| step.server += first_server);
@@ -79,20 +81,28 @@ pub fn expand(tests: &[Test], suite: &SuiteSettings) -> Result<Vec<Step>> {
     for step in &steps {
         if let Some(first) = stems.insert(step.stem.to_lowercase(), &step.place) {
             let message = format!("two results would be saved as {}.json; the other is from {first}", step.stem);
-            errors.keep::<()>(Err(step.place.error(message)));
+            errors.add(step.place.error(message));
         }
     }
     errors.finish()?;
-    for given in &suite.overrides.0 {
+    let checked: HashSet<&str> = steps.iter().flat_map(|step| &step.slo).map(|rule| rule.as_written.as_str()).collect();
+    if let Some((rule, place)) = tests.iter().flat_map(|test| &test.slo).find(|(rule, _)| !checked.contains(&**rule)) {
+        return Err(place.error(format_args!("no test of this suite measures what {rule:?} is about")));
+    }
+    for given in suite.overrides.0.iter().filter(|given| given.flag.name() != "engine-env") {
         let name = given.flag.name();
         require!(steps.iter().any(|step| step.merged.has(name)), "no test of this suite takes --{name}");
     }
     Ok(steps)
 }
 
-fn overrides(suite: &SuiteSettings) -> Vec<Setting> {
+fn overrides(suite: &SuiteSettings) -> Result<Vec<Setting>> {
     let place = Place::whole(COMMAND_LINE);
-    let mut layer: Vec<_> = suite.overrides.0.iter().map(|g| Setting::new(g.flag, g.values.clone(), &place)).collect();
+    let mut layer = Setting::engine_flags(&suite.engine_flags, &place)?;
+    layer.extend(suite.overrides.0.iter().flat_map(|Given { flag, values }| match flag.name() {
+        "engine-env" => Setting::variables(flag, values, &place),
+        _ => vec![Setting::new(flag, values.clone(), &place)],
+    }));
     let has = |name| layer.iter().any(|setting| setting.key.is(name));
     // As for the other commands, a port alone names a running server.
     if has("port") && !["engine", "launch", "host", "base-url"].into_iter().any(has) {
@@ -100,11 +110,12 @@ fn overrides(suite: &SuiteSettings) -> Vec<Setting> {
     }
     let in_process = Flag::named("in-process").filter(|_| suite.no_in_process);
     layer.extend(in_process.map(|flag| Setting { values: None, ..Setting::new(flag, Vec::new(), &place) }));
-    layer
+    Ok(layer)
 }
 
 fn merge(test: &Test, combination: &Combination, overrides: &[Setting]) -> Merged {
     let mut merged = Merged::default();
+    merged.keeps_sides_apart = test.dialect.is_some();
     let strictness = Setting::given("max-error-rate", "0".into(), &test.place.file);
     merged.add(&Vec::from_iter(strictness.filter(|_| test.benchmark == Benchmark::Serve)), Reach::Defaults);
     for (Layer { settings, .. }, reach) in [(&test.defaults, Reach::Defaults), (&test.own, Reach::OneTest)] {
@@ -132,10 +143,11 @@ fn axes(test: &Test, overrides: &[Setting]) -> Vec<(Axis, Reach)> {
         if let Some(given) = overrides.iter().find(|given| axis.varies(&given.key)) {
             let label = match given.values.as_deref() {
                 None => Some("off".into()),
-                Some([]) => Some("on".into()),
+                Some([]) => Some(if given.key.name().starts_with("--no-") { "off" } else { "on" }.into()),
                 Some(values) => Choice::label_for(&axis.name, &values.join(",")),
             };
-            axis.choices = vec![Choice { label: label.unwrap_or_else(|| "given".into()), settings: Vec::new() }];
+            axis.choices.truncate(1);
+            axis.choices[0].label = label.unwrap_or_else(|| "given".into());
         }
     }
     axes
@@ -169,15 +181,8 @@ fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usiz
             );
             let count = servers.len();
             step.server = *servers.entry((engine, alone, how)).or_insert(count);
-            if repeat == 1 && !commands.insert(step.settings.words(&[])) {
-                let why = match step.notes.first() {
-                    Some(note) => note,
-                    None => "a value is repeated, or a later setting wins over it",
-                };
-                return Err(test
-                    .place
-                    .error(format_args!("{} would be the same run as another: {why}", step.part.name)));
-            }
+            let is_repeated = repeat == 1 && !commands.insert(what_is_run(&step.settings));
+            step.objection = objection(&step, combination, overrides, is_repeated).map(|why| test.place.error(why));
             steps.push(step);
         }
     }
@@ -185,7 +190,41 @@ fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usiz
     Ok(steps)
 }
 
-fn step(test: &Test, combination: &Combination, repeat: u32, merged: Merged, suite: &SuiteSettings) -> Result<Step> {
+fn what_is_run(settings: &Settings) -> (String, Vec<String>) {
+    let resolved = serde_json::json!(settings);
+    let is_plain =
+        |flag: &&Flag| resolved.get(flag.name().replace('-', "_")).is_some_and(|v| v.is_number() || v.is_null());
+    let plain = Flag::all().iter().filter(is_plain).map(Flag::name).chain([
+        "input-len",
+        "prefix-len",
+        "multi-turn-concurrency",
+    ]);
+    (resolved.to_string(), settings.words(&Vec::from_iter(plain)))
+}
+
+/// Why the step's name would not be true of it.
+fn objection(step: &Step, combination: &Combination, overrides: &[Setting], is_repeated: bool) -> Option<String> {
+    let (name, way_out) = (&step.part.name, "--without KEY takes a key out of the matrix");
+    let variants =
+        combination.iter().filter(|(axis, ..)| axis.key.is_none()).flat_map(|(_, choice, _)| &choice.settings);
+    let is_overridden = |setting: &&Setting| overrides.iter().any(|given| given.key.replaces(&setting.key));
+    if let Some(setting) = variants.into_iter().find(is_overridden) {
+        return Some(format!(
+            "the command line would replace {} in a variant that names {name}; {way_out}",
+            setting.key.name()
+        ));
+    }
+    let why = step.notes.first().map_or("a value is repeated, or another setting wins over it", String::as_str);
+    is_repeated.then(|| format!("{name} would be the same run as another: {why}; {way_out}"))
+}
+
+fn step(
+    test: &Test,
+    combination: &Combination,
+    repeat: u32,
+    mut merged: Merged,
+    suite: &SuiteSettings,
+) -> Result<Step> {
     let matrix: Vec<_> =
         combination.iter().map(|(axis, choice, _)| (axis.name.clone(), choice.label.clone())).collect();
     let mut name = test.name.clone();
@@ -195,7 +234,7 @@ fn step(test: &Test, combination: &Combination, repeat: u32, merged: Merged, sui
     if test.name.trim().is_empty() || stem.len() > LONGEST_STEM {
         return Err(test.place.error(format_args!("a result's name must have 1 to {LONGEST_STEM} bytes: {name:.300}")));
     }
-    let resolved = merged.resolve(test.benchmark, &suite.engine_flags);
+    let resolved = merged.resolve(test.benchmark);
     let mut settings = resolved.map_err(|error| merged.locate(error, &test.place))?;
     if !settings.dataset.can_be_read_twice() {
         return Err(test.place.error("a suite reads its dataset more than once, so that cannot be a pipe"));
@@ -205,9 +244,8 @@ fn step(test: &Test, combination: &Combination, repeat: u32, merged: Merged, sui
     let engine_words: Vec<_> =
         left_out.into_iter().chain(settings.launch.engine_flags.iter().map(|f| f.0.clone())).collect();
     add_scripts_keys(test, &mut settings, &engine_words);
-    let names: Vec<_> =
-        merged.left_out.iter().filter_map(|setting| setting.engine_words().into_iter().next()).collect();
-    let note = format!("the engine flags {} are for another server than this, and are left out", names.join(" "));
+    let names: Vec<_> = merged.left_out.iter().map(|setting| setting.key.name()).collect();
+    let note = format!("left out, since they are for another server than this: {}", names.join(" "));
     let rule =
         |(text, place): &(String, Place)| Rule::new(text, &settings, test.inherits_slo).map_err(|why| place.error(why));
     Ok(Step {
@@ -220,6 +258,7 @@ fn step(test: &Test, combination: &Combination, repeat: u32, merged: Merged, sui
         // Another model for both ends the disagreement.
         skip: test.skip.clone().filter(|_| !suite.overrides.0.iter().any(|given| given.flag.name() == "model")),
         is_selected: true,
+        objection: None,
         dialect: test.dialect,
         notes: Vec::from_iter(Some(note).filter(|_| !names.is_empty())),
         settings,

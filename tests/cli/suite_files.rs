@@ -65,7 +65,12 @@ fn they_run_on_another_engine_with_a_vision_test_and_the_keys_that_their_readers
     });
     workspace.write("vision.json", json!([vision]).to_string());
     let ran = workspace.run("suite benchmarks vision.json --engine sim");
-    assert!(ran.exit == Some(0) && ran.stderr.contains("--disable-log-stats are for another server"));
+    assert!(
+        ran.exit == Some(0)
+            && workspace
+                .read("results/benchmark_results.md")
+                .contains("than this: --tensor-parallel-size --disable-log")
+    );
     assert_eq!(workspace.json("results/serving_vl_qps_inf.json")["tokpace"]["metrics"]["images"], 4);
     let serving = workspace.json("results/serving_m_qps_50.json");
     assert!(
@@ -171,7 +176,7 @@ fn an_error_names_the_file_and_line_and_what_was_meant() {
         ("matrix.max-concurrency = [\n1,\n0]", "s.toml:10: invalid value '0'"),
         ("request-rate = [1, 2]", "s.toml:8: request-rate takes one value; a list goes in the matrix"),
         ("matrix.request-rate = []", "s.toml:8: the list for request-rate is empty"),
-        ("matrix.request-rate = [1, 1.0]", "s.toml:7: a_qps_1 would be the same run as another"),
+        ("matrix.request-rate = [1, 1.0]", "s.toml:7: two results would be saved as a_qps_1.json"),
         ("seed = 1\nmatrix.seed = [2]", "s.toml:9: seed is given outside the matrix too"),
         ("top_k = 1\ntop-k = 2", "s.toml:9: top-k is given twice"),
         ("batch-size = 2", "s.toml:8: a serve test has no batch-size"),
@@ -181,6 +186,9 @@ fn an_error_names_the_file_and_line_and_what_was_meant() {
         ("slo = ['p99_tftt_ms < 5']", "s.toml:8: no figure is called p99_tftt_ms; did you mean p99_ttft_ms?"),
         ("slo = ['p95_ttft_ms < 5']", "add 95 to metric-percentiles"),
         ("slo = ['good_share > 99%']", "needs goodput"),
+        ("slo = ['error_rate < 5']", "did you mean 5%?"),
+        ("slo = ['error_rate < 5%']", "raise max-error-rate too"),
+        ("engine-flags.max-num-seqs = [1, 2]", "a list goes in the matrix"),
         ("slo = ['duration = 5']", "must be a figure, one of"),
         ("repeats = 1000\nmatrix.seed = [1,2,3,4,5,6,7,8,9,10,11]", "over 10000 results"),
         ("[[test]]\nname = 'A'", "s.toml:9: two results would be saved as A.json; the other is from s.toml:7"),
@@ -206,7 +214,7 @@ fn an_error_names_the_file_and_line_and_what_was_meant() {
         ("--select b", "--select \"b\" matches no test of: a"),
         ("--num-iters 2", "no test of this suite takes --num-iters"),
         ("--seed x", "the command line: invalid value 'x'"),
-        ("--port 1", "would be the same run as another: the engine flags --step-ms are for another server"),
+        ("--port 1", "would be the same run as another: left out, since they are for another server"),
     ] {
         assert_refused(&workspace.run(&format!("suite s.toml {flags}")), 2, words);
     }
@@ -225,6 +233,38 @@ fn a_test_wins_over_defaults_and_takes_only_those_that_its_benchmark_has() {
     workspace.write("in/s.toml", suite);
     let folder = workspace.path("").canonicalize().unwrap().display().to_string();
     insta::assert_snapshot!(workspace.run("suite in --dry-run").stdout.replace(&folder, ""));
+}
+
+#[test]
+fn a_name_stays_true_whichever_layer_or_spelling_wins() {
+    let workspace = Workspace::new();
+    let run = |keys: &str, flags: &str| {
+        let defaults = "engine-flags = ['--max-model-len', '99', '--old', '4']\nengine-env.A = 1";
+        workspace.write("s.toml", format!("{SMALL}{defaults}\n[[test]]\nname = 't'\n{keys}"));
+        workspace.run(&format!("suite s.toml --dry-run {flags}"))
+    };
+    for (keys, flags, first, present, absent) in [
+        ("matrix.random-input-len = [5, 6]", "", "t_random-input-len_5", "--random-input-len 6", "--input-len"),
+        ("", "--random-output-len 7", "t", "--random-output-len 7", "--output-len"),
+        ("", "--sonnet-output-len 7", "t", "--output-len 4", "nothing"),
+        ("matrix.max-model-len = [70, 80]", "", "t_max-model-len_70", "--max-model-len 80", "99"),
+        ("matrix.engine-flags.tp = [1, 2]", "-- --tensor_parallel_size=1", "t_tp_1", "_size 1", "--tp"),
+        ("matrix.engine-env.B = [1, 2]", "--engine-env B=3", "t_B_3", "A=1 B=3", "B=2"),
+        ("matrix.engine-env = ['A_KEY=pw1', 'A_KEY=pw2']", "", "t_engine-env_1", "A_KEY=***", "pw"),
+        ("matrix.'extra-body.api_key' = ['pw1', 'pw2']", "", "t_extra-body.api_key_1", "***", "pw"),
+        ("matrix.max-concurrency = [inf]", "--without old", "t_concurrency_inf", "-len 99\n", "--max-concurrency"),
+        ("engine-flags = false\nengine-env = false", "", "t", "{port}\n", "A="),
+    ] {
+        let ran = run(keys, flags);
+        assert_eq!(names(&ran)[0], format!("{first}.json"));
+        assert!(ran.stdout.contains(present) && !ran.stdout.contains(absent), "{keys}");
+    }
+    assert_refused(&run("matrix.random-input-len = [5, 6]", "--input-len 9"), 2, "would be the same run");
+    let variants = "matrix.size = { small = { seed = 1, model = 'a' } }\n[[test]]\nname = 'other'";
+    assert_refused(&run(variants, "--model b"), 2, "would replace --model in a variant that names t_size_small");
+    assert_eq!(names(&run(variants, "--model b --select other")), ["other.json"]);
+    workspace.write("s.toml", format!("{SMALL}slo = 'mean_latency_ms < 5ms'\n[[test]]\nname = 't'"));
+    assert_refused(&workspace.run("suite s.toml"), 2, "s.toml:6: no test of this suite measures");
 }
 
 #[test]

@@ -51,6 +51,15 @@ fn one_server_serves_each_engine_settings_loads_and_repeats_with_no_cache_betwee
     let change = report.lines().find(|line| line.starts_with("| t_qps_inf | step-ms 30 |    2 |")).unwrap();
     assert_eq!((change.matches(" to ").count(), change.matches("%)").count()), (3, 3));
 
+    suite(&workspace, &format!("{SMALL}{test}"), "--result-dir after --select qps_inf --num-prompts 5");
+    let report = workspace.run("report results after --format md").stdout;
+    let rows = Vec::from_iter(report.lines().filter(|line| line.starts_with("| t_qps_inf, step-ms 30 |")));
+    assert!(
+        rows.len() == 2
+            && !rows[0].contains('%')
+            && rows[1].ends_with("| num_prompts 4 → 5 |") != rows[1].contains("suspect")
+    );
+
     let line = workspace.json("results/t_qps_inf_step-ms_30_run_2.json")["tokpace"]["command"].to_string();
     let again = workspace
         .run(&line.trim_matches('"').replace("tokpace serve", "serve --save-result --result-filename result.json"));
@@ -73,6 +82,9 @@ fn a_cache_that_cannot_be_emptied_is_switched_off_or_else_makes_the_result_suspe
             Vec::from_iter(mock.generations().iter().map(|sent| sent.body["cache_prompt"].clone())),
             vec![switch; 4]
         );
+        std::fs::remove_file(workspace.path("results/b.json")).unwrap();
+        workspace.run(&format!("suite suite.toml --resume --base-url {}", mock.url));
+        assert_eq!(is_warm("results/b.json"), status == "suspect");
     }
 }
 
@@ -146,6 +158,7 @@ fn a_missed_slo_fails_the_suite_and_keeps_the_result_which_a_new_limit_judges_ag
         ran.stdout.contains(", missed SLO: a\n  p99_ttft_ms < 1, but it was ")
             && ran.stdout.contains("1 missed an SLO")
     );
+    assert!(workspace.run("report results/a.json --format md").stdout.contains("1 missed an SLO"));
     let ran = suite(&workspace, &tests(1_000_000), "--resume");
     assert_eq!((ran.exit, starts(&ran)), (Some(0), 0));
     let unmeasured = "[[test]]\nname = 'a'\ndisable-stream = true\nslo = 'median_ttft_ms < 1e9'";
@@ -212,7 +225,9 @@ fn resuming_notices_changed_settings_and_prompts_and_keeps_what_is_not_selected(
             && ran.stderr.contains("b is not kept: its settings have changed, from --output-len 2 to --output-len 3")
     );
     workspace.write("prompts.jsonl", "{\"prompt\": \"other\"}\n{\"prompt\": \"words\"}");
-    assert_eq!(starts(&suite(&workspace, &tests("output-len = 3"), "--resume")), 2);
+    assert_eq!(starts(&suite(&workspace, &tests("output-len = 3"), "--resume --select ^a")), 1);
+    assert_eq!(results(&workspace), ["a"]);
+    assert_eq!(starts(&suite(&workspace, &tests("output-len = 3"), "--resume")), 1);
 
     // As if a kill had come between the saving and the move.
     std::fs::create_dir(workspace.path("results/.running")).unwrap();

@@ -1,14 +1,13 @@
 //! Which results belong together: the loads of one curve, repeats, and variants to set against each other.
 
-use crate::report::{Collection, Row, Saved, SuitePart};
+use crate::report::{Collection, Conditions, Row, Saved, SuitePart};
 use crate::settings::Benchmark;
 use std::collections::HashMap;
 use std::hash::Hash;
 
 /// The settings in which the runs of one curve differ.
-const LOAD_SETTINGS: [&str; 3] = ["request_rate", "max_concurrency", "multi_turn_concurrency"];
-/// Settings that change nothing on a curve.
-const IDLE_SETTINGS: [&str; 5] = ["num_prompts", "duration", "result_dir", "result_filename", "disable_tqdm"];
+const LOAD_SETTINGS: [&str; 5] =
+    ["request_rate", "max_concurrency", "multi_turn_concurrency", "num_prompts", "duration"];
 
 /// The repeats of one measurement.
 pub struct Point<'a> {
@@ -22,7 +21,7 @@ pub struct Family<'a> {
     pub points: Vec<Point<'a>>,
 }
 
-/// One load of one test under several variants, of which the first is the base.
+/// One load of one test under several variants.
 pub struct Comparison<'a> {
     pub name: String,
     pub variants: Vec<(String, Point<'a>)>,
@@ -53,16 +52,40 @@ pub fn families(collection: &Collection) -> Vec<Family<'_>> {
     families
 }
 
-/// Only those with something to compare: variants or repeats.
-pub fn comparisons<'a>(collection: &'a Collection) -> Vec<Comparison<'a>> {
-    let loads = grouped(&collection.rows, |row| load_name(&row.entry.part));
-    let comparison = |rows: Vec<&'a Row>| Comparison {
-        name: load_name(&rows[0].entry.part),
-        variants: (grouped(rows, |row: &&Row| variant(row)).into_iter())
-            .map(|rows| (variant(rows[0]), Point { rows }))
-            .collect(),
-    };
-    loads.into_iter().filter(|rows| rows.len() > 1).map(comparison).collect()
+/// Only those with something to compare. A variant that is in several folders is set against itself in the first.
+pub fn comparisons(collection: &Collection) -> Vec<Comparison<'_>> {
+    let own_name = |row: &Row| named_with(load_name(&row.entry.part), matrix_variant(row));
+    let alike = grouped(&collection.rows, |row| own_name(row));
+    let (across, within): (Vec<_>, Vec<_>) =
+        alike.into_iter().partition(|rows| rows.iter().any(|r| r.source != rows[0].source));
+    let mut all: Vec<_> = across
+        .into_iter()
+        .map(|rows| comparison(own_name(rows[0]), rows, |row| row.source.clone().unwrap_or_default()))
+        .collect();
+    let is_loose = |row: &&Row| collection.is_picked && row.entry.part.test.is_empty() && row.measured().is_some();
+    let (loose, rest): (Vec<_>, Vec<_>) = within.concat().into_iter().partition(is_loose);
+    let loads = grouped(rest, |row| (row.source.clone(), load_name(&row.entry.part)));
+    all.extend(loads.into_iter().map(|rows| comparison(load_name(&rows[0].entry.part), rows, variant)));
+    let kinds = grouped(loose, |&row| (row.measured().map(|saved| saved.benchmark), Point { rows: vec![row] }.load()));
+    all.extend(kinds.into_iter().map(|rows| comparison(String::new(), rows, Row::name)));
+    all.retain(|each| each.variants.len() > 1 || each.variants[0].1.rows.len() > 1);
+    all
+}
+
+fn comparison<'a>(name: String, rows: Vec<&'a Row>, variant: fn(&Row) -> String) -> Comparison<'a> {
+    let variants = grouped(rows, |row| variant(row)).into_iter().map(|rows| (variant(rows[0]), Point { rows }));
+    Comparison { name, variants: variants.collect() }
+}
+
+impl<'a> Comparison<'a> {
+    /// The first variant that was measured.
+    pub fn base(&self) -> &(String, Point<'a>) {
+        self.variants.iter().find(|(_, point)| point.measured().next().is_some()).unwrap_or(&self.variants[0])
+    }
+}
+
+fn named_with(name: String, more: String) -> String {
+    [name, more].into_iter().filter(|words| !words.is_empty()).collect::<Vec<_>>().join(", ")
 }
 
 /// The name that a result would have without its variant and repeat.
@@ -71,10 +94,13 @@ fn load_name(part: &SuitePart) -> String {
     if part.test.is_empty() { part.name.clone() } else { part.test.clone() + &loads.collect::<String>() }
 }
 
-fn variant(row: &Row) -> String {
+fn matrix_variant(row: &Row) -> String {
     let values = row.entry.part.matrix.iter().filter(|(key, _)| SuitePart::load_word(key).is_none());
-    let words: Vec<_> = row.source.iter().cloned().chain(values.map(|(key, value)| format!("{key} {value}"))).collect();
-    words.join(", ")
+    values.map(|(key, value)| format!("{key} {value}")).fold(String::new(), named_with)
+}
+
+fn variant(row: &Row) -> String {
+    named_with(row.source.clone().unwrap_or_default(), matrix_variant(row))
 }
 
 /// The test that one of the scripts' results is from.
@@ -91,23 +117,16 @@ fn family_key(row: &Row, saved: &Saved) -> String {
     } else if let Some(test) = scripts_test(row) {
         return test.into();
     }
-    let mut settings = saved.ours("/settings").as_object().cloned().unwrap_or_default();
-    settings.retain(|key, _| !LOAD_SETTINGS.contains(&key.as_str()) && !IDLE_SETTINGS.contains(&key.as_str()));
-    let server = saved.text("/engine/command").map_or_else(|| saved.ours("/server/urls").clone(), Into::into);
-    // Of vLLM's own result, only the lengths tell one workload from another.
-    let lengths = ["total_input_tokens", "total_output_tokens"].map(|key| {
-        let mean = saved.figure(key).zip(saved.figure("completed")).map(|(all, count)| (all / count).round());
-        mean.filter(|_| settings.is_empty())
-    });
-    serde_json::json!([saved.model(), saved.json["label"], saved.json["backend"], server, settings, lengths])
-        .to_string()
+    let mut conditions = Conditions::of(saved);
+    conditions.0.retain(|name, _| !LOAD_SETTINGS.contains(&name.as_str()));
+    format!("{} {conditions:?}", saved.json["label"])
 }
 
 fn family_name(row: &Row, saved: &Saved, members: usize) -> String {
     let part = &row.entry.part;
     let shared = scripts_test(row).or(saved.json["label"].as_str()).or(saved.model()).filter(|_| members > 1);
     let name = if part.test.is_empty() { shared.unwrap_or(&part.name) } else { &part.test };
-    Some(variant(row)).filter(|variant| !variant.is_empty()).map_or(name.into(), |variant| format!("{name}, {variant}"))
+    named_with(name.into(), variant(row))
 }
 
 impl<'a> Point<'a> {
@@ -148,7 +167,7 @@ impl<'a> Point<'a> {
             (Some(rate), Some(cap)) => format!("{rate}, at most {cap} at once"),
             (Some(rate), None) => rate,
             (None, Some(cap)) => format!("{cap} at once"),
-            (None, None) => "all at once".into(),
+            (None, None) => "all sent at once".into(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a report leads with: the verdict, each test's answer, and all that went wrong.
 
-use super::families::{Family, Point, comparisons, families};
+use super::families::{Comparison, Family, Point, comparisons, families};
 use super::rounded;
 use crate::error::printable;
 use crate::report::{Collection, Row, Saved, State, Trust};
@@ -31,6 +31,8 @@ pub struct Answer {
     pub figure: String,
     pub unit: &'static str,
     pub details: Vec<String>,
+    /// The worst status among its results, unless all are valid.
+    pub doubt: Option<(Tone, String)>,
 }
 
 #[derive(Serialize)]
@@ -66,7 +68,7 @@ pub fn overall(collection: &Collection) -> Overall {
     ];
     let counts: Vec<_> = counts.into_iter().filter(|(count, _)| *count > 0).collect();
     let mut words = match counts[..] {
-        [(1, "failed")] => "The result is invalid.".into(),
+        [(1, "failed")] => "The one result failed.".into(),
         [(1, what)] => format!("The result is {what}."),
         [(all, "failed")] => format!("All {all} results failed."),
         [(all, what)] => format!("All {all} results are {what}."),
@@ -115,13 +117,16 @@ pub fn answers(collection: &Collection) -> Vec<Answer> {
         } else {
             Vec::from_iter(best.measured().next().and_then(offline_detail))
         };
-        for variants in comparisons.iter().map(|comparison| &comparison.variants) {
-            let is_best = |(_, point): &(_, Point)| point.rows.iter().any(|row| std::ptr::eq(*row, best.rows[0]));
-            let change = best.change_from(&variants[0].1, figure).filter(|_| variants[1..].iter().any(is_best));
-            details.extend(change.map(|change| format!("{change:+.1}% from {}", variants[0].0)));
+        let is_best = |point: &Point| point.rows.iter().any(|row| std::ptr::eq(*row, best.rows[0]));
+        for (name, base) in
+            comparisons.iter().filter(|c| c.variants.iter().any(|v| is_best(&v.1))).map(Comparison::base)
+        {
+            let change = best.change_from(base, figure).filter(|_| !is_best(base));
+            details.extend(change.map(|change| format!("{change:+.1}% from {name}")));
         }
-        details.extend(best.measured().any(|saved| saved.trust == Trust::Suspect).then(|| "Suspect".into()));
-        Some(Answer { name: printable(&family.name), figure: rounded(value), unit, details })
+        let rows = family.points.iter().flat_map(|point| &point.rows).filter(|row| tone(row) != Tone::Good);
+        let doubt = rows.max_by_key(|row| tone(row)).map(|row| (tone(row), row.status()));
+        Some(Answer { name: printable(&family.name), figure: rounded(value), unit, details, doubt })
     };
     families(collection).into_iter().filter_map(answer).collect()
 }
@@ -145,14 +150,14 @@ fn serving_details(family: &Family, best: &Point) -> Vec<String> {
         let known = named.iter().filter_map(|(name, key)| Some(format!("{name} {} ms", rounded(point.figure(key)?))));
         known.take(2).collect::<Vec<_>>().join(", ")
     };
-    let opening = if family.points.len() > 1 { "At its highest, with" } else { "With" };
+    let opening = if family.points.len() > 1 { "Its highest, under a load of" } else { "Under a load of" };
     let mut details = vec![format!("{opening} {}: median {}", best.load(), medians(best))];
     let judged =
         family.points.iter().filter_map(|p| Some((p, p.figure("good_share")?, p.figure("request_throughput")?)));
     let within = judged.clone().filter(|(_, share, _)| *share >= ATTAINMENT).max_by(|a, b| a.2.total_cmp(&b.2));
     details.extend(match within {
-        Some((point, ..)) => Some(format!("99% of requests keep the goodput limits up to {}", point.load())),
-        None => judged.map(|_| "At no load do 99% of requests keep the goodput limits".into()).next(),
+        Some((point, ..)) => Some(format!("The highest load with 99% within the goodput limits: {}", point.load())),
+        None => judged.map(|_| "None of its loads had 99% within the goodput limits".into()).next(),
     });
     details
 }
@@ -174,7 +179,7 @@ pub fn problems(collection: &Collection) -> Vec<Problem> {
         let doubts = row.measured().into_iter().flat_map(|saved| saved.reasons.clone());
         let mut words: Vec<String> = row.entry.reason.iter().cloned().chain(missed).chain(doubts).collect();
         words.extend(
-            (words.is_empty() && row.entry.state == State::NotRun).then(|| "the suite has not got there".into()),
+            (words.is_empty() && row.entry.state == State::NotRun).then(|| "the suite did not get this far".into()),
         );
         let (status, name, lines) = (row.status(), printable(&row.name()), lines(&words.join("\n")));
         match problems.last_mut() {

@@ -5,6 +5,7 @@ use super::tables::{self, Column, Table};
 use super::{SIMULATED, title};
 use crate::error::printable;
 use crate::report::Collection;
+use std::collections::BTreeSet;
 
 const CUT: &str = "The rest is too long for this place; see the report's file.\n";
 /// Invisible. After it, GitHub sees no mention, issue, emoji or address.
@@ -37,6 +38,14 @@ fn blocks(collection: &Collection) -> Vec<String> {
     }
     let tables = tables::results(collection).into_iter().chain([tables::hardware(collection)]);
     blocks.extend(tables.filter(|table| table.height() > 0).map(|each| table(&each)));
+    let rules = collection.rows.iter().flat_map(|row| &row.entry.checks).map(|check| format!("SLO: {}", check.rule));
+    let notes = collection.measured().flat_map(|(_, saved)| saved.ours("/notes").as_array()).flatten();
+    let notes: BTreeSet<String> =
+        rules.chain(notes.filter_map(|note| Some(format!("Note: {}", note.as_str()?)))).collect();
+    blocks.extend(
+        (!notes.is_empty())
+            .then(|| notes.iter().map(|note| format!("- {}\n", escaped(note))).collect::<String>() + "\n"),
+    );
     let commands = collection.rows.iter().filter_map(|row| Some((row.name(), row.saved.as_ref()?.text("/command")?)));
     let lines: Vec<String> =
         commands.flat_map(|(name, line)| [format!("# {}", printable(&name)), line.into()]).collect();

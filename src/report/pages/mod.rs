@@ -56,7 +56,7 @@ fn title(collection: &Collection) -> &str {
 }
 
 /// Two decimals, and more where those would hide a small figure.
-fn decimal(figure: f64) -> String {
+pub fn decimal(figure: f64) -> String {
     let decimals = if figure == 0.0 { 2.0 } else { (2.0 - figure.abs().log10().floor()).clamp(2.0, 6.0) };
     format!("{figure:.0$}", decimals as usize)
 }

@@ -2,8 +2,9 @@
 
 use super::decimal;
 use super::families::{Point, comparisons};
+use crate::analysis::has_too_few_samples;
 use crate::error::printable;
-use crate::report::{Collection, Row, Saved};
+use crate::report::{Collection, Conditions, Row, Saved};
 use crate::settings::Benchmark;
 use serde::Serialize;
 
@@ -87,8 +88,13 @@ impl Table {
 
 fn is_weak(saved: &Saved, figure: &str) -> bool {
     let Some(latency) = figure.strip_prefix("p99_").and_then(|rest| rest.strip_suffix("_ms")) else { return false };
-    let weak = saved.ours(&format!("/metrics/latencies/{latency}/too_few_samples")).as_array();
-    weak.is_some_and(|weak| weak.contains(&"p99".into()))
+    let counted = saved.ours(&format!("/metrics/latencies/{latency}/samples")).as_f64();
+    let key = match latency {
+        "latency" => "num_iters",
+        "itl" => "total_output_tokens",
+        _ => "completed",
+    };
+    counted.or(saved.figure(key)).is_some_and(|samples| has_too_few_samples(samples, 99.0))
 }
 
 fn title(benchmark: Benchmark) -> &'static str {
@@ -99,9 +105,9 @@ fn title(benchmark: Benchmark) -> &'static str {
     }
 }
 
-/// Those of results, each followed by its changes.
+/// The changes first, where there are any, since they are the answer.
 pub fn results(collection: &Collection) -> Vec<Table> {
-    let tables = Benchmark::ALL.into_iter().flat_map(|kind| [of_kind(collection, kind), changes(collection, kind)]);
+    let tables = [changes, of_kind].into_iter().flat_map(|table| Benchmark::ALL.map(|kind| table(collection, kind)));
     tables.filter(|table| table.height() > 0).collect()
 }
 
@@ -115,17 +121,21 @@ fn of_kind(collection: &Collection, benchmark: Benchmark) -> Table {
         table.add_figures(&[("Max concurrency", "max_concurrency")], &results, true);
         table.add_figures(SERVING, &results, false);
         table.add_figures(SERVING_FURTHER, &results, true);
-        let has_weak = table.columns.iter().flat_map(|column| &column.cells).any(|cell| cell.ends_with('†'));
-        table.note = match has_weak {
-            true => "Latencies are medians unless marked P99. † has too few samples to trust.",
-            false => "Latencies are medians unless marked P99.",
-        };
+        let has_failed = results.iter().any(|(_, saved)| saved.figure("failed") > Some(0.0));
+        table.add("Failed", true, each(|_, saved| Some(saved.figure("failed")?.to_string())).filter(|_| has_failed));
     } else {
         table.add_figures(if benchmark == Benchmark::Latency { LATENCY } else { THROUGHPUT }, &results, false);
         table.add_figures(&[MEMORY], &results, true);
         table.add("Method", false, each(|_, saved| Some(method(saved).into())));
     }
     table.add("Verdict", false, each(|row, _| Some(row.status())));
+    let has_weak = table.columns.iter().flat_map(|column| &column.cells).any(|cell| cell.ends_with('†'));
+    table.note = match (benchmark, has_weak) {
+        (Benchmark::Serve, true) => "Latencies are medians unless marked P99. † has too few samples to trust.",
+        (Benchmark::Serve, false) => "Latencies are medians unless marked P99.",
+        (_, true) => "† has too few samples to trust.",
+        (_, false) => "",
+    };
     table
 }
 
@@ -148,11 +158,11 @@ fn changes(collection: &Collection, benchmark: Benchmark) -> Table {
         (false, _) => ("repeats", "Medians of the repeats, with their range."),
     };
     let mut table = Table::new(format!("{}: {what}", title(benchmark)), note);
-    table.add("Test name", false, rows().map(|(each, _)| Some(each.name.clone())));
+    table.add("Test name", false, rows().map(|(each, _)| Some(each.name.clone()).filter(|name| !name.is_empty())));
     table.add("Variant", false, rows().map(|(_, (name, _))| Some(name.clone()).filter(|name| !name.is_empty())));
     table.add("Runs", true, rows().map(|(_, (_, point))| repeats.then(|| point.measured().count().to_string())));
     let figures: &[_] = match benchmark {
-        Benchmark::Serve => &SERVING[1..4],
+        Benchmark::Serve => &[SERVING[1], SERVING[2], SERVING[3], SERVING_FURTHER[4]],
         Benchmark::Latency => &LATENCY[..2],
         Benchmark::Throughput => &[THROUGHPUT[4], MEMORY],
     };
@@ -163,28 +173,19 @@ fn changes(collection: &Collection, benchmark: Benchmark) -> Table {
             let change = change.map(|percent| format!(" ({percent:+.1}%)")).unwrap_or_default();
             Some(format!("{}{}{change}", decimal(point.figure(name)?), range.unwrap_or_default()))
         };
-        table.add(heading, true, rows().map(|(each, (_, point))| cell(&each.variants[0].1, point)));
+        table.add(heading, true, rows().map(|(each, (_, point))| cell(&each.base().1, point)));
     }
-    table.add("Mind", false, rows().map(|(each, (_, point))| caveats(&each.variants[0].1, point)));
+    table.add("Mind", false, rows().map(|(each, (_, point))| caveats(&each.base().1, point)));
     table
 }
 
 /// What keeps a change from being that of the variant alone.
 fn caveats(base: &Point, point: &Point) -> Option<String> {
     let (first, this) = base.measured().next().zip(point.measured().next())?;
-    let (first_part, this_part) = (&base.rows[0].entry.part, &point.rows[0].entry.part);
-    let prints = [first_part, this_part].map(|part| part.fingerprint.as_str());
-    let is_unlike = first_part.matrix == this_part.matrix && prints[0] != prints[1] && !prints.contains(&"");
-    let machines = [first, this].map(machine);
-    let caveats = [
-        (point.measured().any(|saved| saved.trust == crate::report::Trust::Suspect), "suspect"),
-        (is_unlike, "other settings"),
-        (method(first) != method(this), "other method"),
-        (first.is_simulated() != this.is_simulated(), "one is simulated"),
-        (machines[0] != machines[1] && !machines.contains(&None), "other hardware"),
-    ];
-    let words: Vec<_> = caveats.iter().filter(|(holds, _)| *holds).map(|(_, words)| *words).collect();
-    Some(words.join(", ")).filter(|words| !words.is_empty())
+    let is_suspect = point.measured().any(|saved| saved.trust == crate::report::Trust::Suspect);
+    let is_same_variant = base.rows[0].entry.part.matrix == point.rows[0].entry.part.matrix;
+    let differences = Conditions::of(first).differences(&Conditions::of(this)).into_iter().filter(|_| is_same_variant);
+    is_suspect.then(|| "suspect".into()).into_iter().chain(differences).reduce(|all, words| format!("{all}; {words}"))
 }
 
 /// The server's, where it is known.

@@ -15,7 +15,7 @@ pub fn text(collection: &Collection) -> String {
         lines.extend(
             problem
                 .log
-                .filter(|log| !problem.lines[0].contains(log))
+                .filter(|log| !problem.lines.iter().any(|line| line.contains(log)))
                 .map(|log| format!("  The engine's log: {}", printable(&log))),
         );
     }
@@ -33,7 +33,8 @@ pub fn one_line(row: &Row) -> String {
         named.into_iter().filter_map(|(name, unit)| Some(format!("{} {unit}", rounded(saved.figure(name)?))))
     });
     let reason = row.entry.reason.iter().filter_map(|reason| reason.lines().next());
-    let parts: Vec<_> = figures.chain(reason.map(|line| line.trim_end_matches(", ends:").into())).collect();
+    let parts: Vec<_> =
+        figures.chain(reason.map(|line| line.split(". Its log, ").next().unwrap_or(line).into())).collect();
     printable(&format!("{}: {}", row.status(), parts.join("; ")))
 }
 

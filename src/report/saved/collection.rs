@@ -11,6 +11,8 @@ pub struct Collection {
     pub title: Option<String>,
     pub rows: Vec<Row>,
     pub troubles: Vec<String>,
+    /// Its files were named one by one, and so are meant to be set against each other.
+    pub is_picked: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -28,7 +30,8 @@ impl Collection {
             let before = collection.rows.len();
             let folder = if path.is_dir() {
                 collection.add_folder(path, notes)?;
-                require!(collection.rows.len() > before, "{} holds no results", path.display());
+                let hint = if path.join("results").is_dir() { "; name the folder results in it" } else { "" };
+                require!(collection.rows.len() > before, "{} holds no results{hint}", path.display());
                 path
             } else {
                 collection.add_file(path, notes)?;
@@ -37,11 +40,31 @@ impl Collection {
             };
             folders.resize(collection.rows.len(), folder);
         }
+        collection.is_picked = !paths.iter().any(|path| path.is_dir());
+        collection.add_checks(&folders, notes)?;
         if folders.iter().any(|folder| *folder != folders[0]) {
             let names = short_names(&folders);
             collection.rows.iter_mut().zip(names).for_each(|(row, name)| row.source = Some(name));
         }
         Ok(collection)
+    }
+
+    /// A result that is read without its folder must not lose what the ledger there holds against it.
+    fn add_checks(&mut self, folders: &[&Path], notes: &mut Vec<String>) -> Result<()> {
+        let mut rows = self.rows.iter_mut();
+        for same in folders.chunk_by(|one, next| one == next) {
+            let (own, ledger): (Vec<_>, _) = (rows.by_ref().take(same.len()).collect(), Ledger::read(same[0])?);
+            let mut entries = ledger.map(|ledger| ledger.entries).unwrap_or_default();
+            for row in own {
+                let entry = entries.extract_if(.., |entry| entry.part == row.entry.part).next();
+                row.entry.checks = entry.map(|entry| entry.checks).unwrap_or_default();
+            }
+            let failed = entries.iter().filter(|entry| matches!(entry.state, State::Failed | State::NotRun)).count();
+            let note =
+                format!("{failed} more results of that suite failed or were not run; name its folder to see them");
+            notes.extend((failed > 0).then_some(note));
+        }
+        Ok(())
     }
 
     fn add_folder(&mut self, folder: &Path, notes: &mut Vec<String>) -> Result<()> {

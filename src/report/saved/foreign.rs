@@ -34,7 +34,8 @@ pub fn verdict(benchmark: Benchmark, json: &Value) -> (Trust, Vec<String>) {
         Benchmark::Latency => &["avg_latency"],
     };
     if let Some(key) = needed.iter().find(|key| number(key).is_none_or(|figure| figure <= 0.0)) {
-        return (Trust::Invalid, vec![format!("no_tokens: its {key} is {:.40}", json[key].to_string())]);
+        let code = if json[key].is_string() { "a figure was saved as text" } else { "no_tokens" };
+        return (Trust::Invalid, vec![format!("{code}: its {key} is {:.40}", json[key].to_string())]);
     }
     let done = number("completed").unwrap_or_default();
     let failed = number("failed").or(number("num_prompts").zip(number("completed")).map(|(all, done)| all - done));

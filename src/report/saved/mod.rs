@@ -1,11 +1,13 @@
 //! Reads what was saved: result files of ours and of vLLM's, their records, and a suite's ledger.
 
 mod collection;
+mod conditions;
 mod detail;
 mod foreign;
 mod ledger;
 
 pub use collection::{Collection, Row};
+pub use conditions::Conditions;
 pub use detail::{Detail, Histogram, Line};
 pub use ledger::{Check, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, State};
 
@@ -80,6 +82,9 @@ impl Saved {
         let detail = detail.or_else(|| foreign::detail(benchmark, &json));
         if json["tokpace"].is_null() {
             json["errors"] = foreign::errors(&json);
+        }
+        if let Some(times) = json["latencies"].as_array().filter(|_| benchmark == Benchmark::Latency) {
+            json["num_iters"] = times.len().into();
         }
         json.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_array()));
         Ok(Some(Self { benchmark, json, trust, reasons, detail }))

@@ -182,7 +182,21 @@ impl Node {
     pub fn remove(&mut self, name: &str) -> bool {
         let plain = |key: &str| hyphenated(key.trim_start_matches('-'));
         match &mut self.data {
-            Data::List(items) => items.iter_mut().fold(false, |any, item| item.remove(name) | any),
+            Data::List(items) => {
+                // In a list of words, a flag's values go with it.
+                let (count, mut is_its) = (items.len(), false);
+                items.retain(|item| {
+                    if let Data::Text(word) = &item.data
+                        && word.starts_with('-')
+                        && word.parse::<f64>().is_err()
+                    {
+                        is_its = plain(word.split('=').next().unwrap_or_default()) == plain(name);
+                    }
+                    !is_its
+                });
+                let had = items.len() < count;
+                items.iter_mut().fold(had, |any, item| item.remove(name) | any)
+            }
             Data::Table(members) => {
                 let had = members.extract_if(.., |(key, _)| plain(key) == plain(name)).count() > 0;
                 members.iter_mut().fold(had, |any, (_, node)| node.remove(name) | any)

@@ -37,12 +37,12 @@ pub fn read(document: &Node, path: &Path, errors: &mut Errors) -> (Option<String
     for (key, node) in document.members("").unwrap_or_default().iter().filter(|(key, _)| !TOP_KEYS.contains(&&**key)) {
         let advice = nearest(key, TOP_KEYS)
             .map_or("it belongs under [defaults] or [[test]]".into(), |meant| format!("did you mean {meant}?"));
-        errors.keep::<()>(Err(node.place.error(format_args!("unknown key {key} at the top; {advice}"))));
+        errors.add(node.place.error(format_args!("unknown key {key} at the top; {advice}")));
     }
     let title = document.get("title").and_then(|title| errors.keep(title.scalar("title")));
     let (mut reader, defaults) = (Reader { folder: path.parent().unwrap_or(path), errors }, document.get("defaults"));
     if let Some(name) = defaults.and_then(|defaults| defaults.get("name")) {
-        reader.errors.keep::<()>(Err(name.place.error("a name belongs to one test; the suite's is its title")));
+        reader.errors.add(name.place.error("a name belongs to one test; the suite's is its title"));
     }
     let shared = defaults.map(|defaults| reader.layer(defaults, None)).unwrap_or_default();
     let mut tests = Vec::new();
@@ -87,7 +87,7 @@ impl Reader<'_> {
         for (key, node) in self.errors.keep(table.members("a test")).unwrap_or_default() {
             let name = values::flag_of(key).filter(|_| !key.contains('.')).map_or(hyphenated(key), |f| f.name().into());
             if seen.contains(&name) {
-                self.errors.keep::<()>(Err(node.place.error(format_args!("{name} is given twice"))));
+                self.errors.add(node.place.error(format_args!("{name} is given twice")));
             } else if name == "matrix" {
                 layer.axes = self.errors.keep(self.axes(node, benchmark)).unwrap_or_default();
             } else if name == "engine-flags" || !TEST_KEYS.contains(&name.as_str()) {
@@ -96,8 +96,7 @@ impl Reader<'_> {
             seen.push(name);
         }
         for axis in layer.axes.iter().filter(|axis| layer.settings.iter().any(|setting| axis.varies(&setting.key))) {
-            self.errors
-                .keep::<()>(Err(axis.place.error(format_args!("{} is given outside the matrix too", axis.name))));
+            self.errors.add(axis.place.error(format_args!("{} is given outside the matrix too", axis.name)));
         }
         layer
     }
@@ -108,15 +107,21 @@ impl Reader<'_> {
         } else if TEST_KEYS.contains(&hyphenated(key).as_str()) {
             return Err(node.place.error(format_args!("{key} is of the whole test; write it above the matrix")));
         }
-        let unknown = || values::unknown_key(key, node, &TEST_KEYS, "an engine's flag goes in engine-flags");
+        let otherwise =
+            if key == "title" { "it goes at the top of the file" } else { "an engine's flag goes in engine-flags" };
+        let unknown = || values::unknown_key(key, node, &TEST_KEYS, otherwise);
         let flag = values::flag_of(key).ok_or_else(unknown)?;
         benchmark.iter().try_for_each(|&benchmark| values::check_is_for(benchmark, flag, key, node))?;
+        // As for a rate, that is no limit.
+        let is_endless = flag.name() == "max-concurrency" && node.word() == "inf";
+        let node = &if is_endless { Node { data: Data::Null, ..node.clone() } } else { node.clone() };
         let mut settings = values::ours(flag, key, node, Syntax::Toml)?;
         let paths = settings.iter_mut().filter(|_| PATH_FLAGS.contains(&flag.name())).flat_map(|s| &mut s.values);
         for value in paths.flatten() {
             *value = match value.split_once('=') {
                 Some((name, path)) if flag.name() == "lora-modules" => format!("{name}={}", self.locate(path)),
                 None if flag.name() == "lora-modules" => continue,
+                _ if flag.name() == "engine-path" && !self.folder.join(&value).is_file() => continue,
                 _ => self.locate(value),
             };
         }
@@ -153,7 +158,7 @@ impl Reader<'_> {
                     axes.push(Axis::new(key.clone(), None, choices.collect::<Result<_>>()?, &node.place)?);
                 }
                 (name, _) => {
-                    let name = values::flag_of(key).map_or(name, |flag| flag.name());
+                    let name = values::flag_of(key).filter(|_| !key.contains('.')).map_or(name, |flag| flag.name());
                     axes.push(Axis::over(name.into(), node, |item| self.settings(key, item, benchmark))?);
                 }
             }

@@ -27,6 +27,7 @@ const THIS_MACHINE: [&str; 3] = ["localhost", "127.0.0.1", "0.0.0.0"];
 struct Entry<'a> {
     test: &'a Node,
     defaults: Option<&'a Node>,
+    suite: &'a SuiteSettings,
 }
 
 /// As against vllm-ascend's.
@@ -45,7 +46,7 @@ pub fn tests(
 ) -> Vec<Test> {
     let (list, defaults) = (document.get("tests").unwrap_or(document), document.get("defaults"));
     if !matches!(list.data, Data::List(_)) {
-        errors.keep::<()>(Err(list.place.error("expected a list of tests, or an object with one under \"tests\"")));
+        errors.add(list.place.error("expected a list of tests, or an object with one under \"tests\""));
         return Vec::new();
     } else if document.get("tests").is_some() {
         errors.keep(check_keys(document, &["defaults", "tests"], notes));
@@ -54,7 +55,7 @@ pub fn tests(
     let remote = (dialect == Dialect::Vllm).then(|| errors.keep(from_environment(settings, notes))).flatten();
     let mut tests = Vec::new();
     for test in list.items() {
-        let read = Entry { test, defaults }.read(dialect, notes, errors);
+        let read = Entry { test, defaults, suite: settings }.read(dialect, notes, errors);
         tests.extend(
             errors.keep(read).flatten().map(|test| Test { remote: remote.clone().unwrap_or_default(), ..test }),
         );
@@ -199,7 +200,9 @@ impl Entry<'_> {
         let prompts = Node { data: Data::Whole(DEFAULT_PROMPTS.into()), place: client.place.clone() };
         let usual = client.get("max_concurrency").or(client.get("num_prompts")).unwrap_or(&prompts);
         if let Some(caps) = caps.or(Some(usual).filter(|_| dialect == Dialect::Vllm)) {
-            let mut axis = axis("max-concurrency", caps)?;
+            let given = self.suite.overrides.0.iter().find(|given| given.flag.name() == "max-concurrency");
+            let given = given.map(|given| Node { data: Data::Text(given.values.concat()), ..caps.clone() });
+            let mut axis = axis("max-concurrency", given.as_ref().unwrap_or(caps))?;
             if dialect == Dialect::Vllm {
                 scale_prompts(&mut axis)?;
             }
@@ -216,7 +219,9 @@ fn ours(flag: &'static Flag, key: &str, node: &Node, benchmark: Benchmark) -> Re
 
 fn axis(name: &str, list: &Node) -> Result<Axis> {
     let flag = Flag::named(name).ok_or_else(|| Error::failed(format!("there is no flag --{name}")))?;
-    Axis::over(name.into(), list, |item| Ok(vec![Setting::new(flag, vec![item.scalar(name)?], &item.place)]))
+    Axis::over(name.into(), list, |item| {
+        Ok(vec![Setting::new(flag, vec![item.scalar(name)?.trim().into()], &item.place)])
+    })
 }
 
 /// `PROMPTS_PER_CONCURRENCY`, with its limits.

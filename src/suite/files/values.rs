@@ -95,7 +95,11 @@ pub fn ours(flag: &'static Flag, key: &str, node: &Node, syntax: Syntax) -> Resu
     if values.len() > 1 && values.iter().any(|value| value.starts_with('-')) {
         return wrong("has a value that starts with -, and would pass for a flag");
     }
-    setting(flag, Some(values))
+    if flag.name() == "engine-env" {
+        Ok(Setting::variables(flag, &values, &node.place))
+    } else {
+        setting(flag, Some(values))
+    }
 }
 
 fn switch(node: &Node) -> Option<bool> {
@@ -133,6 +137,9 @@ pub fn engines(key: &str, node: &Node, syntax: Syntax) -> Result<Setting> {
             Some(Vec::new())
         }
         Data::Text(text) if syntax == Syntax::Script || text.is_empty() => Some(words(text)),
+        Data::List(_) if USUAL_ENGINE_FLAGS.contains(&name.as_str()) => {
+            return Err(node.place.error(format_args!("{key} takes one value; a list goes in the matrix")));
+        }
         Data::List(items) if syntax == Syntax::Toml => Some(items.iter().map(Node::word).collect()),
         _ => Some(vec![node.word()]),
     };
@@ -143,20 +150,13 @@ pub fn engines(key: &str, node: &Node, syntax: Syntax) -> Result<Setting> {
 pub fn engine_flags(node: &Node) -> Result<Vec<Setting>> {
     let all = match &node.data {
         Data::Table(flags) => return flags.iter().map(|(key, node)| engines(key, node, Syntax::Toml)).collect(),
+        _ if matches!(node.data, Data::Bool(false)) || node.items().is_empty() => {
+            return Ok(vec![Setting { key: Key::AllEngineFlags, values: None, place: node.place.clone() }]);
+        }
         Data::Text(line) => shlex::split(line).ok_or_else(|| node.place.error("engine-flags has an open quote"))?,
         _ => node.items().iter().map(|item| item.scalar("each of engine-flags")).collect::<Result<_>>()?,
     };
-    let is_flag = |word: &String| word.starts_with('-') && word.parse::<f64>().is_err();
-    let setting = |words: &[String]| match words {
-        [flag, values @ ..] if is_flag(flag) && !flag.contains(' ') => {
-            let (flag, first) =
-                flag.split_once('=').map_or((flag.as_str(), None), |(flag, value)| (flag, Some(value.into())));
-            let values = Some(first.into_iter().chain(values.iter().cloned()).collect());
-            Ok(Setting { key: Key::Engine(flag.into()), values, place: node.place.clone() })
-        }
-        _ => Err(node.place.error("a list of engine-flags needs each flag and value apart: [\"--flag\", \"value\"]")),
-    };
-    all.chunk_by(|_, next| !is_flag(next)).map(setting).collect()
+    Setting::engine_flags(&all, &node.place)
 }
 
 pub fn variables(node: &Node, syntax: Syntax) -> Result<Vec<Setting>> {
