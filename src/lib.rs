@@ -6,6 +6,7 @@ mod analysis;
 mod cli;
 mod error;
 mod experiment;
+mod history;
 mod hub;
 mod load;
 mod net;

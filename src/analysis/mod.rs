@@ -1,5 +1,6 @@
 //! Records into figures and a verdict. Everything here is a pure function.
 
+mod changes;
 mod counting;
 mod distribution;
 mod groups;
@@ -11,6 +12,7 @@ mod summary;
 mod usage;
 mod verdict;
 
+pub use changes::{Change, Levels, SHORTEST_LEVEL, Sensitivity, Shift, median, rough_noise};
 pub use counting::count_tokens;
 pub use distribution::{Distribution, has_too_few_samples, percentile_name};
 pub use groups::{Conversations, Group};

@@ -22,11 +22,11 @@ pub fn run(demo: DemoSettings) -> Result<u8> {
     let fresh = || tempfile::TempDir::with_prefix("tokpace-demo-").map(tempfile::TempDir::keep).map_err(failed);
     // The pattern keeps $TEST_SELECTOR out of it.
     let mut settings: SuiteSettings = settings::parse([NAME, "--select", ""])?;
-    settings.result_dir = demo.result_dir.map_or_else(fresh, Ok)?;
+    settings.result_dir = Some(demo.result_dir.map_or_else(fresh, Ok)?);
     let suite = Suite::of(vec![Source { path: NAME.into(), text: SUITE.into() }], &settings, Vec::new())?;
     tell("Running a small suite on a simulated engine.\n");
     let status = run_suite(suite, &settings, &cancel)?;
-    let copy = settings.result_dir.join(NAME);
+    let copy = settings.folder().join(NAME);
     if !copy.exists() && std::fs::write(&copy, SUITE).is_ok() {
         tell(format_args!("For a real server: tokpace suite {} --base-url URL", copy.display()));
     }

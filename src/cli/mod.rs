@@ -5,6 +5,8 @@ mod demo;
 mod downloads;
 mod fetch;
 mod guard;
+mod history;
+mod nightly;
 mod progress;
 mod report;
 mod sim;
@@ -13,7 +15,8 @@ mod suite;
 use crate::error::{Error, Result};
 use crate::server::GUARD_COMMAND;
 use crate::settings::{
-    self, Benchmark, FetchSettings, OfflineFlags, ReportSettings, Settings, SimSettings, SuiteSettings,
+    self, Benchmark, FetchSettings, HistoryCommand, NightlySettings, OfflineFlags, PublishSettings, ReportSettings,
+    Settings, SimSettings, SuiteSettings,
 };
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -24,6 +27,7 @@ use std::process::ExitCode;
 
 const FAILED: u8 = 1;
 const WRONG_INPUT: u8 = 2;
+const REGRESSION: u8 = 3;
 const OFFLINE_HELP: &str = "With no server or engine named, vLLM is launched. Flags that are not listed here go to it.";
 
 /// Benchmarks LLM inference servers, and says when its numbers cannot be trusted
@@ -44,6 +48,14 @@ enum Command {
     Suite(Box<SuiteSettings>),
     /// Turn saved results, tokpace's or vLLM's, into Markdown, HTML and CSV
     Report(ReportSettings),
+    /// Keep results by commit, and find the commits that changed them
+    #[command(subcommand)]
+    History(HistoryCommand),
+    /// Send the history's good results to Elasticsearch or OpenSearch, as escli does
+    Publish(PublishSettings),
+    /// Run a suite on each commit that is not yet measured; record, publish and check
+    #[command(mut_args = NightlySettings::reword)]
+    Nightly(Box<NightlySettings>),
     /// Download a dataset, a tokenizer or adapters into the cache, for a machine with no network
     Fetch(Box<FetchSettings>),
     /// Run a simulated OpenAI-style server
@@ -64,6 +76,9 @@ pub fn run_command_line(arguments: impl IntoIterator<Item = OsString>) -> ExitCo
         Command::Throughput(flags) => benchmark::run(flags.resolved(Benchmark::Throughput)?),
         Command::Latency(flags) => benchmark::run(flags.resolved(Benchmark::Latency)?),
         Command::Report(settings) => report::run(settings),
+        Command::History(command) => history::run(command),
+        Command::Publish(settings) => history::publish(&settings),
+        Command::Nightly(settings) => nightly::run(*settings),
         Command::Fetch(settings) => fetch::run(*settings),
         Command::Sim(settings) => sim::run(&settings),
         Command::Guard => guard::run(),

@@ -25,14 +25,14 @@ pub fn run(settings: &SuiteSettings) -> Result<u8> {
 
 const RESUME: &str = "With --resume, the same command runs only what is not finished.";
 
-pub fn run_suite(suite: Suite, settings: &SuiteSettings, cancel: &Cancel) -> Result<u8> {
+pub fn run_suite(mut suite: Suite, settings: &SuiteSettings, cancel: &Cancel) -> Result<u8> {
     let mut progress = Progress::for_several(settings.disable_tqdm);
     suite.notes.iter().for_each(|note| progress.note(note));
-    let ended = suite::run(suite, settings, cancel, &mut progress)?;
+    let ended = suite::run(&mut suite, settings, cancel, &mut progress)?;
     let printed = print(&format!("\n{}", report::text(&ended.collection)));
     let summarised = report::add_to_step_summary(&ended.collection);
     ended.written?;
-    let paths = Format::ALL.map(|format| report::page_path(&settings.result_dir, format).display().to_string());
+    let paths = Format::ALL.map(|format| report::page_path(settings.folder(), format).display().to_string());
     tell(format_args!("Reports: {}", paths.join("\n         ")));
     if ended.collection.rows.iter().any(|row| matches!(row.entry.state, State::Failed | State::NotRun)) {
         tell(RESUME);

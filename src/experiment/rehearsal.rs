@@ -30,9 +30,9 @@ impl Rehearsal {
     }
 }
 
-/// Does all of a run's checks and downloads.
+/// Does a run's downloads, and all its checks but that the engine is installed.
 pub fn rehearse(mut settings: Settings, observer: &mut dyn Observer) -> Result<Rehearsal> {
-    EngineCommand::check_installed(&settings)?;
+    EngineCommand::check_model(&settings)?;
     gather_adapters(&mut settings, &mut Vec::new(), observer)?;
     settings.dataset.files.no_stream |= settings.is_in_process();
     Rehearsal::of(&settings, observer)

@@ -17,6 +17,11 @@ pub fn sha256_of(content: impl Read) -> io::Result<String> {
     finish(Context::new(&SHA256), content)
 }
 
+/// 64 bits, to tell things apart by.
+pub fn short_hash(text: &str) -> String {
+    hex::encode(&ring::digest::digest(&SHA256, text.as_bytes()).as_ref()[..8])
+}
+
 /// A large file's hash is its SHA-256, and a small one's is its git blob id.
 pub fn has_hash(hash: &str, size: u64, content: impl Read) -> io::Result<bool> {
     if hash.len() == SHA256_DIGITS {

@@ -1,4 +1,4 @@
-//! A blocking HTTP client for downloads. Measured traffic never uses it.
+//! A blocking HTTP client for downloads and the search index. Measured traffic never uses it.
 
 use super::{proxy, tls};
 use crate::error::{Error, Result};

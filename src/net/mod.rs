@@ -10,7 +10,7 @@ mod tls;
 pub use agent::download_agent;
 pub use link::{Link, LinkError, LinkErrorKind, ReadBuffers};
 pub use route::Route;
-pub use secrets::{Secrets, shown_text, shown_url};
+pub use secrets::{Secrets, basic_credentials, shown_text, shown_url};
 
 /// An environment variable, unless it is empty.
 pub fn variable(name: &str) -> Option<String> {

@@ -18,10 +18,13 @@ pub use destination::{Destination, write_atomically};
 pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
 pub use json::object;
-pub use pages::{add_to_step_summary, decimal, one_line, page, page_path, text, write_page};
+pub use pages::{
+    Chart, Mark, Scale, Series, Table, add_to_step_summary, append_to_step_summary, decimal, escaped, one_line, page,
+    page_path, render_html, table_as_markdown, table_as_text, text, write_page,
+};
 pub use saved::{
-    Check, Collection, Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Row, Saved, State, Trust,
-    read_text,
+    Check, Collection, Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Reading, Row, Saved,
+    State, Trust, read_text,
 };
 use saved::{Detail, Histogram, Line};
 
@@ -78,6 +81,14 @@ pub struct SuitePart {
 }
 
 impl SuitePart {
+    /// What all the repeats of a result with this name are called.
+    pub fn without_repeat<'a>(&self, name: &'a str) -> &'a str {
+        let ending = format!("_run_{}", self.repeat);
+        name.strip_suffix(&ending)
+            .filter(|start| !self.test.is_empty() && start.starts_with(&self.test))
+            .unwrap_or(name)
+    }
+
     /// What a result's name calls a key that sets the load, as vLLM's scripts do.
     pub fn load_word(key: &str) -> Option<&'static str> {
         match key {

@@ -17,7 +17,10 @@ pub use adapters::{LoadedAdapters, adapter_as_model, select_adapter};
 pub use admin::{reset_caches, set_profiler};
 pub use devices::Devices;
 pub use identity::{Identity, ModelNames, wait_until_ready};
-pub use launch::{Demand, EngineCommand, GUARD_COMMAND, Launched, Needs, guard, in_shell, is_being_written};
+pub use launch::{
+    Demand, EngineCommand, GUARD_COMMAND, Launched, Needs, Script, guard, in_shell, is_being_written,
+    wait_for_clean_devices,
+};
 pub use machine::MachineMeter;
 pub use metrics::{MetricsSources, ServerMeter};
 pub use sampling::Sampling;

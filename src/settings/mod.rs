@@ -8,10 +8,12 @@ mod engine_flags;
 mod fetch;
 mod files;
 mod given;
+mod history;
 mod hub;
 mod idle_flags;
 mod launch;
 mod load;
+mod nightly;
 mod offline;
 mod output;
 mod report;
@@ -33,10 +35,14 @@ pub use dataset::{DatasetName, DatasetSettings};
 pub use engine_flags::{misspelling, separate};
 pub use fetch::FetchSettings;
 pub use files::{CustomOutputLength, FileSettings, TraceSettings};
+pub use history::{
+    AcceptSettings, AddSettings, HistoryCommand, IndexSettings, PublishSettings, Selection, ShowSettings, TrendSettings,
+};
 pub use hub::{HubName, HubSettings};
 pub use idle_flags::dataset_reads;
 pub use launch::{Engine, HardwareChoice, LaunchSettings, PORT_MARK, WatchSettings};
 pub use load::{DEFAULT_PROMPTS, LoadSettings, Ramp};
+pub use nightly::NightlySettings;
 pub use offline::{Benchmark, OfflineFlags, OfflineSettings};
 pub use output::{Metric, MetricSettings, OutputSettings, Slo, SloMetric};
 pub use report::{Format, ReportSettings};

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 const LATENCY_INPUT_TOKENS: u32 = 32;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Benchmark {
     #[default]

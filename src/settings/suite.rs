@@ -2,7 +2,8 @@ use super::given::GivenFlags;
 use super::values::{Seconds, whole};
 use super::{Flag, Given};
 use clap::{ArgMatches, Command, FromArgMatches};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 /// The overrides that the help lists.
 const USUAL: [&str; 6] = ["engine", "engine-path", "base-url", "model", "hub", "strict"];
@@ -32,9 +33,9 @@ pub struct SuiteSettings {
     /// Suite files, or folders of them: tokpace's TOML, or the JSON tests of vLLM or vllm-ascend
     #[arg(value_name = "PATH", required_unless_present = "schema")]
     pub paths: Vec<PathBuf>,
-    /// The folder for results, logs and reports. What an earlier run left there is moved to earlier/
-    #[arg(long, value_name = "DIR", default_value = "results")]
-    pub result_dir: PathBuf,
+    /// The folder for results, logs and reports. What an earlier run left there is moved to earlier/ [default: results]
+    #[arg(long, value_name = "DIR")]
+    pub result_dir: Option<PathBuf>,
     /// Run only the tests or results whose names match this regular expression [default: $TEST_SELECTOR]
     #[arg(long, value_name = "PATTERN")]
     pub select: Option<String>,
@@ -71,6 +72,18 @@ pub struct SuiteSettings {
     /// Further flags for every engine
     #[arg(last = true, value_name = "ENGINE FLAGS")]
     pub engine_flags: Vec<String>,
+    /// When the whole suite is cut short.
+    #[arg(skip)]
+    pub deadline: Option<Instant>,
+    /// The suite is written for the first checkout, and will run in the second.
+    #[arg(skip)]
+    pub moves: Option<(PathBuf, PathBuf)>,
+}
+
+impl SuiteSettings {
+    pub fn folder(&self) -> &Path {
+        self.result_dir.as_deref().unwrap_or("results".as_ref())
+    }
 }
 
 /// The benchmarks' flags, which win over a suite file's keys.

@@ -1,7 +1,7 @@
 //! A suite's folder. A result gets its own name only once it is known to be good, and nothing is deleted.
 
 use crate::error::{Error, Result, require};
-use crate::report::{FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Saved, Trust, page_path, write_atomically};
+use crate::report::{FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Reading, Saved, Trust, page_path, write_atomically};
 use crate::server::is_being_written;
 use crate::settings::{Format, Settings};
 use std::fs::{self, File, TryLockError};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 const RUNNING: &str = ".running";
 const LOGS: &str = "logs";
+pub const SETUP_LOG: &str = "logs/setup.output";
 const EARLIER: &str = "earlier";
 /// What a run leaves, with the result last: whoever sees that finds the rest in place.
 const ENDINGS: [&str; 5] = ["records.jsonl.partial", "records.jsonl", "pytorch.json", "commands", "json"];
@@ -39,22 +40,6 @@ impl Folder {
         Ok(Self { path: path.into(), earlier: earlier.unwrap_or_default(), _lock: lock })
     }
 
-    /// After a kill, the guardian may still be stopping the engine.
-    pub fn wait_for_earlier_engine(&self, say: &mut dyn FnMut(&str)) -> Result<()> {
-        let logs = self.path.join(LOGS).read_dir().into_iter().flatten().flatten().map(|file| file.path());
-        for log in logs.filter(|log| is_being_written(log)) {
-            say("Waiting for an earlier run's engine to stop");
-            let deadline = Instant::now() + EARLIER_ENGINE_PATIENCE;
-            while is_being_written(&log) {
-                if Instant::now() > deadline {
-                    return Err(Error::failed(format!("the engine that writes {} is still running", log.display())));
-                }
-                std::thread::sleep(Duration::from_millis(50));
-            }
-        }
-        Ok(())
-    }
-
     pub fn aim(&self, settings: &mut Settings, stem: &str) {
         let output = &mut settings.output;
         (output.save_result, output.result_dir) = (true, Some(self.path.join(RUNNING)));
@@ -64,7 +49,7 @@ impl Folder {
 
     /// The good result of this name, if there is one.
     pub fn result(&self, stem: &str, notes: &mut Vec<String>) -> Option<Saved> {
-        Saved::read(&self.path.join(format!("{stem}.json")), notes)
+        Saved::read(&self.path.join(format!("{stem}.json")), Reading::ForReport, notes)
             .ok()?
             .pop()
             .filter(|saved| saved.trust != Trust::Invalid)
@@ -73,7 +58,8 @@ impl Folder {
     /// Puts what a run saved where its verdict says. Returns `None` if it saved no result.
     pub fn settle(&self, stem: &str, notes: &mut Vec<String>) -> Result<Option<Saved>> {
         let staged = |ending: &str| self.path.join(RUNNING).join(format!("{stem}.{ending}"));
-        let saved = staged("json").exists().then(|| Saved::read(&staged("json"), notes)).transpose()?;
+        let saved =
+            staged("json").exists().then(|| Saved::read(&staged("json"), Reading::ForReport, notes)).transpose()?;
         let saved = saved.and_then(|mut results| results.pop());
         let is_good = saved.as_ref().is_some_and(|saved| saved.trust != Trust::Invalid);
         for ending in ENDINGS {
@@ -100,7 +86,8 @@ impl Folder {
     /// A suite must not move a file of another kind, such as its own tests.
     pub fn check_is_free(&self, stem: &str) -> Result<()> {
         let path = self.path.join(format!("{stem}.json"));
-        let is_other = path.is_dir() || Saved::read(&path, &mut Vec::new()).is_ok_and(|results| results.is_empty());
+        let is_other = path.is_dir()
+            || Saved::read(&path, Reading::ForHistory, &mut Vec::new()).is_ok_and(|results| results.is_empty());
         require!(!is_other, "{} is in the way, and is no result; choose another --result-dir", path.display());
         Ok(())
     }
@@ -128,6 +115,22 @@ impl Drop for Folder {
         // This removes only those that are empty.
         [RUNNING, LOGS, FAILED_FOLDER].iter().for_each(|name| drop(fs::remove_dir(self.path.join(name))));
     }
+}
+
+/// After a kill, the guardian may still be stopping what writes a log in a suite's folder.
+pub fn wait_for_writers(folder: &Path, say: &mut dyn FnMut(&str)) -> Result<()> {
+    let logs = folder.join(LOGS).read_dir().into_iter().flatten().flatten().map(|file| file.path());
+    for log in logs.filter(|log| is_being_written(log)) {
+        say("Waiting for an earlier run's processes to stop");
+        let deadline = Instant::now() + EARLIER_ENGINE_PATIENCE;
+        while is_being_written(&log) {
+            if Instant::now() > deadline {
+                return Err(Error::failed(format!("what writes {} is still running", log.display())));
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+    Ok(())
 }
 
 /// From the suite's folder.

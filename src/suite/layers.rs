@@ -5,6 +5,7 @@ use super::files::Place;
 use crate::error::{Error, Result};
 use crate::net::Secrets;
 use crate::settings::{Benchmark, Flag, Given, Settings, names_secret};
+use std::path::Path;
 
 /// A longer value is no label.
 const LONGEST_LABEL: usize = 60;
@@ -19,6 +20,20 @@ const ALSO_SGLANGS: [&str; 7] = [
     "kv-cache-dtype",
     "quantization",
     "load-format",
+];
+/// Their values may be paths.
+const PATH_FLAGS: [&str; 11] = [
+    "dataset-path",
+    "model",
+    "tokenizer",
+    "chat-template",
+    "lora-path",
+    "lora-modules",
+    "engine-path",
+    "download-path",
+    "ca-cert",
+    "client-cert",
+    "client-key",
 ];
 /// tokpace hands these to an engine in its own terms.
 const HANDED_ON: [&str; 5] = ["max-model-len", "served-model-name", "tokenizer", "tokenizer-mode", "trust-remote-code"];
@@ -159,6 +174,23 @@ impl Setting {
         Some(Self::new(Flag::named(flag)?, vec![value], &Place::whole(origin)))
     }
 
+    /// Makes whole those of its paths that lead somewhere from the folder. Another may be an id on a hub.
+    pub fn locate_paths(&mut self, folder: &Path) {
+        let name = self.key.flag().map(Flag::name).filter(|name| PATH_FLAGS.contains(name));
+        for value in self.values.iter_mut().flatten().filter(|_| name.is_some()) {
+            let start = if name == Some("lora-modules") { value.find('=').map_or(value.len(), |at| at + 1) } else { 0 };
+            let (given, path) = (&value[start..], folder.join(&value[start..]));
+            let is_there = match name {
+                Some("engine-path") => path.is_file() && given.contains('/'),
+                Some("download-path") => true,
+                _ => path.exists() && !["", "sim", "server"].contains(&given),
+            };
+            if let Some(whole) = std::path::absolute(path).ok().filter(|_| is_there) {
+                value.replace_range(start.., &whole.to_string_lossy());
+            }
+        }
+    }
+
     pub fn engine_words(&self) -> Vec<String> {
         let (Key::Engine(flag), Some(values)) = (&self.key, &self.values) else { return Vec::new() };
         [flag].into_iter().chain(values).cloned().collect()
@@ -265,6 +297,27 @@ impl Merged {
 
     pub fn has(&self, flag: &str) -> bool {
         self.settings.iter().any(|(setting, ..)| setting.key.is(flag))
+    }
+
+    /// For running in another checkout. The data stays the same for every commit, and the engine's program is each one's.
+    pub fn move_to(&mut self, checkout: &Path, worktree: &Path) {
+        for (setting, ..) in &mut self.settings {
+            setting.locate_paths(".".as_ref());
+            for program in
+                setting.values.iter_mut().flatten().filter(|p| setting.key.is("engine-path") && p.contains('/'))
+            {
+                // A link in the checkout may lead out of it, so only the folder is resolved.
+                let (path, folder) =
+                    (Path::new(&program), Path::new(&program).parent().and_then(|f| f.canonicalize().ok()));
+                let path = folder
+                    .zip(path.file_name())
+                    .filter(|_| path.is_absolute())
+                    .map_or(path.into(), |(f, name)| f.join(name));
+                if let Some(within) = path.strip_prefix(checkout).ok().filter(|_| !path.starts_with(worktree)) {
+                    *program = worktree.join(within).display().to_string();
+                }
+            }
+        }
     }
 
     /// Leaves out the shared settings that the benchmark lacks.

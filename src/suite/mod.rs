@@ -6,6 +6,7 @@ mod estimate;
 mod files;
 mod folder;
 mod layers;
+mod nightly;
 mod readiness;
 mod resume;
 mod runner;
@@ -14,6 +15,7 @@ mod steps;
 
 pub use dry_run::dry_run;
 pub use files::{Source, schema};
+pub use nightly::nightly;
 pub use runner::run;
 
 use crate::error::{Error, Result, require};

@@ -2,11 +2,11 @@
 
 use super::Errors;
 use super::steps::Step;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::experiment::{Observer, engine_command, rehearse};
-use crate::hub::sha256_of;
-use crate::server::Demand;
-use std::collections::HashMap;
+use crate::hub::short_hash;
+use crate::server::{Demand, EngineCommand};
+use std::collections::{HashMap, HashSet};
 
 /// These change no figure, so a result stays finished when they change.
 const IDLE_FLAGS: [&str; 9] = [
@@ -20,7 +20,6 @@ const IDLE_FLAGS: [&str; 9] = [
     "cleanup-timeout",
     "connect-timeout",
 ];
-const DIGITS: usize = 16;
 
 /// Returns each step's demand on its server.
 ///
@@ -35,16 +34,18 @@ pub fn get_ready(
     for group in steps.chunk_by_mut(|one, next| one.server == next.server) {
         let mut rehearsals = Vec::new();
         for step in group.iter().filter(|_| group.iter().any(|step| step.will_run() || is_finished(step))) {
-            let rehearsal =
-                known.entry(what_is_sent(step)).or_insert_with(|| rehearse(step.settings.clone(), observer));
+            let rehearsal = known.entry(what_is_sent(step)).or_insert_with(|| {
+                EngineCommand::check_installed(&step.settings).and_then(|()| rehearse(step.settings.clone(), observer))
+            });
             rehearsals.push(errors.keep(rehearsal.clone().map_err(|error| step.locate(error))).unwrap_or_default());
         }
         let demand = rehearsals.iter().map(|rehearsal| rehearsal.demand).fold(Demand::default(), Demand::or);
         for (place, step) in group.iter_mut().enumerate() {
-            step.part.fingerprint = digest(&serde_json::json!(step.settings.words(&IDLE_FLAGS)).to_string())?;
+            step.part.fingerprint = short_hash(&serde_json::json!(step.settings.words(&IDLE_FLAGS)).to_string());
             if let Some(rehearsal) = rehearsals.get(place) {
                 let engine = engine_command(&step.settings, demand)?.map(|engine| engine.arguments().to_vec());
-                step.part.fingerprint += &digest(&serde_json::json!([rehearsal.dataset_sha256, engine]).to_string())?;
+                step.part.fingerprint +=
+                    &short_hash(&serde_json::json!([rehearsal.dataset_sha256, engine]).to_string());
             }
             demands.push(demand);
         }
@@ -52,13 +53,18 @@ pub fn get_ready(
     errors.finish().map(|()| demands)
 }
 
+/// The same checks and downloads, while the engine is not yet built.
+pub fn fetch_all(steps: &[Step], observer: &mut dyn Observer) -> Result<()> {
+    let (mut errors, mut known) = (Errors::default(), HashSet::new());
+    for step in steps.iter().filter(|step| step.will_run() && known.insert(what_is_sent(step))) {
+        errors.keep(rehearse(step.settings.clone(), observer).map_err(|error| step.locate(error)));
+    }
+    errors.finish()
+}
+
 /// Steps that differ only in a finite rate need one rehearsal.
 fn what_is_sent(step: &Step) -> Vec<String> {
     let (mut words, load) = (step.settings.words(&[]), &step.settings.load);
     words.retain(|word| !word.starts_with("--request-rate=") || load.duration.is_some() || load.is_closed_loop());
     words
-}
-
-fn digest(text: &str) -> Result<String> {
-    Ok(sha256_of(text.as_bytes()).map_err(Error::failed)?[..DIGITS].into())
 }

@@ -1,7 +1,7 @@
 //! Runs a suite's steps in order. A failed one does not stop the rest.
 
 use super::estimate::Estimate;
-use super::folder::{Folder, log_name};
+use super::folder::{Folder, log_name, wait_for_writers};
 use super::steps::Step;
 use super::{Suite, readiness, resume};
 use crate::error::{Error, Result, printable};
@@ -42,15 +42,15 @@ struct Runner<'a> {
     is_resumed: bool,
 }
 
-pub fn run(mut suite: Suite, settings: &SuiteSettings, cancel: &Cancel, observer: &mut dyn Observer) -> Result<Ended> {
-    let folder = Folder::open(&settings.result_dir)?;
+pub fn run(suite: &mut Suite, settings: &SuiteSettings, cancel: &Cancel, observer: &mut dyn Observer) -> Result<Ended> {
+    let folder = Folder::open(settings.folder())?;
     let earlier = Ledger::read(&folder.path)?.map(|ledger| ledger.entries).unwrap_or_default();
     let is_finished = |step: &Step| settings.resume && folder.path.join(format!("{}.json", step.stem)).exists();
     let demands = readiness::get_ready(&mut suite.steps, &is_finished, observer)?;
     if settings.resume && earlier.is_empty() {
         observer.note(&format!("{} holds no suite to resume, so all is run", folder.path.display()));
     }
-    folder.wait_for_earlier_engine(&mut |words| observer.step(words))?;
+    wait_for_writers(&folder.path, &mut |words| observer.step(words))?;
     let mut notes = Vec::new();
     let rows = resume::opening_rows(&folder, &suite.steps, &earlier, settings.resume, &mut notes)?;
     notes.iter().for_each(|note| observer.note(note));
@@ -104,7 +104,7 @@ impl<'a> Runner<'a> {
                 self.stop_server();
             }
             let has_failed = done > 0 && self.collection.rows[waiting[done - 1]].is_failure();
-            if self.cancel.exit_status().is_some() {
+            if self.cancel.exit_status().is_some() || self.settings.deadline.is_some_and(|end| Instant::now() >= end) {
                 break;
             } else if self.settings.fail_fast && (has_failed || !self.collection.troubles.is_empty()) {
                 let why = Some("--fail-fast ended the suite before it".to_owned());
@@ -143,7 +143,17 @@ impl<'a> Runner<'a> {
             }
             _ => {
                 let (suite, notes, is_resumed) = (Some(step.part.clone()), step.notes.clone(), self.is_resumed);
-                self.measure(step, Point { demand, deadline, suite, notes, is_resumed }, row)?;
+                self.measure(
+                    step,
+                    Point {
+                        demand,
+                        deadline: deadline.into_iter().chain(self.settings.deadline).min(),
+                        suite,
+                        notes,
+                        is_resumed,
+                    },
+                    row,
+                )?;
                 if let Some((late, reason)) = late().zip(row.entry.reason.as_mut()) {
                     *reason = format!("{late}\n{reason}");
                 }

@@ -234,6 +234,7 @@ fn step(
     if test.name.trim().is_empty() || stem.len() > LONGEST_STEM {
         return Err(test.place.error(format_args!("a result's name must have 1 to {LONGEST_STEM} bytes: {name:.300}")));
     }
+    suite.moves.iter().for_each(|(checkout, worktree)| merged.move_to(checkout, worktree));
     let resolved = merged.resolve(test.benchmark);
     let mut settings = resolved.map_err(|error| merged.locate(error, &test.place))?;
     if !settings.dataset.can_be_read_twice() {

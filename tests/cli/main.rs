@@ -14,6 +14,8 @@ mod devices;
 mod downloads;
 mod endpoints;
 mod hf;
+#[cfg(target_os = "linux")]
+mod history;
 mod hub;
 mod images;
 #[cfg(target_os = "linux")]
@@ -22,7 +24,10 @@ mod in_process;
 mod launch;
 mod load;
 mod mock;
+#[cfg(target_os = "linux")]
+mod nightly;
 mod offline;
+mod publish;
 mod reports;
 mod requests;
 mod results;

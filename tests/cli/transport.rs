@@ -18,7 +18,7 @@ fn parameters(is_ca: bool) -> CertificateParams {
 }
 
 #[derive(PartialEq)]
-enum Kind {
+pub enum Kind {
     Signed,
     SelfSigned,
     WantsClientCertificate,
@@ -26,7 +26,7 @@ enum Kind {
 
 /// Writes `ca.pem`, `client.pem` and `client.key`.
 #[expect(deprecated, reason = "the default provider is ring, as in the program")]
-fn tls_server(workspace: &Workspace, kind: Kind) -> Mock {
+pub fn tls_server(workspace: &Workspace, kind: Kind) -> Mock {
     let authority = CertifiedIssuer::self_signed(parameters(true), KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
     let leaf = parameters(false).signed_by(&key, &authority).unwrap();

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs llama.cpp, Ollama, nginx and two small models in target/servers, for the real-server tests.
+# Installs llama.cpp, Ollama, nginx, OpenSearch and two small models in target/servers, for the real-server tests.
 # Needs micromamba, curl and Python 3 with venv. What is already there is kept.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -12,6 +12,7 @@ install() {
 install llama 'llama.cpp=*=cpu*'
 install ollama 'ollama=*=cpu*'
 install nginx nginx
+install opensearch opensearch=3.5.0
 
 download() {
   mkdir -p "$2"

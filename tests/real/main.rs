@@ -9,6 +9,7 @@ mod launch;
 mod llama_cpp;
 mod nginx;
 mod ollama;
+mod opensearch;
 mod servers;
 mod suites;
 mod workloads;

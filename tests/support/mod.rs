@@ -1,5 +1,7 @@
 //! Runs the built program in a folder of its own, with nothing of the machine's environment.
 
+pub mod history;
+
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;

@@ -1,5 +1,6 @@
 //! Which results belong together: the loads of one curve, repeats, and variants to set against each other.
 
+use crate::analysis::median;
 use crate::report::{Collection, Conditions, Row, Saved, SuitePart};
 use crate::settings::Benchmark;
 use std::collections::HashMap;
@@ -142,8 +143,7 @@ impl<'a> Point<'a> {
 
     /// The median of the repeats.
     pub fn figure(&self, name: &str) -> Option<f64> {
-        let figures = self.sorted(name);
-        Some(figures.get(figures.len() / 2)?.midpoint(figures[(figures.len() - 1) / 2]))
+        median(&mut self.sorted(name))
     }
 
     /// The least and the most, of several repeats.

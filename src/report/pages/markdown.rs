@@ -11,23 +11,19 @@ const CUT: &str = "The rest is too long for this place; see the report's file.\n
 /// Invisible. After it, GitHub sees no mention, issue, emoji or address.
 const JOINER: &str = "&#8288;";
 
-pub fn markdown(collection: &Collection) -> String {
-    blocks(collection).concat()
-}
-
 /// As many whole blocks as fit.
-pub fn within(collection: &Collection, most_bytes: usize) -> String {
+pub fn within(blocks: &[String], most_bytes: usize) -> String {
     let mut page = String::new();
-    for block in blocks(collection) {
+    for block in blocks {
         if page.len() + block.len() + CUT.len() > most_bytes {
             return page + CUT;
         }
-        page += &block;
+        page += block;
     }
     page
 }
 
-fn blocks(collection: &Collection) -> Vec<String> {
+pub fn blocks(collection: &Collection) -> Vec<String> {
     let overall = findings::overall(collection);
     let simulated = if overall.simulated { format!(" {SIMULATED}") } else { String::new() };
     let mut blocks = vec![format!("# {}\n\n**{}**{simulated}\n\n", escaped(title(collection)), overall.words)];
@@ -37,7 +33,7 @@ fn blocks(collection: &Collection) -> Vec<String> {
         blocks.extend(problems.iter().map(problem));
     }
     let tables = tables::results(collection).into_iter().chain([tables::hardware(collection)]);
-    blocks.extend(tables.filter(|table| table.height() > 0).map(|each| table(&each)));
+    blocks.extend(tables.filter(|table| table.height() > 0).map(|each| table_as_markdown(&each)));
     let rules = collection.rows.iter().flat_map(|row| &row.entry.checks).map(|check| format!("SLO: {}", check.rule));
     let notes = collection.measured().flat_map(|(_, saved)| saved.ours("/notes").as_array()).flatten();
     let notes: BTreeSet<String> =
@@ -64,7 +60,7 @@ fn problem(problem: &Problem) -> String {
     format!("**{}**: {}<br>{}\n\n{log}", problem.status, names.join(", "), words.join("<br>"))
 }
 
-fn table(table: &Table) -> String {
+pub fn table_as_markdown(table: &Table) -> String {
     let texts = |column: &Column| -> Vec<String> {
         let mut texts: Vec<_> = column.cells.iter().map(|cell| escaped(cell)).collect();
         texts.insert(0, column.heading.into());
@@ -79,7 +75,7 @@ fn table(table: &Table) -> String {
     let line = |row: usize| cells.iter().map(|column| format!(" {} |", column[row])).collect::<String>();
     let lines: String = (0..table.height() + 2).map(|row| format!("|{}\n", line(row))).collect();
     let note = if table.note.is_empty() { String::new() } else { format!("{}\n\n", table.note) };
-    format!("## {}\n\n{lines}\n{note}", table.title)
+    format!("## {}\n\n{lines}\n{note}", escaped(&table.title))
 }
 
 fn fenced(lines: &[String]) -> String {
@@ -89,7 +85,7 @@ fn fenced(lines: &[String]) -> String {
 }
 
 /// For the middle of a line. An underscore within a word stays, so that a test's name can be searched for.
-fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     let letters: Vec<char> = printable(text).chars().collect();
     let mut safe = String::new();
     for (place, &letter) in letters.iter().enumerate() {

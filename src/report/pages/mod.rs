@@ -8,7 +8,10 @@ mod markdown;
 mod tables;
 mod text;
 
-pub use text::{one_line, text};
+pub use html::{Chart, Mark, Scale, Series, render_html};
+pub use markdown::{escaped, table_as_markdown};
+pub use tables::Table;
+pub use text::{one_line, table_as_text, text};
 
 use super::Collection;
 use super::destination::write_atomically;
@@ -26,7 +29,7 @@ const LARGEST_SUMMARY: usize = 1_000_000;
 
 pub fn page(collection: &Collection, format: Format) -> Result<String> {
     match format {
-        Format::Markdown => Ok(markdown::markdown(collection)),
+        Format::Markdown => Ok(markdown::blocks(collection).concat()),
         Format::Html => html::html(collection),
         Format::Csv => csv::csv(collection),
     }
@@ -40,13 +43,17 @@ pub fn write_page(collection: &Collection, format: Format, path: &Path) -> Resul
     write_atomically(path, page(collection, format)?.as_bytes())
 }
 
-/// Appends the Markdown to the summary of a GitHub Actions step, if this is one.
 pub fn add_to_step_summary(collection: &Collection) -> Result<()> {
+    append_to_step_summary(markdown::blocks(collection))
+}
+
+/// Appends as many blocks of Markdown as fit to the summary of a GitHub Actions step, if this is one.
+pub fn append_to_step_summary(blocks: Vec<String>) -> Result<()> {
     let Some(path) = variable("GITHUB_STEP_SUMMARY") else { return Ok(()) };
     let append = || {
         let mut file = std::fs::File::options().create(true).append(true).open(&path)?;
         let room = LARGEST_SUMMARY.saturating_sub(file.metadata()?.len() as usize);
-        file.write_all(format!("\n{}", markdown::within(collection, room)).as_bytes())
+        file.write_all(format!("\n{}", markdown::within(&blocks, room)).as_bytes())
     };
     append().map_err(|error| Error::failed(format!("cannot add to GITHUB_STEP_SUMMARY, {path}: {error}")))
 }

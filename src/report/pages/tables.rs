@@ -57,12 +57,12 @@ pub struct Column {
 }
 
 impl Table {
-    fn new(title: impl Into<String>, note: &'static str) -> Self {
+    pub fn new(title: impl Into<String>, note: &'static str) -> Self {
         Self { title: title.into(), note, columns: Vec::new() }
     }
 
     /// A column with nothing in it is left out.
-    fn add(&mut self, heading: &'static str, is_figure: bool, cells: impl IntoIterator<Item = Option<String>>) {
+    pub fn add(&mut self, heading: &'static str, is_figure: bool, cells: impl IntoIterator<Item = Option<String>>) {
         let cells: Vec<_> = cells.into_iter().collect();
         if cells.iter().any(Option::is_some) {
             let missing = if is_figure { "n/a" } else { "" };

@@ -23,18 +23,26 @@ pub struct Row {
     pub saved: Option<Saved>,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Reading {
+    #[default]
+    ForReport,
+    /// A file that was cut off is a failed result, and no records are needed.
+    ForHistory,
+}
+
 impl Collection {
-    pub fn read(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Self> {
+    pub fn read(paths: &[PathBuf], reading: Reading, notes: &mut Vec<String>) -> Result<Self> {
         let (mut collection, mut folders, mut seen) = (Self::default(), Vec::new(), HashSet::new());
         for path in paths.iter().filter(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.into()))) {
             let before = collection.rows.len();
             let folder = if path.is_dir() {
-                collection.add_folder(path, notes)?;
+                collection.add_folder(path, reading, notes)?;
                 let hint = if path.join("results").is_dir() { "; name the folder results in it" } else { "" };
                 require!(collection.rows.len() > before, "{} holds no results{hint}", path.display());
                 path
             } else {
-                collection.add_file(path, notes)?;
+                collection.add_file(path, reading, notes)?;
                 require!(collection.rows.len() > before, "{} is not a benchmark's result", path.display());
                 path.parent().unwrap_or(path)
             };
@@ -67,7 +75,7 @@ impl Collection {
         Ok(())
     }
 
-    fn add_folder(&mut self, folder: &Path, notes: &mut Vec<String>) -> Result<()> {
+    fn add_folder(&mut self, folder: &Path, reading: Reading, notes: &mut Vec<String>) -> Result<()> {
         let listing =
             folder.read_dir().map_err(|why| Error::input(format!("cannot read {}: {why}", folder.display())))?;
         let is_json =
@@ -80,18 +88,28 @@ impl Collection {
             files.retain(|path| !known.contains(path));
             self.title = self.title.take().or(ledger.title);
             self.troubles.extend(ledger.troubles);
-            self.rows.extend(ledger.entries.into_iter().map(|entry| Row::of_suite(folder, entry, notes)));
+            self.rows.extend(ledger.entries.into_iter().map(|entry| Row::of_suite(folder, entry, reading, notes)));
         }
         for path in files {
             let before = self.rows.len();
-            self.add_file(&path, notes)?;
+            self.add_file(&path, reading, notes)?;
             notes.extend((self.rows.len() == before).then(|| format!("{} is no result; left out", path.display())));
         }
         Ok(())
     }
 
-    fn add_file(&mut self, path: &Path, notes: &mut Vec<String>) -> Result<()> {
-        let (results, stem) = (Saved::read(path, notes)?, path.file_stem().unwrap_or_default().to_string_lossy());
+    fn add_file(&mut self, path: &Path, reading: Reading, notes: &mut Vec<String>) -> Result<()> {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let results = match Saved::read(path, reading, notes) {
+            Err(error) if reading == Reading::ForHistory && path.is_file() => {
+                let mut row = Row::default();
+                row.entry.part.name = stem.into();
+                row.fail(error.to_string());
+                self.rows.push(row);
+                return Ok(());
+            }
+            outcome => outcome?,
+        };
         let is_alone = results.len() == 1;
         for (number, saved) in (1..).zip(results) {
             let name = if is_alone { stem.to_string() } else { format!("{stem} ({number})") };
@@ -111,17 +129,17 @@ impl Collection {
 }
 
 impl Row {
-    fn of_suite(folder: &Path, entry: Entry, notes: &mut Vec<String>) -> Self {
+    fn of_suite(folder: &Path, entry: Entry, reading: Reading, notes: &mut Vec<String>) -> Self {
         let (mut row, name) = (Self { entry: entry.clone(), ..Self::default() }, format!("{}.json", entry.stem));
         if entry.state == State::Done {
-            match Saved::read(&folder.join(&name), notes).map(|mut results| results.pop()) {
+            match Saved::read(&folder.join(&name), reading, notes).map(|mut results| results.pop()) {
                 Ok(Some(saved)) => row.take(saved),
                 Ok(None) => row.fail(format!("{name} is no longer a result")),
                 Err(error) => row.fail(error.to_string()),
             }
         } else if entry.state == State::Failed {
             let path = folder.join(FAILED_FOLDER).join(name).with_added_extension(INVALID_ENDING);
-            row.saved = Saved::read(&path, notes).ok().and_then(|mut results| results.pop());
+            row.saved = Saved::read(&path, reading, notes).ok().and_then(|mut results| results.pop());
         }
         row
     }

@@ -6,7 +6,7 @@ mod detail;
 mod foreign;
 mod ledger;
 
-pub use collection::{Collection, Row};
+pub use collection::{Collection, Reading, Row};
 pub use conditions::Conditions;
 pub use detail::{Detail, Histogram, Line};
 pub use ledger::{Check, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, State};
@@ -47,18 +47,18 @@ pub struct Saved {
 
 impl Saved {
     /// A file may hold several, appended. It holds none if it is JSON of another kind.
-    pub fn read(path: &Path, notes: &mut Vec<String>) -> Result<Vec<Self>> {
+    pub fn read(path: &Path, reading: Reading, notes: &mut Vec<String>) -> Result<Vec<Self>> {
         let text = read_text(path, LARGEST_RESULT)?;
         let mut results = Vec::new();
         for json in serde_json::Deserializer::from_str(&foreign::strict_json(&text)).into_iter::<Value>() {
             let json = json.map_err(|why| Error::input(format!("{} is not whole JSON: {why}", path.display())))?;
-            results.extend(Self::of(json, path, notes)?);
+            results.extend(Self::of(json, path, reading, notes)?);
         }
         require!(!text.trim().is_empty(), "{} is empty", path.display());
         Ok(results)
     }
 
-    fn of(mut json: Value, path: &Path, notes: &mut Vec<String>) -> Result<Option<Self>> {
+    fn of(mut json: Value, path: &Path, reading: Reading, notes: &mut Vec<String>) -> Result<Option<Self>> {
         let kinds = [
             ("avg_latency", Benchmark::Latency),
             ("requests_per_second", Benchmark::Throughput),
@@ -73,12 +73,13 @@ impl Saved {
             ours["format_version"]
         );
         let (trust, reasons) = if ours.is_null() { foreign::verdict(benchmark, &json) } else { verdict(ours) };
-        let detail = match ours["records_file"].as_str().filter(|name| is_plain_name(name)) {
-            Some(name) => Detail::from_records(&path.with_file_name(name), ours)
-                .map_err(|why| notes.push(format!("{name} gives no charts of single requests: {why}")))
-                .ok(),
-            None => None,
-        };
+        let detail =
+            match ours["records_file"].as_str().filter(|name| is_plain_name(name) && reading == Reading::ForReport) {
+                Some(name) => Detail::from_records(&path.with_file_name(name), ours)
+                    .map_err(|why| notes.push(format!("{name} gives no charts of single requests: {why}")))
+                    .ok(),
+                None => None,
+            };
         let detail = detail.or_else(|| foreign::detail(benchmark, &json));
         if json["tokpace"].is_null() {
             json["errors"] = foreign::errors(&json);

@@ -164,9 +164,13 @@ impl EngineCommand {
              or measure a running server with --base-url",
             program.display()
         );
+        Self::check_model(settings)
+    }
+
+    pub fn check_model(settings: &Settings) -> Result<()> {
         let model = settings.target.model.as_deref().unwrap_or_default();
         require!(
-            engine != Engine::LlamaCpp || is_hub_id(model) || Path::new(model).is_file(),
+            settings.launch.engine != Some(Engine::LlamaCpp) || is_hub_id(model) || Path::new(model).is_file(),
             "--model {model}: llama.cpp needs a GGUF file, or an id on the hub"
         );
         Ok(())

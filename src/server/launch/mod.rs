@@ -5,12 +5,14 @@ mod command;
 mod guardian;
 mod log;
 mod port;
+mod script;
 mod supervised;
 
 pub use command::{Demand, EngineCommand, Needs, in_shell};
 pub use guardian::guard;
 pub use log::is_being_written;
 pub use port::listeners;
+pub use script::Script;
 pub use supervised::GUARD_COMMAND;
 
 use super::devices::{Devices, Reading};
@@ -72,10 +74,7 @@ impl Launched {
         say: &mut dyn FnMut(&str),
     ) -> Result<impl FnOnce() -> Result<Self> + use<>> {
         let (stop_timeout, cleanup_timeout) = (settings.launch.stop_timeout.0, settings.launch.cleanup_timeout.0);
-        let reads_devices = settings.watch.hardware != HardwareChoice::None;
-        let (devices, readings) =
-            if reads_devices { Devices::find(&settings.launch.variables(), notes) } else { Default::default() };
-        let before_launch = clean::wait_for_earlier(&devices, readings, cleanup_timeout, say)?;
+        let (devices, before_launch) = wait_for_clean_devices(settings, notes, say)?;
         let port = match settings.target.port {
             _ if settings.is_in_process() => None,
             Some(port) if port::is_free(port) => Some(port),
@@ -229,6 +228,18 @@ impl Launched {
         };
         self.stopped.get_or_init(stop).clone()
     }
+}
+
+/// Returns the devices with their readings, once no earlier engine's memory is on them.
+pub fn wait_for_clean_devices(
+    settings: &Settings,
+    notes: &mut Vec<String>,
+    say: &mut dyn FnMut(&str),
+) -> Result<(Devices, Vec<Reading>)> {
+    let reads_devices = settings.watch.hardware != HardwareChoice::None;
+    let (devices, readings) =
+        if reads_devices { Devices::find(&settings.launch.variables(), notes) } else { Default::default() };
+    clean::wait_for_earlier(&devices, readings, settings.launch.cleanup_timeout.0, say).map(|clean| (devices, clean))
 }
 
 /// Waits for the processes after a panic too.

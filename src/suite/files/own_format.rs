@@ -14,19 +14,6 @@ const TOP_KEYS: [&str; 3] = ["title", "defaults", "test"];
 pub const TEST_KEYS: [&str; 8] =
     ["name", "benchmark", "engine-flags", "matrix", "repeats", "slo", "time-limit", "devices"];
 pub const MOST_REPEATS: u32 = 1000;
-/// Their values may be paths from the suite's folder.
-const PATH_FLAGS: [&str; 10] = [
-    "dataset-path",
-    "model",
-    "tokenizer",
-    "chat-template",
-    "lora-path",
-    "lora-modules",
-    "engine-path",
-    "ca-cert",
-    "client-cert",
-    "client-key",
-];
 
 struct Reader<'a> {
     folder: &'a Path,
@@ -116,22 +103,8 @@ impl Reader<'_> {
         let is_endless = flag.name() == "max-concurrency" && node.word() == "inf";
         let node = &if is_endless { Node { data: Data::Null, ..node.clone() } } else { node.clone() };
         let mut settings = values::ours(flag, key, node, Syntax::Toml)?;
-        let paths = settings.iter_mut().filter(|_| PATH_FLAGS.contains(&flag.name())).flat_map(|s| &mut s.values);
-        for value in paths.flatten() {
-            *value = match value.split_once('=') {
-                Some((name, path)) if flag.name() == "lora-modules" => format!("{name}={}", self.locate(path)),
-                None if flag.name() == "lora-modules" => continue,
-                _ if flag.name() == "engine-path" && !self.folder.join(&value).is_file() => continue,
-                _ => self.locate(value),
-            };
-        }
+        settings.iter_mut().for_each(|setting| setting.locate_paths(self.folder));
         Ok(settings)
-    }
-
-    /// A path that leads nowhere from the suite's folder stays as it is: it may be an id on a hub.
-    fn locate(&self, given: &str) -> String {
-        let found = Some(self.folder.join(given)).filter(|path| path.exists() && !["sim", "server"].contains(&given));
-        found.and_then(|path| std::path::absolute(path).ok()).map_or(given.into(), |path| path.display().to_string())
     }
 
     fn axes(&self, matrix: &Node, benchmark: Option<Benchmark>) -> Result<Vec<Axis>> {

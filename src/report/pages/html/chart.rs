@@ -6,6 +6,7 @@ use std::fmt::Write;
 
 /// Figures that span more than this factor get a logarithmic axis, if they may.
 const WIDE_SPAN: f64 = 30.0;
+const LEAST_CLOSE_SPAN: f64 = 0.1;
 const MOST_STEPS: f64 = 6.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -13,6 +14,8 @@ pub enum Scale {
     FromZero,
     /// From zero, to just this end.
     UpTo(f64),
+    /// Around the figures, with no need of zero.
+    Close,
     LogIfWide,
     /// Percentiles, with equal room for each further nine.
     Nines,
@@ -24,6 +27,8 @@ pub enum Mark {
     Dashes,
     /// Each two points are a stroke of their own.
     Strokes,
+    /// With no line between them.
+    Dots,
     /// A filled outline.
     Area,
 }
@@ -77,7 +82,7 @@ impl Chart {
             (|at: f64| format!("{:.2}", x.percent(at)), |at: f64| format!("{:.2}", 100.0 - y.percent(at)));
         let shape = |series: &Series| {
             let mut path = String::new();
-            for (place, (at_x, at_y)) in series.points.iter().enumerate() {
+            for (place, (at_x, at_y)) in series.points.iter().enumerate().filter(|_| series.mark != Mark::Dots) {
                 let starts = place == 0 || (series.mark == Mark::Strokes && place % 2 == 0);
                 let _ = write!(path, "{}{} {}", if starts { 'M' } else { 'L' }, across(*at_x), down(*at_y));
             }
@@ -130,12 +135,22 @@ impl Axis {
             _ => {
                 let most = if let Scale::UpTo(end) = scale { end } else { most };
                 let most = if most > 1e-6 { most.min(1e15) } else { 1.0 };
-                let power = 10f64.powf((most / MOST_STEPS).log10().floor());
-                let step =
-                    [1.0, 2.0, 5.0, 10.0].map(|f| f * power).into_iter().find(|step| most / step <= MOST_STEPS)?;
+                // Noise must not look like a change.
+                let spare = (most * LEAST_CLOSE_SPAN - (most - least)).max(0.0) / 2.0;
+                let (least, most) =
+                    if scale == Scale::Close { ((least - spare).max(0.0), most + spare) } else { (0.0, most) };
+                let power = 10f64.powf(((most - least) / MOST_STEPS).log10().floor());
+                let mut steps = [1.0, 2.0, 5.0, 10.0].into_iter().map(|factor| factor * power);
+                let step = steps.find(|step| (most - least) / step <= MOST_STEPS)?;
+                let start = (least / step).floor() * step;
                 let end = if let Scale::UpTo(_) = scale { most } else { (most / step - 1e-9).ceil() * step };
-                let ticks = (0..=(end / step + 1e-9) as u32).map(|count| f64::from(count) * step).collect();
-                Self { warp: |value| value, ends: (0.0, end), ticks: labelled(ticks), is_logarithmic: false }
+                let ticks = (0..=((end - start) / step + 1e-9) as u32).map(|count| start + f64::from(count) * step);
+                Self {
+                    warp: |value| value,
+                    ends: (start, end),
+                    ticks: labelled(ticks.collect()),
+                    is_logarithmic: false,
+                }
             }
         })
     }
@@ -161,6 +176,7 @@ mod tests {
         for (scale, values, ticks, value, percent) in [
             (Scale::FromZero, [3.0, 2300.0], "0 500 1k 1.5k 2k 2.5k", 1000.0, 40.0),
             (Scale::FromZero, [0.0, 0.0], "0 0.2 0.4 0.6 0.8 1", 0.0, 0.0),
+            (Scale::Close, [99.0, 101.0], "94 96 98 100 102 104 106", 100.0, 50.0),
             (Scale::UpTo(12.5), [0.0, 1.0], "0 5 10", 5.0, 40.0),
             (Scale::LogIfWide, [0.3, 700.0], "0.1 1 10 100 1k", 10.0, 50.0),
             (Scale::Nines, [0.0, 99.99], "0 50 90 99 99.9 99.99", 99.0, 50.0),

@@ -4,11 +4,13 @@ mod chart;
 mod overlays;
 mod run;
 
+pub use chart::{Chart, Mark, Scale, Series};
+
 use super::{SIMULATED, findings, tables, title};
 use crate::error::{Error, Result, printable};
 use crate::report::Collection;
 use minijinja::Environment;
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// Further answers would push the failures off the first screens, and the tables have them all.
 const MOST_ANSWERS: usize = 12;
@@ -20,8 +22,6 @@ pub fn html(collection: &Collection) -> Result<String> {
     let answers = findings::answers(collection);
     let page = json!({
         "title": printable(title(collection)),
-        "version": env!("CARGO_PKG_VERSION"),
-        "style": include_str!("page.css"),
         "overall": findings::overall(collection),
         "simulated": SIMULATED,
         "answers": answers[..answers.len().min(MOST_ANSWERS)],
@@ -31,7 +31,13 @@ pub fn html(collection: &Collection) -> Result<String> {
         "tables": tables,
         "runs": runs.collect::<Vec<_>>(),
     });
-    let rendered =
-        Environment::new().render_named_str("page.html", include_str!("page.html"), minijinja::value::Serde(page));
+    render_html(include_str!("results.html"), page)
+}
+
+/// Puts the template in the frame that has the style, the `title`, and the macros `draw` and `tabulate`.
+pub fn render_html(body: &str, mut values: Value) -> Result<String> {
+    (values["version"], values["style"]) = (env!("CARGO_PKG_VERSION").into(), include_str!("page.css").into());
+    let template = include_str!("frame.html").replace("{# body #}\n", body);
+    let rendered = Environment::new().render_named_str("page.html", &template, minijinja::value::Serde(values));
     rendered.map_err(|error| Error::failed(format!("cannot make the HTML report: {error}")))
 }

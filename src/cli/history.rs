@@ -1,0 +1,131 @@
+//! `history`, and `publish`.
+
+use super::{FAILED, REGRESSION, print, tell};
+use crate::error::{Error, Result, printable, require};
+use crate::history::{self, Addition, Commit, Comparison, Failure, Index, Review, Scope, Snapshot, Store};
+use crate::report::{Collection, Reading, write_atomically};
+use crate::settings::{AcceptSettings, AddSettings, HistoryCommand, PublishSettings, Selection, ShowSettings};
+use std::path::PathBuf;
+
+pub fn run(command: HistoryCommand) -> Result<u8> {
+    match command {
+        HistoryCommand::Add(settings) => add(&settings),
+        HistoryCommand::Show(settings) => show(&settings),
+        HistoryCommand::Accept(settings) => accept(&settings),
+        HistoryCommand::Check(settings) => {
+            let history = Store::open(&settings.selection.database.db)?.snapshot()?;
+            let review = review(&history, &settings.selection)?;
+            let page = review.check_page();
+            _ = print(&if settings.json { format!("{}\n", review.json(false)) } else { page.text() })?;
+            page.add_to_step_summary().map(|()| if review.regressions().next().is_some() { REGRESSION } else { 0 })
+        }
+        HistoryCommand::Compare(settings) => {
+            let history = Store::open(&settings.selection.database.db)?.snapshot()?;
+            let addition = read(&settings.paths, Commit::default(), settings.device.as_deref())?;
+            let comparison = Comparison::of(&addition, &history, scope(&settings.selection))?;
+            _ = print(&comparison.page().text())?;
+            let otherwise = if addition.failures.is_empty() { 0 } else { FAILED };
+            comparison
+                .page()
+                .add_to_step_summary()
+                .map(|()| if comparison.has_regressions() { REGRESSION } else { otherwise })
+        }
+        HistoryCommand::Pull(settings) => {
+            let index = Index::required(&settings.index)?;
+            let words = history::pull(&mut Store::create(&settings.database.db)?, &index, &settings.index)?;
+            print(&format!("{words}.\n")).map(|_| 0)
+        }
+    }
+}
+
+pub fn publish(settings: &PublishSettings) -> Result<u8> {
+    let index = Index::required(&settings.index)?;
+    let words = history::publish(&mut Store::open(&settings.database.db)?, &index, settings)?;
+    print(&format!("{words}.\n")).map(|_| 0)
+}
+
+fn say(notes: &[String]) {
+    notes.iter().for_each(|note| tell(format_args!("note: {}", printable(note))));
+}
+
+fn scope(selection: &Selection) -> Scope<'_> {
+    Scope { select: selection.select.as_deref(), branch: selection.branch.as_deref(), trends: &selection.trends }
+}
+
+/// A filter that lets nothing through must not pass for a clean bill.
+fn review<'a>(history: &'a Snapshot, selection: &'a Selection) -> Result<Review<'a>> {
+    let review = Review::of(history, scope(selection))?;
+    let is_filtered = selection.select.is_some() || selection.branch.is_some() || !selection.trends.metric.is_empty();
+    require!(
+        !is_filtered || !review.trends.is_empty(),
+        "nothing in the history matches --select, --branch and --metric"
+    );
+    Ok(review)
+}
+
+fn read(paths: &[PathBuf], commit: Commit, device: Option<&str>) -> Result<Addition> {
+    let mut notes = Vec::new();
+    let collection = Collection::read(paths, Reading::ForHistory, &mut notes)?;
+    say(&[notes, collection.troubles.clone()].concat());
+    history::intake(&collection, commit, device)
+}
+
+fn add(settings: &AddSettings) -> Result<u8> {
+    let (path, mut notes) = (&settings.database.db, Vec::new());
+    // Wrong input must not leave an empty history behind.
+    let history = if path.exists() { Store::open(path)?.snapshot()? } else { Snapshot::default() };
+    let commit = history::commit_for(settings, &history, &mut notes)?;
+    let failed = settings.failed.as_deref().filter(|reason| !reason.trim().is_empty());
+    let mut addition = match (read(&settings.paths, commit.clone(), settings.device.as_deref()), failed) {
+        (Err(_), Some(_)) => Addition { commit, ..Addition::default() },
+        (Err(error), None) => {
+            return Err(Error::input(format!("{error}. If the commit could not be measured, give --failed REASON")));
+        }
+        (Ok(addition), _) => addition,
+    };
+    addition.failures.extend(failed.map(Failure::whole));
+    require!(
+        !addition.measurements.is_empty() || !addition.failures.is_empty(),
+        "there is nothing to add; name the results"
+    );
+    let (new, twin) = Store::create(path)?.write(|writer| writer.add(&addition))?;
+    notes.extend(history::new_series_notes(&addition, &history));
+    notes.extend(twin.map(|twin| format!("the very same results are recorded for {twin}; are they this commit's?")));
+    say(&notes);
+    let (all, suspect) =
+        (addition.measurements.len(), addition.measurements.iter().filter(|(.., m)| m.is_suspect()).count());
+    let mut words = format!("{}: {new} results added", addition.commit.in_words());
+    words.extend((new < all).then(|| format!(", {} there already", all - new)));
+    words.extend((suspect > 0).then(|| format!(", {suspect} marked as suspect")));
+    words.extend(addition.failures.first().map(|_| ". The commit is recorded as failed:"));
+    words.extend(addition.failures.iter().map(|failure| format!("\n  {}", failure.in_words())));
+    print(&(words + "\n")).map(|_| if addition.failures.is_empty() { 0 } else { FAILED })
+}
+
+fn show(ShowSettings { output, json, selection }: &ShowSettings) -> Result<u8> {
+    let history = Store::open(&selection.database.db)?.snapshot()?;
+    let review = review(&history, selection)?;
+    let path = output.clone().or((!json).then(|| selection.database.db.with_extension("html")));
+    let is_history = |path: &PathBuf| path.canonicalize().ok() == selection.database.db.canonicalize().ok();
+    require!(!path.as_ref().is_some_and(is_history), "the HTML would replace the history; choose another --output");
+    _ = print(&if *json { format!("{}\n", review.json(true)) } else { review.show_page().text() })?;
+    if let Some(path) = path {
+        let _ = path.parent().map(std::fs::create_dir_all);
+        write_atomically(&path, review.html()?.as_bytes())?;
+        tell(format_args!("Wrote {}", path.display()));
+    }
+    Ok(0)
+}
+
+fn accept(AcceptSettings { commit, reason, selection, .. }: &AcceptSettings) -> Result<u8> {
+    let mut store = Store::open(&selection.database.db)?;
+    let history = store.snapshot()?;
+    // A filter would change how much evidence a regression needs, and so which there are.
+    let whole = Review::of(&history, Scope { select: None, ..scope(selection) })?;
+    let acceptances = whole.acceptances(commit.as_deref(), selection.select.as_deref(), reason)?;
+    store.write(|writer| acceptances.iter().try_for_each(|acceptance| writer.accept(acceptance)))?;
+    let (count, history) =
+        (acceptances.iter().map(|acceptance| acceptance.covered.len()).sum::<usize>(), store.snapshot()?);
+    let left = Review::of(&history, Scope { select: None, ..scope(selection) })?.regressions().count();
+    print(&format!("Regressions accepted: {count}. Still standing: {left}.\n")).map(|_| 0)
+}

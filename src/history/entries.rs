@@ -1,0 +1,255 @@
+//! What a history holds.
+
+use crate::analysis::median;
+use crate::hub::short_hash;
+use crate::report::{Conditions, Trust};
+use crate::settings::Benchmark;
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::json;
+use std::collections::BTreeMap;
+
+/// Those that are kept of a result.
+pub const FIGURES: [&str; 28] = [
+    "request_throughput",
+    "request_goodput",
+    "output_throughput",
+    "total_token_throughput",
+    "requests_per_second",
+    "tokens_per_second",
+    "mean_ttft_ms",
+    "median_ttft_ms",
+    "p99_ttft_ms",
+    "mean_tpot_ms",
+    "median_tpot_ms",
+    "p99_tpot_ms",
+    "mean_itl_ms",
+    "median_itl_ms",
+    "p99_itl_ms",
+    "mean_e2el_ms",
+    "median_e2el_ms",
+    "p99_e2el_ms",
+    "mean_latency_ms",
+    "p10_latency_ms",
+    "p25_latency_ms",
+    "median_latency_ms",
+    "p75_latency_ms",
+    "p90_latency_ms",
+    "p99_latency_ms",
+    "peak_memory_mib",
+    "joules_per_output_token",
+    "startup_s",
+];
+/// The method of what escli uploaded.
+pub const ESCLI: &str = "vllm bench, through escli";
+pub const DEFAULT_BRANCH: &str = "main";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Commit {
+    pub id: String,
+    #[serde(serialize_with = "as_text")]
+    pub time: Timestamp,
+    pub title: String,
+    pub branch: String,
+    pub tags: Vec<String>,
+    /// The commit before it, of those that are to be measured.
+    pub parent: Option<String>,
+    /// How many commits lead up to it. Unlike times, these always rise.
+    pub depth: Option<i64>,
+}
+
+/// One test under the same conditions.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Series {
+    pub test: String,
+    pub benchmark: Benchmark,
+    pub conditions: Conditions,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Figures(Vec<(&'static str, f64)>);
+
+#[derive(Debug, Clone)]
+pub struct Measurement {
+    /// Of its result, so that it is stored once.
+    pub digest: String,
+    pub verdict: Trust,
+    pub figures: Figures,
+    pub facts: Facts,
+}
+
+/// What is known of a measurement, and may change within its series.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    pub engine_version: Option<String>,
+    pub tokpace_version: Option<String>,
+    pub driver: Option<String>,
+    /// A number, or `inf`.
+    pub request_rate: Option<String>,
+    pub device: Option<String>,
+    pub tp: Option<u32>,
+    /// How earlier prompts were kept out of the cache.
+    pub caches: Option<String>,
+    pub doubts: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The result's name. Empty where the commit failed as a whole.
+    pub test: String,
+    pub reason: String,
+}
+
+/// The nightly loop's tries at a commit.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attempt {
+    pub count: u32,
+    /// A hash of the suite and the set-up. The count starts anew with another.
+    pub recipe: String,
+    pub took_s: Option<f64>,
+}
+
+/// What one transaction adds for a commit.
+#[derive(Debug, Clone, Default)]
+pub struct Addition {
+    pub commit: Commit,
+    /// With their results' names.
+    pub measurements: Vec<(String, Series, Measurement)>,
+    pub failures: Vec<Failure>,
+    /// With one, this is all that there is to say of the commit's failures.
+    pub attempt: Option<Attempt>,
+}
+
+/// The regressions in a range of commits that someone has accepted.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Acceptance {
+    /// The commit that was measured before the accepted one.
+    pub after: String,
+    pub commit: String,
+    /// A pattern, for only some tests.
+    pub select: Option<String>,
+    /// The series and figures that had a regression there, as `id/figure`.
+    pub covered: Vec<String>,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Known {
+    pub commit: Commit,
+    pub failures: Vec<Failure>,
+    pub attempt: Attempt,
+    /// escli's mark for a commit that is not to be measured.
+    pub is_skipped: bool,
+}
+
+/// A whole history, read at one moment.
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot {
+    /// By branch, and oldest first in each.
+    pub commits: Vec<Known>,
+    /// With their measurements, by the commit's place.
+    pub series: Vec<(Series, BTreeMap<usize, Vec<Measurement>>)>,
+    pub acceptances: Vec<Acceptance>,
+}
+
+fn as_text<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(time)
+}
+
+impl Commit {
+    pub fn short_id(&self) -> &str {
+        short_id(&self.id)
+    }
+
+    pub fn in_words(&self) -> String {
+        let title = if self.title.is_empty() { String::new() } else { format!(" \"{:.100}\"", self.title) };
+        crate::error::printable(&format!("{}{title}", self.short_id()))
+    }
+}
+
+/// A name that is no hash stays whole.
+pub fn short_id(id: &str) -> &str {
+    id.get(..8).filter(|_| is_hash(id)).unwrap_or(id)
+}
+
+fn is_hash(id: &str) -> bool {
+    id.len() >= 7 && id.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+/// Either may be cut short.
+pub fn is_same_commit(one: &str, other: &str) -> bool {
+    one == other || (is_hash(one) && is_hash(other) && (one.starts_with(other) || other.starts_with(one)))
+}
+
+impl Series {
+    pub fn is_esclis(&self) -> bool {
+        self.conditions.get("method") == Some(ESCLI)
+    }
+
+    pub fn id(&self) -> String {
+        short_hash(&json!([self.test, self.benchmark, self.conditions]).to_string())
+    }
+}
+
+impl Figures {
+    pub fn of(figure: impl Fn(&'static str) -> Option<f64>) -> Self {
+        Self(FIGURES.into_iter().filter_map(|name| Some((name, figure(name).filter(|f| f.is_finite())?))).collect())
+    }
+
+    /// Each figure's median.
+    pub fn of_repeats<'a>(repeats: impl Iterator<Item = &'a Measurement> + Clone) -> Self {
+        Self::of(|name| median_of(repeats.clone(), name))
+    }
+
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.0.iter().find(|(known, _)| *known == name).map(|(_, figure)| *figure)
+    }
+}
+
+pub fn median_of<'a>(repeats: impl Iterator<Item = &'a Measurement>, figure: &str) -> Option<f64> {
+    median(&mut repeats.filter_map(|measurement| measurement.figures.get(figure)).collect::<Vec<_>>())
+}
+
+impl Serialize for Figures {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().copied())
+    }
+}
+
+impl<'de> Deserialize<'de> for Figures {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        BTreeMap::<String, f64>::deserialize(deserializer).map(|all| Self::of(|name| all.get(name).copied()))
+    }
+}
+
+impl Measurement {
+    pub fn is_suspect(&self) -> bool {
+        self.verdict == Trust::Suspect
+    }
+}
+
+impl Failure {
+    pub fn whole(reason: impl Into<String>) -> Self {
+        Self { test: String::new(), reason: reason.into() }
+    }
+
+    /// Without any lines of a log.
+    pub fn in_words(&self) -> String {
+        let first = self.reason.lines().next().unwrap_or_default();
+        let colon = if self.test.is_empty() { "" } else { ": " };
+        crate::error::printable(&format!(
+            "{}{colon}{:.300}",
+            self.test,
+            first.split(". Its log, ").next().unwrap_or(first)
+        ))
+    }
+}
+
+impl Snapshot {
+    pub fn place_of(&self, id: &str) -> Option<usize> {
+        let ids = || self.commits.iter().map(|known| &known.commit.id);
+        ids().position(|known| known == id).or_else(|| ids().position(|known| is_same_commit(known, id)))
+    }
+}

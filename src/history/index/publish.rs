@@ -1,0 +1,248 @@
+//! Sends what an index does not have yet. Only what it has confirmed is marked as sent.
+
+use super::{Hit, Index, documents, error_words};
+use crate::error::{Error, Result};
+use crate::history::entries::{Acceptance, Known, Measurement, Snapshot, is_same_commit};
+use crate::history::store::{Sent, Store};
+use crate::hub::short_hash;
+use crate::settings::{Benchmark, PublishSettings};
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+pub const FAILURE: &str = "failure";
+const COMMITS_AT_ONCE: usize = 50;
+
+/// A document for one or more indexes.
+struct Parcel {
+    sent: Sent,
+    indexes: Vec<String>,
+    /// Made only when it is sent.
+    content: Content,
+}
+
+enum Content {
+    Marker,
+    /// The series' place.
+    Result(usize),
+    Acceptance(usize),
+}
+
+#[derive(Default)]
+struct Tally {
+    results: usize,
+    markers: usize,
+    /// Commits.
+    of_escli: usize,
+    suspect: usize,
+    refusals: Vec<String>,
+}
+
+struct Publisher<'a> {
+    index: &'a Index,
+    history: &'a Snapshot,
+    settings: &'a PublishSettings,
+    tally: Tally,
+}
+
+pub fn digest_of(repeats: &[&Measurement]) -> String {
+    short_hash(&json!(BTreeSet::from_iter(repeats.iter().map(|repeat| &repeat.digest))).to_string())
+}
+
+pub fn digest_of_failure(known: &Known) -> String {
+    short_hash(&json!([known.failures, known.attempt.count]).to_string())
+}
+
+pub fn subject_of(acceptance: &Acceptance) -> String {
+    short_hash(&json!(acceptance).to_string())
+}
+
+/// Returns what was done, in words.
+pub fn publish(store: &mut Store, index: &Index, settings: &PublishSettings) -> Result<String> {
+    let history = store.snapshot()?;
+    let mut publisher = Publisher { index, history: &history, settings, tally: Tally::default() };
+    let waiting: Vec<(usize, Vec<Parcel>)> =
+        publisher.waiting(store.sent_to(&index.destination())?).into_iter().collect();
+    let stay =
+        |error: Error| Error::failed(format!("{error}. What was not sent stays in the history, and goes next time"));
+    if !waiting.is_empty() {
+        Benchmark::ALL
+            .iter()
+            .try_for_each(|&kind| index.create(&index.of(kind), documents::mappings(kind)))
+            .map_err(stay)?;
+    }
+    if waiting.iter().flat_map(|(_, parcels)| parcels).any(|parcel| matches!(parcel.content, Content::Acceptance(_))) {
+        index
+            .create(&index.of_acceptances(), json!({"dynamic": false, "properties": {"commit": {"type": "keyword"}}}))
+            .map_err(stay)?;
+    }
+    for commits in waiting.chunks(COMMITS_AT_ONCE) {
+        let confirmed = publisher.send(commits).map_err(stay)?;
+        store.write(|writer| confirmed.iter().try_for_each(|sent| writer.mark_sent(&index.destination(), sent)))?;
+    }
+    let Tally { results, markers, of_escli, suspect, refusals } = publisher.tally;
+    let mut words = format!("Published {results} results and {markers} failure markers");
+    words.extend((of_escli > 0).then(|| format!("; left out {of_escli} commits that escli uploaded")));
+    words
+        .extend((suspect > 0).then(|| format!("; held back {suspect} suspect results (--include-suspect sends them)")));
+    match refusals.first() {
+        Some(first) => Err(stay(
+            index.failure(format_args!("{words}, but it refused {} documents; the first: {first}", refusals.len())),
+        )),
+        None => Ok(words),
+    }
+}
+
+impl<'a> Publisher<'a> {
+    /// Suspect repeats count only where there are no others.
+    fn repeats(&self, series: usize, commit: usize) -> Vec<&'a Measurement> {
+        let all = &self.history.series[series].1[&commit];
+        let takes_suspects = self.settings.include_suspect && all.iter().all(Measurement::is_suspect);
+        all.iter().filter(|repeat| takes_suspects || !repeat.is_suspect()).collect()
+    }
+
+    /// By the commit's place.
+    fn waiting(&mut self, earlier: Vec<Sent>) -> BTreeMap<usize, Vec<Parcel>> {
+        let (history, index, labels) = (self.history, self.index, &self.settings.index);
+        let earlier: HashMap<_, _> = earlier.iter().map(|sent| ((&sent.commit, &sent.subject), sent)).collect();
+        // Jobs that measure one commit under different labels must not overwrite each other.
+        let labels =
+            json!([labels.device, labels.extra_features, labels.vllm_branch, self.settings.vllm_ascend_branch]);
+        let (mut waiting, resends) = (BTreeMap::<usize, Vec<Parcel>>::new(), self.settings.resend);
+        let mut add = |place: usize, subject: String, ending: String, digest: String, indexes: Vec<String>, content| {
+            let commit = history.commits[place].commit.id.clone();
+            let before = earlier.get(&(&commit, &subject));
+            if resends || before.is_none_or(|before| before.digest != digest) {
+                let document_id =
+                    before.map_or_else(|| format!("{commit}_{ending}"), |before| before.document_id.clone());
+                waiting.entry(place).or_default().push(Parcel {
+                    sent: Sent { commit, subject, document_id, digest },
+                    indexes,
+                    content,
+                });
+            }
+        };
+        for (place, known) in history.commits.iter().enumerate().filter(|(_, known)| !known.failures.is_empty()) {
+            let everywhere = Benchmark::ALL.map(|kind| index.of(kind)).into();
+            add(place, FAILURE.into(), "error".into(), digest_of_failure(known), everywhere, Content::Marker);
+        }
+        for (number, (series, measurements)) in history.series.iter().enumerate() {
+            let (id, own_index) = (series.id(), index.of(series.benchmark));
+            let ending = short_hash(&format!("{id} {labels}"));
+            for &place in measurements.keys().filter(|&&place| history.commits[place].failures.is_empty()) {
+                match &self.repeats(number, place)[..] {
+                    [] => self.tally.suspect += 1,
+                    repeats => add(
+                        place,
+                        id.clone(),
+                        ending.clone(),
+                        digest_of(repeats),
+                        vec![own_index.clone()],
+                        Content::Result(number),
+                    ),
+                }
+            }
+        }
+        for (number, acceptance) in history.acceptances.iter().enumerate() {
+            if let Some(place) = history.place_of(&acceptance.commit) {
+                let subject = subject_of(acceptance);
+                add(
+                    place,
+                    subject.clone(),
+                    subject,
+                    String::new(),
+                    vec![index.of_acceptances()],
+                    Content::Acceptance(number),
+                );
+            }
+        }
+        waiting
+    }
+
+    /// What the indexes have of these commits.
+    fn present(&self, commits: &[(usize, Vec<Parcel>)]) -> Result<Vec<Hit>> {
+        let ids = commits.iter().map(|(place, _)| &self.history.commits[*place].commit.id);
+        // escli keeps an id as it was given, which may be short, and its index may have mapped the field as text.
+        let starts = ids.clone().flat_map(|id| (7..=12).filter_map(|length| id.get(..length)).chain([id.as_str()]));
+        let mut ways = vec![json!({"terms": {"commit_id": starts.collect::<Vec<_>>()}})];
+        ways.extend(ids.filter(|id| id.len() < 40).map(|id| json!({"prefix": {"commit_id": id}})));
+        let mut hits = Vec::new();
+        self.index.search(
+            &Benchmark::ALL.map(|kind| self.index.of(kind)),
+            json!({"bool": {"should": ways}}),
+            |hit| hits.push(hit),
+        )?;
+        Ok(hits)
+    }
+
+    /// Returns those that need not be sent again.
+    fn send(&mut self, commits: &[(usize, Vec<Parcel>)]) -> Result<Vec<Sent>> {
+        let (present, mut confirmed) = (self.present(commits)?, Vec::new());
+        // Each parcel with its actions, which must all succeed.
+        let mut outgoing: Vec<(&Parcel, Vec<String>)> = Vec::new();
+        for (place, parcels) in commits {
+            let known = &self.history.commits[*place];
+            let own = present
+                .iter()
+                .filter(|hit| hit.source["commit_id"].as_str().is_some_and(|id| is_same_commit(id, &known.commit.id)));
+            let (markers, data): (Vec<&Hit>, Vec<_>) = own.partition(|hit| documents::status(&hit.source) == "error");
+            let is_of_device = |hit: &Hit| {
+                self.settings.index.device.as_ref().zip(hit.source["device"].as_str()).is_none_or(|(a, b)| a == b)
+            };
+            let escli_has_it = data.iter().any(|hit| hit.source["tokpace"].is_null() && is_of_device(hit));
+            let escli_marked_it = markers.iter().any(|hit| hit.source["tokpace"].is_null());
+            let mut stale =
+                markers.iter().map(|hit| format!("{}\n", json!({"delete": {"_index": hit.index, "_id": hit.id}})));
+            self.tally.of_escli += usize::from(escli_has_it);
+            for parcel in parcels {
+                let (document, mut actions) = match parcel.content {
+                    Content::Acceptance(number) => (json!(self.history.acceptances[number]), Vec::new()),
+                    Content::Marker if !escli_has_it && !escli_marked_it => {
+                        (documents::failure_marker(known), Vec::new())
+                    }
+                    Content::Result(series) if !escli_has_it => {
+                        let (repeats, (series, _)) = (self.repeats(series, *place), &self.history.series[series]);
+                        (documents::result(&known.commit, series, &repeats, self.settings), stale.by_ref().collect())
+                    }
+                    _ => {
+                        confirmed.push(parcel.sent.clone());
+                        continue;
+                    }
+                };
+                let put = |index| {
+                    format!("{}\n{document}\n", json!({"index": {"_index": index, "_id": parcel.sent.document_id}}))
+                };
+                actions.splice(..0, parcel.indexes.iter().map(put));
+                outgoing.push((parcel, actions));
+            }
+        }
+        let mut outcomes = self.bulk(outgoing.iter().flat_map(|(_, actions)| actions).collect())?.into_iter();
+        for (parcel, actions) in outgoing {
+            let refusals: Vec<String> = outcomes.by_ref().take(actions.len()).flatten().collect();
+            if refusals.is_empty() {
+                self.tally.results += usize::from(matches!(parcel.content, Content::Result(_)));
+                self.tally.markers += usize::from(matches!(parcel.content, Content::Marker));
+                confirmed.push(parcel.sent.clone());
+            }
+            self.tally.refusals.extend(refusals);
+        }
+        Ok(confirmed)
+    }
+
+    /// For each action, why it was refused. The answer is 200 even so.
+    fn bulk(&self, actions: Vec<&String>) -> Result<Vec<Option<String>>> {
+        if actions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let body = actions.iter().map(|action| action.as_str()).collect();
+        let answer = self.index.expect("send documents", self.index.call("POST", "_bulk?refresh=wait_for", body)?)?;
+        let items = answer["items"].as_array().filter(|items| items.len() == actions.len());
+        let refusal = |item: &Value| {
+            let outcome = item.get("index").unwrap_or(&item["delete"]);
+            let is_done = matches!(outcome["status"].as_u64(), Some(200 | 201)) || outcome["result"] == "not_found";
+            (!is_done).then(|| format!("{} in {}: {:.300}", outcome["_id"], outcome["_index"], error_words(outcome)))
+        };
+        items
+            .map(|items| items.iter().map(refusal).collect())
+            .ok_or_else(|| self.index.failure("its answer does not confirm each document"))
+    }
+}

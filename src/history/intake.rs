@@ -1,0 +1,173 @@
+//! From saved results and flags to what the history stores of them.
+
+use super::Git;
+use super::entries::{Addition, Commit, DEFAULT_BRANCH, Facts, Failure, Figures, Measurement, Series, Snapshot};
+use crate::error::{Error, Result, require};
+use crate::hub::short_hash;
+use crate::report::{Collection, Conditions, Row, Saved, State};
+use crate::settings::AddSettings;
+use jiff::Timestamp;
+use regex::Regex;
+
+/// The flags win over what is stored, and that over git.
+pub fn commit_for(settings: &AddSettings, history: &Snapshot, notes: &mut Vec<String>) -> Result<Commit> {
+    let (git, name) = (Git(settings.repo.clone()), settings.commit.as_deref().map_or("HEAD", str::trim));
+    let described = git.describe(name);
+    if settings.commit.is_none() {
+        described
+            .clone()
+            .map_err(|error| Error::input(format!("no commit is known here ({error}); give --commit and --date")))?;
+        notes.extend(git.has_uncommitted_changes().then(|| "the checkout has changes that HEAD does not".into()));
+    }
+    let id = described.as_ref().map_or_else(|_| normal_id(name), |commit| commit.id.clone());
+    let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c));
+    require!(
+        is_plain && (1..=64).contains(&id.len()),
+        "--commit {name:?} is neither known to git, nor a hash or plain name"
+    );
+    let stored = history.place_of(&id).map(|place| history.commits[place].commit.clone());
+    let date = settings.date.as_deref().map(|text| {
+        parse_time(text)
+            .ok_or_else(|| Error::input(format!("--date {text:?} is not a time such as 2026-03-01T12:00:00+01:00")))
+    });
+    let date = date.transpose()?;
+    let mut commit = match stored.or(described.ok()) {
+        Some(commit) => commit,
+        None => {
+            require!(date.is_some(), "git does not know the commit {name} here; give its --date, or its --repo");
+            Commit { id, branch: DEFAULT_BRANCH.into(), ..Commit::default() }
+        }
+    };
+    // A time that is given also says where the commit comes.
+    commit.depth = commit.depth.filter(|_| date.is_none_or(|date| date == commit.time));
+    commit.time = date.unwrap_or(commit.time);
+    commit.title = settings.title.clone().unwrap_or(commit.title);
+    commit.branch = settings.branch.clone().unwrap_or(commit.branch);
+    commit.tags = if settings.tag.is_empty() { commit.tags } else { settings.tag.clone() };
+    Ok(commit)
+}
+
+pub(super) fn normal_id(name: &str) -> String {
+    if name.bytes().all(|digit| digit.is_ascii_hexdigit()) { name.to_ascii_lowercase() } else { name.into() }
+}
+
+/// ISO 8601, git's forms of it, RFC 2822 or seconds since 1970. With no zone it is UTC.
+pub(super) fn parse_time(text: &str) -> Option<Timestamp> {
+    let text = text.trim();
+    let seconds =
+        text.trim_start_matches('@').parse().ok().filter(|seconds| (100_000_000..10_000_000_000).contains(seconds));
+    let compact = text.replace(" +", "+").replace(" -", "-");
+    let in_utc = || jiff::tz::TimeZone::UTC.to_timestamp(text.parse().ok()?).ok();
+    let by_mail = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
+    let by_git = || Timestamp::strptime("%a %b %e %H:%M:%S %Y %z", text).ok();
+    seconds
+        .and_then(|seconds| Timestamp::from_second(seconds).ok())
+        .or(compact.parse().ok())
+        .or_else(in_utc)
+        .or_else(by_mail)
+        .or_else(by_git)
+}
+
+/// `device` names the hardware of results that do not.
+pub fn intake(collection: &Collection, commit: Commit, device: Option<&str>) -> Result<Addition> {
+    // What a default name has of the time, and an appended result of its place.
+    let passing = Regex::new(r"(-\d{8}-\d{6}(-\d+)?)?( \(\d+\))?$").map_err(Error::failed)?;
+    let mut addition = Addition { commit, ..Addition::default() };
+    for row in collection.rows.iter().filter(|row| row.entry.state != State::Skipped) {
+        let name = passing.replace(&row.entry.part.name, "").into_owned();
+        match row.measured() {
+            Some(saved) => addition.measurements.push((
+                name.clone(),
+                series(row, saved, &name, device),
+                measurement(saved, &name, device),
+            )),
+            None => {
+                let reason = row.entry.reason.clone().unwrap_or_else(|| "it was not run".into());
+                addition.failures.push(Failure { test: name, reason });
+            }
+        }
+    }
+    if addition.measurements.is_empty() && addition.failures.is_empty() && !collection.rows.is_empty() {
+        addition.failures.push(Failure::whole("every test was skipped"));
+    }
+    Ok(addition)
+}
+
+fn series(row: &Row, saved: &Saved, name: &str, device: Option<&str>) -> Series {
+    let mut conditions = Conditions::of(saved);
+    if conditions.get("hardware").is_none() {
+        conditions.set("hardware", device);
+    }
+    Series { test: row.entry.part.without_repeat(name).into(), benchmark: saved.benchmark, conditions }
+}
+
+fn measurement(saved: &Saved, name: &str, device: Option<&str>) -> Measurement {
+    let text = |pointer: &str| saved.text(pointer).map(String::from);
+    let devices = saved.ours("/hardware/devices").as_array().into_iter().flatten();
+    let used = devices.into_iter().find(|device| !device["used_by_server"].is_null());
+    // escli's dashboards know an Ascend card by this form.
+    let named = used.and_then(|used| {
+        let name = used["name"].as_str()?;
+        Some(format!("{}{name}", if used["vendor"] == "ascend" && !name.starts_with("Ascend") { "Ascend" } else { "" }))
+    });
+    let caches = match (saved.ours("/workload/cache_reset") == true, saved.ours("/workload/cache_salted") == true) {
+        _ if saved.text("/method") != Some("http") => None,
+        (true, _) => Some("reset"),
+        (false, true) => Some("salted"),
+        (false, false) if saved.ours("/settings/extra_body/cache_prompt") == false => Some("off"),
+        (false, false) => Some("not reset"),
+    };
+    let facts = Facts {
+        engine_version: text("/server/version"),
+        tokpace_version: text("/version"),
+        driver: used.and_then(|used| used["driver"].as_str()).map(String::from),
+        request_rate: saved.request_rate(),
+        device: named.or(device.map(String::from)).or(text("/hardware/cpu")),
+        tp: tensor_parallel_size(saved, name),
+        caches: caches.map(String::from),
+        doubts: saved.reasons.clone(),
+    };
+    let digest = short_hash(&format!("{name} {}", saved.json));
+    Measurement { digest, verdict: saved.trust, figures: Figures::of(|name| saved.figure(name)), facts }
+}
+
+/// From the engine's flags, or else from the name, as escli has it.
+fn tensor_parallel_size(saved: &Saved, name: &str) -> Option<u32> {
+    let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    let command = saved.text("/engine/command").unwrap_or_default().replace('_', "-");
+    let flags = ["--tensor-parallel-size ", "--tp-size ", "--tp ", " -tp "];
+    let stated = flags.iter().find_map(|flag| number(command.rsplit_once(flag)?.1));
+    stated.or_else(|| name.split("tp").skip(1).find_map(number))
+}
+
+/// Says why a test that the history has is not continued.
+pub fn new_series_notes(addition: &Addition, history: &Snapshot) -> Vec<String> {
+    let note = |(_, series, _): &(_, Series, _)| {
+        let namesakes = history.series.iter().filter(|(known, _)| known.test == series.test);
+        let differences = namesakes.map(|(known, _)| known.conditions.differences(&series.conditions));
+        let nearest = differences.rev().min_by_key(Vec::len).filter(|differences| !differences.is_empty())?;
+        Some(format!("{} starts a new series, since its conditions differ: {}", series.test, nearest.join("; ")))
+    };
+    let mut notes: Vec<String> = addition.measurements.iter().filter_map(note).collect();
+    notes.dedup();
+    notes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_read_in_each_form_that_git_prints_with_its_zone() {
+        let forms = "2026-03-01T12:00:00+01:00|2026-03-01 12:00:00 +0100|2026-03-01 06:00:00 -0500|2026-03-01T11:00:00|\
+                     2026-03-01T11:00Z|Sun, 1 Mar 2026 12:00:00 +0100|Sun Mar 1 12:00:00 2026 +0100|@1772362800";
+        for text in forms.split('|') {
+            assert_eq!(
+                parse_time(text).map(|time| time.to_string()).as_deref(),
+                Some("2026-03-01T11:00:00Z"),
+                "{text}"
+            );
+        }
+        assert_eq!(["01/03/2026", "yesterday", "2026-03-01 12:00 CET"].map(parse_time), [None; 3]);
+    }
+}

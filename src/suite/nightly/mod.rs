@@ -1,0 +1,362 @@
+//! The loop over commits: check out, set up, run the suite, record, publish.
+
+mod commits;
+mod order;
+mod worktree;
+
+use super::steps::Step;
+use super::{Source, Suite, files, readiness, runner};
+use crate::error::{Error, Result, require};
+use crate::experiment::Observer;
+use crate::history::{self, Addition, Attempt, Commit, Comparison, Failure, Git, Index, Page, Review, Scope, Store};
+use crate::hub::short_hash;
+use crate::load::Cancel;
+use crate::report::{self, Collection, Table};
+use crate::server::{EngineCommand, Script, wait_for_clean_devices};
+use crate::settings::NightlySettings;
+use commits::{Commits, Standing};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use worktree::Worktree;
+
+/// Of the time budget, this share is kept for stopping the engine and publishing, up to the time below.
+const RESERVED_SHARE: u32 = 10;
+const LONGEST_RESERVE: Duration = Duration::from_secs(180);
+/// A commit is expected to take as long as the longest of this many before it.
+const RECENT_COMMITS: usize = 5;
+
+pub struct Night {
+    pub page: Page,
+    /// With `--current`, its results.
+    pub results: Option<Collection>,
+    pub has_regressions: bool,
+    pub has_failures: bool,
+}
+
+struct Loop<'a> {
+    settings: NightlySettings,
+    cancel: &'a Cancel,
+    observer: &'a mut dyn Observer,
+    git: Git,
+    suite: Suite,
+    /// The names of its series.
+    tests: HashSet<String>,
+    recipe: String,
+    worktree: PathBuf,
+    results: PathBuf,
+    index: Option<Index>,
+    remarks: Vec<String>,
+}
+
+/// While a commit is measured, the process's current folder is the worktree.
+pub fn nightly(settings: NightlySettings, cancel: &Cancel, observer: &mut dyn Observer) -> Result<Night> {
+    let mut nightly = Loop::new(settings, cancel, observer)?;
+    if nightly.settings.current { nightly.measure_current() } else { nightly.cover() }
+}
+
+fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(|error| Error::input(format!("{}: {error}", path.display())))
+}
+
+impl<'a> Loop<'a> {
+    fn new(mut settings: NightlySettings, cancel: &'a Cancel, observer: &'a mut dyn Observer) -> Result<Self> {
+        let began = Instant::now();
+        require!(
+            !settings.suite.resume && !settings.suite.schema,
+            "nightly has no --resume or --schema; it always goes on from the history"
+        );
+        Scope { select: None, branch: None, trends: &settings.trends }.check()?;
+        let git = Git::find(&settings.repo)?;
+        let given_or_usual = |given: &Option<PathBuf>, name| {
+            absolute(&given.clone().map_or_else(|| worktree::usual_folder(&git).map(|f| f.join(name)), Ok)?)
+        };
+        let (worktree, results) =
+            (given_or_usual(&settings.worktree, "worktree")?, given_or_usual(&settings.suite.result_dir, "results")?);
+        settings.publish.database.db = absolute(&settings.publish.database.db)?;
+        for path in [&results, &settings.publish.database.db] {
+            require!(
+                !path.starts_with(&worktree),
+                "{} is in the worktree, where a checkout would delete it",
+                path.display()
+            );
+        }
+        let budget = settings.time_budget.map(|budget| budget.0);
+        settings.suite.deadline = budget.map(|budget| began + budget - (budget / RESERVED_SHARE).min(LONGEST_RESERVE));
+        settings.suite.moves = Some((git.0.clone(), worktree.clone()));
+        let mut notes = Vec::new();
+        let sources = files::find(&settings.suite.paths, &mut notes)?;
+        let texts: Vec<&str> = sources.iter().map(|Source { text, .. }| text.as_str()).collect();
+        let texts = short_hash(&serde_json::json!([texts, settings.setup.as_ref().map(|setup| &setup.0)]).to_string());
+        let suite = Suite::of(sources, &settings.suite, notes)?;
+        suite.notes.iter().for_each(|note| observer.note(note));
+        let runs = suite.steps.iter().filter(|step| step.will_run());
+        let tests: HashSet<_> = runs.map(|step| step.part.without_repeat(&step.part.name).into()).collect();
+        require!(!tests.is_empty(), "every test would be skipped on this machine; see `tokpace suite --dry-run`");
+        let index = Index::named(&settings.publish.index)?;
+        Ok(Self {
+            settings,
+            cancel,
+            observer,
+            git,
+            suite,
+            tests,
+            recipe: texts,
+            worktree,
+            results,
+            index,
+            remarks: Vec::new(),
+        })
+    }
+
+    /// The history, with all that the index knows. Unless it is to be kept, it is a copy in memory.
+    fn history(&mut self, is_kept: bool) -> Result<Store> {
+        let path = &self.settings.publish.database.db;
+        let mut store = if is_kept { Store::create(path)? } else { Store::copy_of(path)? };
+        let Some(index) = &self.index else { return Ok(store) };
+        match history::pull(&mut store, index, &self.settings.publish.index) {
+            Ok(words) => self.observer.step(&words),
+            Err(error) => {
+                self.observer.note(&format!("going on without the index's history: {error}"));
+                self.remarks.push(format!("The index could not be read: {error}"));
+            }
+        }
+        Ok(store)
+    }
+
+    /// A fault in the suite or a download is no commit's, so it shows before the first.
+    fn get_ready(&mut self) -> Result<Worktree> {
+        let worktree = Worktree::open(&self.git, &self.worktree)?;
+        readiness::fetch_all(&self.suite.steps, self.observer)?;
+        Ok(worktree)
+    }
+
+    fn measure_current(&mut self) -> Result<Night> {
+        require!(
+            !self.settings.suite.dry_run,
+            "--current measures one commit; for its commands, see `tokpace suite --dry-run`"
+        );
+        let (history, commit) = (self.history(false)?.snapshot()?, self.git.describe("HEAD")?);
+        self.remarks.extend(
+            self.git.has_uncommitted_changes().then(|| "The checkout's uncommitted changes were not measured".into()),
+        );
+        let worktree = self.get_ready()?;
+        self.observer.step(&format!("== {}", commit.in_words()));
+        let (addition, results) = self
+            .measure(&worktree, commit, false)?
+            .ok_or_else(|| Error::failed("it was stopped before the commit was measured"))?;
+        let scope = Scope { select: None, branch: self.settings.branch.as_deref(), trends: &self.settings.trends };
+        let comparison = Comparison::of(&addition, &history, scope)?;
+        let mut page = comparison.page();
+        page.remarks.append(&mut self.remarks);
+        let has_failures =
+            !addition.failures.is_empty() || results.iter().flat_map(|r| &r.rows).any(report::Row::is_failure);
+        Ok(Night { page, results, has_regressions: comparison.has_regressions(), has_failures })
+    }
+
+    fn cover(&mut self) -> Result<Night> {
+        let mut notes = Vec::new();
+        let commits = Commits::list(&self.git, &self.settings, &mut notes)?;
+        notes.iter().for_each(|note| self.observer.note(note));
+        let mut store = self.history(!self.settings.suite.dry_run)?;
+        commits.complete_in(&mut store, &self.git)?;
+        if self.settings.suite.dry_run {
+            return self.plan(&commits, &store);
+        }
+        let (mut worktree, mut tried, mut published) = (None, Vec::<Addition>::new(), None);
+        let mut troubles = Vec::new();
+        while let Some((place, tries)) = self.next(&commits, &store, !tried.is_empty())? {
+            let (commit, began) = (commits.describe(&self.git, place)?, Instant::now());
+            let again = tries.map(|tries| format!(", try {}", tries + 1)).unwrap_or_default();
+            let worktree = match &mut worktree {
+                Some(worktree) => worktree,
+                none => none.insert(self.get_ready()?),
+            };
+            self.observer.step(&format!("== {} ({} of {}{again})", commit.in_words(), place + 1, commits.ids.len()));
+            let measured = self.measure(worktree, commit, tries.is_some_and(|tries| tries > 0));
+            let Some((mut addition, _)) = measured.unwrap_or_else(|error| {
+                self.observer.step(&format!("error: {error}"));
+                troubles.push(format!("The loop stopped, through no commit's fault: {error}"));
+                None
+            }) else {
+                break;
+            };
+            let took_s = Some(began.elapsed().as_secs_f64());
+            addition.attempt = Some(Attempt { count: tries.unwrap_or(0) + 1, recipe: self.recipe.clone(), took_s });
+            self.record(&mut store, &mut addition)?;
+            tried.retain(|earlier| earlier.commit.id != addition.commit.id);
+            tried.push(addition);
+            // After one failure, the index is left alone until the end.
+            if published.as_ref().is_none_or(Result::is_ok) {
+                published = self.publish(&mut store);
+            }
+        }
+        if !matches!(published, Some(Ok(()))) && self.cancel.exit_status().is_none() {
+            published = self.publish(&mut store);
+        }
+        troubles.extend(published.and_then(Result::err).map(|error| format!("Publishing failed: {error}")));
+        self.conclude(&commits, &store, &tried, troubles)
+    }
+
+    fn is_open(&self, standing: Standing) -> bool {
+        standing == Standing::New || matches!(standing, Standing::Failed(tries) if tries <= self.settings.retries)
+    }
+
+    fn scope<'b>(&'b self, commits: &'b Commits) -> Scope<'b> {
+        Scope { select: None, branch: Some(&commits.branch), trends: &self.settings.trends }
+    }
+
+    /// A commit's place, and for one that has failed, how often. Those come after all the new ones.
+    fn next(&self, commits: &Commits, store: &Store, has_begun: bool) -> Result<Option<(usize, Option<u32>)>> {
+        let history = store.snapshot()?;
+        let standings = commits.standings(&history, &self.tests, &self.recipe);
+        let good = history.commits.iter().rev().filter(|known| known.failures.is_empty());
+        let longest_s = good.filter_map(|known| known.attempt.took_s).take(RECENT_COMMITS).fold(0.0, f64::max);
+        // The first is always begun, or one slow night would end all later ones.
+        let expected = Duration::try_from_secs_f64(longest_s.min(1e9)).ok().filter(|_| has_begun).unwrap_or_default();
+        if self.cancel.exit_status().is_some()
+            || self.settings.suite.deadline.is_some_and(|end| Instant::now() + expected >= end)
+        {
+            return Ok(None);
+        }
+        let new: Vec<usize> = (0..standings.len()).filter(|&place| standings[place] == Standing::New).collect();
+        let tracks = commits.tracks(&Review::of(&history, self.scope(commits))?, &self.tests);
+        let failed = standings.iter().enumerate().rev().filter(|(_, standing)| self.is_open(**standing));
+        let failed =
+            failed.filter_map(
+                |(place, standing)| {
+                    if let Standing::Failed(tries) = standing { Some((place, Some(*tries))) } else { None }
+                },
+            );
+        let next = order::next(&new, standings.len(), &tracks, self.settings.trends.min_change);
+        Ok(next.map(|place| (place, None)).or(failed.min_by_key(|(_, tries)| *tries)))
+    }
+
+    /// `None` if a signal or the time budget cut it short, which is not the commit's failure.
+    fn measure(
+        &mut self,
+        worktree: &Worktree,
+        commit: Commit,
+        resumes: bool,
+    ) -> Result<Option<(Addition, Option<Collection>)>> {
+        let folder = self.results.join(commit.id.get(..12).unwrap_or(&commit.id));
+        // A run that was killed may still be stopping what it had started.
+        for earlier in self.results.read_dir().into_iter().flatten().flatten() {
+            super::folder::wait_for_writers(&earlier.path(), &mut |words| self.observer.step(words))?;
+        }
+        // A device that stayed in use would fail every commit from here on.
+        if let Some(step) = self.suite.steps.iter().find(|step| step.will_run() && step.settings.launch.launches()) {
+            wait_for_clean_devices(&step.settings, &mut Vec::new(), &mut |words| self.observer.step(words))?;
+        }
+        worktree.check_out(&commit.id)?;
+        let _inside = worktree.enter()?;
+        (self.settings.suite.result_dir, self.settings.suite.resume) = (Some(folder.clone()), resumes);
+        let unbuilt = |steps: &[Step]| {
+            let mut runs = steps.iter().filter(|step| step.will_run());
+            runs.find_map(|step| EngineCommand::check_installed(&step.settings).err()).map(|error| error.to_string())
+        };
+        let ran = match self
+            .set_up(&commit, &folder)?
+            .map(|why| format!("--setup {why}"))
+            .or_else(|| unbuilt(&self.suite.steps))
+        {
+            Some(why) => Err(Failure::whole(why)),
+            None => {
+                let ended = runner::run(&mut self.suite, &self.settings.suite, self.cancel, self.observer)?;
+                self.remarks.extend(ended.collection.troubles.iter().cloned());
+                Ok(ended.written.map(|()| ended.collection)?)
+            }
+        };
+        let (addition, results) = match ran {
+            Ok(results) => {
+                (history::intake(&results, commit, self.settings.publish.index.device.as_deref())?, Some(results))
+            }
+            Err(failure) => (Addition { commit, failures: vec![failure], ..Addition::default() }, None),
+        };
+        let is_stopped = self.cancel.exit_status().is_some()
+            || self.settings.suite.deadline.is_some_and(|end| Instant::now() >= end);
+        Ok(Some((addition, results)).filter(|(addition, _)| addition.failures.is_empty() || !is_stopped))
+    }
+
+    /// Returns how it failed.
+    fn set_up(&mut self, commit: &Commit, folder: &Path) -> Result<Option<String>> {
+        let Some(line) = &self.settings.setup else { return Ok(None) };
+        let log = folder.join(super::folder::SETUP_LOG);
+        self.observer.step(&format!("Setting up; its log is {}", log.display()));
+        let start = || Script::start(&line.0, vec![("TOKPACE_COMMIT".into(), commit.id.clone())], &log);
+        let (_cleanup, script) =
+            self.cancel.with_cleanup(start, |script, cancel| drop(script.stop(&|| cancel.is_urgent())))?;
+        let own_limit = Instant::now() + self.settings.setup_timeout.0;
+        let failure = script.wait(self.settings.suite.deadline.map_or(own_limit, |end| end.min(own_limit)));
+        script.stop(&|| self.cancel.is_urgent()).map(|()| failure)
+    }
+
+    fn record(&mut self, store: &mut Store, addition: &mut Addition) -> Result<()> {
+        let history = store.snapshot()?;
+        // The history may know it by a shorter id.
+        history
+            .place_of(&addition.commit.id)
+            .into_iter()
+            .for_each(|at| addition.commit.id = history.commits[at].commit.id.clone());
+        for note in history::new_series_notes(addition, &history) {
+            self.observer.note(&note);
+            self.remarks.push(note);
+        }
+        store.write(|writer| writer.add(addition))?;
+        for Failure { test, reason } in &addition.failures {
+            self.observer.step(&format!(
+                "{} failed: {test}{}{reason}",
+                addition.commit.short_id(),
+                if test.is_empty() { "" } else { ": " }
+            ));
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, store: &mut Store) -> Option<Result<()>> {
+        let index = self.index.as_ref().filter(|_| !self.settings.no_publish)?;
+        let outcome = history::publish(store, index, &self.settings.publish);
+        self.observer.step(&outcome.clone().unwrap_or_else(|error| format!("error: {error}")));
+        self.settings.publish.resend &= outcome.is_err();
+        Some(outcome.map(drop))
+    }
+
+    fn plan(&self, commits: &Commits, store: &Store) -> Result<Night> {
+        let standings = commits.standings(&store.snapshot()?, &self.tests, &self.recipe);
+        let open: Vec<usize> = (0..standings.len()).rev().filter(|&place| self.is_open(standings[place])).collect();
+        let described = open.iter().map(|&place| commits.describe(&self.git, place)).collect::<Result<Vec<_>>>()?;
+        let mut table = Table::new("To be measured", "");
+        table.add("Commit", false, described.iter().map(|commit| Some(commit.in_words())));
+        table.add(
+            "State",
+            false,
+            open.iter().map(|&at| Some(if standings[at] == Standing::New { "new" } else { "failed before" }.into())),
+        );
+        let verdict = format!(
+            "{} of {} commits are to be measured, in {}.",
+            open.len(),
+            standings.len(),
+            self.worktree.display()
+        );
+        Ok(Night {
+            page: Page::new("", verdict, vec![table], Vec::new()),
+            results: None,
+            has_regressions: false,
+            has_failures: false,
+        })
+    }
+
+    fn conclude(&self, commits: &Commits, store: &Store, tried: &[Addition], troubles: Vec<String>) -> Result<Night> {
+        let history = store.snapshot()?;
+        let (review, standings) =
+            (Review::of(&history, self.scope(commits))?, commits.standings(&history, &self.tests, &self.recipe));
+        let failed = tried.iter().filter(|addition| !addition.failures.is_empty()).count();
+        let left = standings.iter().filter(|standing| self.is_open(**standing)).count();
+        let mut page = review.check_page();
+        page.remarks.extend(self.remarks.iter().chain(&troubles).cloned());
+        let counts = format!("{} measured now, {failed} failed now, {left} left for next time", tried.len() - failed);
+        page.remarks.push(format!("Of {} commits on {}: {counts}.", standings.len(), commits.branch));
+        let has_regressions = review.regressions().next().is_some();
+        Ok(Night { page, results: None, has_regressions, has_failures: failed > 0 || !troubles.is_empty() })
+    }
+}

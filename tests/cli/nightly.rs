@@ -1,0 +1,185 @@
+//! The loop over commits, with a stand-in for vLLM that reports the time which each commit has in a file.
+
+use crate::bad_input::assert_refused;
+use crate::support::history::noise;
+use crate::support::{Ran, Workspace, wait_for};
+
+const SUITE: &str = "[[test]]\nname = 'a'\nbenchmark = 'latency'\nin-process = true\nmodel = 'm'\nnum-iters = 1\n\
+                     engine-path = './engine'\nhardware = 'none'";
+const ENGINE: &str = r#"while [ $# -gt 0 ]; do [ "$1" = --output-json ] && out=$2; shift; done
+seconds=$(cat "$(dirname "$0")/seconds")
+[ "$seconds" = broken ] && { echo out of memory; exit 1; }
+[ "$seconds" = hangs ] && { touch ../hanging; sleep 1000; }
+echo "{\"latencies\": [$seconds]}" >"$out"
+"#;
+const NIGHTLY: &str = "nightly repo/suite.toml --repo repo --worktree tree --result-dir results";
+const LOGGING: &str = r#"echo "$TOKPACE_COMMIT $PWD" >>../setups"#;
+
+fn repository(seconds: &[String]) -> (Workspace, Vec<String>) {
+    let workspace = Workspace::new().with_scripts();
+    workspace.script("engine", ENGINE);
+    workspace.write("repo/suite.toml", SUITE);
+    std::fs::rename(workspace.path("bin/engine"), workspace.path("repo/engine")).unwrap();
+    let commit =
+        |(number, seconds): (usize, &String)| workspace.commit(&format!("change-{number}"), &[("seconds", seconds)]);
+    let ids = seconds.iter().enumerate().map(commit).collect();
+    (workspace, ids)
+}
+
+fn stepping(count: usize, slow_from: usize) -> Vec<String> {
+    (0..count).map(|number| (if number < slow_from { 1.0 } else { 1.3 } * noise(number)).to_string()).collect()
+}
+
+fn nightly(workspace: &Workspace, flags: &str, setup: &str) -> Ran {
+    workspace.write("setups", "");
+    let ran = workspace.finish(workspace.start(&format!("{NIGHTLY} {flags}"), &["--setup", setup]));
+    assert_eq!(workspace.processes(), []);
+    ran
+}
+
+/// The numbers of the commits that were set up, in order.
+fn visited(workspace: &Workspace, ids: &[String]) -> Vec<usize> {
+    let number = |line: &str| ids.iter().position(|id| line.starts_with(id) && line.ends_with("/tree")).unwrap();
+    workspace.read("setups").lines().map(number).collect()
+}
+
+#[test]
+fn it_names_the_slow_commit_leaves_the_broken_one_out_and_measures_nothing_twice() {
+    let mut seconds = stepping(20, 13);
+    seconds[4] = "broken".into();
+    let (workspace, ids) = repository(&seconds);
+    let workspace = workspace.with("GITHUB_STEP_SUMMARY", "summary.md");
+    // Neither is in any commit, and the suite must be the same for all.
+    workspace.write("repo/seconds", "7");
+    workspace.write("repo/suite.toml", SUITE.replace("'a'", "'edited'"));
+    let checkout = || {
+        ["status --porcelain", "rev-parse HEAD", "symbolic-ref HEAD", "reflog", "diff"].map(|line| workspace.git(line))
+    };
+    let before = checkout();
+    assert!(workspace.run(&format!("{NIGHTLY} --dry-run")).stdout.contains("20 of 20 commits are to be measured"));
+    assert!(!workspace.path("tokpace.db").exists() && !workspace.path("tree").exists());
+
+    let ran = nightly(&workspace, "", LOGGING);
+    assert!(
+        ran.exit == Some(3) && ran.stdout.ends_with(&format!("A regression stands at {:.8} \"change-13\".\n", ids[13]))
+    );
+    assert!(ran.stdout.contains("19 measured now, 1 failed now, 0 left") && ran.stderr.contains("  | out of memory"));
+    let order = visited(&workspace, &ids);
+    assert_eq!((&order[..6], order.len(), order[20]), (&[19, 0, 10, 15, 13, 12][..], 21, 4));
+    assert!(checkout() == before && workspace.read("summary.md").contains("change-4"));
+    let history = workspace.run("history show --json").json();
+    assert_eq!(
+        (&history["trends"][0]["test"], &history["failed"][0]["commit"]),
+        (&"edited".into(), &ids[4].as_str().into())
+    );
+    assert!(
+        !history["trends"].to_string().contains(&ids[4])
+            && history["trends"][0]["points"].as_array().unwrap().len() == 19
+    );
+
+    assert_eq!((nightly(&workspace, "", LOGGING).exit, visited(&workspace, &ids)), (Some(3), vec![]));
+    workspace.run(&format!("history accept {}", ids[13]));
+    assert_eq!((nightly(&workspace, "--retries 2", LOGGING).exit, visited(&workspace, &ids)), (Some(1), vec![4]));
+    let mended = format!("{LOGGING}; echo 1 >seconds");
+    assert_eq!((nightly(&workspace, "", &mended).exit, visited(&workspace, &ids)), (Some(0), vec![4]));
+    assert_eq!(workspace.run("history check --json").json()["failed"].to_string(), "[]");
+}
+
+#[test]
+fn filters_pick_the_commits_and_those_left_out_are_not_blamed() {
+    let (workspace, mut ids) = repository(&stepping(1, 9));
+    for (number, seconds) in stepping(9, 5).iter().enumerate().skip(1) {
+        workspace.commit("docs", &[("docs/seconds", seconds)]);
+        ids.push(workspace.commit(&format!("change-{number}"), &[("seconds", seconds)]));
+    }
+    let filters = "--path *seconds --exclude-path docs";
+    nightly(&workspace, &format!("{filters} --range {}..", ids[6]), LOGGING);
+    assert_eq!(visited(&workspace, &ids), [8, 7]);
+    nightly(&workspace, &format!("{filters} --max-commits 3"), LOGGING);
+    assert_eq!(visited(&workspace, &ids), [6]);
+    assert!(
+        nightly(&workspace, filters, LOGGING).stdout.ends_with(&format!("stands at {:.8} \"change-5\".\n", ids[5]))
+    );
+}
+
+#[test]
+fn a_set_up_that_fails_or_hangs_fails_its_commit_and_leaves_no_process_or_file() {
+    let (workspace, _) = repository(&["1".into(), "2".into(), "3".into()]);
+    let setup = "test ! -e litter; touch litter; setsid sleep 1000 & case $(cat seconds) in 1) echo no compiler; false ;; 2) sleep 1000 ;; esac";
+    let ran = nightly(&workspace, "--retries 0 --setup-timeout 2", setup);
+    assert!(
+        ran.exit == Some(1)
+            && ran.stdout.contains("1 measured now, 2 failed now")
+            && ran.stderr.contains("  | no compiler")
+    );
+    assert!(ran.stdout.contains("--setup exited with status 1") && ran.stdout.contains("--setup did not end in time"));
+}
+
+#[test]
+fn the_budget_a_signal_or_a_kill_ends_it_with_no_blame_on_the_commit_in_hand() {
+    for signal in [None, Some("INT"), Some("KILL")] {
+        let (workspace, ids) = repository(&["hangs".into(), "1".into()]);
+        nightly(&workspace, "--max-commits 1", LOGGING);
+        let client =
+            workspace.start(&format!("{NIGHTLY} {}", if signal.is_none() { "--time-budget 3" } else { "" }), &[]);
+        if let Some(name) = signal {
+            wait_for("the engine", || workspace.path("hanging").exists());
+            client.signal(name);
+        }
+        let ran = workspace.finish(client);
+        assert_eq!(ran.exit, signal.map_or(Some(0), |name| (name == "INT").then_some(130)));
+        assert!(signal.is_some() || ran.stdout.contains("0 measured now, 0 failed now, 1 left for next time"));
+        assert_eq!(workspace.run("history check --json").json()["failed"].to_string(), "[]");
+        assert_eq!(
+            (nightly(&workspace, "", &format!("{LOGGING}; echo 1 >seconds")).exit, visited(&workspace, &ids)),
+            (Some(0), vec![0])
+        );
+    }
+}
+
+#[test]
+fn the_current_commit_is_set_against_the_history_which_stays_as_it_is() {
+    let (workspace, _) = repository(&stepping(6, 9));
+    let workspace = workspace.with("GITHUB_STEP_SUMMARY", "summary.md");
+    nightly(&workspace, "", "true");
+    let before = std::fs::read(workspace.path("tokpace.db")).unwrap();
+    workspace.git("checkout -qb pull-request");
+    for (seconds, exit, words) in
+        [("1.001", 0, "1 not distinguishable"), ("1.5", 3, "1 worse"), ("broken", 1, "Nothing was measured")]
+    {
+        workspace.commit("proposal", &[("seconds", seconds)]);
+        workspace.write("summary.md", "");
+        assert!(
+            nightly(&workspace, "--current", "true").exit == Some(exit) && workspace.read("summary.md").contains(words)
+        );
+    }
+    assert!(std::fs::read(workspace.path("tokpace.db")).unwrap() == before);
+}
+
+#[test]
+fn the_worktree_is_only_ever_its_own_and_outlives_a_new_clone() {
+    let (workspace, ids) = repository(&stepping(2, 9));
+    workspace.write("mine/file", "precious");
+    workspace.git("worktree add -q ../linked");
+    for (flags, words) in [
+        ("--worktree mine", "has files that are not tokpace's"),
+        ("--worktree repo", "has files that are not tokpace's"),
+        ("--worktree linked", "has files that are not tokpace's"),
+        ("--db tree/h.db", "is in the worktree"),
+        ("--range nowhere", "--range nowhere: git says"),
+        ("--repo mine", "--repo mine: git says"),
+    ] {
+        assert_refused(&workspace.run(&format!("{NIGHTLY} {flags}")), 2, words);
+    }
+    nightly(&workspace, "--max-commits 1", LOGGING);
+    workspace.git("clone -q . ../clone");
+    std::fs::remove_dir_all(workspace.path("repo")).unwrap();
+    std::fs::rename(workspace.path("clone"), workspace.path("repo")).unwrap();
+    assert_eq!((nightly(&workspace, "", LOGGING).exit, visited(&workspace, &ids)), (Some(0), vec![0]));
+
+    assert_eq!(workspace.run("nightly repo/suite.toml --repo repo --db other.db").exit, Some(0));
+    assert_eq!(
+        (workspace.files("home/.cache/tokpace/nightly").len(), workspace.git("status --porcelain")),
+        (1, "".into())
+    );
+}

@@ -1,0 +1,68 @@
+//! Results in vLLM's form with chosen figures, and scratch git repositories.
+
+use super::{Ran, Workspace};
+use serde_json::{Value, json};
+
+/// Up to 1% either way, and the same for the same number.
+pub fn noise(number: usize) -> f64 {
+    1.0 + ((number * 7919 % 21) as f64 - 10.0) / 1000.0
+}
+
+pub fn commit_id(number: usize) -> String {
+    format!("{number:07x}{}", "c".repeat(33))
+}
+
+pub fn throughput(tokens_per_second: f64) -> Value {
+    json!({
+        "elapsed_time": 2.0, "num_requests": 4, "total_num_tokens": 152, "requests_per_second": 2.0,
+        "tokens_per_second": tokens_per_second, "model_name": "org/m",
+    })
+}
+
+pub fn latency(seconds: f64) -> Value {
+    json!({"avg_latency": seconds, "percentiles": {"50": seconds, "99": 2.0 * seconds}, "model_name": "org/m"})
+}
+
+impl Workspace {
+    /// Adds them as the commit of this number, which is a minute after the one before.
+    pub fn add(&self, number: usize, results: &[(&str, Value)], flags: &str) -> Ran {
+        let _ = std::fs::remove_dir_all(self.path("added"));
+        results.iter().for_each(|(name, result)| self.write(&format!("added/{name}.json"), result.to_string()));
+        let (id, time) = (commit_id(number), 1_772_323_200 + 60 * number);
+        self.run(&format!("history add added --commit {id} --date {time} --title change-{number} {flags}"))
+    }
+
+    pub fn git(&self, line: &str) -> String {
+        let mut git = self.command("git");
+        git.env("PATH", std::env::var("PATH").unwrap()).args([
+            "-C",
+            "repo",
+            "-c",
+            "user.name=t",
+            "-c",
+            "user.email=t@invalid",
+        ]);
+        // Every commit has the same time, as after a rebase.
+        git.env("GIT_COMMITTER_DATE", "2026-03-01T12:00:00+01:00");
+        let output = git.args(line.split(' ')).output().unwrap();
+        assert!(output.status.success(), "git {line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().into()
+    }
+
+    /// In the repository `repo`. Returns its id.
+    pub fn commit(&self, title: &str, files: &[(&str, &str)]) -> String {
+        files.iter().for_each(|(name, content)| self.write(&format!("repo/{name}"), content));
+        if !self.path("repo/.git").exists() {
+            self.git("init -q -b main");
+        }
+        self.git("add -A");
+        self.git(&format!("commit -q --allow-empty -m {title}"));
+        self.git("rev-parse HEAD")
+    }
+}
+
+impl Ran {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
