@@ -31,7 +31,8 @@ jobs:
         with:
           fetch-depth: 2
           persist-credentials: false
-      # A fork's code runs on the benchmark machine only at the moment when a maintainer adds the label.
+      # For a fork, only the adding of the label counts. But a pull request can change this file, so in the
+      # repository's Actions settings, require approval for all runs from forks.
       - id: pull
         if: github.event_name == 'pull_request'
         env:
@@ -76,7 +77,7 @@ jobs:
       - name: Set this commit against the history
         if: github.event_name != 'schedule' && !inputs.accept
         run: >-
-          tokpace nightly "$SUITE" --setup "$SETUP" --time-budget 5.5h --current
+          tokpace nightly "$SUITE" --setup "$SETUP" --time-budget 5.5h --current --worktree "$RUNNER_TEMP/worktree"
           --db "$RUNNER_TEMP/tokpace.db" --result-dir "$RUNNER_TEMP/results"
 
       - name: Accept a regression

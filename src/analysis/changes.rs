@@ -78,6 +78,8 @@ struct Noise {
 struct Points {
     places: Vec<usize>,
     logs: Vec<f64>,
+    /// Whether each fits no level, and was drawn in to its own.
+    is_misfit: Vec<bool>,
     /// Of all before each.
     sums: Vec<f64>,
     squares: f64,
@@ -94,9 +96,10 @@ impl Levels {
         let smallest = sensitivity.smallest_change.ln_1p();
         // A few points tell little of the noise.
         let farthest = rough_noise * OUTLIER_DISTANCE * (1.0 + FEW_POINTS / logs.len() as f64);
-        let points = Points::without_outliers(&logs, farthest.max(smallest));
+        let mut points = Points::without_outliers(&logs, farthest.max(smallest));
         let mut bounds = vec![0];
         points.split(0..points.logs.len(), rough_noise, &mut bounds);
+        points.draw_in_misfits(&bounds);
         while let Some(weakest) = points.weakest(&bounds, sensitivity) {
             bounds.remove(weakest);
             // Its neighbours were placed with it there.
@@ -109,7 +112,7 @@ impl Levels {
         let (level, newest) = (points.mean(&last), points.places[last.end - 1] + 1);
         let shown = |span: &Range<usize>| points.places[span.start]..points.places[span.end - 1] + 1;
         Self {
-            changes: points.changes(&spans, noise, smallest),
+            changes: points.changes(&spans, noise, smallest, &logs),
             levels: spans.iter().map(|span| (shown(span), points.mean(span).exp())).collect(),
             unconfirmed: (newest < logs.len()).then(|| (newest, (logs[logs.len() - 1] - level).exp_m1())),
             last: (level, last.len()),
@@ -166,15 +169,31 @@ impl Points {
             places.extend(0..all.len());
         }
         let logs: Vec<f64> = places.iter().map(|&place| all[place]).collect();
-        let sums = logs.iter().scan(0.0, |sum, log| Some(*sum + log).inspect(|next| *sum = *next));
-        Self {
-            sums: [0.0].into_iter().chain(sums).collect(),
-            squares: logs.iter().map(|log| log * log).sum(),
-            outliers: all.len() - logs.len(),
-            farthest,
-            places,
-            logs,
+        let (outliers, is_misfit) = (all.len() - logs.len(), vec![false; logs.len()]);
+        let mut points = Self { places, logs, is_misfit, sums: Vec::new(), squares: 0.0, outliers, farthest };
+        points.add_up();
+        points
+    }
+
+    fn add_up(&mut self) {
+        let sums = self.logs.iter().scan(0.0, |sum, log| Some(*sum + log).inspect(|next| *sum = *next));
+        self.sums = [0.0].into_iter().chain(sums).collect();
+        self.squares = self.logs.iter().map(|log| log * log).sum();
+    }
+
+    /// The median of five keeps a point between two levels, whose distance would pass for the whole history's noise.
+    fn draw_in_misfits(&mut self, bounds: &[usize]) {
+        for span in bounds.windows(2).map(|pair| pair[0]..pair[1]) {
+            let Some(level) = median(&mut self.logs[span.clone()].to_vec()) else { continue };
+            for at in span {
+                let distance = self.logs[at] - level;
+                self.is_misfit[at] = distance.abs() > self.farthest;
+                if self.is_misfit[at] {
+                    self.logs[at] = level + self.farthest.copysign(distance);
+                }
+            }
         }
+        self.add_up();
     }
 
     fn mean(&self, span: &Range<usize>) -> f64 {
@@ -240,7 +259,7 @@ impl Points {
     }
 
     /// Steps too small to report add up until they are not.
-    fn changes(&self, spans: &[Range<usize>], noise: Noise, smallest: f64) -> Vec<Change> {
+    fn changes(&self, spans: &[Range<usize>], noise: Noise, smallest: f64, all: &[f64]) -> Vec<Change> {
         let (mut changes, mut base) = (Vec::new(), 0);
         for next in 1..spans.len() {
             if (self.mean(&spans[next]) - self.mean(&spans[next - 1])).abs() >= smallest {
@@ -253,13 +272,23 @@ impl Points {
             }
             let left = |later: &Range<usize>| (self.mean(later) - self.mean(old)) * step.signum();
             let (first, last) = (self.doubt(&spans[base..], noise).0, self.doubt(&spans[next - 1..], noise).1);
+            // A point that fits neither level may be a change of its own, so the range takes it in.
+            let fits = |at: &usize| !self.is_misfit[*at];
+            let old_end = |before: usize| self.places[(0..before).rfind(fits).unwrap_or(0)];
+            let new_start = |from: usize| self.places[(from..new.end).find(fits).unwrap_or(from)];
+            let has_left = |place: &usize| (all[*place] - self.mean(old)) * step.signum() > self.farthest;
+            // A dip that is too small to report undoes nothing, unless the history ends in it.
+            let undoes = |later: usize| {
+                let fall = left(&spans[later - 1]) - left(&spans[later]);
+                left(&spans[later]) < smallest && (fall >= smallest || later == spans.len() - 1)
+            };
             changes.push(Change {
-                at: self.places[new.start],
-                between: self.places[first - 1]..=self.places[last],
+                at: (old_end(new.start) + 1..new_start(new.start)).find(has_left).unwrap_or(new_start(new.start)),
+                between: old_end(first)..=new_start(last),
                 before: self.mean(old).exp(),
                 after: self.mean(new).exp(),
                 shift: noise.shift(step, [old.len(), new.len()], (1.0 - CONFIDENCE) / 2.0),
-                is_undone: spans[next + 1..].iter().any(|later| left(later) < smallest),
+                is_undone: (next + 1..spans.len()).any(undoes),
             });
             base = next;
         }
@@ -292,5 +321,39 @@ mod tests {
         assert_eq!(changes(&[100.0, 101.5]), []);
         assert_eq!(changes(&[100.0, 101.5, 103.0]), [(9..=20, 3)]);
         assert_eq!(changes(&[100.0, 101.0, 111.0]), [(19..=20, 10)]);
+    }
+
+    /// Of levels with their lengths, under a wobble of this size.
+    fn in_levels(levels: &[(f64, usize)], wobble: f64) -> Vec<Change> {
+        let flat = levels.iter().flat_map(|&(level, length)| std::iter::repeat_n(level, length));
+        let figures: Vec<f64> = flat.zip(0..).map(|(level, at)| level * (1.0 + wobble * f64::from(at % 3 - 1))).collect();
+        Levels::of(&figures, Sensitivity { smallest_change: 0.02, histories: 1 }).changes
+    }
+
+    #[test]
+    fn a_point_that_fits_no_level_hides_no_later_step() {
+        let halfway = [(2.0, 20), (1.4, 1), (1.0, 20), (1.08, 10)];
+        let flaky = [(1.0, 20), (2.0, 2), (1.0, 1), (2.0, 1), (1.0, 17), (1.08, 10)];
+        for levels in [&halfway[..], &flaky] {
+            assert_eq!(in_levels(levels, 0.01).last().map(|change| change.at), Some(41), "{levels:?}");
+        }
+    }
+
+    #[test]
+    fn the_first_point_to_leave_the_old_level_is_the_likeliest_cause() {
+        for odd in [(1.1, 1), (1.1, 2), (2.4, 1)] {
+            let first = in_levels(&[(1.0, 20), odd, (2.0, 10)], 0.005).remove(0);
+            assert_eq!(first.at, 20, "{odd:?}");
+            assert!(*first.between.start() < 20 && *first.between.end() >= 20, "{odd:?}: {first:?}");
+        }
+    }
+
+    #[test]
+    fn a_small_dip_undoes_a_step_only_while_it_lasts() {
+        let undone = |levels: &[f64]| {
+            in_levels(&Vec::from_iter(levels.iter().map(|&level| (level, 15))), 0.001)[0].is_undone
+        };
+        assert!(!undone(&[1.0, 1.03, 1.015, 1.033]));
+        assert!(undone(&[1.0, 1.03, 1.015]) && undone(&[1.0, 1.1, 1.0, 1.1]));
     }
 }

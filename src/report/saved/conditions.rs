@@ -95,6 +95,9 @@ impl Conditions {
         let mean =
             tokens.zip(saved.figure("completed").or(saved.figure("num_requests"))).map(|(all, count)| all / count);
         self.set("tokens_each", mean.and_then(|mean| format!("{mean:.1e}").parse::<f64>().ok()));
+        // Replies vary between runs as prompts do not, so theirs is coarser.
+        let reply = saved.figure("total_output_tokens").zip(saved.figure("completed")).map(|(all, count)| all / count);
+        self.set("output_tokens_each", reply.and_then(|mean| format!("{mean:.0e}").parse::<f64>().ok()));
     }
 
     /// Such as "num_prompts 200 → 400".

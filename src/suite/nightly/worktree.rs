@@ -19,11 +19,16 @@ pub struct Worktree {
 }
 
 /// Dropping it goes back to the folder that was current before.
-pub struct Inside(PathBuf);
+pub struct Inside {
+    before: PathBuf,
+    mark: PathBuf,
+}
 
 impl Drop for Inside {
     fn drop(&mut self) {
-        let _ = std::env::set_current_dir(&self.0);
+        // A set-up such as `git clean -fdx` deletes it.
+        let _ = fs::write(&self.mark, MARK_TEXT);
+        let _ = std::env::set_current_dir(&self.before);
     }
 }
 
@@ -59,7 +64,7 @@ impl Worktree {
 
     pub fn enter(&self) -> Result<Inside> {
         let entered = std::env::current_dir().and_then(|before| std::env::set_current_dir(&self.path).map(|()| before));
-        entered.map(Inside).map_err(|error| Error::failed(format!("cannot enter {}: {error}", self.path.display())))
+        entered.map(|before| Inside { before, mark: self.path.join(MARK) }).map_err(|error| Error::failed(format!("cannot enter {}: {error}", self.path.display())))
     }
 
     /// Files that git ignores stay, so that builds are incremental.
