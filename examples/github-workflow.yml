@@ -76,6 +76,10 @@ jobs:
 
       - name: Set this commit against the history
         if: github.event_name != 'schedule' && !inputs.accept
+        # Only by hand may it read the index: a pull request's code must not see the secret.
+        env:
+          ES_OM_DOMAIN: ${{ github.event_name == 'workflow_dispatch' && secrets.ES_OM_DOMAIN || '' }}
+          ES_OM_AUTHORIZATION: ${{ github.event_name == 'workflow_dispatch' && secrets.ES_OM_AUTHORIZATION || '' }}
         run: >-
           tokpace nightly "$SUITE" --setup "$SETUP" --time-budget 5.5h --current --worktree "$RUNNER_TEMP/worktree"
           --db "$RUNNER_TEMP/tokpace.db" --result-dir "$RUNNER_TEMP/results"
@@ -84,7 +88,12 @@ jobs:
         if: inputs.accept
         env:
           COMMIT: ${{ inputs.accept }}
-        run: tokpace history accept "$COMMIT" --reason "$GITHUB_ACTOR said so" --db "$RUNNER_TEMP/tokpace.db"
+          ES_OM_DOMAIN: ${{ secrets.ES_OM_DOMAIN }}
+          ES_OM_AUTHORIZATION: ${{ secrets.ES_OM_AUTHORIZATION }}
+        run: |
+          [ -z "$ES_OM_DOMAIN" ] || tokpace history pull --db "$RUNNER_TEMP/tokpace.db"
+          tokpace history accept "$COMMIT" --reason "$GITHUB_ACTOR said so" --db "$RUNNER_TEMP/tokpace.db"
+          [ -z "$ES_OM_DOMAIN" ] || tokpace publish --db "$RUNNER_TEMP/tokpace.db"
 
       - name: Draw the trends
         if: always() && github.event_name == 'schedule'

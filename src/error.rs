@@ -40,6 +40,11 @@ pub fn printable(text: &str) -> String {
     words.flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(LONGEST_CHARS).collect()
 }
 
+/// Such as "1 commit" or "2 commits".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Returns an input error unless the condition holds.
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {

@@ -326,7 +326,8 @@ mod tests {
     /// Of levels with their lengths, under a wobble of this size.
     fn in_levels(levels: &[(f64, usize)], wobble: f64) -> Vec<Change> {
         let flat = levels.iter().flat_map(|&(level, length)| std::iter::repeat_n(level, length));
-        let figures: Vec<f64> = flat.zip(0..).map(|(level, at)| level * (1.0 + wobble * f64::from(at % 3 - 1))).collect();
+        let figures: Vec<f64> =
+            flat.zip(0..).map(|(level, at)| level * (1.0 + wobble * f64::from(at % 3 - 1))).collect();
         Levels::of(&figures, Sensitivity { smallest_change: 0.02, histories: 1 }).changes
     }
 
@@ -350,9 +351,8 @@ mod tests {
 
     #[test]
     fn a_small_dip_undoes_a_step_only_while_it_lasts() {
-        let undone = |levels: &[f64]| {
-            in_levels(&Vec::from_iter(levels.iter().map(|&level| (level, 15))), 0.001)[0].is_undone
-        };
+        let undone =
+            |levels: &[f64]| in_levels(&Vec::from_iter(levels.iter().map(|&level| (level, 15))), 0.001)[0].is_undone;
         assert!(!undone(&[1.0, 1.03, 1.015, 1.033]));
         assert!(undone(&[1.0, 1.03, 1.015]) && undone(&[1.0, 1.1, 1.0, 1.1]));
     }

@@ -1,8 +1,8 @@
 //! `history`, and `publish`.
 
 use super::{FAILED, REGRESSION, print, tell};
-use crate::error::{Error, Result, printable, require};
-use crate::history::{self, Addition, Commit, Comparison, Failure, Index, Review, Scope, Snapshot, Store};
+use crate::error::{Error, Result, counted, printable, require};
+use crate::history::{self, Addition, Commit, Comparison, Failure, Git, Index, Review, Scope, Snapshot, Store};
 use crate::report::{Collection, Reading, write_atomically};
 use crate::settings::{AcceptSettings, AddSettings, HistoryCommand, PublishSettings, Selection, ShowSettings};
 use std::path::PathBuf;
@@ -58,7 +58,8 @@ fn review<'a>(history: &'a Snapshot, selection: &'a Selection) -> Result<Review<
     let is_filtered = selection.select.is_some() || selection.branch.is_some() || !selection.trends.metric.is_empty();
     require!(
         !is_filtered || !review.trends.is_empty(),
-        "nothing in the history matches --select, --branch and --metric"
+        "nothing in the history matches --select, --branch and --metric; its branches are: {}",
+        printable(&history.branches().join(", "))
     );
     Ok(review)
 }
@@ -88,13 +89,19 @@ fn add(settings: &AddSettings) -> Result<u8> {
         !addition.measurements.is_empty() || !addition.failures.is_empty(),
         "there is nothing to add; name the results"
     );
-    let (new, twin) = Store::create(path)?.write(|writer| writer.add(&addition))?;
+    addition.replaces = settings.again;
+    let mut store = Store::create(path)?;
+    let ((new, twin), now) = (store.write(|writer| writer.add(&addition))?, store.snapshot()?);
+    let earlier = now.place_of(&addition.commit.id).and_then(|place| now.commits[place].failures.first());
+    notes.extend(earlier.filter(|_| addition.failures.is_empty()).map(|failure| {
+        format!("the commit stays failed ({}); --again takes these results for its whole truth", failure.in_words())
+    }));
     notes.extend(history::new_series_notes(&addition, &history));
     notes.extend(twin.map(|twin| format!("the very same results are recorded for {twin}; are they this commit's?")));
     say(&notes);
     let (all, suspect) =
         (addition.measurements.len(), addition.measurements.iter().filter(|(.., m)| m.is_suspect()).count());
-    let mut words = format!("{}: {new} results added", addition.commit.in_words());
+    let mut words = format!("{}: {} added", addition.commit.in_words(), counted(new, "result"));
     words.extend((new < all).then(|| format!(", {} there already", all - new)));
     words.extend((suspect > 0).then(|| format!(", {suspect} marked as suspect")));
     words.extend(addition.failures.first().map(|_| ". The commit is recorded as failed:"));
@@ -122,7 +129,13 @@ fn accept(AcceptSettings { commit, reason, selection, .. }: &AcceptSettings) -> 
     let history = store.snapshot()?;
     // A filter would change how much evidence a regression needs, and so which there are.
     let whole = Review::of(&history, Scope { select: None, ..scope(selection) })?;
-    let acceptances = whole.acceptances(commit.as_deref(), selection.select.as_deref(), reason)?;
+    let described =
+        commit.iter().filter(|id| history.place_of(id).is_none()).find_map(|id| Git(".".into()).describe(id).ok());
+    let acceptances = whole.acceptances(
+        described.map(|commit| commit.id).as_deref().or(commit.as_deref()),
+        selection.select.as_deref(),
+        reason,
+    )?;
     store.write(|writer| acceptances.iter().try_for_each(|acceptance| writer.accept(acceptance)))?;
     let (count, history) =
         (acceptances.iter().map(|acceptance| acceptance.covered.len()).sum::<usize>(), store.snapshot()?);

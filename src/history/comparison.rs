@@ -1,6 +1,6 @@
 //! One commit's results against the history's latest levels, as for a pull request.
 
-use super::entries::{Addition, Figures, Series, Snapshot};
+use super::entries::{Addition, Figures, Series, Snapshot, TRUNKS};
 use super::pages::{Page, percent};
 use super::trends::{Review, Scope, Trend, followed, is_worse, pattern};
 use crate::analysis::{Sensitivity, Shift};
@@ -49,7 +49,8 @@ impl Comparison {
                 let outcome = if is_suspect { Outcome::Suspect } else { Outcome::NoHistory };
                 let now = figures.get(figure).unwrap_or_default();
                 let row = Row { test: series.test.clone(), figure, now, usual: None, shift: None, outcome };
-                pairs.push((row, trends.max_by_key(|trend| trend.points.len())));
+                pairs
+                    .push((row, trends.rev().max_by_key(|trend| (TRUNKS.contains(&trend.branch), trend.points.len()))));
             }
         }
         let sensitivity = Sensitivity { histories: pairs.len().max(1), ..review.sensitivity };

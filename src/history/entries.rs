@@ -43,6 +43,10 @@ pub const FIGURES: [&str; 28] = [
 /// The method of what escli uploaded.
 pub const ESCLI: &str = "vllm bench, through escli";
 pub const DEFAULT_BRANCH: &str = "main";
+/// Other branches start from one of these.
+pub const TRUNKS: [&str; 2] = [DEFAULT_BRANCH, "master"];
+/// After the name of its branch, for a commit that a force-push has taken away.
+pub const REWRITTEN: &str = " (rewritten)";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Commit {
@@ -109,6 +113,10 @@ pub struct Attempt {
     /// A hash of the suite and the set-up. The count starts anew with another.
     pub recipe: String,
     pub took_s: Option<f64>,
+    /// It was at only some of the suite's tests.
+    pub is_partial: bool,
+    /// It had a whole time budget, and did not end.
+    pub is_cut: bool,
 }
 
 /// What one transaction adds for a commit.
@@ -118,8 +126,10 @@ pub struct Addition {
     /// With their results' names.
     pub measurements: Vec<(String, Series, Measurement)>,
     pub failures: Vec<Failure>,
-    /// With one, this is all that there is to say of the commit's failures.
+    /// With one, an earlier failure of the whole commit no longer counts.
     pub attempt: Option<Attempt>,
+    /// It takes the place of the commit's failures, and of its measurements in the same series.
+    pub replaces: bool,
 }
 
 /// The regressions in a range of commits that someone has accepted.
@@ -147,7 +157,7 @@ pub struct Known {
 /// A whole history, read at one moment.
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
-    /// By branch, and oldest first in each.
+    /// By branch, each after the one that it starts from, and oldest first in each.
     pub commits: Vec<Known>,
     /// With their measurements, by the commit's place.
     pub series: Vec<(Series, BTreeMap<usize, Vec<Measurement>>)>,
@@ -248,6 +258,24 @@ impl Failure {
 }
 
 impl Snapshot {
+    /// Oldest first.
+    pub fn branches(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.commits.iter().map(|known| known.commit.branch.as_str()).collect();
+        names.dedup();
+        names
+    }
+
+    /// The places of the branch's own commits, after those that it has from the branches that it starts from.
+    pub fn line_of(&self, branch: &str) -> Vec<usize> {
+        let is_on = |branch: &str, place: usize| self.commits[place].commit.branch == branch;
+        let mut line: Vec<usize> = (0..self.commits.len()).filter(|&place| is_on(branch, place)).collect();
+        let fork = |first: usize| self.place_of(self.commits[first].commit.parent.as_ref()?).filter(|&at| at < first);
+        while let Some(fork) = line.first().and_then(|&first| fork(first)) {
+            line.splice(..0, (0..=fork).filter(|&place| is_on(&self.commits[fork].commit.branch, place)));
+        }
+        line
+    }
+
     pub fn place_of(&self, id: &str) -> Option<usize> {
         let ids = || self.commits.iter().map(|known| &known.commit.id);
         ids().position(|known| known == id).or_else(|| ids().position(|known| is_same_commit(known, id)))

@@ -1,9 +1,10 @@
 //! What git knows of commits.
 
-use super::entries::{Commit, DEFAULT_BRANCH};
+use super::entries::{Commit, DEFAULT_BRANCH, TRUNKS};
 use crate::error::{Error, Result, printable};
 use crate::net::variable;
 use jiff::Timestamp;
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -54,6 +55,20 @@ impl Git {
         })
     }
 
+    /// The branch that the revision is the name of, whether here or at a remote.
+    pub fn branch_named(&self, revision: &str) -> Option<String> {
+        branch_name(&self.run(["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision]).ok()?)
+    }
+
+    /// The main branch's name, and the commits along its first parents.
+    pub fn trunk(&self) -> Option<(&'static str, HashSet<String>)> {
+        TRUNKS.into_iter().find_map(|name| {
+            let refs = [format!("refs/heads/{name}"), format!("refs/remotes/origin/{name}")];
+            let ids = self.run(["rev-list", "--first-parent", "--ignore-missing", &refs[0], &refs[1], "--"]).ok()?;
+            (!ids.is_empty()).then(|| (name, ids.lines().map(String::from).collect()))
+        })
+    }
+
     pub fn is_shallow(&self) -> bool {
         self.run(["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == "true")
     }
@@ -66,13 +81,14 @@ impl Git {
     fn branch_of(&self, id: &str) -> String {
         let refs = self.run(["for-each-ref", "--format=%(refname)", "--contains", id, "refs/heads", "refs/remotes"]);
         let refs = refs.unwrap_or_default();
-        let remote = |name: &'_ str| Some(name.strip_prefix("refs/remotes/")?.split_once('/')?.1.to_owned());
-        let names =
-            refs.lines().filter_map(|name| name.strip_prefix("refs/heads/").map(String::from).or_else(|| remote(name)));
-        let names: Vec<String> = names.filter(|name| name != "HEAD").collect();
+        let names: Vec<String> = refs.lines().filter_map(branch_name).collect();
         let current = self.run(["symbolic-ref", "--short", "HEAD"]).ok();
-        let liked =
-            [DEFAULT_BRANCH.into(), "master".into()].into_iter().chain(current).find(|name| names.contains(name));
+        let liked = TRUNKS.map(String::from).into_iter().chain(current).find(|name| names.contains(name));
         liked.or(names.first().cloned()).or(variable("GITHUB_REF_NAME")).unwrap_or_else(|| DEFAULT_BRANCH.into())
     }
+}
+
+fn branch_name(reference: &str) -> Option<String> {
+    let remote = || Some(reference.strip_prefix("refs/remotes/")?.split_once('/')?.1);
+    reference.strip_prefix("refs/heads/").or_else(remote).filter(|name| *name != "HEAD").map(String::from)
 }

@@ -10,7 +10,7 @@ mod store;
 mod trends;
 
 pub use comparison::Comparison;
-pub use entries::{Addition, Attempt, Commit, Failure, Snapshot};
+pub use entries::{Addition, Attempt, Commit, Failure, Known, REWRITTEN, Snapshot, TRUNKS};
 pub use git::Git;
 pub use index::{Index, publish, pull};
 pub use intake::{commit_for, intake, new_series_notes};

@@ -13,6 +13,8 @@ const LEAST_SPARK_SPAN: f64 = 0.1;
 const MOST_FAILURES: usize = 20;
 /// The newest so many points of a chart have dots, which name their commits.
 const MOST_DOTS: usize = 100;
+/// Failed commits are drawn at this share of the lowest figure.
+const BELOW_THE_LINE: f64 = 0.97;
 
 pub struct Page {
     title: &'static str,
@@ -96,7 +98,9 @@ impl Review<'_> {
                 "Trends whose newest result is suspect, and not judged",
             ),
         ];
-        counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}")).collect()
+        let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}"));
+        let is_simulated = self.trends.iter().any(|trend| trend.series.conditions.get("simulated").is_some());
+        counts.chain(is_simulated.then(|| report::SIMULATED.into())).collect()
     }
 
     /// One for each commit or range.
@@ -216,8 +220,8 @@ impl Review<'_> {
     }
 
     fn chart(&self, trend: &Trend) -> Option<Chart> {
-        let first = self.history.commits.iter().position(|known| known.commit.branch == trend.branch)?;
-        let at = |place: usize| (place - first + 1) as f64;
+        let line = self.history.line_of(trend.branch);
+        let at = |place: usize| line.partition_point(|&other| other <= place) as f64;
         let dotted = |class: &str, mark, points: &[(usize, f64)], mark_words: &str| {
             let tip = |&(place, figure): &(usize, f64)| {
                 let commit = self.commit(place);
@@ -240,7 +244,15 @@ impl Review<'_> {
             .flat_map(|(span, level)| [span.start, span.end - 1].map(|p| (at(trend.points[p].0), *level)));
         let worse = self.regressions().filter(|finding| std::ptr::eq(&self.trends[finding.trend], trend));
         let worse: Vec<_> = worse.map(|finding| trend.points[finding.change.at]).collect();
+        let least = trend.points.iter().chain(&trend.suspect).map(|point| point.1).reduce(f64::min)?;
+        let failed = line.iter().filter(|&&place| !self.history.commits[place].failures.is_empty());
+        let failed: Vec<usize> = failed.rev().take(MOST_FAILURES).copied().collect();
+        let failed = Line {
+            tips: failed.iter().map(|&place| format!("failed: {}", self.commit(place).in_words())).collect(),
+            ..Line::new("c7", Mark::Dots, failed.iter().map(|&place| (at(place), least * BELOW_THE_LINE)).collect())
+        };
         let lines = vec![
+            failed,
             Line::new("c0 thin", Mark::Line, trend.points.iter().map(|&(place, figure)| (at(place), figure)).collect()),
             Line::new("c7", Mark::Strokes, levels.collect()),
             dotted("c0", Mark::Dots, &trend.points, ""),
@@ -248,8 +260,12 @@ impl Review<'_> {
             dotted("bad", Mark::Dots, &worse, " (regression)"),
         ];
         let better = if is_higher_better(trend.figure) { "higher is better" } else { "lower is better" };
-        let end = trend.points.iter().chain(&trend.suspect).map(|point| at(point.0)).fold(0.0, f64::max);
-        Chart::new(trend.figure, ("commits, oldest first", Scale::UpTo(end)), (better, Scale::Close), lines)
+        let across = ("commits, oldest first, by their dates", Scale::UpTo(line.len() as f64));
+        let date = |number: f64| {
+            let place = line.get((number as usize).checked_sub(1).filter(|_| number.fract() == 0.0)?)?;
+            Some(self.commit(*place).time.strftime("%b %-d").to_string())
+        };
+        Chart::new(trend.figure, across, (better, Scale::Close), lines).map(|chart| chart.with_x_words(date))
     }
 
     /// With `with_points`, also the whole history that is in scope.

@@ -1,7 +1,7 @@
 //! The history's SQLite file. Each change is one transaction, under a rollback journal: that keeps it one file, and
 //! works on network file systems.
 
-use super::entries::{Acceptance, Addition, Attempt, Commit, Failure, Known, Measurement, Series, Snapshot};
+use super::entries::{Acceptance, Addition, Attempt, Commit, Failure, Known, Measurement, Series, Snapshot, TRUNKS};
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
 use rusqlite::backup::Backup;
@@ -162,7 +162,12 @@ fn snapshot(connection: &Transaction) -> Sql<Snapshot> {
         commits.push(Known { commit, failures: Vec::new(), attempt: parsed(row, 7)?, is_skipped: row.get(8)? });
         Ok(())
     })?;
-    commits.sort_by(|one, other| one.commit.branch.cmp(&other.commit.branch));
+    let mut starts = HashMap::new();
+    for Known { commit, .. } in &commits {
+        let start = (!TRUNKS.contains(&commit.branch.as_str()), commit.time, commit.depth);
+        starts.entry(commit.branch.clone()).and_modify(|first| *first = start.min(*first)).or_insert(start);
+    }
+    commits.sort_by_cached_key(|Known { commit, .. }| (starts[&commit.branch], commit.branch.clone()));
     for branch in commits.chunk_by_mut(|one, next| one.commit.branch == next.commit.branch) {
         // Times can tie or run backwards, so git's own order wins where it is known throughout.
         let has_depths = branch.iter().all(|known| known.commit.depth.is_some());
@@ -208,8 +213,15 @@ impl Writer<'_> {
     }
 
     /// Returns how many of the measurements were new, and any other commit that has one of the very same results.
-    pub fn add(&self, Addition { commit, measurements, failures, attempt }: &Addition) -> Sql<(usize, Option<String>)> {
+    pub fn add(&self, addition: &Addition) -> Sql<(usize, Option<String>)> {
+        let Addition { commit, measurements, failures, attempt, replaces } = addition;
         self.put_commit(commit)?;
+        if *replaces {
+            self.clear_failures(&commit.id)?;
+            for (_, series, _) in measurements {
+                self.run("DELETE FROM measurements WHERE commit_id = ? AND series_id = ?", [&commit.id, &series.id()])?;
+            }
+        }
         let (mut new, mut twin) = (0, None);
         for (_, series, measurement) in measurements {
             let query = "SELECT commit_id FROM measurements WHERE digest = ? AND commit_id != ? LIMIT 1";
@@ -221,7 +233,7 @@ impl Writer<'_> {
         if self.run("INSERT OR IGNORE INTO additions VALUES (?, ?)", [&commit.id, &digest])? == 0 && attempt.is_none() {
             return Ok((new, twin));
         } else if let Some(attempt) = attempt {
-            self.run("DELETE FROM failures WHERE commit_id = ?", [&commit.id])?;
+            self.run("DELETE FROM failures WHERE commit_id = ? AND test = ''", [&commit.id])?;
             self.put_attempt(&commit.id, attempt)?;
         }
         for (name, ..) in measurements {

@@ -1,6 +1,6 @@
 //! Each series' figures over the commits of a branch, and the changes in them.
 
-use super::entries::{Acceptance, Commit, FIGURES, Facts, Measurement, Series, Snapshot, median_of};
+use super::entries::{Acceptance, Commit, FIGURES, Facts, Measurement, REWRITTEN, Series, Snapshot, median_of};
 use crate::analysis::{Change, Levels, SHORTEST_LEVEL, Sensitivity};
 use crate::error::{Error, Result, require};
 use crate::settings::{Benchmark, TrendSettings, nearest};
@@ -110,12 +110,14 @@ impl<'a> Review<'a> {
     pub fn of(history: &'a Snapshot, scope: Scope<'a>) -> Result<Self> {
         scope.check()?;
         let (select, mut trends) = (pattern(scope.select)?, Vec::new());
+        let is_wanted = |name: &&str| scope.branch.map_or(!name.ends_with(REWRITTEN), |branch| branch == *name);
+        let branches = history.branches().into_iter().filter(is_wanted);
+        let lines: Vec<_> = branches.map(|branch| (branch, history.line_of(branch))).collect();
         for (series, measurements) in history.series.iter().filter(|(series, _)| select.is_match(&series.test)) {
-            let places: Vec<usize> = measurements.keys().copied().collect();
-            let branch_at = |place: usize| history.commits[place].commit.branch.as_str();
-            for places in places.chunk_by(|one, next| branch_at(*one) == branch_at(*next)) {
-                if scope.branch.is_none_or(|branch| branch == branch_at(places[0])) {
-                    trends.extend(Trend::all(series, measurements, places, branch_at(places[0]), &scope.trends.metric));
+            for (branch, line) in &lines {
+                let places: Vec<usize> = line.iter().copied().filter(|at| measurements.contains_key(at)).collect();
+                if places.last().is_some_and(|&last| history.commits[last].commit.branch == *branch) {
+                    trends.extend(Trend::all(series, measurements, &places, branch, &scope.trends.metric));
                 }
             }
         }
@@ -129,6 +131,11 @@ impl<'a> Review<'a> {
         let changes =
             review.trends.iter().enumerate().flat_map(|(place, t)| t.levels.changes.iter().map(move |c| (place, c)));
         review.findings = changes.map(|(trend, change)| review.finding(trend, change)).collect();
+        // Where all branches are shown, a change is the business of the one that made it.
+        review.findings.retain(|finding| {
+            scope.branch.is_some()
+                || history.commits[finding.likeliest].commit.branch == review.trends[finding.trend].branch
+        });
         review.findings.sort_by_key(|finding| (finding.kind, finding.last, finding.after));
         Ok(review)
     }
@@ -166,7 +173,7 @@ impl<'a> Review<'a> {
     }
 
     pub fn is_in_scope(&self, commit: &Commit) -> bool {
-        self.branch.is_none_or(|branch| branch == commit.branch)
+        self.branch.map_or(!commit.branch.ends_with(REWRITTEN), |branch| branch == commit.branch)
     }
 
     /// Such as `at 1a2b3c4d "Title"`. It names one commit only where no other can be the cause.

@@ -19,8 +19,8 @@ pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
 pub use json::object;
 pub use pages::{
-    Chart, Mark, Scale, Series, Table, add_to_step_summary, append_to_step_summary, decimal, escaped, one_line, page,
-    page_path, render_html, table_as_markdown, table_as_text, text, write_page,
+    Chart, Mark, SIMULATED, Scale, Series, Table, add_to_step_summary, append_to_step_summary, decimal, escaped,
+    one_line, page, page_path, render_html, table_as_markdown, table_as_text, text, write_page,
 };
 pub use saved::{
     Check, Collection, Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Reading, Row, Saved,

@@ -55,6 +55,9 @@ pub struct AddSettings {
     /// Record that the commit could not be measured, for this reason
     #[arg(long, alias = "error", value_name = "REASON")]
     pub failed: Option<String>,
+    /// Replace the commit's earlier results of these tests, and all its failures
+    #[arg(long)]
+    pub again: bool,
 }
 
 /// Which trends to look at, and how closely.
@@ -180,8 +183,10 @@ pub struct PublishSettings {
     pub resend: bool,
 }
 
-fn change(text: &str) -> Result<f64, String> {
-    share(text).ok().filter(|&share| share < 1.0).ok_or_else(|| "it must be a share below 1, such as 2% or 0.02".into())
+pub(super) fn change(text: &str) -> Result<f64, String> {
+    // A bare 0.5 may be meant as half a percent.
+    let most = if text.ends_with('%') { 1.0 } else { 0.25 };
+    share(text).ok().filter(|&share| share < most).ok_or_else(|| "give it in percent and below 100, such as 2%".into())
 }
 
 fn index_name(text: &str) -> Result<String, String> {

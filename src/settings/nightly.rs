@@ -31,6 +31,9 @@ pub struct NightlySettings {
     /// Measure HEAD alone and set it against the history; record and publish nothing
     #[arg(long, conflicts_with_all = ["range", "max_commits", "path", "exclude_path"], help_heading = "Commits")]
     pub current: bool,
+    /// Measure the commits anew: their earlier results of these tests, and all their failures, are replaced
+    #[arg(long, conflicts_with = "current", help_heading = "Commits")]
+    pub again: bool,
     /// A shell command to run in the worktree for each commit, such as 'pip install -e .'
     #[arg(long, value_name = "COMMAND", help_heading = "Each commit")]
     pub setup: Option<Secret>,

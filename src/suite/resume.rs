@@ -46,8 +46,6 @@ pub fn opening_rows(
     if !resumes {
         folder.set_reports_aside()?;
     }
-    let hint = if resumes { "" } else { "; --resume would have kept its results" };
-    notes.extend(folder.earlier().map(|to| format!("moved files of an earlier run to {}{hint}", to.display())));
     Ok(rows)
 }
 

@@ -53,6 +53,8 @@ pub fn run(suite: &mut Suite, settings: &SuiteSettings, cancel: &Cancel, observe
     wait_for_writers(&folder.path, &mut |words| observer.step(words))?;
     let mut notes = Vec::new();
     let rows = resume::opening_rows(&folder, &suite.steps, &earlier, settings.resume, &mut notes)?;
+    let hint = if settings.resume || settings.moves.is_some() { "" } else { "; --resume would have kept its results" };
+    notes.extend(folder.earlier().map(|to| format!("moved files of an earlier run to {}{hint}", to.display())));
     notes.iter().for_each(|note| observer.note(note));
     let parts = suite.steps.iter().zip(demands).zip(rows);
     let (steps, rows): (Vec<_>, _) = parts.filter_map(|(step, row)| Some((step, row?))).unzip();

@@ -74,7 +74,7 @@ fn an_invalid_result_is_a_failure_and_no_data_until_a_good_one_replaces_it() {
         (trend.map_or(0, |trend| trend["points"].as_array().unwrap().len()), all["failed"].as_array().unwrap().len())
     };
     let bad = [("latency_a", latency(1.0)), ("throughput_b", throughput(0.0))];
-    for added in ["1 results added", "0 results added, 1 there already"] {
+    for added in ["1 result added", "0 results added, 1 there already"] {
         let ran = workspace.add(1, &bad, "");
         assert!(
             ran.exit == Some(1) && ran.stdout.contains(added) && ran.stdout.contains("\n  throughput_b: no_tokens")
@@ -219,6 +219,7 @@ fn wrong_input_is_refused_and_changes_no_file() {
         ("add r --commit a/b --date 2026-01-01", "nor a hash or plain name"),
         ("add r --commit abc --date 01/02/2026", "is not a time"),
         ("add absent --commit abc --date 2026-01-01", "give --failed REASON"),
+        ("add notes.txt --commit abc --date 2026-01-01", "notes.txt"),
         ("add r --commit abc --date 2026-01-01 --db notes.txt", "notes.txt is not a tokpace history"),
         ("add r --commit abc --date 2026-01-01 --db other.db", "but no tokpace history"),
     ] {
@@ -228,7 +229,8 @@ fn wrong_input_is_refused_and_changes_no_file() {
     workspace.add(1, &[("latency_a", latency(1.0))], "");
     for (line, words) in [
         ("check --metric mean_latency", "did you mean mean_latency_ms?"),
-        ("check --branch mian", "nothing in the history matches"),
+        ("check --branch mian", "its branches are: main"),
+        ("check --min-change 0.5", "give it in percent"),
         ("show -o tokpace.db", "would replace the history"),
         ("pull", "no search index is named"),
     ] {

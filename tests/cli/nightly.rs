@@ -127,7 +127,7 @@ fn the_budget_a_signal_or_a_kill_ends_it_with_no_blame_on_the_commit_in_hand() {
             client.signal(name);
         }
         let ran = workspace.finish(client);
-        assert_eq!(ran.exit, signal.map_or(Some(0), |name| (name == "INT").then_some(130)));
+        assert_eq!(ran.exit, signal.map_or(Some(1), |name| (name == "INT").then_some(130)));
         assert!(signal.is_some() || ran.stdout.contains("0 measured now, 0 failed now, 1 left for next time"));
         assert_eq!(workspace.run("history check --json").json()["failed"].to_string(), "[]");
         assert_eq!(
@@ -168,6 +168,7 @@ fn the_worktree_is_only_ever_its_own_and_outlives_a_new_clone() {
         ("--db tree/h.db", "is in the worktree"),
         ("--range nowhere", "--range nowhere: git says"),
         ("--repo mine", "--repo mine: git says"),
+        ("--path absent", "no commit has ever changed a --path"),
     ] {
         assert_refused(&workspace.run(&format!("{NIGHTLY} {flags}")), 2, words);
     }
@@ -181,5 +182,73 @@ fn the_worktree_is_only_ever_its_own_and_outlives_a_new_clone() {
     assert_eq!(
         (workspace.files("home/.cache/tokpace/nightly").len(), workspace.git("status --porcelain")),
         (1, "".into())
+    );
+}
+
+#[test]
+fn a_commit_that_outlasts_the_budget_does_not_keep_the_others_from_their_turn() {
+    let (workspace, ids) = repository(&["1".into(), "hangs".into()]);
+    let ran = nightly(&workspace, "--time-budget 3", LOGGING);
+    assert!(ran.exit == Some(1) && ran.stdout.contains("did not end within the whole --time-budget"));
+    assert_eq!(
+        (nightly(&workspace, "", &format!("{LOGGING}; echo 1 >seconds")).exit, visited(&workspace, &ids)),
+        (Some(0), vec![0, 1])
+    );
+}
+
+#[test]
+fn an_outage_leaves_a_try_for_the_next_run_and_giving_up_is_said() {
+    let (workspace, ids) = repository(&stepping(2, 9));
+    let setup = format!("{LOGGING}; test -e ../online");
+    for expected in [vec![1, 0], vec![1, 0], vec![]] {
+        let ran = nightly(&workspace, "", &setup);
+        assert_eq!(visited(&workspace, &ids), expected);
+        assert!(ran.stdout.contains("2 left") != ran.stdout.contains("Given up: 2 failed commits"));
+    }
+    workspace.write("online", "");
+    assert!(nightly(&workspace, "--again", &setup).stdout.contains("2 measured now, 0 failed now, 0 left"));
+    nightly(&workspace, "--again --max-commits 1", "echo 5 >seconds");
+    assert_eq!(workspace.run("history show --json").json()["trends"][0]["points"][1][1], 5000.0);
+}
+
+#[test]
+fn a_part_of_a_suite_neither_stands_for_the_whole_nor_clears_its_other_failures() {
+    let (workspace, ids) = repository(&stepping(1, 9));
+    workspace.write(
+        "repo/suite.toml",
+        format!("{SUITE}\n{}", SUITE.replace("'a'", "'b'").replace("./engine", "/bin/false")),
+    );
+    let failed = || workspace.run("history check --json").json()["failed"][0]["failures"][0]["test"].take();
+    assert_eq!(nightly(&workspace, "--select ^a", LOGGING).exit, Some(0));
+    assert_eq!((nightly(&workspace, "", LOGGING).exit, failed()), (Some(1), "b".into()));
+    nightly(&workspace, "--select ^a", LOGGING);
+    assert_eq!(visited(&workspace, &ids), [0usize; 0]);
+    workspace.write("repo/suite.toml", SUITE.replace("'a'", "'c'"));
+    assert_eq!((nightly(&workspace, "", LOGGING).exit, failed()), (Some(0), "b".into()));
+}
+
+#[test]
+fn a_branch_starts_from_the_main_ones_history_and_rewritten_commits_leave_it() {
+    let (workspace, mut ids) = repository(&stepping(6, 9));
+    workspace.git("checkout -qb release");
+    ids.extend(stepping(9, 0)[6..].iter().map(|seconds| workspace.commit("slow", &[("seconds", seconds)])));
+    let ran = nightly(&workspace, "", LOGGING);
+    assert!(ran.stdout.contains("9 commits on release") && ran.stdout.contains(&format!("stands at {:.8}", ids[6])));
+    let points = |branch: &str| {
+        workspace.run(&format!("history show --json --branch {branch}")).json()["trends"][0]["points"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    assert_eq!((points("main"), points("release"), workspace.run("history check").exit), (6, 9, Some(3)));
+
+    workspace.git("reset -q --hard main");
+    ids.extend(stepping(3, 9).iter().map(|seconds| workspace.commit("mended", &[("seconds", seconds)])));
+    assert_eq!((nightly(&workspace, "", LOGGING).exit, visited(&workspace, &ids)), (Some(0), vec![11, 9, 10]));
+    assert_eq!((points("release"), workspace.run("history check").exit), (9, Some(0)));
+    workspace.git("branch -f main");
+    assert_eq!(
+        (nightly(&workspace, "", LOGGING).exit, visited(&workspace, &ids), points("main")),
+        (Some(0), vec![], 9)
     );
 }

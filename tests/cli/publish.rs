@@ -21,7 +21,7 @@ fn only_a_confirmed_document_counts_as_sent_and_no_secret_is_shown() {
         (|| plain(401, "no such key hunter22"), "HTTP 401 no such key ***; check ES_OM_AUTHORIZATION"),
         (|| plain(200, "<html>Log in</html>"), "check that this is the address"),
         (|| plain(200, json!({"errors": false, "items": []})), "does not confirm each document"),
-        (|| plain(200, json!({"items": [{"index": {"status": 429, "error": "busy"}}]})), "refused 1 documents"),
+        (|| plain(200, json!({"items": [{"index": {"status": 429, "error": "busy"}}]})), "refused 1 document;"),
         (|| vec![Step::Close], "goes next time"),
     ];
     for (bulk, words) in answers {

@@ -58,6 +58,7 @@ fn documents_come_back_as_they_were_meant() {
     let search = Search::start(&home);
     has_esclis_fields_once_and_only_a_marker_for_a_failed_commit(&search);
     what_is_refused_goes_next_time(&search);
+    each_device_has_either_its_data_or_its_marker(&search);
     knows_esclis_documents_past_a_thousand(&search);
     a_nightly_on_the_simulator_outlives_its_database(&search);
 }
@@ -104,7 +105,7 @@ fn has_esclis_fields_once_and_only_a_marker_for_a_failed_commit(search: &Search)
         workspace
             .run("history pull --db other.db --device H100")
             .stdout
-            .contains("Left out 6 documents of another device")
+            .contains("Left out 9 documents of another device")
     );
     assert!(workspace.run("history show --db new.db").stdout.contains("throughput_a_tp1: no_tokens"));
     assert!(workspace.run("publish --db new.db").stdout.contains("0 results and 0 failure"));
@@ -130,12 +131,35 @@ fn what_is_refused_goes_next_time(search: &Search) {
     let ran = workspace.run("publish");
     assert!(
         ran.exit == Some(1)
-            && ran.stderr.contains("Published 1 results")
+            && ran.stderr.contains("Published 1 result ")
             && ran.stderr.contains("mapper_parsing_exception")
     );
     search.call("DELETE", SERVING, "");
-    assert!(workspace.run("publish").stdout.contains("Published 1 results"));
+    assert!(workspace.run("publish").stdout.contains("Published 1 result "));
     assert_eq!(search.sources(SERVING, "*")[0]["request_rate"], "inf");
+}
+
+fn each_device_has_either_its_data_or_its_marker(search: &Search) {
+    let workspace = search.workspace();
+    let publish = |device: &str, tokens_per_second: f64| {
+        workspace.add(1, &[("throughput_a", throughput(tokens_per_second))], &format!("--db {device}.db --again"));
+        assert_eq!(workspace.run(&format!("publish --db {device}.db --device {device}")).exit, Some(0));
+        let words = |d: &Value| {
+            format!("{} {}", d["status"], d.get("device").unwrap_or(&d["tokpace"]["device"])).replace('"', "")
+        };
+        let mut all = Vec::from_iter(search.sources("vllm_benchmark_throughput_v1", "*").iter().map(words));
+        all.sort();
+        all.join(", ")
+    };
+    assert_eq!(publish("A", 0.0), "error A");
+    assert_eq!(publish("B", 5.0), "error A, normal B");
+    assert_eq!(publish("B", 0.0), "error A, error B");
+    assert_eq!(publish("B", 5.0), "error A, normal B");
+    for (device, failed) in [("A", 1), ("B", 0)] {
+        workspace.run(&format!("history pull --db new-{device}.db --device {device}"));
+        let history = workspace.run(&format!("history show --json --db new-{device}.db")).json();
+        assert_eq!(history["failed"].as_array().unwrap().len(), failed);
+    }
 }
 
 fn knows_esclis_documents_past_a_thousand(search: &Search) {
@@ -164,7 +188,7 @@ fn knows_esclis_documents_past_a_thousand(search: &Search) {
     );
     workspace.add(5, &[("throughput_a_tp1", throughput(1.0))], "");
     workspace.add(1, &[("throughput_a_tp1", throughput(2.0))], "");
-    assert!(workspace.run("publish").stdout.contains("Published 1 results and 0 failure markers; left out 1 commits"));
+    assert!(workspace.run("publish").stdout.contains("Published 1 result and 0 failure markers; left out 1 commit"));
     assert_eq!([search.sources(index, "*").len(), search.sources(index, "status:error").len()], [2300, 0]);
 
     assert!(workspace.run("history pull --db new.db").stdout.contains("Pulled 2298 new results; the indexes at"));

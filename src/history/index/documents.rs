@@ -6,7 +6,7 @@ use crate::history::entries::{
 use crate::history::intake::{normal_id, parse_time};
 use crate::hub::short_hash;
 use crate::report::{Conditions, Trust, object};
-use crate::settings::{Benchmark, PublishSettings};
+use crate::settings::{Benchmark, IndexSettings, PublishSettings};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -81,10 +81,24 @@ fn of_commit(commit: &Commit, status: &str, ours: Value) -> Map<String, Value> {
 }
 
 /// Logs stay at home: it has only each failure's first line.
-pub fn failure_marker(Known { commit, failures, attempt, .. }: &Known) -> Value {
-    let failures: Vec<_> = failures.iter().map(Failure::in_words).collect();
-    of_commit(commit, "error", json!({"failures": failures, "attempts": attempt.count, "recipe": attempt.recipe}))
-        .into()
+pub fn failure_marker(Known { commit, failures, attempt, .. }: &Known, labels: &IndexSettings) -> Value {
+    let ours = json!({
+        "failures": Vec::from_iter(failures.iter().map(Failure::in_words)),
+        "failed_tests": Vec::from_iter(failures.iter().map(|failure| &failure.test)),
+        "attempts": attempt.count,
+        "recipe": attempt.recipe,
+        "device": labels.device,
+        "extra_features": labels.extra_features.as_ref().map(|extra| json!(extra).to_string()),
+    });
+    of_commit(commit, "error", ours).into()
+}
+
+/// Whether a marker may be about a job with these labels. escli's have none.
+pub fn is_marker_of(source: &Value, labels: &IndexSettings) -> bool {
+    let ours = &source["tokpace"];
+    let extra = ours["extra_features"].as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+    labels.device.as_deref().zip(ours["device"].as_str()).is_none_or(|(own, its)| own == its)
+        && labels.extra_features.as_ref().zip(extra).is_none_or(|(own, its)| json!(own) == its)
 }
 
 /// One for all the repeats, with their medians.
@@ -166,15 +180,19 @@ pub fn read_commit(source: &Value) -> Option<Commit> {
     })
 }
 
-pub fn read_marker(source: &Value) -> (Failure, Attempt) {
+pub fn read_marker(source: &Value) -> (Vec<Failure>, Attempt) {
     let ours = &source["tokpace"];
-    let reasons = Vec::<String>::deserialize(&ours["failures"]).map(|reasons| reasons.join("; "));
-    let attempt = Attempt {
-        count: u32::deserialize(&ours["attempts"]).unwrap_or(0),
-        recipe: ours["recipe"].as_str().unwrap_or_default().into(),
-        took_s: None,
+    let [tests, reasons] =
+        ["failed_tests", "failures"].map(|key| Vec::<String>::deserialize(&ours[key]).unwrap_or_default());
+    let failure = |(test, words): (String, String)| Failure {
+        reason: words.strip_prefix(&format!("{test}: ")).unwrap_or(&words).into(),
+        test,
     };
-    (Failure::whole(reasons.unwrap_or_else(|_| "escli marked it as failed".into())), attempt)
+    let mut failures: Vec<Failure> = tests.into_iter().zip(reasons).map(failure).collect();
+    failures.extend(failures.is_empty().then(|| Failure::whole("escli marked it as failed")));
+    let (count, recipe) =
+        (u32::deserialize(&ours["attempts"]).unwrap_or(0), ours["recipe"].as_str().unwrap_or_default());
+    (failures, Attempt { count, recipe: recipe.into(), ..Attempt::default() })
 }
 
 /// An error is a result that escli sent although it has no tokens.

@@ -1,7 +1,7 @@
 //! Sends what an index does not have yet. Only what it has confirmed is marked as sent.
 
 use super::{Hit, Index, documents, error_words};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, counted};
 use crate::history::entries::{Acceptance, Known, Measurement, Snapshot, is_same_commit};
 use crate::history::store::{Sent, Store};
 use crate::hub::short_hash;
@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub const FAILURE: &str = "failure";
+/// In place of a digest, so that the document is sent anew if it is wanted again.
+const DELETED: &str = "deleted";
 const COMMITS_AT_ONCE: usize = 50;
 
 /// A document for one or more indexes.
@@ -18,6 +20,13 @@ struct Parcel {
     indexes: Vec<String>,
     /// Made only when it is sent.
     content: Content,
+}
+
+struct Outgoing<'a> {
+    parcel: &'a Parcel,
+    document: Value,
+    /// What it takes the place of, each with its subject.
+    outdated: Vec<(&'a Hit, String)>,
 }
 
 enum Content {
@@ -56,6 +65,20 @@ pub fn subject_of(acceptance: &Acceptance) -> String {
     short_hash(&json!(acceptance).to_string())
 }
 
+/// Of a document's id. Jobs that measure one commit under different labels must not overwrite each other.
+fn ending(subject: &str, PublishSettings { index, vllm_ascend_branch, .. }: &PublishSettings) -> String {
+    let labels = json!([index.device, index.extra_features, index.vllm_branch, vllm_ascend_branch]);
+    short_hash(&format!("{subject} {labels}"))
+}
+
+/// With no labels it is escli's.
+fn marker_ending(settings: &PublishSettings) -> String {
+    match settings.index.device.is_some() || settings.index.extra_features.is_some() {
+        true => format!("error_{}", ending(FAILURE, settings)),
+        false => "error".into(),
+    }
+}
+
 /// Returns what was done, in words.
 pub fn publish(store: &mut Store, index: &Index, settings: &PublishSettings) -> Result<String> {
     let history = store.snapshot()?;
@@ -80,14 +103,23 @@ pub fn publish(store: &mut Store, index: &Index, settings: &PublishSettings) -> 
         store.write(|writer| confirmed.iter().try_for_each(|sent| writer.mark_sent(&index.destination(), sent)))?;
     }
     let Tally { results, markers, of_escli, suspect, refusals } = publisher.tally;
-    let mut words = format!("Published {results} results and {markers} failure markers");
-    words.extend((of_escli > 0).then(|| format!("; left out {of_escli} commits that escli uploaded")));
-    words
-        .extend((suspect > 0).then(|| format!("; held back {suspect} suspect results (--include-suspect sends them)")));
+    let mut words = format!("Published {} and {}", counted(results, "result"), counted(markers, "failure marker"));
+    words.extend(
+        (waiting.is_empty() && suspect == 0)
+            .then_some("; nothing is new (--resend sends all again, with today's labels)"),
+    );
+    words.extend((of_escli > 0).then(|| format!("; left out {} that escli uploaded", counted(of_escli, "commit"))));
+    words.extend(
+        (suspect > 0).then(|| format!("; held back {} (see --include-suspect)", counted(suspect, "suspect result"))),
+    );
     match refusals.first() {
-        Some(first) => Err(stay(
-            index.failure(format_args!("{words}, but it refused {} documents; the first: {first}", refusals.len())),
-        )),
+        Some(first) => {
+            let is_mapping = first.contains("parsing_exception");
+            let advice =
+                if is_mapping { "; reindex it into one that tokpace has made, with --index-prefix" } else { "" };
+            let refused = counted(refusals.len(), "document");
+            Err(stay(index.failure(format_args!("{words}, but it refused {refused}; the first: {first}{advice}"))))
+        }
         None => Ok(words),
     }
 }
@@ -102,11 +134,8 @@ impl<'a> Publisher<'a> {
 
     /// By the commit's place.
     fn waiting(&mut self, earlier: Vec<Sent>) -> BTreeMap<usize, Vec<Parcel>> {
-        let (history, index, labels) = (self.history, self.index, &self.settings.index);
+        let (history, index) = (self.history, self.index);
         let earlier: HashMap<_, _> = earlier.iter().map(|sent| ((&sent.commit, &sent.subject), sent)).collect();
-        // Jobs that measure one commit under different labels must not overwrite each other.
-        let labels =
-            json!([labels.device, labels.extra_features, labels.vllm_branch, self.settings.vllm_ascend_branch]);
         let (mut waiting, resends) = (BTreeMap::<usize, Vec<Parcel>>::new(), self.settings.resend);
         let mut add = |place: usize, subject: String, ending: String, digest: String, indexes: Vec<String>, content| {
             let commit = history.commits[place].commit.id.clone();
@@ -123,11 +152,18 @@ impl<'a> Publisher<'a> {
         };
         for (place, known) in history.commits.iter().enumerate().filter(|(_, known)| !known.failures.is_empty()) {
             let everywhere = Benchmark::ALL.map(|kind| index.of(kind)).into();
-            add(place, FAILURE.into(), "error".into(), digest_of_failure(known), everywhere, Content::Marker);
+            add(
+                place,
+                FAILURE.into(),
+                marker_ending(self.settings),
+                digest_of_failure(known),
+                everywhere,
+                Content::Marker,
+            );
         }
         for (number, (series, measurements)) in history.series.iter().enumerate() {
             let (id, own_index) = (series.id(), index.of(series.benchmark));
-            let ending = short_hash(&format!("{id} {labels}"));
+            let ending = ending(&id, self.settings);
             for &place in measurements.keys().filter(|&&place| history.commits[place].failures.is_empty()) {
                 match &self.repeats(number, place)[..] {
                     [] => self.tally.suspect += 1,
@@ -165,67 +201,95 @@ impl<'a> Publisher<'a> {
         let starts = ids.clone().flat_map(|id| (7..=12).filter_map(|length| id.get(..length)).chain([id.as_str()]));
         let mut ways = vec![json!({"terms": {"commit_id": starts.collect::<Vec<_>>()}})];
         ways.extend(ids.filter(|id| id.len() < 40).map(|id| json!({"prefix": {"commit_id": id}})));
-        let mut hits = Vec::new();
-        self.index.search(
-            &Benchmark::ALL.map(|kind| self.index.of(kind)),
-            json!({"bool": {"should": ways}}),
-            |hit| hits.push(hit),
-        )?;
+        let (indexes, mut hits) = (Benchmark::ALL.map(|kind| self.index.of(kind)), Vec::new());
+        // A search misses what came in the last second. Not every account may ask for this, so it is only tried.
+        let _ =
+            self.index.call("POST", &format!("{}/_refresh?ignore_unavailable=true", indexes.join(",")), String::new());
+        self.index.search(&indexes, json!({"bool": {"should": ways}}), |hit| hits.push(hit))?;
         Ok(hits)
     }
 
-    /// Returns those that need not be sent again.
+    /// Returns what the history is to note of them.
     fn send(&mut self, commits: &[(usize, Vec<Parcel>)]) -> Result<Vec<Sent>> {
-        let (present, mut confirmed) = (self.present(commits)?, Vec::new());
-        // Each parcel with its actions, which must all succeed.
-        let mut outgoing: Vec<(&Parcel, Vec<String>)> = Vec::new();
+        let (present, mut noted) = (self.present(commits)?, Vec::new());
+        let mut outgoing: Vec<Outgoing> = Vec::new();
         for (place, parcels) in commits {
-            let known = &self.history.commits[*place];
+            let (known, labels) = (&self.history.commits[*place], &self.settings.index);
             let own = present
                 .iter()
                 .filter(|hit| hit.source["commit_id"].as_str().is_some_and(|id| is_same_commit(id, &known.commit.id)));
-            let (markers, data): (Vec<&Hit>, Vec<_>) = own.partition(|hit| documents::status(&hit.source) == "error");
-            let is_of_device = |hit: &Hit| {
-                self.settings.index.device.as_ref().zip(hit.source["device"].as_str()).is_none_or(|(a, b)| a == b)
-            };
+            let (mut markers, data): (Vec<&Hit>, Vec<_>) =
+                own.partition(|hit| documents::status(&hit.source) == "error");
+            markers.retain(|hit| documents::is_marker_of(&hit.source, labels));
+            let is_of_device =
+                |hit: &Hit| labels.device.as_ref().zip(hit.source["device"].as_str()).is_none_or(|(a, b)| a == b);
             let escli_has_it = data.iter().any(|hit| hit.source["tokpace"].is_null() && is_of_device(hit));
             let escli_marked_it = markers.iter().any(|hit| hit.source["tokpace"].is_null());
-            let mut stale =
-                markers.iter().map(|hit| format!("{}\n", json!({"delete": {"_index": hit.index, "_id": hit.id}})));
             self.tally.of_escli += usize::from(escli_has_it);
             for parcel in parcels {
-                let (document, mut actions) = match parcel.content {
+                let (document, outdated) = match parcel.content {
                     Content::Acceptance(number) => (json!(self.history.acceptances[number]), Vec::new()),
                     Content::Marker if !escli_has_it && !escli_marked_it => {
-                        (documents::failure_marker(known), Vec::new())
+                        let subject = |hit: &Hit| {
+                            let series = hit.source["tokpace"]["series"].as_str()?;
+                            hit.id.ends_with(&ending(series, self.settings)).then(|| series.to_owned())
+                        };
+                        (
+                            documents::failure_marker(known, labels),
+                            data.iter().filter_map(|&hit| Some((hit, subject(hit)?))).collect(),
+                        )
                     }
                     Content::Result(series) if !escli_has_it => {
                         let (repeats, (series, _)) = (self.repeats(series, *place), &self.history.series[series]);
-                        (documents::result(&known.commit, series, &repeats, self.settings), stale.by_ref().collect())
+                        let outdated = markers.drain(..).map(|hit| (hit, FAILURE.into())).collect();
+                        (documents::result(&known.commit, series, &repeats, self.settings), outdated)
                     }
                     _ => {
-                        confirmed.push(parcel.sent.clone());
+                        noted.push(parcel.sent.clone());
                         continue;
                     }
                 };
-                let put = |index| {
-                    format!("{}\n{document}\n", json!({"index": {"_index": index, "_id": parcel.sent.document_id}}))
-                };
-                actions.splice(..0, parcel.indexes.iter().map(put));
-                outgoing.push((parcel, actions));
+                outgoing.push(Outgoing { parcel, document, outdated });
             }
         }
-        let mut outcomes = self.bulk(outgoing.iter().flat_map(|(_, actions)| actions).collect())?.into_iter();
-        for (parcel, actions) in outgoing {
-            let refusals: Vec<String> = outcomes.by_ref().take(actions.len()).flatten().collect();
-            if refusals.is_empty() {
-                self.tally.results += usize::from(matches!(parcel.content, Content::Result(_)));
-                self.tally.markers += usize::from(matches!(parcel.content, Content::Marker));
-                confirmed.push(parcel.sent.clone());
-            }
-            self.tally.refusals.extend(refusals);
+        let put = |Outgoing { parcel, document, .. }: &Outgoing| {
+            let action = |index| json!({"index": {"_index": index, "_id": parcel.sent.document_id}});
+            parcel.indexes.iter().map(|index| format!("{}\n{document}\n", action(index))).collect()
+        };
+        let refused = self.keep_done(&mut outgoing, put)?;
+        // A marker stays until all that takes its place is there.
+        outgoing.retain(|one| one.outdated.is_empty() || !refused.contains(&one.parcel.sent.commit));
+        let delete = |(hit, _): &(&Hit, _)| format!("{}\n", json!({"delete": {"_index": hit.index, "_id": hit.id}}));
+        self.keep_done(&mut outgoing, |one| one.outdated.iter().map(delete).collect())?;
+        for Outgoing { parcel, outdated, .. } in outgoing {
+            self.tally.results += usize::from(matches!(parcel.content, Content::Result(_)));
+            self.tally.markers += usize::from(matches!(parcel.content, Content::Marker));
+            noted.extend(outdated.into_iter().map(|(hit, subject)| Sent {
+                commit: parcel.sent.commit.clone(),
+                subject,
+                document_id: hit.id.clone(),
+                digest: DELETED.into(),
+            }));
+            noted.push(parcel.sent.clone());
         }
-        Ok(confirmed)
+        Ok(noted)
+    }
+
+    /// Keeps those whose actions all succeed, and returns the commits of the others.
+    fn keep_done(
+        &mut self,
+        outgoing: &mut Vec<Outgoing>,
+        actions: impl Fn(&Outgoing) -> Vec<String>,
+    ) -> Result<Vec<String>> {
+        let actions: Vec<Vec<String>> = outgoing.iter().map(actions).collect();
+        let (mut outcomes, mut counts) =
+            (self.bulk(actions.iter().flatten().collect())?.into_iter(), actions.iter().map(Vec::len));
+        let refused = outgoing.extract_if(.., |_| {
+            let before = self.tally.refusals.len();
+            self.tally.refusals.extend(outcomes.by_ref().take(counts.next().unwrap_or(0)).flatten());
+            self.tally.refusals.len() > before
+        });
+        Ok(refused.map(|one| one.parcel.sent.commit.clone()).collect())
     }
 
     /// For each action, why it was refused. The answer is 200 even so.

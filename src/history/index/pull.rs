@@ -2,7 +2,7 @@
 
 use super::publish::{FAILURE, digest_of, digest_of_failure, subject_of};
 use super::{Hit, Index, documents};
-use crate::error::Result;
+use crate::error::{Result, counted};
 use crate::history::entries::{Acceptance, Commit, Failure, Known, Measurement, Series, Snapshot};
 use crate::history::store::{Sent, Store, Writer};
 use crate::settings::{Benchmark, IndexSettings};
@@ -61,8 +61,11 @@ pub fn pull(store: &mut Store, index: &Index, settings: &IndexSettings) -> Resul
         (gathered.doubles, "that repeat a test of their commit; --vllm-branch or --extra-features picks among them"),
         (gathered.unreadable, "that lack escli's fields or are a newer tokpace's"),
     ];
-    let words =
-        format!("Pulled {added} new results; the indexes at {} know {} commits", index.base, gathered.commits.len());
+    let known = match gathered.commits.len() {
+        0 => "no commit; check --es-url and --index-prefix if they should".into(),
+        count => counted(count, "commit"),
+    };
+    let words = format!("Pulled {}; the indexes at {} know {known}", counted(added, "new result"), index.base);
     let left_out = left_out
         .iter()
         .filter(|(count, _)| *count > 0)
@@ -98,7 +101,7 @@ impl Gathered {
         let status = documents::status(&source);
         let is_other = settings.device.as_ref().is_some_and(|device| source["device"] != **device)
             || settings.extra_features.as_ref().is_some_and(|extra| source["extra_features"] != json!(extra));
-        if status == "normal" && is_other {
+        if (status == "normal" && is_other) || (status == "error" && !documents::is_marker_of(&source, settings)) {
             self.others += 1;
             return;
         }
@@ -129,8 +132,8 @@ impl Gathered {
             ("normal", Some(Err(failure))) => found.empty.push(failure),
             ("skip", _) => found.known.is_skipped = true,
             _ => {
-                let (failure, attempt) = documents::read_marker(&source);
-                (found.known.failures, found.known.attempt, found.marker_id) = (vec![failure], attempt, Some(id));
+                ((found.known.failures, found.known.attempt), found.marker_id) =
+                    (documents::read_marker(&source), Some(id));
             }
         }
     }

@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 
 const STEM: &str = "benchmark_results";
 const DEFAULT_TITLE: &str = "Benchmark results";
-const SIMULATED: &str = "Simulated figures say nothing about any real model or hardware.";
+pub const SIMULATED: &str = "Simulated figures say nothing about any real model or hardware.";
 /// GitHub drops a step's summary that is over 1 MiB.
 const LARGEST_SUMMARY: usize = 1_000_000;
 

@@ -101,7 +101,9 @@ impl Collection {
     fn add_file(&mut self, path: &Path, reading: Reading, notes: &mut Vec<String>) -> Result<()> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let results = match Saved::read(path, reading, notes) {
-            Err(error) if reading == Reading::ForHistory && path.is_file() => {
+            Err(error)
+                if reading == Reading::ForHistory && path.is_file() && path.extension() == Some("json".as_ref()) =>
+            {
                 let mut row = Row::default();
                 row.entry.part.name = stem.into();
                 row.fail(error.to_string());

@@ -1,8 +1,8 @@
 //! The commits that a nightly covers, and how far the history has them.
 
 use super::order::Track;
-use crate::error::{Error, Result};
-use crate::history::{Commit, Git, Review, Snapshot, Store};
+use crate::error::{Error, Result, require};
+use crate::history::{Commit, Git, Known, REWRITTEN, Review, Snapshot, Store, TRUNKS};
 use crate::settings::NightlySettings;
 use std::collections::{HashMap, HashSet};
 
@@ -13,7 +13,20 @@ pub struct Commits {
     pub ids: Vec<String>,
     /// The one before them that the filters let through.
     before: Option<String>,
+    tip: Commit,
+    /// Where the tip is on another branch: the main one's name and commits.
+    trunk: Option<(&'static str, HashSet<String>)>,
+    /// The tip's.
     pub branch: String,
+}
+
+/// What a nightly runs at each commit.
+pub struct Recipe {
+    /// Of the suite, its selection and the set-up.
+    pub hash: String,
+    /// The names of its series, and of its results.
+    pub tests: HashSet<String>,
+    pub results: HashSet<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +35,8 @@ pub enum Standing {
     Measured,
     /// After this many tries with the present suite and set-up.
     Failed(u32),
+    /// It outlasted a whole time budget, and must not keep the others from their turn.
+    Cut,
 }
 
 impl Commits {
@@ -47,44 +62,83 @@ impl Commits {
             ));
         }
         let tip = settings.range.rsplit("..").next().filter(|tip| !tip.is_empty()).unwrap_or("HEAD");
-        let branch =
-            settings.branch.clone().map_or_else(|| git.describe(tip).map(|tip| tip.branch).map_err(wrong), Ok)?;
-        Ok(Self { ids, before, branch })
+        let is_matched = paths.is_empty() || !ids.is_empty() || !list(tip, Some(1))?.is_empty();
+        require!(is_matched, "no commit has ever changed a --path that is no --exclude-path");
+        let (named, tip) = (git.branch_named(tip), git.describe(tip).map_err(wrong)?);
+        let (trunk, usual) = match git.trunk() {
+            Some((name, ids)) if ids.contains(&tip.id) => (None, name.into()),
+            trunk => (trunk, named.unwrap_or_else(|| tip.branch.clone())),
+        };
+        Ok(Self { ids, before, tip, trunk, branch: settings.branch.clone().unwrap_or(usual) })
+    }
+
+    fn branch_of(&self, id: &str) -> &str {
+        self.trunk.as_ref().filter(|(_, ids)| ids.contains(id)).map_or(&self.branch, |(name, _)| name)
     }
 
     /// Its parent is the commit before it that counts, so that those which the filters leave out are never blamed.
     pub fn describe(&self, git: &Git, place: usize) -> Result<Commit> {
         let parent = place.checked_sub(1).map(|before| self.ids[before].clone()).or(self.before.clone());
-        Ok(Commit { parent, branch: self.branch.clone(), ..git.describe(&self.ids[place])? })
+        Ok(Commit { parent, branch: self.branch_of(&self.ids[place]).into(), ..git.describe(&self.ids[place])? })
     }
 
-    /// A commit from the index may lack its order, and have its time in no zone.
+    /// Brings what the history knows of the commits up to date with git.
     pub fn complete_in(&self, store: &mut Store, git: &Git) -> Result<()> {
-        let (history, mut commits) = (store.snapshot()?, Vec::new());
+        let history = store.snapshot()?;
+        let mut commits = self.rewritten(&history, git)?;
         for (place, id) in self.ids.iter().enumerate() {
-            let known = history.place_of(id).map(|at| &history.commits[at].commit);
-            if let Some(known) = known.filter(|known| known.depth.is_none() && known.parent.is_none()) {
-                commits.push(Commit {
-                    id: known.id.clone(),
-                    branch: known.branch.clone(),
-                    ..self.describe(git, place)?
-                });
+            let Some(known) = history.place_of(id).map(|at| &history.commits[at].commit) else { continue };
+            let branch = self.branch_of(id);
+            let has_moved = known.branch != branch && (TRUNKS.contains(&branch) || known.branch.ends_with(REWRITTEN));
+            // A commit from the index may lack its order, and have its time in no zone.
+            if has_moved || (known.depth.is_none() && known.parent.is_none()) {
+                let branch = if has_moved { branch } else { &known.branch }.into();
+                commits.push(Commit { id: known.id.clone(), branch, ..self.describe(git, place)? });
             }
         }
         store.write(|writer| commits.iter().try_for_each(|commit| writer.put_commit(commit)))
     }
 
-    /// A commit counts as measured by any of these tests, or by escli.
-    pub fn standings(&self, history: &Snapshot, tests: &HashSet<String>, recipe: &str) -> Vec<Standing> {
-        let counted = history.series.iter().filter(|(series, _)| tests.contains(&series.test) || series.is_esclis());
-        let measured: HashSet<usize> = counted.flat_map(|(_, by_commit)| by_commit.keys().copied()).collect();
-        let standing = |id: &String| match history.place_of(id).map(|place| (place, &history.commits[place])) {
-            Some((_, known)) if known.is_skipped => Standing::Measured,
-            Some((_, known)) if !known.failures.is_empty() => {
-                Standing::Failed(if known.attempt.recipe == recipe { known.attempt.count } else { 0 })
+    /// Those that a force-push has taken from the branch. Deeper ones than the tip may only be newer.
+    fn rewritten(&self, history: &Snapshot, git: &Git) -> Result<Vec<Commit>> {
+        let ancestors = git.run(["rev-list", &self.tip.id, "--"])?;
+        let ancestors: HashSet<&str> = ancestors.lines().collect();
+        let is_gone = |commit: &&Commit| {
+            commit.branch == self.branch
+                && commit.id.len() == self.tip.id.len()
+                && commit.depth.zip(self.tip.depth).is_some_and(|(depth, tips)| depth <= tips)
+                && !ancestors.contains(commit.id.as_str())
+        };
+        let gone = history.commits.iter().map(|known| &known.commit).filter(is_gone);
+        Ok(gone.map(|commit| Commit { branch: commit.branch.clone() + REWRITTEN, ..commit.clone() }).collect())
+    }
+
+    /// A commit counts as measured by escli or by any of the tests, so that a new test is not tried on old code.
+    pub fn standings(&self, history: &Snapshot, recipe: &Recipe) -> Vec<Standing> {
+        let mut measured = HashMap::<usize, HashSet<&str>>::new();
+        for (series, by_commit) in
+            history.series.iter().filter(|(s, _)| recipe.tests.contains(&s.test) || s.is_esclis())
+        {
+            by_commit.keys().for_each(|&place| _ = measured.entry(place).or_default().insert(&series.test));
+        }
+        let standing = |id: &String| {
+            let Some(place) = history.place_of(id) else { return Standing::New };
+            let Known { failures, attempt, is_skipped, .. } = &history.commits[place];
+            let is_same = attempt.recipe == recipe.hash;
+            match measured.get(&place) {
+                _ if *is_skipped => Standing::Measured,
+                _ if failures
+                    .iter()
+                    .any(|failure| failure.test.is_empty() || recipe.results.contains(&failure.test)) =>
+                {
+                    Standing::Failed(if is_same { attempt.count } else { 0 })
+                }
+                Some(tests) if tests.len() >= recipe.tests.len() || !attempt.is_partial || is_same => {
+                    Standing::Measured
+                }
+                _ if attempt.is_cut => Standing::Cut,
+                _ => Standing::New,
             }
-            Some((place, _)) if measured.contains(&place) => Standing::Measured,
-            _ => Standing::New,
         };
         self.ids.iter().map(standing).collect()
     }

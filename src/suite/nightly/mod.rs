@@ -2,19 +2,22 @@
 
 mod commits;
 mod order;
+mod pages;
 mod worktree;
 
 use super::steps::Step;
 use super::{Source, Suite, files, readiness, runner};
 use crate::error::{Error, Result, require};
 use crate::experiment::Observer;
-use crate::history::{self, Addition, Attempt, Commit, Comparison, Failure, Git, Index, Page, Review, Scope, Store};
+use crate::history::{
+    self, Addition, Attempt, Commit, Comparison, Failure, Git, Index, Known, Page, Review, Scope, Snapshot, Store,
+};
 use crate::hub::short_hash;
 use crate::load::Cancel;
-use crate::report::{self, Collection, Table};
+use crate::report::{self, Collection};
 use crate::server::{EngineCommand, Script, wait_for_clean_devices};
 use crate::settings::NightlySettings;
-use commits::{Commits, Standing};
+use commits::{Commits, Recipe, Standing};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -40,9 +43,9 @@ struct Loop<'a> {
     observer: &'a mut dyn Observer,
     git: Git,
     suite: Suite,
-    /// The names of its series.
-    tests: HashSet<String>,
-    recipe: String,
+    recipe: Recipe,
+    /// In this run, each commit's last try.
+    tried: Vec<Addition>,
     worktree: PathBuf,
     results: PathBuf,
     index: Option<Index>,
@@ -87,12 +90,17 @@ impl<'a> Loop<'a> {
         let mut notes = Vec::new();
         let sources = files::find(&settings.suite.paths, &mut notes)?;
         let texts: Vec<&str> = sources.iter().map(|Source { text, .. }| text.as_str()).collect();
-        let texts = short_hash(&serde_json::json!([texts, settings.setup.as_ref().map(|setup| &setup.0)]).to_string());
+        let setup = settings.setup.as_ref().map(|setup| &setup.0);
+        let hash = short_hash(&serde_json::json!([texts, setup, settings.suite.select]).to_string());
+        notes.extend(setup.is_none().then(|| {
+            "there is no --setup: unless the engine runs from the worktree's files, every commit measures the same code".into()
+        }));
         let suite = Suite::of(sources, &settings.suite, notes)?;
         suite.notes.iter().for_each(|note| observer.note(note));
         let runs = suite.steps.iter().filter(|step| step.will_run());
-        let tests: HashSet<_> = runs.map(|step| step.part.without_repeat(&step.part.name).into()).collect();
+        let tests: HashSet<_> = runs.clone().map(|step| step.part.without_repeat(&step.part.name).into()).collect();
         require!(!tests.is_empty(), "every test would be skipped on this machine; see `tokpace suite --dry-run`");
+        let recipe = Recipe { hash, tests, results: runs.map(|step| step.part.name.clone()).collect() };
         let index = Index::named(&settings.publish.index)?;
         Ok(Self {
             settings,
@@ -100,8 +108,8 @@ impl<'a> Loop<'a> {
             observer,
             git,
             suite,
-            tests,
-            recipe: texts,
+            recipe,
+            tried: Vec::new(),
             worktree,
             results,
             index,
@@ -163,29 +171,36 @@ impl<'a> Loop<'a> {
         if self.settings.suite.dry_run {
             return self.plan(&commits, &store);
         }
-        let (mut worktree, mut tried, mut published) = (None, Vec::<Addition>::new(), None);
-        let mut troubles = Vec::new();
-        while let Some((place, tries)) = self.next(&commits, &store, !tried.is_empty())? {
+        let (mut worktree, mut published, mut troubles) = (None, None, Vec::new());
+        while let Some((place, tries)) = self.next(&commits, &store)? {
             let (commit, began) = (commits.describe(&self.git, place)?, Instant::now());
             let again = tries.map(|tries| format!(", try {}", tries + 1)).unwrap_or_default();
             let worktree = match &mut worktree {
                 Some(worktree) => worktree,
                 none => none.insert(self.get_ready()?),
             };
-            self.observer.step(&format!("== {} ({} of {}{again})", commit.in_words(), place + 1, commits.ids.len()));
-            let measured = self.measure(worktree, commit, tries.is_some_and(|tries| tries > 0));
-            let Some((mut addition, _)) = measured.unwrap_or_else(|error| {
-                self.observer.step(&format!("error: {error}"));
-                troubles.push(format!("The loop stopped, through no commit's fault: {error}"));
-                None
-            }) else {
-                break;
+            self.observer.step(&format!("== {}{again}", commit.in_words()));
+            let mut addition = match self.measure(worktree, commit.clone(), tries.is_some_and(|tries| tries > 0)) {
+                Ok(Some((addition, _))) => addition,
+                Ok(None) => {
+                    troubles.extend(self.note_cut(&mut store, commit)?);
+                    break;
+                }
+                Err(error) => {
+                    self.observer.step(&format!("error: {error}"));
+                    troubles.push(format!("The loop stopped, through no commit's fault: {error}"));
+                    break;
+                }
             };
-            let took_s = Some(began.elapsed().as_secs_f64());
-            addition.attempt = Some(Attempt { count: tries.unwrap_or(0) + 1, recipe: self.recipe.clone(), took_s });
-            self.record(&mut store, &mut addition)?;
-            tried.retain(|earlier| earlier.commit.id != addition.commit.id);
-            tried.push(addition);
+            addition.attempt = Some(Attempt {
+                count: tries.unwrap_or(0) + 1,
+                recipe: self.recipe.hash.clone(),
+                took_s: Some(began.elapsed().as_secs_f64()),
+                is_partial: self.settings.suite.select.is_some(),
+                is_cut: false,
+            });
+            addition.replaces = self.settings.again && tries.is_none();
+            self.record(&mut store, addition)?;
             // After one failure, the index is left alone until the end.
             if published.as_ref().is_none_or(Result::is_ok) {
                 published = self.publish(&mut store);
@@ -195,11 +210,48 @@ impl<'a> Loop<'a> {
             published = self.publish(&mut store);
         }
         troubles.extend(published.and_then(Result::err).map(|error| format!("Publishing failed: {error}")));
-        self.conclude(&commits, &store, &tried, troubles)
+        self.conclude(&commits, &store, troubles)
+    }
+
+    /// A commit that had the whole budget to itself and did not end would do the same every night.
+    fn note_cut(&self, store: &mut Store, commit: Commit) -> Result<Option<String>> {
+        if !self.tried.is_empty() || self.cancel.exit_status().is_some() {
+            return Ok(None);
+        }
+        let history = store.snapshot()?;
+        let known = history.place_of(&commit.id).map(|place| history.commits[place].clone());
+        let Known { commit, attempt, .. } = known.unwrap_or(Known { commit, ..Known::default() });
+        store.write(|writer| {
+            writer.put_commit(&commit)?;
+            writer.put_attempt(&commit.id, &Attempt { is_cut: true, ..attempt })
+        })?;
+        Ok(Some(format!(
+            "{} did not end within the whole --time-budget, and comes last next time. \
+             Raise the budget or, if it hangs, give --time-limit",
+            commit.in_words()
+        )))
+    }
+
+    fn standings(&self, commits: &Commits, history: &Snapshot) -> Vec<Standing> {
+        let mut standings = commits.standings(history, &self.recipe);
+        for (standing, id) in standings.iter_mut().zip(&commits.ids) {
+            if self.settings.again && self.try_at(id).is_none() {
+                *standing = Standing::New;
+            }
+        }
+        standings
+    }
+
+    fn try_at(&self, id: &str) -> Option<&Addition> {
+        self.tried.iter().find(|tried| id.starts_with(&tried.commit.id))
     }
 
     fn is_open(&self, standing: Standing) -> bool {
-        standing == Standing::New || matches!(standing, Standing::Failed(tries) if tries <= self.settings.retries)
+        match standing {
+            Standing::New | Standing::Cut => true,
+            Standing::Measured => false,
+            Standing::Failed(tries) => tries <= self.settings.retries,
+        }
     }
 
     fn scope<'b>(&'b self, commits: &'b Commits) -> Scope<'b> {
@@ -207,9 +259,9 @@ impl<'a> Loop<'a> {
     }
 
     /// A commit's place, and for one that has failed, how often. Those come after all the new ones.
-    fn next(&self, commits: &Commits, store: &Store, has_begun: bool) -> Result<Option<(usize, Option<u32>)>> {
+    fn next(&self, commits: &Commits, store: &Store) -> Result<Option<(usize, Option<u32>)>> {
         let history = store.snapshot()?;
-        let standings = commits.standings(&history, &self.tests, &self.recipe);
+        let (standings, has_begun) = (self.standings(commits, &history), !self.tried.is_empty());
         let good = history.commits.iter().rev().filter(|known| known.failures.is_empty());
         let longest_s = good.filter_map(|known| known.attempt.took_s).take(RECENT_COMMITS).fold(0.0, f64::max);
         // The first is always begun, or one slow night would end all later ones.
@@ -220,16 +272,23 @@ impl<'a> Loop<'a> {
             return Ok(None);
         }
         let new: Vec<usize> = (0..standings.len()).filter(|&place| standings[place] == Standing::New).collect();
-        let tracks = commits.tracks(&Review::of(&history, self.scope(commits))?, &self.tests);
-        let failed = standings.iter().enumerate().rev().filter(|(_, standing)| self.is_open(**standing));
-        let failed =
-            failed.filter_map(
-                |(place, standing)| {
-                    if let Standing::Failed(tries) = standing { Some((place, Some(*tries))) } else { None }
-                },
-            );
+        let tracks = commits.tracks(&Review::of(&history, self.scope(commits))?, &self.recipe.tests);
+        // While everything fails, the fault may be an outage, which must not use up the tries.
+        let works = self.tried.iter().any(|tried| tried.failures.is_empty());
+        let failed = standings.iter().enumerate().rev().filter_map(|(place, &standing)| match standing {
+            Standing::Failed(tries)
+                if self.is_open(standing) && (works || self.try_at(&commits.ids[place]).is_none()) =>
+            {
+                Some((place, Some(tries)))
+            }
+            _ => None,
+        });
+        let cut = standings.iter().rposition(|&standing| standing == Standing::Cut);
         let next = order::next(&new, standings.len(), &tracks, self.settings.trends.min_change);
-        Ok(next.map(|place| (place, None)).or(failed.min_by_key(|(_, tries)| *tries)))
+        Ok(next
+            .map(|place| (place, None))
+            .or(failed.min_by_key(|(_, tries)| *tries))
+            .or(cut.map(|place| (place, None))))
     }
 
     /// `None` if a signal or the time budget cut it short, which is not the commit's failure.
@@ -291,18 +350,18 @@ impl<'a> Loop<'a> {
         script.stop(&|| self.cancel.is_urgent()).map(|()| failure)
     }
 
-    fn record(&mut self, store: &mut Store, addition: &mut Addition) -> Result<()> {
+    fn record(&mut self, store: &mut Store, mut addition: Addition) -> Result<()> {
         let history = store.snapshot()?;
         // The history may know it by a shorter id.
         history
             .place_of(&addition.commit.id)
             .into_iter()
             .for_each(|at| addition.commit.id = history.commits[at].commit.id.clone());
-        for note in history::new_series_notes(addition, &history) {
+        for note in history::new_series_notes(&addition, &history) {
             self.observer.note(&note);
             self.remarks.push(note);
         }
-        store.write(|writer| writer.add(addition))?;
+        store.write(|writer| writer.add(&addition))?;
         for Failure { test, reason } in &addition.failures {
             self.observer.step(&format!(
                 "{} failed: {test}{}{reason}",
@@ -310,6 +369,8 @@ impl<'a> Loop<'a> {
                 if test.is_empty() { "" } else { ": " }
             ));
         }
+        self.tried.retain(|earlier| earlier.commit.id != addition.commit.id);
+        self.tried.push(addition);
         Ok(())
     }
 
@@ -319,44 +380,5 @@ impl<'a> Loop<'a> {
         self.observer.step(&outcome.clone().unwrap_or_else(|error| format!("error: {error}")));
         self.settings.publish.resend &= outcome.is_err();
         Some(outcome.map(drop))
-    }
-
-    fn plan(&self, commits: &Commits, store: &Store) -> Result<Night> {
-        let standings = commits.standings(&store.snapshot()?, &self.tests, &self.recipe);
-        let open: Vec<usize> = (0..standings.len()).rev().filter(|&place| self.is_open(standings[place])).collect();
-        let described = open.iter().map(|&place| commits.describe(&self.git, place)).collect::<Result<Vec<_>>>()?;
-        let mut table = Table::new("To be measured", "");
-        table.add("Commit", false, described.iter().map(|commit| Some(commit.in_words())));
-        table.add(
-            "State",
-            false,
-            open.iter().map(|&at| Some(if standings[at] == Standing::New { "new" } else { "failed before" }.into())),
-        );
-        let verdict = format!(
-            "{} of {} commits are to be measured, in {}.",
-            open.len(),
-            standings.len(),
-            self.worktree.display()
-        );
-        Ok(Night {
-            page: Page::new("", verdict, vec![table], Vec::new()),
-            results: None,
-            has_regressions: false,
-            has_failures: false,
-        })
-    }
-
-    fn conclude(&self, commits: &Commits, store: &Store, tried: &[Addition], troubles: Vec<String>) -> Result<Night> {
-        let history = store.snapshot()?;
-        let (review, standings) =
-            (Review::of(&history, self.scope(commits))?, commits.standings(&history, &self.tests, &self.recipe));
-        let failed = tried.iter().filter(|addition| !addition.failures.is_empty()).count();
-        let left = standings.iter().filter(|standing| self.is_open(**standing)).count();
-        let mut page = review.check_page();
-        page.remarks.extend(self.remarks.iter().chain(&troubles).cloned());
-        let counts = format!("{} measured now, {failed} failed now, {left} left for next time", tried.len() - failed);
-        page.remarks.push(format!("Of {} commits on {}: {counts}.", standings.len(), commits.branch));
-        let has_regressions = review.regressions().next().is_some();
-        Ok(Night { page, results: None, has_regressions, has_failures: failed > 0 || !troubles.is_empty() })
     }
 }

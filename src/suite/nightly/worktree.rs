@@ -64,7 +64,9 @@ impl Worktree {
 
     pub fn enter(&self) -> Result<Inside> {
         let entered = std::env::current_dir().and_then(|before| std::env::set_current_dir(&self.path).map(|()| before));
-        entered.map(|before| Inside { before, mark: self.path.join(MARK) }).map_err(|error| Error::failed(format!("cannot enter {}: {error}", self.path.display())))
+        entered
+            .map(|before| Inside { before, mark: self.path.join(MARK) })
+            .map_err(|error| Error::failed(format!("cannot enter {}: {error}", self.path.display())))
     }
 
     /// Files that git ignores stay, so that builds are incremental.

@@ -48,6 +48,8 @@ pub struct Chart {
     x_label: &'static str,
     y_label: String,
     x_ticks: Vec<(String, String)>,
+    #[serde(skip)]
+    x_values: Vec<f64>,
     y_ticks: Vec<(String, String)>,
     /// Classes, path, and the dots' places and words.
     shapes: Vec<(String, String, Vec<[String; 3]>)>,
@@ -101,7 +103,14 @@ impl Chart {
             y_ticks: y.ticks.iter().map(|(at, words)| (down(*at), words.clone())).collect(),
             shapes: series.iter().filter(|series| !series.points.is_empty()).map(shape).collect(),
             key: Vec::new(),
+            x_values: x.ticks.iter().map(|tick| tick.0).collect(),
         })
+    }
+
+    /// With other words at the ticks of the x axis.
+    pub fn with_x_words(mut self, words: impl Fn(f64) -> Option<String>) -> Self {
+        self.x_ticks.iter_mut().zip(&self.x_values).for_each(|(tick, &at)| tick.1 = words(at).unwrap_or_default());
+        self
     }
 }
 
