@@ -1,23 +1,37 @@
 //! Records into figures and a verdict. Everything here is a pure function.
 
 mod changes;
+mod confidence;
 mod counting;
+mod difference;
 mod distribution;
 mod groups;
+mod intervals;
 mod latency;
 mod offline;
 mod peaks;
+mod probe;
+mod search;
+mod standing;
 mod steady;
 mod summary;
 mod usage;
 mod verdict;
 
 pub use changes::{Change, Levels, SHORTEST_LEVEL, Sensitivity, Shift, median, rough_noise};
+pub use confidence::Confidence;
 pub use counting::count_tokens;
+pub use difference::{Difference, Side};
 pub use distribution::{Distribution, has_too_few_samples, percentile_name};
 pub use groups::{Conversations, Group};
+pub use intervals::{FEWEST_RUNS_TO_STOP, Interval, TAIL, TAIL_AFTER_STOPPING, of_runs};
 pub use latency::Latency;
 pub use offline::{LATENCY_PERCENTS, Offline, Throughput, latency_spread};
+pub use probe::{Pace, most_misses};
+pub use search::{
+    Answer, FIRST_STREAMS, MOST_PROBES, Probe, SCOUT_STREAMS, Search, Stay, Trial, is_idle, requests_for, tidy,
+};
+pub use standing::{Finding, Standing, is_miss, pace_of};
 pub use summary::Summary;
 pub use usage::{HardwareUse, Level, ServerUse};
 pub use verdict::{Status, Verdict};

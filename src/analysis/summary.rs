@@ -174,15 +174,18 @@ impl Summary {
 }
 
 /// At a set rate a user's wait begins when the request is due, whatever then holds it back.
-fn meets(record: &Record, slo: &Slo, closed_loop: bool) -> bool {
-    let latency = match (slo.metric, closed_loop) {
+pub(super) fn limited_by(slo: &Slo, closed_loop: bool) -> Latency {
+    match (slo.metric, closed_loop) {
         (SloMetric::Tpot, _) => Latency::Tpot,
         (SloMetric::Ttft, true) => Latency::Ttft,
         (SloMetric::Ttft, false) => Latency::TtftFromDue,
         (SloMetric::E2el, true) => Latency::E2el,
         (SloMetric::E2el, false) => Latency::E2elFromDue,
-    };
-    latency.of(record).is_none_or(|time| time.as_millis() <= slo.limit_ms)
+    }
+}
+
+fn meets(record: &Record, slo: &Slo, closed_loop: bool) -> bool {
+    limited_by(slo, closed_loop).of(record).is_none_or(|time| time.as_millis() <= slo.limit_ms)
 }
 
 fn rate(moments: impl Iterator<Item = Nanos> + Clone) -> Option<f64> {

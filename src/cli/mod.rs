@@ -10,13 +10,14 @@ mod nightly;
 mod progress;
 mod report;
 mod sim;
+mod study;
 mod suite;
 
 use crate::error::{Error, Result};
 use crate::server::GUARD_COMMAND;
 use crate::settings::{
-    self, Benchmark, FetchSettings, HistoryCommand, NightlySettings, OfflineFlags, PublishSettings, ReportSettings,
-    Settings, SimSettings, SuiteSettings,
+    self, Benchmark, CapacityFlags, CompareFlags, FetchSettings, HistoryCommand, NightlySettings, PublishSettings,
+    RepeatedOfflineFlags, ReportSettings, ServeFlags, SimSettings, SuiteSettings, SweepFlags,
 };
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -37,13 +38,19 @@ enum Command {
     /// Run a small suite on the built-in simulated engine; needs no model, GPU or network
     Demo(demo::DemoSettings),
     /// Benchmark a server, running or launched; takes the flags of `vllm bench serve`
-    Serve(Box<Settings>),
+    Serve(Box<ServeFlags>),
     /// Time a whole set of prompts that are sent at once; takes the flags of `vllm bench throughput`
     #[command(mut_args = settings::hide_others(Benchmark::Throughput), after_help = OFFLINE_HELP)]
-    Throughput(Box<OfflineFlags>),
+    Throughput(Box<RepeatedOfflineFlags>),
     /// Time one batch after another; takes the flags of `vllm bench latency`
     #[command(mut_args = settings::hide_others(Benchmark::Latency), after_help = OFFLINE_HELP)]
-    Latency(Box<OfflineFlags>),
+    Latency(Box<RepeatedOfflineFlags>),
+    /// Measure at several rates or concurrencies, and mark the knee of the curve
+    Sweep(Box<SweepFlags>),
+    /// Find the highest load at which requests meet --goodput
+    Capacity(Box<CapacityFlags>),
+    /// Tell whether B really differs from A: saved results, or two servers measured in turn
+    Compare(Box<CompareFlags>),
     /// Run a file of tests, and report on them; also reads vLLM's and vllm-ascend's
     Suite(Box<SuiteSettings>),
     /// Turn saved results, tokpace's or vLLM's, into Markdown, HTML and CSV
@@ -72,9 +79,14 @@ pub fn run_command_line(arguments: impl IntoIterator<Item = OsString>) -> ExitCo
     let outcome = parse(arguments).and_then(|command| match command {
         Command::Demo(settings) => demo::run(settings),
         Command::Suite(settings) => suite::run(&settings),
-        Command::Serve(settings) => benchmark::run(settings.resolved()?),
-        Command::Throughput(flags) => benchmark::run(flags.resolved(Benchmark::Throughput)?),
-        Command::Latency(flags) => benchmark::run(flags.resolved(Benchmark::Latency)?),
+        Command::Serve(flags) => study::serve(*flags),
+        Command::Throughput(all) => {
+            study::repeated(all.flags.resolved(Benchmark::Throughput)?, &all.repeats, all.limits)
+        }
+        Command::Latency(all) => study::repeated(all.flags.resolved(Benchmark::Latency)?, &all.repeats, all.limits),
+        Command::Sweep(flags) => study::sweep(*flags),
+        Command::Capacity(flags) => study::capacity(*flags),
+        Command::Compare(flags) => study::compare(*flags),
         Command::Report(settings) => report::run(settings),
         Command::History(command) => history::run(command),
         Command::Publish(settings) => history::publish(&settings),
@@ -99,7 +111,11 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command> {
         None => (arguments, Vec::new()),
     };
     let divider = engines.first().map(|_| "--".into());
-    let matches = program.try_get_matches_from(settings::respell(ours)?.into_iter().chain(divider).chain(engines));
+    let mut ours = settings::respell(ours)?;
+    if ours.get(1).is_some_and(|name| name == "sweep") {
+        settings::lists_to_sweep_flags(&mut ours);
+    }
+    let matches = program.try_get_matches_from(ours.into_iter().chain(divider).chain(engines));
     matches.and_then(|matches| Command::from_arg_matches(&matches)).map_err(|error| {
         let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
         let value = error.get(ContextKind::InvalidValue).and_then(|value| settings::value_refusal(&value.to_string()));

@@ -5,7 +5,7 @@ use super::session::Session;
 use super::vllm_bench::{self, Handover};
 use super::watching::Watching;
 use super::{Finished, Observer};
-use crate::analysis::{HardwareUse, Offline, Summary, Throughput, Verdict};
+use crate::analysis::{Confidence, HardwareUse, Offline, Summary, Throughput, Verdict};
 use crate::error::Result;
 use crate::hub::read_small;
 use crate::record::{Nanos, Run};
@@ -127,5 +127,6 @@ fn outcome(session: &Session, settings: Settings, prepared: Prepared, figures: O
     // The plan's notes are of requests that vLLM did not send.
     setup.notes = session.notes.clone();
     session.describe(&mut setup);
-    Outcome { settings, setup, run, summary, offline: Some(figures), verdict }
+    let confidence = Confidence::of(&run, &summary, Some(&figures), &settings);
+    Outcome { settings, setup, run, summary, offline: Some(figures), confidence, verdict }
 }

@@ -4,20 +4,23 @@ use super::prepare::Prepared;
 use super::session::Session;
 use super::watching::Watching;
 use super::{Observer, caches, requests};
-use crate::analysis::{Offline, Summary, Verdict, count_tokens};
+use crate::analysis::{Confidence, Offline, Summary, Verdict, count_tokens, is_miss, most_misses, pace_of};
 use crate::error::{Error, Result};
 use crate::load;
 use crate::net::Route;
 use crate::record::{CutShort, Record, RecordWriter, Run};
 use crate::report::{Destination, Outcome, setup_json};
-use crate::server::{self, Launched};
+use crate::server::{self, Launched, MetricsSources};
 use crate::settings::Settings;
 use crate::workload::Plan;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// After this many rejections and nothing else, the rest of a run would only waste time.
 const REJECTIONS_TO_GIVE_UP: usize = 20;
+const LONGEST_BACKLOG: Duration = Duration::from_secs(60);
 
 pub struct Finished {
     pub outcome: Outcome,
@@ -51,7 +54,34 @@ pub fn run(
     for error in profiled.into_iter().filter_map(|route| server::set_profiler(route, false).err()) {
         observer.note(&error.to_string());
     }
+    if let Ok(Finished { outcome, .. }) = &finished
+        && outcome.run.facts.cut_short == Some(CutShort::Hopeless)
+    {
+        wait_for_backlog(session, outcome, &routes, observer)?;
+    }
     finished
+}
+
+/// A server may go on with requests that were cancelled, which would spoil the next run.
+fn wait_for_backlog(
+    session: &Session,
+    outcome: &Outcome,
+    routes: &Arc<[Route]>,
+    observer: &mut dyn Observer,
+) -> Result<()> {
+    let (sources, summary) = (MetricsSources::new(&outcome.settings, routes)?, &outcome.summary);
+    let (began, limit) = (Instant::now(), session.within_time(LONGEST_BACKLOG));
+    let guess_s =
+        summary.cancelled as f64 * summary.duration.as_secs() / (summary.completed + summary.failed).max(1) as f64;
+    while sources.is_busy().unwrap_or(began.elapsed().as_secs_f64() < guess_s) && session.cancel.exit_status().is_none()
+    {
+        if began.elapsed() >= limit {
+            observer.note("the server may still be busy with the requests of a probe that was stopped");
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    Ok(())
 }
 
 fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, observer: &mut dyn Observer) -> Result<()> {
@@ -114,7 +144,8 @@ fn measure(
     }
     let summary = Summary::of(&run, &settings);
     let (verdict, offline) = (Verdict::of(&run, &summary, &settings), Offline::of(&run, &summary, &settings));
-    let outcome = Outcome { settings, setup: prepared.setup, run, summary, offline, verdict };
+    let confidence = Confidence::of(&run, &summary, offline.as_ref(), &settings);
+    let outcome = Outcome { settings, setup: prepared.setup, run, summary, offline, confidence, verdict };
     let saved = files.map(|(destination, records)| destination.save(&outcome, records).map(|()| destination.result));
     Ok(Finished { outcome, saved: saved.transpose() })
 }
@@ -133,6 +164,10 @@ fn execute(
     mut writer: Option<&mut RecordWriter>,
 ) -> Result<Run> {
     let (mut records, mut cut_short, mut all_rejected) = (Vec::new(), None, true);
+    let attainment = session.point.as_ref().and_then(|point| point.attainment).filter(|_| !plan.is_warm_up);
+    let planned = prepared.survey.complete.then_some(prepared.survey.requests).or(plan.load.num_prompts);
+    let allowed = planned.zip(attainment).map(|(planned, share)| most_misses(planned, share, pace_of(&plan.load)));
+    let mut misses = 0;
     let requests = requests::encoded(settings, prepared, plan);
     let mut facts = load::execute(&plan.load, &prepared.routes, requests, |mut ended, activity| {
         ended.iter_mut().for_each(|record| complete(record, settings, prepared));
@@ -141,6 +176,7 @@ fn execute(
             writer.append(&ended);
         }
         all_rejected &= ended.iter().all(|record| matches!(record.reply.status, Some(401 | 403..=405)));
+        misses += allowed.map_or(0, |_| ended.iter().filter(|record| is_miss(record, settings)).count() as u64);
         records.append(&mut ended);
         let has_more = plan.load.num_prompts.is_none_or(|count| activity.sent < count);
         if session.cancel.exit_status().is_some() {
@@ -151,6 +187,11 @@ fn execute(
             cut_short = Some(CutShort::TimeLimit);
         } else if all_rejected && has_more && records.len() >= REJECTIONS_TO_GIVE_UP {
             cut_short = Some(CutShort::AllRejected);
+        } else if cut_short.is_none()
+            && allowed.is_some_and(|most| misses > most)
+            && (has_more || activity.in_flight > 0)
+        {
+            cut_short = Some(CutShort::Hopeless);
         }
         if cut_short.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;

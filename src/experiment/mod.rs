@@ -1,4 +1,4 @@
-//! One benchmark, end to end.
+//! One benchmark end to end, and studies of several.
 
 mod adapters;
 mod caches;
@@ -12,6 +12,7 @@ mod prepare;
 mod rehearsal;
 mod requests;
 mod session;
+mod study;
 mod tokenizers;
 mod vllm_bench;
 mod watching;
@@ -21,6 +22,7 @@ pub use fetch::fetch;
 pub use measure::Finished;
 pub use rehearsal::{engine_command, rehearse};
 pub use session::{Point, Session};
+pub use study::{Ended, Study, is_server};
 
 use crate::hub::Watcher;
 use crate::load::Activity;

@@ -42,6 +42,8 @@ pub struct Point {
     pub notes: Vec<String>,
     /// An earlier process may have sent its prompts to a running server.
     pub is_resumed: bool,
+    /// The run is stopped once this share of its requests cannot meet `--goodput`.
+    pub attainment: Option<f64>,
 }
 
 struct Running {
@@ -230,7 +232,7 @@ impl Session {
         self.within_time(Duration::MAX).is_zero()
     }
 
-    fn within_time(&self, wait: Duration) -> Duration {
+    pub(super) fn within_time(&self, wait: Duration) -> Duration {
         let deadline = self.point.as_ref().and_then(|point| point.deadline);
         deadline.map_or(wait, |deadline| wait.min(deadline.saturating_duration_since(Instant::now())))
     }

@@ -1,11 +1,10 @@
 //! One commit's results against the history's latest levels, as for a pull request.
 
 use super::entries::{Addition, Figures, Series, Snapshot, TRUNKS};
-use super::pages::{Page, percent};
-use super::trends::{Review, Scope, Trend, followed, is_worse, pattern};
+use super::trends::{Review, Scope, Trend, followed, pattern};
 use crate::analysis::{Sensitivity, Shift};
 use crate::error::Result;
-use crate::report::{Table, decimal};
+use crate::report::{Page, Table, decimal, is_worse, percent};
 
 pub struct Comparison {
     rows: Vec<Row>,

@@ -14,6 +14,5 @@ pub use entries::{Addition, Attempt, Commit, Failure, Known, REWRITTEN, Snapshot
 pub use git::Git;
 pub use index::{Index, publish, pull};
 pub use intake::{commit_for, intake, new_series_notes};
-pub use pages::Page;
 pub use store::Store;
 pub use trends::{Review, Scope};

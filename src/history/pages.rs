@@ -1,9 +1,11 @@
 //! What the history has to say: as text, Markdown, HTML and JSON.
 
 use super::entries::Known;
-use super::trends::{Finding, Kind, Review, Trend, is_higher_better, is_worse};
+use super::trends::{Finding, Kind, Review, Trend};
 use crate::error::{Result, printable};
-use crate::report::{self, Chart, Mark, Scale, Series as Line, Table, decimal};
+use crate::report::{
+    self, Chart, Mark, Page, Scale, Series as Line, Table, decimal, is_higher_better, is_worse, percent,
+};
 use serde_json::{Value, json};
 
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -15,37 +17,6 @@ const MOST_FAILURES: usize = 20;
 const MOST_DOTS: usize = 100;
 /// Failed commits are drawn at this share of the lowest figure.
 const BELOW_THE_LINE: f64 = 0.97;
-
-pub struct Page {
-    title: &'static str,
-    verdict: String,
-    pub tables: Vec<Table>,
-    pub remarks: Vec<String>,
-}
-
-pub fn percent(share: f64) -> String {
-    format!("{:+.1}%", share * 100.0)
-}
-
-impl Page {
-    pub fn new(title: &'static str, verdict: String, mut tables: Vec<Table>, remarks: Vec<String>) -> Self {
-        tables.retain(|table| table.height() > 0);
-        Self { title, verdict, tables, remarks }
-    }
-
-    pub fn text(&self) -> String {
-        let tables = self.tables.iter().flat_map(report::table_as_text);
-        let lines = tables.chain(self.remarks.iter().map(|remark| printable(remark))).chain([self.verdict.clone()]);
-        lines.map(|line| line + "\n").collect()
-    }
-
-    pub fn add_to_step_summary(&self) -> Result<()> {
-        let remarks = self.remarks.iter().map(|remark| format!("- {}\n", report::escaped(remark)));
-        let opening = format!("# {}\n\n**{}**\n\n", self.title, report::escaped(&self.verdict));
-        let tables = self.tables.iter().map(report::table_as_markdown);
-        report::append_to_step_summary([opening].into_iter().chain(tables).chain(remarks).collect())
-    }
-}
 
 impl Review<'_> {
     /// What needs attention.

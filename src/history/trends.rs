@@ -3,6 +3,7 @@
 use super::entries::{Acceptance, Commit, FIGURES, Facts, Measurement, REWRITTEN, Series, Snapshot, median_of};
 use crate::analysis::{Change, Levels, SHORTEST_LEVEL, Sensitivity};
 use crate::error::{Error, Result, require};
+use crate::report::is_worse;
 use crate::settings::{Benchmark, TrendSettings, nearest};
 use regex::Regex;
 use serde::Serialize;
@@ -68,14 +69,6 @@ pub struct Finding<'a> {
     pub likeliest: usize,
     pub last: usize,
     pub acceptance: Option<&'a Acceptance>,
-}
-
-pub fn is_higher_better(figure: &str) -> bool {
-    ["throughput", "goodput", "per_second"].iter().any(|ending| figure.ends_with(ending))
-}
-
-pub fn is_worse(figure: &str, change: f64) -> bool {
-    (change < 0.0) == is_higher_better(figure)
 }
 
 pub fn pattern(text: Option<&str>) -> Result<Regex> {

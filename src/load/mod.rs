@@ -58,12 +58,15 @@ struct Shared<'a> {
     token_events: AtomicU64,
 }
 
+pub fn most_connections() -> u64 {
+    sys::raise_open_file_limit().saturating_sub(SPARE_FILES)
+}
+
 /// Raises the limit on open files, and refuses a load that is sure to exceed it.
 pub fn check_capacity(settings: &LoadSettings) -> Result<()> {
-    let limit = sys::raise_open_file_limit();
-    let streams = settings.most_streams() as u64;
+    let (limit, streams) = (sys::raise_open_file_limit(), settings.most_streams() as u64);
     require!(
-        !settings.is_closed_loop() || streams + SPARE_FILES <= limit,
+        !settings.is_closed_loop() || streams <= most_connections(),
         "this load needs {streams} connections at once, and this machine lets the client open only {limit} files; \
          raise the hard limit (ulimit -Hn), or set a lower --max-concurrency"
     );

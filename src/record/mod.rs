@@ -59,6 +59,8 @@ pub enum CutShort {
     /// The server turned away every request in a way that more requests cannot change.
     AllRejected,
     EngineDied,
+    /// A probe had already missed its limits too often to pass.
+    Hopeless,
 }
 
 /// What the run cost the client.

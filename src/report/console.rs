@@ -35,6 +35,7 @@ fn serving_sections(table: &mut Table, outcome: &Outcome, shown: &[Latency]) {
     if let Some(speculation) = &outcome.run.facts.server.speculation {
         speculation_section(table, speculation);
     }
+    intervals_section(table, outcome, shown);
     steady_section(table, outcome);
     groups::sections(table, &outcome.summary);
     replies_section(table, outcome);
@@ -44,6 +45,7 @@ fn serving_sections(table: &mut Table, outcome: &Outcome, shown: &[Latency]) {
 
 fn offline_sections(table: &mut Table, outcome: &Outcome, figures: &Offline) {
     offline::lines(table, figures);
+    intervals_section(table, outcome, &[]);
     if !outcome.settings.is_in_process() {
         groups::sections(table, &outcome.summary);
         replies_section(table, outcome);
@@ -128,6 +130,24 @@ fn latency_section(table: &mut Table, Outcome { summary, settings, .. }: &Outcom
     }
 }
 
+fn intervals_section(table: &mut Table, Outcome { confidence, .. }: &Outcome, shown: &[Latency]) {
+    if confidence.0.iter().all(|(_, interval)| interval.is_none()) {
+        return;
+    }
+    table.section("95% Confidence Intervals");
+    let is_shown = |key: &str| {
+        !key.ends_with("_ms")
+            || shown.is_empty()
+            || shown.iter().any(|latency| key.ends_with(&format!("_{latency}_ms")))
+    };
+    for (key, interval) in confidence.0.iter().filter(|(key, _)| is_shown(key)) {
+        table.row(
+            key,
+            interval.map_or("too short to say".into(), |ends| format!("{:.2} to {:.2}", ends.low, ends.high)),
+        );
+    }
+}
+
 fn speculation_section(table: &mut Table, speculation: &Speculation) {
     table.section("Speculative Decoding");
     table.figure("Acceptance rate (%)", Some(speculation.acceptance_percent()));
@@ -195,7 +215,7 @@ fn client_section(table: &mut Table, Outcome { summary, run, .. }: &Outcome) {
     table.figure("CPU (% of one core)", run.facts.client.cores_used().map(|cores| cores * 100.0));
 }
 
-fn remarks(Outcome { summary, setup, settings, .. }: &Outcome, shown: &[Latency]) -> Vec<String> {
+fn remarks(Outcome { summary, setup, settings, confidence, .. }: &Outcome, shown: &[Latency]) -> Vec<String> {
     if settings.is_in_process() {
         return vec![
             "Measured in process, by vLLM's own benchmark. Hardware figures include loading the model.".into(),
@@ -210,6 +230,10 @@ fn remarks(Outcome { summary, setup, settings, .. }: &Outcome, shown: &[Latency]
         weak.flat_map(|(name, times)| times.weak_percentiles().map(move |p| format!("{} of {name}", p.to_uppercase())));
     if let weak @ [_, ..] = weak.collect::<Vec<_>>().as_slice() {
         remarks.push(format!("Too few samples to trust: {}.", weak.join(", ")));
+    }
+    if summary.completed > 0 && !confidence.0.is_empty() && confidence.0.iter().all(|(_, interval)| interval.is_none())
+    {
+        remarks.push("The run is too short or unsteady for confidence intervals; send more, or use --num-runs.".into());
     }
     let packed = summary.tokens_per_chunk().filter(|&tokens| tokens > TOKENS_IN_A_PLAIN_CHUNK);
     if let Some(tokens) = packed.filter(|_| !settings.request.disable_stream) {

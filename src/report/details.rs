@@ -28,6 +28,7 @@ pub fn ours(outcome: &Outcome, records_file: Option<&str>) -> Value {
     let (over_http, summary) = (!outcome.settings.is_in_process(), &outcome.summary);
     keys.extend(object(json!({
         "metrics": if over_http { metrics(outcome) } else { engines_own_metrics(outcome) },
+        "intervals": outcome.confidence,
         "server_metrics": summary.server,
         "hardware": summary.hardware,
         "client": over_http.then(|| client(outcome)),

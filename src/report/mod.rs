@@ -10,6 +10,7 @@ mod offline;
 mod pages;
 mod pytorch;
 mod saved;
+mod studies;
 mod table;
 mod usage;
 
@@ -19,16 +20,17 @@ pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
 pub use json::object;
 pub use pages::{
-    Chart, Mark, SIMULATED, Scale, Series, Table, add_to_step_summary, append_to_step_summary, decimal, escaped,
-    one_line, page, page_path, render_html, table_as_markdown, table_as_text, text, write_page,
+    Chart, Mark, Page, SIMULATED, Scale, Series, Table, Tone, add_to_step_summary, decimal, is_higher_better, is_worse,
+    one_line, page, page_path, percent, render_html, text, write_page,
 };
 pub use saved::{
     Check, Collection, Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Reading, Row, Saved,
     State, Trust, read_text,
 };
 use saved::{Detail, Histogram, Line};
+pub use studies::{Capacity, Comparison, Conclusion, Curve, Measured, Repeats, StudyFiles};
 
-use crate::analysis::{Offline, Summary, Verdict};
+use crate::analysis::{Confidence, Offline, Summary, Verdict};
 use crate::record::Run;
 use crate::settings::Settings;
 use crate::workload::FileFacts;
@@ -42,6 +44,7 @@ pub struct Outcome {
     pub summary: Summary,
     /// `None` for `serve`.
     pub offline: Option<Offline>,
+    pub confidence: Confidence,
     pub verdict: Verdict,
 }
 

@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn a_misspelt_or_unsupported_flag_never_reaches_the_engine() {
-        for (flag, words) in [("--request-rtae", "did you mean --request-rate"), ("--num-runs", "does not have")] {
+        for (flag, words) in [("--request-rtae", "did you mean --request-rate"), ("--plot-timeline", "does not have")] {
             assert!(separated(&format!("--engine vllm {flag} 1")).unwrap_err().to_string().contains(words));
         }
     }

@@ -82,6 +82,9 @@ pub struct LoadSettings {
     /// Shape of the gaps between requests: 1 is Poisson, less is burstier, inf is even
     #[arg(long, value_name = "X", default_value = "1")]
     pub burstiness: Positive,
+    /// Draws those gaps [default: --seed]
+    #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX))]
+    pub arrival_seed: Option<u64>,
     /// The most requests in flight, or conversations under way
     #[arg(long, value_name = "N", value_parser = whole(1..=10_000_000usize))]
     pub max_concurrency: Option<usize>,
@@ -172,6 +175,15 @@ impl LoadSettings {
         Ok(())
     }
 
+    pub(super) fn check_is_bounded(&self) -> Result<()> {
+        let is_bounded = self.num_prompts.is_some() || self.max_concurrency.is_some() || self.takes_all_rows();
+        require!(
+            is_bounded || !self.is_closed_loop(),
+            "--duration alone would send without limit; add --request-rate or --max-concurrency"
+        );
+        Ok(())
+    }
+
     pub(super) fn resolve(&mut self, dataset: DatasetName) -> Result<()> {
         use DatasetName::{Burstgpt, Custom, CustomImage, Hf, Sharegpt, SpecBench, SpeedBench, TimedTrace};
         // vLLM takes 0 or less to mean all rows, but only for these.
@@ -196,11 +208,6 @@ impl LoadSettings {
             "a trace has its own times; change their pace with --trace-speed, or set a rate with --no-self-timed"
         );
         require!(self.self_timed || self.trace_speed == 1.0, "--trace-speed needs a trace that is --self-timed");
-        let is_bounded = self.num_prompts.is_some() || self.max_concurrency.is_some() || self.takes_all_rows();
-        require!(
-            is_bounded || !self.is_closed_loop(),
-            "--duration alone would send without limit; add --request-rate or --max-concurrency"
-        );
         require!(self.burstiness.0 >= 0.001, "--burstiness must be at least 0.001");
         if let Some(ramp) = self.ramp() {
             require!(self.request_rate.0.is_infinite(), "--ramp-up-strategy sets the rate; leave out --request-rate");

@@ -21,6 +21,7 @@ mod request;
 mod scope;
 mod sim;
 mod spelling;
+mod study;
 mod suite;
 mod synthetic;
 mod target;
@@ -50,6 +51,10 @@ pub use request::{LoraAssignment, RequestSettings, unmeasurable};
 pub use scope::hide_others;
 pub use sim::{FaultKind, SIMULATOR_OWNER, SimSettings};
 pub use spelling::{like_vllm, respell};
+pub use study::{
+    CapacityFlags, CompareFlags, JudgingSettings, Limits, RepeatSettings, RepeatedOfflineFlags, ServeFlags, SweepFlags,
+    SweepSettings, Vary, lists_to_sweep_flags,
+};
 pub use suite::{Dialect, SuiteSettings};
 pub use synthetic::ImageSize;
 pub use target::TargetSettings;
@@ -123,8 +128,14 @@ impl Settings {
     }
 
     /// Checks what no single flag can, and fills in the defaults that depend on other flags.
-    pub fn resolved(mut self) -> Result<Self> {
+    pub fn resolved(self) -> Result<Self> {
         self.launch.check(&self.target)?;
+        let settings = self.resolved_in_part()?;
+        settings.load.check_is_bounded().map(|()| settings)
+    }
+
+    /// For settings that each of several runs completes with its own load or server.
+    pub fn resolved_in_part(mut self) -> Result<Self> {
         let is_replay = self.dataset.dataset_name == DatasetName::Burstgpt && self.load.self_timed;
         self.request.resolve(self.dataset.default_backend(), self.dataset.has_fixed_lengths() || is_replay)?;
         self.dataset.resolve()?;
@@ -161,6 +172,19 @@ impl Settings {
         let given = self.given_flags().into_iter().filter(|given| !left_out.contains(&given.flag.name()));
         let ours = [self.benchmark.name().into()].into_iter().chain(given.flat_map(|g| g.words(g.flag.name())));
         ours.chain(["--".into()]).chain(self.launch.engine_flags.iter().map(|flag| flag.0.clone())).collect()
+    }
+
+    /// With these flags in the place of what was given for them. One with no value is left out.
+    pub fn changed(&self, changes: &[(&str, Option<String>)]) -> Result<Self> {
+        let words = self.words(&Vec::from_iter(changes.iter().map(|(name, _)| *name)));
+        let (ours, engines) = words[1..].split_at(words.len() - self.launch.engine_flags.len() - 2);
+        let new = changes.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
+        Self::of(self.benchmark, &Vec::from_iter(ours.iter().cloned().chain(new)), &engines[1..])
+    }
+
+    /// By the flag's name.
+    pub fn was_given(&self, name: &str) -> bool {
+        Flag::named(name).is_some_and(|flag| self.given.has(flag.id()))
     }
 
     pub fn notes_on_flags(&self) -> Vec<String> {

@@ -11,6 +11,7 @@ const ONLY_SERVE: &[&str] = &[
     "duration",
     "request_rate",
     "burstiness",
+    "arrival_seed",
     "ramp_up_strategy",
     "ramp_up_start_rps",
     "ramp_up_end_rps",

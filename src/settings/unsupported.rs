@@ -6,7 +6,6 @@ pub const NO_AUDIO_OR_VIDEO: &str = "audio and video are not supported";
 const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("side probes are not supported", &["probe-request-rate"]),
     ("plots are not supported", &["plot-", "timeline-itl-thresholds"]),
-    ("sweeps, repeats and comparisons are not supported", &["sweep-", "num-runs", "compare"]),
     ("leave it out: prompts are sent as text, with the same exact lengths", &["prompt-token-ids"]),
     ("--profile covers the whole run", &["profile-batch-threshold", "profile-duration"]),
     (NO_AUDIO_OR_VIDEO, &["asr-"]),

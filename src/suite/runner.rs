@@ -153,6 +153,7 @@ impl<'a> Runner<'a> {
                         suite,
                         notes,
                         is_resumed,
+                        attainment: None,
                     },
                     row,
                 )?;

@@ -81,10 +81,14 @@ pub(super) fn generator(seed: u64, stream: Stream) -> ChaCha8Rng {
     generator
 }
 
+fn arrivals(load: &LoadSettings, seed: u64) -> Arrivals {
+    Arrivals::new(load, generator(load.arrival_seed.unwrap_or(seed), Stream::Arrivals))
+}
+
 /// How many places the schedule has, where that is known and at most `limit`.
 pub fn arrivals_within(load: &LoadSettings, seed: u64, limit: u64) -> Option<u64> {
     let is_timed = load.duration.is_some() && !load.is_closed_loop() && !load.self_timed;
-    let counted = || Arrivals::new(load, generator(seed, Stream::Arrivals)).zip(0..=limit).count() as u64;
+    let counted = || arrivals(load, seed).zip(0..=limit).count() as u64;
     is_timed.then(counted).filter(|&count| count <= limit).or(load.num_prompts)
 }
 
@@ -163,7 +167,7 @@ impl Plan {
                     trace.times(self.load.trace_speed).take_while(move |&offset| end.is_none_or(|end| offset < end)),
                 )
             }
-            _ => Box::new(Arrivals::new(&self.load, generator(self.seed, Stream::Arrivals))),
+            _ => Box::new(arrivals(&self.load, self.seed)),
         }
     }
 

@@ -5,6 +5,8 @@ mod support;
 
 mod adapters;
 mod bad_input;
+#[cfg(target_os = "linux")]
+mod compare;
 mod connections;
 mod conversations;
 mod custom;
@@ -33,6 +35,8 @@ mod requests;
 mod results;
 mod server_metrics;
 mod simulator;
+#[cfg(target_os = "linux")]
+mod studies;
 #[cfg(target_os = "linux")]
 mod suite_files;
 #[cfg(target_os = "linux")]

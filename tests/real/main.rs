@@ -11,5 +11,6 @@ mod nginx;
 mod ollama;
 mod opensearch;
 mod servers;
+mod studies;
 mod suites;
 mod workloads;

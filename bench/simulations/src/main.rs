@@ -1,98 +1,47 @@
-//! Runs tokpace's own change detection on seeded histories, and fails if it misses a rate that the manual states.
+//! Runs tokpace's own statistics on seeded data, and fails if they miss a rate that the manual states.
 //!
-//! It is a package of its own because millions of checks need an optimised build.
+//! It is a package of its own because millions of trials need an optimised build. Arguments pick among its parts.
 
 #[path = "../../../src/analysis/changes.rs"]
 #[expect(dead_code, reason = "only the detection is measured")]
 mod changes;
+#[path = "../../../src/analysis/difference.rs"]
+#[expect(dead_code, reason = "only the intervals are measured")]
+mod difference;
+#[path = "../../../src/analysis/intervals.rs"]
+#[expect(dead_code, reason = "nothing is written out")]
+mod intervals;
+#[path = "../../../src/analysis/probe.rs"]
+mod probe;
+#[path = "../../../src/analysis/search.rs"]
+mod search;
 
-use changes::{Change, Levels, Sensitivity};
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
-use rand_distr::{Distribution, StandardNormal, StudentT};
+mod capacities;
+mod comparisons;
+mod coverage;
+mod histories;
+mod servers;
+
 use std::ops::RangeInclusive;
 use std::process::ExitCode;
 
-const BASELINE: usize = 20;
-const COMMITS: usize = 100;
-const SERIES: usize = 100;
-const REPORTS: usize = 400;
-const STEPS: usize = 10_000;
-
-#[derive(Clone, Copy)]
-enum Noise {
-    Normal(f64),
-    /// Student's t with 5 degrees of freedom.
-    HeavyTailed(f64),
-}
-
-fn history(random: &mut ChaCha8Rng, length: usize, noise: Noise) -> Vec<f64> {
-    let mut draw = || match noise {
-        Noise::Normal(size) => size * random.sample::<f64, _>(StandardNormal),
-        Noise::HeavyTailed(size) => size * StudentT::new(5.0).unwrap().sample(random) * 0.6f64.sqrt(),
-    };
-    (0..length).map(|_| 100.0 * (1.0 + draw()).max(0.01)).collect()
-}
-
-/// More is worse.
-fn alarm(figures: &[f64], histories: usize) -> Option<Change> {
-    let changes = Levels::of(figures, Sensitivity { smallest_change: 0.02, histories }).changes;
-    changes.into_iter().find(|change| change.shift.size > 0.0 && !change.is_undone)
-}
-
-/// The share of reports that ever raise an alarm.
-fn false_alarms(noise: Noise, outlier: Option<f64>) -> f64 {
-    let mut random = ChaCha8Rng::seed_from_u64(1);
-    let mut ever_alarms = || {
-        let mut figures = history(&mut random, COMMITS, noise);
-        figures[random.random_range(0..COMMITS)] *= 1.0 + outlier.unwrap_or(0.0);
-        (1..=COMMITS).any(|known| alarm(&figures[..known], SERIES).is_some())
-    };
-    (0..REPORTS).filter(|_| (0..SERIES).filter(|_| ever_alarms()).count() > 0).count() as f64 / REPORTS as f64
-}
-
-/// The shares of 5% steps that are found within 5 commits; and, 10 commits on, are placed and sized rightly.
-fn power(histories: usize) -> [f64; 3] {
-    let (mut random, mut counts) = (ChaCha8Rng::seed_from_u64(2), [0; 3]);
-    for _ in 0..STEPS {
-        let mut figures = history(&mut random, BASELINE + 10, Noise::Normal(0.01));
-        figures[BASELINE..].iter_mut().for_each(|figure| *figure *= 1.05);
-        let later = alarm(&figures, histories);
-        let holds = [
-            (1..=5).any(|after| alarm(&figures[..BASELINE + after], histories).is_some()),
-            later.as_ref().is_some_and(|c| c.between.contains(&(BASELINE - 1)) && c.between.contains(&BASELINE)),
-            later.is_some_and(|change| (change.shift.low..change.shift.high).contains(&0.05)),
-        ];
-        counts.iter_mut().zip(holds).for_each(|(count, holds)| *count += usize::from(holds));
-    }
-    counts.map(|count| count as f64 / STEPS as f64)
-}
+/// Takes what a share is of, the share, and where it must lie.
+type Report<'a> = &'a mut dyn FnMut(&str, f64, RangeInclusive<f64>);
 
 fn main() -> ExitCode {
-    let mut all_hold = true;
+    let (mut all_hold, asked) = (true, Vec::from_iter(std::env::args().skip(1)));
     let mut report = |what: &str, share: f64, wanted: RangeInclusive<f64>| {
         all_hold &= wanted.contains(&share);
         println!("{:6.1}%  {what}{}", share * 100.0, if wanted.contains(&share) { "" } else { "  MISSED" });
     };
-    for histories in [1, 100, 500] {
-        let [found, placed, sized] = power(histories);
-        report(&format!("5% steps found within 5 commits, among {histories} histories"), found, 0.95..=1.0);
-        report("  whose range holds the commit", placed, 0.95..=1.0);
-        report("  whose interval holds the size", sized, 0.93..=1.0);
-    }
-    let cases = [
-        ("1% noise", Noise::Normal(0.01), None, 0.05),
-        ("10% noise", Noise::Normal(0.1), None, 0.05),
-        ("1% noise and a 5% outlier in each series", Noise::Normal(0.01), Some(0.05), 0.05),
-        ("1% noise and a 50% outlier in each series", Noise::Normal(0.01), Some(0.5), 0.05),
-        ("1% noise with heavy tails", Noise::HeavyTailed(0.01), None, 0.1),
+    let parts: [(&str, fn(Report)); 4] = [
+        ("histories", histories::run),
+        ("intervals", coverage::run),
+        ("comparisons", comparisons::run),
+        ("capacities", capacities::run),
     ];
-    std::thread::scope(|scope| {
-        let runs =
-            cases.map(|(what, noise, outlier, most)| (what, most, scope.spawn(move || false_alarms(noise, outlier))));
-        for (what, most, run) in runs {
-            report(&format!("flat reports with any alarm, at {what}"), run.join().unwrap(), 0.0..=most);
-        }
-    });
+    for (_, run) in parts.iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|asked| asked == name)) {
+        run(&mut report);
+    }
     if all_hold { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -13,6 +13,7 @@ pub fn interrupted(evidence: &Evidence) -> Option<Reason> {
     let (how, advice) = match evidence.run.facts.cut_short? {
         CutShort::Interrupted => ("was stopped", "let it finish, or bound it with --duration"),
         CutShort::TimeLimit => ("met its time limit", "raise --time-limit, or send less"),
+        CutShort::Hopeless => ("missed --goodput too often, and was stopped", "a lower load"),
         CutShort::AllRejected | CutShort::EngineDied => return None,
     };
     let (done, in_flight) = (summary.completed, summary.cancelled);

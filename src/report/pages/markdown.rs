@@ -63,7 +63,7 @@ fn problem(problem: &Problem) -> String {
 pub fn table_as_markdown(table: &Table) -> String {
     let texts = |column: &Column| -> Vec<String> {
         let mut texts: Vec<_> = column.cells.iter().map(|cell| escaped(cell)).collect();
-        texts.insert(0, column.heading.into());
+        texts.insert(0, column.heading.clone());
         let width = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0).max(3);
         texts.insert(1, "-".repeat(width - 1) + if column.is_figure { ":" } else { "-" });
         texts

@@ -5,11 +5,14 @@ mod families;
 mod findings;
 mod html;
 mod markdown;
+mod page;
 mod tables;
 mod text;
 
-pub use html::{Chart, Mark, Scale, Series, render_html};
+pub use findings::{Tone, main_figure};
+pub use html::{Chart, Mark, Scale, Series, render_html, study_html};
 pub use markdown::{escaped, table_as_markdown};
+pub use page::Page;
 pub use tables::Table;
 pub use text::{one_line, table_as_text, text};
 
@@ -62,6 +65,18 @@ fn title(collection: &Collection) -> &str {
     collection.title.as_deref().unwrap_or(DEFAULT_TITLE)
 }
 
+pub fn is_higher_better(figure: &str) -> bool {
+    ["throughput", "goodput", "per_second"].iter().any(|ending| figure.ends_with(ending))
+}
+
+pub fn is_worse(figure: &str, change: f64) -> bool {
+    (change < 0.0) == is_higher_better(figure)
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:+.1}%", share * 100.0)
+}
+
 /// Two decimals, and more where those would hide a small figure.
 pub fn decimal(figure: f64) -> String {
     let decimals = if figure == 0.0 { 2.0 } else { (2.0 - figure.abs().log10().floor()).clamp(2.0, 6.0) };
@@ -69,7 +84,7 @@ pub fn decimal(figure: f64) -> String {
 }
 
 /// For reading at a glance: three digits or the whole number, in groups.
-fn rounded(figure: f64) -> String {
+pub fn rounded(figure: f64) -> String {
     if figure.abs() < 99.95 {
         let decimals = if figure == 0.0 { 0.0 } else { (2.0 - figure.abs().log10().floor()).min(6.0) };
         return format!("{figure:.0$}", decimals as usize);

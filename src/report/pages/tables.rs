@@ -49,7 +49,7 @@ pub struct Table {
 
 #[derive(Serialize)]
 pub struct Column {
-    pub heading: &'static str,
+    pub heading: String,
     pub is_figure: bool,
     /// Too wide for a terminal.
     pub is_further: bool,
@@ -62,12 +62,12 @@ impl Table {
     }
 
     /// A column with nothing in it is left out.
-    pub fn add(&mut self, heading: &'static str, is_figure: bool, cells: impl IntoIterator<Item = Option<String>>) {
+    pub fn add(&mut self, heading: &str, is_figure: bool, cells: impl IntoIterator<Item = Option<String>>) {
         let cells: Vec<_> = cells.into_iter().collect();
         if cells.iter().any(Option::is_some) {
             let missing = if is_figure { "n/a" } else { "" };
             let cells = cells.iter().map(|cell| cell.as_deref().map_or(missing.into(), printable)).collect();
-            self.columns.push(Column { heading, is_figure, is_further: false, cells });
+            self.columns.push(Column { heading: heading.into(), is_figure, is_further: false, cells });
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Entry, FAILED_FOLDER, INVALID_ENDING, Ledger, Saved, State, Trust};
 use crate::error::{Error, Result, require};
-use crate::report::SuitePart;
+use crate::report::{StudyFiles, SuitePart};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -99,6 +99,9 @@ impl Collection {
     }
 
     fn add_file(&mut self, path: &Path, reading: Reading, notes: &mut Vec<String>) -> Result<()> {
+        if let Some(runs) = StudyFiles::runs_behind(path) {
+            return self.add_folder(&runs, reading, notes);
+        }
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let results = match Saved::read(path, reading, notes) {
             Err(error)

@@ -12,7 +12,10 @@ const IDLE_SETTINGS: &str = "model api_key ca_cert client_cert client_key insecu
     skip_server_check stop_timeout cleanup_timeout request_id_prefix dataset_path no_stream hub dataset_hub download_path \
     request_timeout stall_timeout connect_timeout threads percentile_metrics metric_percentiles max_error_rate strict \
     steady_state_threshold steady_state_min_window no_steady_state hardware sample_interval save_result save_detailed \
-    append_result result_dir result_filename label metadata disable_tqdm in_process goodput";
+    append_result result_dir result_filename label metadata disable_tqdm in_process goodput \
+    arrival_seed text_seed";
+
+const LONGEST_SAME_START: usize = 20;
 
 /// Only what differs from these counts, so a flag that a later version adds changes no earlier result's conditions.
 static DEFAULTS: LazyLock<Value> = LazyLock::new(|| {
@@ -106,7 +109,13 @@ impl Conditions {
         let differs = names.into_iter().filter(|name| self.get(name) != other.get(name));
         let words = |name: &String| {
             let [old, new] = [self, other].map(|conditions| conditions.get(name).unwrap_or("unset"));
-            format!("{name} {old:.120} → {new:.120}")
+            let same = old.split_inclusive(' ').zip(new.split_inclusive(' ')).take_while(|(one, other)| one == other);
+            // Long commands often differ only near their ends.
+            let starts: Vec<usize> =
+                same.scan(0, |at, (word, _)| Some(std::mem::replace(at, *at + word.len()))).collect();
+            let from = starts.last().copied().filter(|&at| at > LONGEST_SAME_START).unwrap_or(0);
+            let cut = if from > 0 { "… " } else { "" };
+            format!("{name} {cut}{:.120} → {cut}{:.120}", &old[from..], &new[from..])
         };
         differs.map(words).collect()
     }
@@ -132,6 +141,13 @@ fn hardware(saved: &Saved) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_difference_at_the_end_of_a_long_command_is_shown() {
+        let [a, b] =
+            [1, 4].map(|slots| Conditions([("launch".into(), format!("{} -np {slots}", "x".repeat(200)))].into()));
+        assert_eq!(a.differences(&b), ["launch … -np 1 → … -np 4"]);
+    }
 
     #[test]
     fn each_idle_setting_is_a_setting() {

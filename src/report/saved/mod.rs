@@ -11,8 +11,10 @@ pub use conditions::Conditions;
 pub use detail::{Detail, Histogram, Line};
 pub use ledger::{Check, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, State};
 
-use super::SuitePart;
 use super::details::FORMAT_VERSION;
+use super::json::ResultFile;
+use super::{Outcome, SuitePart};
+use crate::analysis::Interval;
 use crate::error::{Error, Result, printable, require};
 use crate::settings::Benchmark;
 use serde::{Deserialize, Serialize};
@@ -56,6 +58,13 @@ impl Saved {
         }
         require!(!text.trim().is_empty(), "{} is empty", path.display());
         Ok(results)
+    }
+
+    /// As it would be read, had it been saved without its records.
+    pub fn of_outcome(outcome: &Outcome) -> Result<Self> {
+        let json = serde_json::to_value(ResultFile { outcome, records_file: None }).map_err(Error::failed)?;
+        Self::of(json, "the result".as_ref(), Reading::ForHistory, &mut Vec::new())?
+            .ok_or_else(|| Error::failed("the run gave no figures"))
     }
 
     fn of(mut json: Value, path: &Path, reading: Reading, notes: &mut Vec<String>) -> Result<Option<Self>> {
@@ -133,6 +142,36 @@ impl Saved {
             },
         };
         count(name).or_else(further).filter(|figure| figure.is_finite())
+    }
+
+    /// The keys of its throughputs and main latencies.
+    pub fn figure_names(&self) -> Vec<String> {
+        let throughputs = "request_throughput request_goodput output_throughput total_token_throughput \
+                           requests_per_second tokens_per_second";
+        let is_held_back = self.json["request_rate"].is_number() && self.json["max_concurrency"].is_number();
+        let latencies = match self.benchmark {
+            Benchmark::Serve if is_held_back => "ttft ttft_from_due tpot itl e2el e2el_from_due",
+            Benchmark::Serve => "ttft tpot itl e2el",
+            Benchmark::Latency => "latency",
+            Benchmark::Throughput => "",
+        };
+        let keys = |object: &Value| Vec::from_iter(object.as_object().into_iter().flat_map(|all| all.keys().cloned()));
+        let stated = keys(&self.json).into_iter().chain(keys(self.ours("/metrics/latencies/e2el")));
+        let mut percents: Vec<f64> =
+            stated.filter_map(|key| key.strip_prefix('p')?.split('_').next()?.parse().ok()).collect();
+        percents.extend((self.benchmark == Benchmark::Latency).then_some(99.0));
+        percents.sort_by(f64::total_cmp);
+        percents.dedup();
+        let tails = percents.iter().filter(|&&percent| percent != 50.0).map(|percent| format!("p{percent}"));
+        let statistics: Vec<String> = ["mean".into(), "median".into()].into_iter().chain(tails).collect();
+        let times =
+            latencies.split(' ').flat_map(|latency| statistics.iter().map(move |s| format!("{s}_{latency}_ms")));
+        throughputs.split(' ').map(String::from).chain(times).filter(|name| self.figure(name).is_some()).collect()
+    }
+
+    /// Within this run.
+    pub fn interval(&self, name: &str) -> Option<Interval> {
+        <[f64; 2]>::deserialize(&self.ours("/intervals")[name]).ok().map(|[low, high]| Interval { low, high })
     }
 
     /// A number, or `inf`.

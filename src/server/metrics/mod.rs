@@ -67,6 +67,12 @@ impl MetricsSources {
         }
     }
 
+    /// Whether requests are running or waiting. `None` if the server does not say.
+    pub fn is_busy(&self) -> Option<bool> {
+        let scrapes = self.scrape().ok()?;
+        Some(sum(&scrapes, RUNNING)? + sum(&scrapes, WAITING).unwrap_or(0.0) > 0.0)
+    }
+
     /// Each once, however often it was given.
     fn places(&self) -> Vec<(&Route, String)> {
         let mut places: Vec<(&Route, String)> = Vec::new();

@@ -10,11 +10,11 @@ use super::{Source, Suite, files, readiness, runner};
 use crate::error::{Error, Result, require};
 use crate::experiment::Observer;
 use crate::history::{
-    self, Addition, Attempt, Commit, Comparison, Failure, Git, Index, Known, Page, Review, Scope, Snapshot, Store,
+    self, Addition, Attempt, Commit, Comparison, Failure, Git, Index, Known, Review, Scope, Snapshot, Store,
 };
 use crate::hub::short_hash;
 use crate::load::Cancel;
-use crate::report::{self, Collection};
+use crate::report::{self, Collection, Page};
 use crate::server::{EngineCommand, Script, wait_for_clean_devices};
 use crate::settings::NightlySettings;
 use commits::{Commits, Recipe, Standing};

@@ -3,8 +3,8 @@
 use super::commits::{Commits, Standing};
 use super::{Loop, Night};
 use crate::error::{Result, counted};
-use crate::history::{Page, Review, Store};
-use crate::report::Table;
+use crate::history::{Review, Store};
+use crate::report::{Page, Table};
 
 impl Loop<'_> {
     pub(super) fn plan(&self, commits: &Commits, store: &Store) -> Result<Night> {

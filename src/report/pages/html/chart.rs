@@ -107,6 +107,11 @@ impl Chart {
         })
     }
 
+    /// For an x axis that counts.
+    pub fn with_whole_x(self) -> Self {
+        self.with_x_words(|at| (at.fract() == 0.0).then(|| tick_words(at)))
+    }
+
     /// With other words at the ticks of the x axis.
     pub fn with_x_words(mut self, words: impl Fn(f64) -> Option<String>) -> Self {
         self.x_ticks.iter_mut().zip(&self.x_values).for_each(|(tick, &at)| tick.1 = words(at).unwrap_or_default());

@@ -6,7 +6,7 @@ mod run;
 
 pub use chart::{Chart, Mark, Scale, Series};
 
-use super::{SIMULATED, findings, tables, title};
+use super::{Page, SIMULATED, Tone, findings, tables, title};
 use crate::error::{Error, Result, printable};
 use crate::report::Collection;
 use minijinja::Environment;
@@ -32,6 +32,22 @@ pub fn html(collection: &Collection) -> Result<String> {
         "runs": runs.collect::<Vec<_>>(),
     });
     render_html(include_str!("results.html"), page)
+}
+
+/// The answer of several runs, and then those of them that are worth a closer look.
+pub fn study_html(page: &Page, tone: Tone, charts: &[Chart], shown: &Collection) -> Result<String> {
+    let runs = shown.rows.iter().filter_map(|row| Some(run::run_part(row, row.saved.as_ref()?)));
+    let mut tables: Vec<Value> = page.tables.iter().map(|table| json!(table)).collect();
+    tables.extend(Some(tables::hardware(shown)).filter(|table| table.height() > 0).map(|table| json!(table)));
+    let values = json!({
+        "title": page.title,
+        "overall": {"tone": tone, "words": printable(&page.verdict)},
+        "remarks": Vec::from_iter(page.remarks.iter().map(|remark| printable(remark))),
+        "charts": charts,
+        "tables": tables,
+        "runs": runs.collect::<Vec<_>>(),
+    });
+    render_html(include_str!("results.html"), values)
 }
 
 /// Puts the template in the frame that has the style, the `title`, and the macros `draw` and `tabulate`.

@@ -1,0 +1,90 @@
+//! Whether a server kept up with one load, within its limits.
+
+use super::intervals::Samples;
+
+/// A backlog grows if this share of the arrivals stays in it.
+const LEAST_GROWTH: f64 = 0.01;
+/// A backlog is levelling off if it grows by less than this share of what it did just before.
+const LEVELLING: f64 = 0.75;
+/// In standard deviations of the count of random arrivals.
+const CHANCE_GROWTH: f64 = 2.5;
+/// Where the true share of misses is the allowed one, a probe has this many times as many at most once in as many.
+const SURE_EXCESS: f64 = 15.0;
+/// A failed request counts as this many times its limit.
+pub const FAILED_STRAIN: f64 = 10.0;
+
+/// In the order in which they were due.
+#[derive(Debug, Clone, Copy)]
+pub struct Request {
+    pub due_s: f64,
+    pub ended_s: f64,
+    /// Its worst latency as a multiple of that one's limit. Over 1 is a miss.
+    pub strain: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// Each is sent when a slot comes free.
+    Closed,
+    Even,
+    /// With the gaps' shape: 1 is Poisson.
+    Random(f64),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Judgement {
+    /// The share of requests that met the limits.
+    pub attained: f64,
+    pub queue_grew: bool,
+    pub passed: bool,
+    /// A far longer probe would hardly have come out otherwise.
+    pub is_sure: bool,
+}
+
+/// With more misses than this, a probe of so many requests is hopeless.
+pub fn most_misses(requests: u64, attainment: f64, pace: Pace) -> u64 {
+    let allowed = 1.0 - attainment;
+    let share =
+        if let Pace::Random(_) = pace { (allowed * SURE_EXCESS).clamp(0.05, allowed.midpoint(1.0)) } else { allowed };
+    (requests as f64 * share + 1e-6) as u64
+}
+
+/// Whether the requests that are due and not yet done became more throughout, with no sign of levelling off.
+pub fn queue_grew(requests: &[Request], pace: Pace) -> bool {
+    let (Some(first), Some(last)) = (requests.first(), requests.last()) else { return false };
+    let quarter_s = (last.due_s - first.due_s) / 4.0;
+    let backlog = |number: f64| {
+        let (from, to) = (first.due_s + number * quarter_s, first.due_s + (number + 1.0) * quarter_s);
+        requests.iter().map(|request| (request.ended_s.min(to) - request.due_s.max(from)).max(0.0)).sum::<f64>()
+            / quarter_s
+    };
+    let ([second, third, fourth], arrivals) = ([1.0, 2.0, 3.0].map(backlog), requests.len() as f64 / 2.0);
+    match pace {
+        Pace::Closed => false,
+        Pace::Even => {
+            fourth - second > (arrivals * LEAST_GROWTH).max(1.0) && fourth - third > (third - second) * LEVELLING
+        }
+        Pace::Random(shape) => {
+            fourth - second > (arrivals * LEAST_GROWTH).max(CHANCE_GROWTH * (arrivals / shape).sqrt())
+        }
+    }
+}
+
+/// `planned` is how many requests it would have had, had it not been stopped.
+pub fn judge(requests: &[Request], planned: u64, attainment: f64, pace: Pace) -> Judgement {
+    let (count, misses) = (requests.len() as f64, requests.iter().filter(|request| request.strain > 1.0).count());
+    let is_hopeless = misses as u64 > most_misses(planned, attainment, pace);
+    let (attained, queue_grew) = (1.0 - misses as f64 / count.max(1.0), !is_hopeless && queue_grew(requests, pace));
+    let passed = attained + 1e-9 >= attainment && !queue_grew && !is_hopeless && count > 0.0;
+    let is_clear = || {
+        let strains = Samples::new(requests.iter().map(|request| request.strain.min(FAILED_STRAIN)).collect());
+        let interval = strains.rough_percentile(attainment * 100.0);
+        let is_far_within = || count * (1.0 - attainment) >= 2.0 && strains.stays_far_below(1.0);
+        match passed {
+            true => interval.is_some_and(|interval| interval.high <= 1.0) || is_far_within(),
+            false => interval.is_some_and(|interval| interval.low > 1.0),
+        }
+    };
+    let is_sure = !matches!(pace, Pace::Random(_)) || is_hopeless || queue_grew || is_clear();
+    Judgement { attained, queue_grew, passed, is_sure }
+}

@@ -1,0 +1,130 @@
+//! How a server stood up to one run's load and, if it did not, whose limit that was.
+
+use super::groups::arrivals;
+use super::probe::{FAILED_STRAIN, Judgement, Pace, Request, judge, queue_grew};
+use super::summary::limited_by;
+use super::{Latency, Summary};
+use crate::record::{CutShort, FailureKind, Nanos, Record, Run};
+use crate::settings::{LoadSettings, Settings, SloMetric};
+use serde::Serialize;
+
+/// An event loop that is busy for this share of the time may be what sets the pace.
+const BUSY_CLIENT: f64 = 0.9;
+const SHORTEST_TO_TELL: Nanos = Nanos::millis(1_000);
+
+/// Programs match on these names, so they never change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    KeptUp,
+    MissedSlo,
+    QueueGrew,
+    Failures,
+    RateLimited,
+    ClientLimit,
+    EngineDied,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Standing {
+    pub finding: Finding,
+    /// Of the requests that ended. A failed one is a miss.
+    pub attained: f64,
+    /// A far longer run would hardly have come out otherwise.
+    pub is_sure: bool,
+    pub was_stopped: bool,
+}
+
+pub fn pace_of(load: &LoadSettings) -> Pace {
+    match load.burstiness.0 {
+        _ if load.is_closed_loop() => Pace::Closed,
+        f64::INFINITY => Pace::Even,
+        shape => Pace::Random(shape),
+    }
+}
+
+pub fn is_miss(record: &Record, settings: &Settings) -> bool {
+    record.failed() || (record.succeeded() && strain(record, settings, Nanos::ZERO) > 1.0)
+}
+
+/// Its worst latency as a multiple of that one's limit. `excused` is a part of its wait that does not count.
+fn strain(record: &Record, settings: &Settings, excused: Nanos) -> f64 {
+    let closed_loop = settings.load.is_closed_loop();
+    let each = settings.metrics.goodput.iter().filter_map(|slo| {
+        let excused = if closed_loop || slo.metric == SloMetric::Tpot { Nanos::ZERO } else { excused };
+        Some((limited_by(slo, closed_loop).of(record)? - excused).as_millis() / slo.limit_ms)
+    });
+    if record.succeeded() { each.fold(0.0, f64::max) } else { FAILED_STRAIN }
+}
+
+/// A conversation is in the backlog from its first turn to its last.
+fn requests(run: &Run, settings: &Settings, excused: fn(&Record) -> Nanos) -> Vec<Request> {
+    let mut all = Vec::new();
+    for turns in arrivals(&run.records) {
+        let (due_s, last) = (turns[0].dispatch.due.as_secs(), &turns[turns.len() - 1]);
+        let ended = turns.iter().filter(|record| record.succeeded() || record.failed());
+        all.extend(ended.map(|record| Request {
+            due_s,
+            ended_s: if record.asked.is_follow_up() { due_s } else { (last.reply.ended - excused(record)).as_secs() },
+            strain: strain(record, settings, excused(record)),
+        }));
+    }
+    all
+}
+
+impl Standing {
+    /// With no `attainment`, only failures and a growing queue count against it.
+    pub fn of(run: &Run, summary: &Summary, settings: &Settings, attainment: Option<f64>) -> Self {
+        let (pace, was_stopped) = (pace_of(&settings.load), run.facts.cut_short == Some(CutShort::Hopeless));
+        let has_errors = summary.error_rate() > Some(settings.metrics.max_error_rate);
+        let judged = |excused| {
+            let requests = requests(run, settings, excused);
+            let planned = if was_stopped { 0 } else { requests.len() as u64 };
+            let judgement = judge(&requests, planned, attainment.unwrap_or(1.0), pace);
+            match attainment {
+                // A pass must be a valid result too.
+                Some(_) => Judgement { passed: judgement.passed && !has_errors, ..judgement },
+                None => {
+                    let queue_grew = queue_grew(&requests, pace);
+                    Judgement { passed: !queue_grew && !has_errors, queue_grew, ..judgement }
+                }
+            }
+        };
+        let Judgement { attained, queue_grew, passed, is_sure } = judged(|_| Nanos::ZERO);
+        let failed_as = |kind| summary.failures.get(&kind).map_or(0, |group| group.count);
+        let misses = match attainment {
+            Some(_) => run.records.iter().filter(|record| is_miss(record, settings)).count() as u64,
+            None => summary.failed,
+        };
+        let is_most = |count: u64| count > 0 && 2 * count >= misses && (has_errors || attainment.is_some());
+        let client = &run.facts.client;
+        let is_busy = client.elapsed > SHORTEST_TO_TELL
+            && client.busiest_thread_cpu.as_secs() > client.elapsed.as_secs() * BUSY_CLIENT;
+        let has_lag = summary.latencies.contains_key(&Latency::ClientLag);
+        let finding = match () {
+            () if run.facts.engine_death.is_some() => Finding::EngineDied,
+            () if is_busy || failed_as(FailureKind::ClientResources) > 0 => Finding::ClientLimit,
+            () if passed => Finding::KeptUp,
+            () if is_most(failed_as(FailureKind::RateLimited)) => Finding::RateLimited,
+            () if has_lag && judged(|record| record.lag().unwrap_or_default()).passed => Finding::ClientLimit,
+            () if is_most(summary.failed) || has_errors => Finding::Failures,
+            () if queue_grew => Finding::QueueGrew,
+            () => Finding::MissedSlo,
+        };
+        Self { finding, attained, is_sure, was_stopped }
+    }
+}
+
+impl Finding {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::KeptUp => "kept up",
+            Self::MissedSlo => "missed the SLO",
+            Self::QueueGrew => "overloaded: the queue grew",
+            Self::Failures => "overloaded: requests failed",
+            Self::RateLimited => "rate limited (429)",
+            Self::ClientLimit => "the client was the limit",
+            Self::EngineDied => "overloaded: the engine died",
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! `compare`, on results whose figures are chosen, and live.
+
+use crate::bad_input::assert_refused;
+use crate::mock::*;
+use crate::studies::SMALL;
+use crate::support::history::{latency, throughput};
+use crate::support::{Ran, Workspace};
+use serde_json::{Value, json};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+fn figure(ran: &Ran, name: &str) -> Value {
+    let all = ran.json()["tokpace"]["comparison"]["tests"][0]["figures"].take();
+    all.as_array().unwrap().iter().find(|row| row["figure"] == name).unwrap().clone()
+}
+
+fn write_runs(workspace: &Workspace, folder: &str, seconds: &[f64]) {
+    for (number, &seconds) in seconds.iter().enumerate() {
+        workspace.write(&format!("{folder}/latency_run_{number}.json"), latency(seconds).to_string());
+    }
+}
+
+#[test]
+fn folders_of_repeats_get_welchs_interval_and_only_a_sure_loss_fails() {
+    let workspace = Workspace::new().with("GITHUB_STEP_SUMMARY", "summary.md");
+    write_runs(&workspace, "a", &[0.99, 1.0, 1.01]);
+    write_runs(&workspace, "slow", &[1.089, 1.1, 1.111]);
+    write_runs(&workspace, "noisy", &[0.8, 1.1, 1.5]);
+    let compare =
+        |sides: &str| workspace.run(&format!("compare {sides} --json --metric mean_latency_ms --fail-over 5%"));
+    let slow = compare("a slow");
+    let row = figure(&slow, "mean_latency_ms");
+    // Student's t has 2% above 2.9985 at 4 degrees of freedom, and the logarithms' deviation is 0.01.
+    let low = 1.1 * (-2.9985 * 0.01 * (2.0f64 / 3.0).sqrt()).exp() - 1.0;
+    assert!(
+        slow.exit == Some(3) && row["outcome"] == "worse" && (row["interval"][0].as_f64().unwrap() - low).abs() < 1e-4
+    );
+    for (sides, outcome) in [("slow a", "better"), ("a noisy", "not_distinguishable"), ("a a", "not_distinguishable")] {
+        let ran = compare(sides);
+        assert_eq!((ran.exit, &figure(&ran, "mean_latency_ms")["outcome"]), (Some(0), &json!(outcome)));
+    }
+    assert!(workspace.read("summary.md").contains("too noisy to count"));
+    assert_eq!(workspace.run("compare a slow --fail-over 11%").exit, Some(0));
+    insta::assert_snapshot!(workspace.run("serve --compare a slow --result-filename out.json").stdout);
+    assert!(workspace.read("out.html").contains("B is worse than A"));
+}
+
+#[test]
+fn one_run_a_side_is_judged_only_if_it_has_an_interval_and_a_copy_is_no_further_run() {
+    let workspace = Workspace::new();
+    write_runs(&workspace, "a", &[1.0, 1.0, 1.0]);
+    write_runs(&workspace, "b", &[1.3]);
+    let ran = workspace.run("compare a b --json --fail-over 5%");
+    assert_eq!((ran.exit, &figure(&ran, "mean_latency_ms")["outcome"]), (Some(3), &json!("not_judged")));
+    for (name, seconds, batch_size) in [("one", 1.0, 4), ("near", 1.04, 4), ("far", 1.3, 16)] {
+        let (mut result, ends) = (latency(seconds), [seconds * 999.0, seconds * 1001.0]);
+        let (verdict, settings) = (json!({"status": "valid"}), json!({"batch_size": batch_size}));
+        result["tokpace"] = json!({"format_version": 1, "verdict": verdict, "settings": settings, "intervals": {"mean_latency_ms": ends}});
+        workspace.write(&format!("{name}.json"), result.to_string());
+    }
+    for (other, outcome) in
+        [("near.json", "not_distinguishable"), ("near.json --run-noise 0.5%", "worse"), ("far.json", "worse")]
+    {
+        let ran = workspace.run(&format!("compare one.json {other} --json"));
+        assert_eq!(
+            [figure(&ran, "mean_latency_ms"), figure(&ran, "p99_latency_ms")].map(|row| row["outcome"].clone()),
+            [outcome, "not_judged"]
+        );
+        assert_eq!(ran.stdout.contains("Differs: batch_size 4 → 16"), other == "far.json");
+    }
+}
+
+#[test]
+fn tests_are_matched_by_name_and_invalid_runs_are_refused() {
+    let workspace = Workspace::new();
+    for (name, result) in [
+        ("a/latency_tp_1", latency(1.0)),
+        ("a/latency_tp_4", latency(0.5)),
+        ("a/throughput", throughput(9.0)),
+        ("b/latency_tp_1", latency(1.0)),
+        ("b/latency_tp_8", latency(0.2)),
+        ("b/throughput", throughput(0.0)),
+    ] {
+        workspace.write(&format!("{name}.json"), result.to_string());
+    }
+    let ran = workspace.run("compare a b");
+    assert!(
+        ran.exit == Some(1)
+            && ran.stdout.contains("Only B has: latency_tp_8")
+            && ran.stdout.contains("B's throughput is invalid")
+    );
+    assert_eq!(ran.stdout.matches("B against A").count(), 1);
+    for (line, exit, words) in [
+        ("a/throughput.json b/throughput.json", 1, "no_tokens"),
+        ("a/throughput.json b/latency_tp_1.json", 2, "measure different things"),
+        ("a absent", 2, "B, absent, is no file"),
+        ("a http://127.0.0.1:1", 2, "one side is a server"),
+        ("a a --num-prompts 3", 2, "is for measuring"),
+        ("a a --metric mean_latency", 2, "did you mean mean_latency_ms?"),
+        ("a a/throughput.json --result-filename a/throughput.json", 2, "would replace"),
+    ] {
+        assert_refused(&workspace.run(&format!("compare {line}")), exit, words);
+    }
+}
+
+#[test]
+fn two_servers_take_turns_to_go_first_on_the_same_fresh_prompts() {
+    let (workspace, order) = (Workspace::new(), Arc::new(Mutex::new(String::new())));
+    let [a, b] = [('A', 20), ('B', 400)].map(|(side, wait_ms)| {
+        let order = order.clone();
+        Mock::generating(move |request| {
+            order.lock().unwrap().push(side);
+            [vec![Step::Sleep(wait_ms)], good(request)].concat()
+        })
+    });
+    let flags = format!("{SMALL} --num-prompts 1 --metric mean_ttft_ms --fail-over 5% --json");
+    let ran = workspace.run(&format!("compare {} {} {flags}", a.url, b.url));
+    assert_eq!((ran.exit, order.lock().unwrap().clone(), &ran.result), (Some(3), "ABBA".repeat(5), &ran.json()));
+    assert!(a.prompts() == b.prompts() && HashSet::<String>::from_iter(a.prompts()).len() == 10);
+
+    workspace.run(&format!("compare {0} {0} {flags} --rounds 2 --seed 1", a.url));
+    assert_eq!(HashSet::<String>::from_iter(a.prompts()).len(), 14);
+    let broken = Mock::generating(|request| if request.number < 2 { good(request) } else { plain(500, "oops") });
+    let ran = workspace.run(&format!("compare {} {} {flags}", a.url, broken.url));
+    assert!(
+        ran.exit == Some(1)
+            && ran.stderr.contains("round 3 of B is invalid")
+            && ran.ours("/comparison/complete") == false
+    );
+}
+
+#[test]
+fn launched_engines_are_never_up_together_and_show_no_secret() {
+    let workspace = Workspace::new();
+    let commands =
+        ["2", "9"].map(|step| format!("MY_TOKEN=hunter22 exec \"$TOKPACE\" sim --port {{port}} --step-ms {step}"));
+    let ran = workspace
+        .finish(workspace.start(&format!("compare {SMALL} --num-prompts 2 --rounds 2"), &[&commands[0], &commands[1]]));
+    assert_eq!((ran.exit, ran.stderr.matches("Starting: ").count(), workspace.processes()), (Some(0), 4, vec![]));
+    assert!(ran.stdout.contains("--step-ms 9") && ran.stdout.contains("Simulated figures"));
+    assert!(
+        [ran.stdout, ran.stderr, ran.result.to_string(), workspace.read("result.html")]
+            .iter()
+            .all(|text| !text.contains("hunter"))
+    );
+}
