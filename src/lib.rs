@@ -1,8 +1,23 @@
 //! tokpace benchmarks LLM inference servers, and says when its numbers cannot be trusted.
 //!
+//! A [`Benchmark`] takes the flags of the program, and gives an [`Outcome`]:
+//!
+//! ```no_run
+//! use tokpace::{Benchmark, Status};
+//!
+//! let outcome = Benchmark::serve(["--base-url", "http://127.0.0.1:8000", "--request-rate", "10"])?.run()?;
+//! match outcome.status() {
+//!     Status::Valid => println!("p99 TTFT: {:?} ms", outcome.figure("p99_ttft_ms")),
+//!     _ => outcome.reasons().iter().for_each(|reason| println!("{}: {}", reason.code, reason.message)),
+//! }
+//! # Ok::<(), tokpace::Error>(())
+//! ```
+//!
 //! The README is the manual, and `docs/architecture.md` the guide to the code.
+#![warn(missing_docs)]
 
 mod analysis;
+mod api;
 mod cli;
 mod error;
 mod experiment;
@@ -21,4 +36,7 @@ mod sys;
 mod tokenizer;
 mod workload;
 
+pub use analysis::Status;
+pub use api::{Benchmark, Outcome, Reason};
 pub use cli::run_command_line;
+pub use error::Error;

@@ -22,7 +22,7 @@ pub fn run(settings: Settings) -> Result<u8> {
     Ok(cancel.exit_status().unwrap_or(status.max(closing)))
 }
 
-fn show(Finished { outcome, saved }: Finished) -> Result<u8> {
+pub fn show(Finished { outcome, saved }: Finished) -> Result<u8> {
     let printed = print(&report::console(&outcome));
     if let Some(path) = saved? {
         tell(format_args!("Saved {}", path.display()));

@@ -1,6 +1,7 @@
 //! The command line: one file for each command, and the exit status.
 
 mod benchmark;
+mod completions;
 mod demo;
 mod downloads;
 mod fetch;
@@ -8,6 +9,7 @@ mod guard;
 mod history;
 mod nightly;
 mod progress;
+mod ranks;
 mod report;
 mod sim;
 mod study;
@@ -16,8 +18,8 @@ mod suite;
 use crate::error::{Error, Result};
 use crate::server::GUARD_COMMAND;
 use crate::settings::{
-    self, Benchmark, CapacityFlags, CompareFlags, FetchSettings, HistoryCommand, NightlySettings, PublishSettings,
-    RepeatedOfflineFlags, ReportSettings, ServeFlags, SimSettings, SuiteSettings, SweepFlags,
+    self, Benchmark, CapacityFlags, CompareFlags, FetchSettings, HistoryCommand, MergeSettings, NightlySettings,
+    PublishSettings, RepeatedOfflineFlags, ReportSettings, ServeFlags, SimSettings, SuiteSettings, SweepFlags,
 };
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -63,10 +65,24 @@ enum Command {
     /// Run a suite on each commit that is not yet measured; record, publish and check
     #[command(mut_args = NightlySettings::reword)]
     Nightly(Box<NightlySettings>),
+    /// Join the records of `serve --distributed` into one result
+    #[command(mut_args = MergeSettings::hide_others)]
+    Merge(Box<MergeSettings>),
     /// Download a dataset, a tokenizer or adapters into the cache, for a machine with no network
     Fetch(Box<FetchSettings>),
     /// Run a simulated OpenAI-style server
     Sim(Box<SimSettings>),
+    /// Print a shell's completions
+    Completions {
+        #[arg(value_name = "SHELL")]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page, or write one for each command
+    Man {
+        /// The folder to write them in, such as ~/.local/share/man/man1
+        #[arg(value_name = "DIR")]
+        folder: Option<std::path::PathBuf>,
+    },
     #[command(name = GUARD_COMMAND, hide = true)]
     Guard,
 }
@@ -93,6 +109,9 @@ pub fn run_command_line(arguments: impl IntoIterator<Item = OsString>) -> ExitCo
         Command::Nightly(settings) => nightly::run(*settings),
         Command::Fetch(settings) => fetch::run(*settings),
         Command::Sim(settings) => sim::run(&settings),
+        Command::Merge(settings) => ranks::merge(&settings),
+        Command::Completions { shell } => completions::for_shell(shell),
+        Command::Man { folder } => completions::man(folder.as_deref()),
         Command::Guard => guard::run(),
     });
     ExitCode::from(outcome.unwrap_or_else(fail))

@@ -12,7 +12,11 @@ use std::path::PathBuf;
 /// These mean something for a comparison of files too.
 const FOR_FILES: [&str; 5] = ["save-result", "result-dir", "result-filename", "strict", "disable-tqdm"];
 
-pub fn serve(ServeFlags { settings, repeats, sweep, limits, compare }: ServeFlags) -> Result<u8> {
+pub fn serve(ServeFlags { settings, repeats, sweep, limits, ranks, compare }: ServeFlags) -> Result<u8> {
+    require!(
+        !ranks.distributed || (compare.is_empty() && sweep.loads().is_none() && !repeats.are_asked()),
+        "--distributed makes one run; for several, start a job for each, with a --result-dir of its own"
+    );
     if let [a, b] = &compare[..] {
         let words = settings.words(&[]);
         return self::compare(settings::parse([&a.0, &b.0].into_iter().chain(&words[1..]).map(String::as_str))?);
@@ -26,6 +30,9 @@ pub fn serve(ServeFlags { settings, repeats, sweep, limits, compare }: ServeFlag
             && sweep.cost_per_hour.is_none(),
         "that flag needs --sweep-request-rate or --sweep-max-concurrency, or `tokpace sweep`"
     );
+    if ranks.distributed {
+        return check_one_run(&limits).and_then(|()| super::ranks::serve(settings.resolved()?, &ranks));
+    }
     repeated(settings.resolved()?, &repeats, limits)
 }
 
@@ -33,11 +40,15 @@ pub fn repeated(settings: Settings, repeats: &RepeatSettings, limits: Limits) ->
     if repeats.are_asked() {
         return conduct(settings.benchmark.name(), settings, limits, false, |study| study.repeat(repeats));
     }
+    check_one_run(&limits).and_then(|()| benchmark::run(settings))
+}
+
+fn check_one_run(limits: &Limits) -> Result<()> {
     require!(
         limits.time_budget.is_none() && limits.max_load.is_none(),
         "--time-budget and --max-load are for several runs; one is bounded by its own flags, such as --num-prompts"
     );
-    benchmark::run(settings)
+    Ok(())
 }
 
 pub fn sweep(SweepFlags { vary, sweep, repeats, limits, settings }: SweepFlags) -> Result<u8> {

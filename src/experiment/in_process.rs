@@ -33,7 +33,7 @@ pub fn run(session: &mut Session, mut settings: Settings, observer: &mut dyn Obs
         session.notes[said..].iter().for_each(|note| observer.note(note));
         said = session.notes.len();
         let (waited, mut run) = (wait(session, &engine, &settings, &handover.result_file(), observer), Run::default());
-        watching.finish(&mut run);
+        watching.finish(&mut run, 0);
         let lines = engine.last_lines();
         let unknown =
             lines.iter().filter_map(|line| line.split_once(UNKNOWN_FLAGS)).flat_map(|(_, rest)| rest.split(' '));

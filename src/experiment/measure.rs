@@ -1,12 +1,13 @@
 //! Warm-up, the measured run, and saving what it gave.
 
 use super::prepare::Prepared;
+use super::ranks::Meeting;
 use super::session::Session;
 use super::watching::Watching;
 use super::{Observer, caches, requests};
-use crate::analysis::{Confidence, Offline, Summary, Verdict, count_tokens, is_miss, most_misses, pace_of};
+use crate::analysis::{count_tokens, is_miss, most_misses, pace_of};
 use crate::error::{Error, Result};
-use crate::load;
+use crate::load::{self, Gate};
 use crate::net::Route;
 use crate::record::{CutShort, Record, RecordWriter, Run};
 use crate::report::{Destination, Outcome, setup_json};
@@ -28,29 +29,36 @@ pub struct Finished {
     pub saved: Result<Option<PathBuf>>,
 }
 
-/// `seen_before` says that the server may have these prompts in its cache.
+/// `seen_before` says that the server may have these prompts in its cache. Of several ranks, only the first resets,
+/// profiles and samples the server.
 pub fn run(
     session: &Session,
     settings: Settings,
     mut prepared: Prepared,
     seen_before: bool,
+    mut meeting: Option<&mut Meeting>,
     observer: &mut dyn Observer,
 ) -> Result<Finished> {
     prepared.setup.notes.splice(..0, session.notes.iter().cloned());
     prepared.setup.notes.iter().for_each(|note| observer.note(note));
     session.describe(&mut prepared.setup);
-    load::check_capacity(&prepared.plan.load)?;
+    load::check_capacity(&prepared.plan.own_load())?;
     if settings.load.num_warmups > 0 {
         warm_up(session, &settings, &mut prepared, observer)?;
     }
     let routes = prepared.routes.clone();
+    match &mut meeting {
+        Some(meeting) if meeting.leads() => meeting.await_ready()?,
+        Some(_) => return measure(session, settings, prepared, seen_before, meeting, observer),
+        None => {}
+    }
     prepared.setup.workload.cache_reset = caches::reset(&settings, &routes, session.point.is_some())?;
     let mut profiled: Vec<&Route> = Vec::new();
     let profiling = routes
         .iter()
         .filter(|_| settings.target.profile)
         .try_for_each(|route| server::set_profiler(route, true).map(|()| profiled.push(route)));
-    let finished = profiling.and_then(|()| measure(session, settings, prepared, seen_before, observer));
+    let finished = profiling.and_then(|()| measure(session, settings, prepared, seen_before, meeting, observer));
     for error in profiled.into_iter().filter_map(|route| server::set_profiler(route, false).err()) {
         observer.note(&error.to_string());
     }
@@ -88,8 +96,8 @@ fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, obse
     // An engine is slow to stop while it has streams open.
     let _close_streams_before_exiting = session.cancel.defer();
     let plan = prepared.plan.warm_up();
-    observer.begin("warm-up", plan.load.num_prompts);
-    let run = execute(session, settings, prepared, &plan, observer, None);
+    observer.begin("warm-up", plan.own_load().num_prompts);
+    let run = execute(session, settings, prepared, &plan, None, observer, None);
     observer.end();
     let Run { records, facts } = run?;
     if session.cancel.exit_status().is_some() || facts.cut_short.is_some_and(|why| why != CutShort::AllRejected) {
@@ -111,22 +119,31 @@ fn measure(
     settings: Settings,
     mut prepared: Prepared,
     seen_before: bool,
+    mut meeting: Option<&mut Meeting>,
     observer: &mut dyn Observer,
 ) -> Result<Finished> {
     let mut notes = Vec::new();
-    let watching = Watching::start(&settings, &prepared, session.engine(), &mut notes)?;
+    let watching = match &meeting {
+        Some(meeting) if !meeting.leads() => Watching::default(),
+        _ => Watching::start(&settings, &prepared, session.engine(), &mut notes)?,
+    };
     notes.iter().for_each(|note| observer.note(note));
     prepared.setup.notes.extend(notes);
 
     let _save_before_exiting = session.cancel.defer();
     let claim = || Destination::claim(&settings, &prepared.setup, &setup_json(&settings, &prepared.setup));
     let mut files = settings.output.saves().then(claim).transpose()?;
-    let (plan, survey) = (&prepared.plan, &prepared.survey);
-    let planned =
-        survey.complete.then_some(survey.requests).or(plan.load.num_prompts.filter(|_| plan.think_time.is_none()));
+    let (plan, survey, load) = (&prepared.plan, &prepared.survey, prepared.plan.own_load());
+    let planned = survey.complete.then_some(survey.requests).or(load.num_prompts.filter(|_| plan.think_time.is_none()));
     observer.begin("run", planned);
-    let run = execute(session, &settings, &prepared, plan, observer, files.as_mut().map(|(_, writer)| writer));
+    let mut agree = meeting.as_mut().map(|meeting| || meeting.agree_on_start());
+    let (gate, writer) = (agree.as_mut().map(|agree| agree as Gate), files.as_mut().map(|(_, writer)| writer));
+    let run = execute(session, &settings, &prepared, plan, gate, observer, writer);
     observer.end();
+    // With nothing measured, the folder stays free for another try.
+    if let Some((_, records)) = files.take_if(|_| meeting.as_ref().is_some_and(|meeting| !meeting.has_started())) {
+        records.discard();
+    }
     let mut run = run?;
     run.facts.prompts_seen_before = seen_before;
     if let Some(engine) = session.engine() {
@@ -134,18 +151,21 @@ fn measure(
         run.facts.engine_death = if has_failures { engine.await_death() } else { engine.death() };
         run.facts.engine_death.iter().for_each(|death| observer.step(&format!("error: {}", died(engine, death))));
     }
-    watching.finish(&mut run);
-
-    if run.facts.cut_short.is_none() && survey.complete && !plan.load.is_closed_loop() {
+    if run.facts.cut_short.is_none() && survey.complete && !load.is_closed_loop() {
         run.facts.unsent =
             survey.arrivals - run.records.iter().filter(|record| !record.asked.is_follow_up()).count() as u64;
-        let is_ended_by_time = plan.load.num_prompts.is_none_or(|count| survey.arrivals < count);
-        run.facts.offered_for = plan.load.duration.filter(|_| is_ended_by_time).map(|duration| duration.0.into());
+        let is_ended_by_time = load.num_prompts.is_none_or(|count| survey.arrivals < count);
+        run.facts.offered_for = load.duration.filter(|_| is_ended_by_time).map(|duration| duration.0.into());
     }
-    let summary = Summary::of(&run, &settings);
-    let (verdict, offline) = (Verdict::of(&run, &summary, &settings), Offline::of(&run, &summary, &settings));
-    let confidence = Confidence::of(&run, &summary, offline.as_ref(), &settings);
-    let outcome = Outcome { settings, setup: prepared.setup, run, summary, offline, confidence, verdict };
+    meeting.iter_mut().for_each(|meeting| meeting.finish(&mut run));
+    let must_outlast = |meeting: &&mut Meeting| meeting.leads() && (settings.target.profile || !watching.is_idle());
+    match meeting.filter(must_outlast).map_or(Ok(0), Meeting::await_ends) {
+        Ok(further_tokens) => watching.finish(&mut run, further_tokens),
+        Err(why) => {
+            observer.note(&format!("the server's own figures are left out, as they miss part of the run: {why}"))
+        }
+    }
+    let outcome = Outcome::of(settings, prepared.setup, run);
     let saved = files.map(|(destination, records)| destination.save(&outcome, records).map(|()| destination.result));
     Ok(Finished { outcome, saved: saved.transpose() })
 }
@@ -160,16 +180,18 @@ fn execute(
     settings: &Settings,
     prepared: &Prepared,
     plan: &Plan,
+    gate: Option<Gate>,
     observer: &mut dyn Observer,
     mut writer: Option<&mut RecordWriter>,
 ) -> Result<Run> {
     let (mut records, mut cut_short, mut all_rejected) = (Vec::new(), None, true);
     let attainment = session.point.as_ref().and_then(|point| point.attainment).filter(|_| !plan.is_warm_up);
-    let planned = prepared.survey.complete.then_some(prepared.survey.requests).or(plan.load.num_prompts);
-    let allowed = planned.zip(attainment).map(|(planned, share)| most_misses(planned, share, pace_of(&plan.load)));
+    let load = plan.own_load();
+    let planned = prepared.survey.complete.then_some(prepared.survey.requests).or(load.num_prompts);
+    let allowed = planned.zip(attainment).map(|(planned, share)| most_misses(planned, share, pace_of(&load)));
     let mut misses = 0;
     let requests = requests::encoded(settings, prepared, plan);
-    let mut facts = load::execute(&plan.load, &prepared.routes, requests, |mut ended, activity| {
+    let mut facts = load::execute(&load, &prepared.routes, requests, gate, |mut ended, activity| {
         ended.iter_mut().for_each(|record| complete(record, settings, prepared));
         observer.advance(&ended, activity);
         if let Some(writer) = &mut writer {
@@ -178,7 +200,7 @@ fn execute(
         all_rejected &= ended.iter().all(|record| matches!(record.reply.status, Some(401 | 403..=405)));
         misses += allowed.map_or(0, |_| ended.iter().filter(|record| is_miss(record, settings)).count() as u64);
         records.append(&mut ended);
-        let has_more = plan.load.num_prompts.is_none_or(|count| activity.sent < count);
+        let has_more = load.num_prompts.is_none_or(|count| activity.sent < count);
         if session.cancel.exit_status().is_some() {
             cut_short = Some(CutShort::Interrupted);
         } else if cut_short.is_none() && session.engine().and_then(Launched::death).is_some() {

@@ -22,6 +22,7 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
+    /// Its text's seed is left for `Prepared::name_run`.
     pub fn plan(&self, words: Words, notes: &mut Vec<String>) -> Result<(Plan, Option<FileFacts>)> {
         let (settings, dataset) = (self.settings, &self.settings.dataset);
         let (mut load, seed, talk) = (settings.load.clone(), dataset.seed.unwrap_or_default(), &dataset.conversation);
@@ -56,15 +57,17 @@ impl Planner<'_> {
             think_time: talk.multi_turn.then(|| talk.think_time().into()),
             keeps_history: talk.keeps_history(),
             seed,
-            // 53 bits, so that it survives a JSON reader that has only floats.
-            text_seed: dataset
-                .text_seed
-                .or(dataset.seed)
-                .map_or_else(|| fresh_number().map(|number| number >> 11), Ok)?,
+            text_seed: 0,
             is_warm_up: false,
+            share: None,
         };
         Ok((plan, facts))
     }
+}
+
+pub fn text_seed(Settings { dataset, .. }: &Settings, fresh_number: u64) -> u64 {
+    // 53 bits, so that it survives a JSON reader that has only floats.
+    dataset.text_seed.or(dataset.seed).unwrap_or(fresh_number >> 11)
 }
 
 pub fn check_context(survey: &Survey, limit: Option<u64>) -> Result<()> {

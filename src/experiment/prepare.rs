@@ -2,7 +2,7 @@
 
 use super::Observer;
 use super::command_line::{command_line, starred_settings};
-use super::planning::{Planner, check_context, fresh_number};
+use super::planning::{Planner, check_context, fresh_number, text_seed};
 use super::tokenizers::{self, Chosen};
 use crate::error::{Error, Result, require};
 use crate::hub::{Hub, Kind};
@@ -26,6 +26,18 @@ pub struct Prepared {
     /// Unique to this run. `None` unless the servers keep a separate cache for each `cache_salt`.
     pub salt: Option<String>,
     pub setup: Setup,
+}
+
+impl Prepared {
+    /// Sets all that tells this run from another with the same settings.
+    pub fn name_run(&mut self, fresh_number: u64, settings: &Settings) {
+        let (workload, id) = (&mut self.setup.workload, format!("{fresh_number:016x}"));
+        self.plan.text_seed = text_seed(settings, fresh_number);
+        workload.text_seed = self.plan.text_seed;
+        workload.request_id_prefix =
+            settings.request.request_id_prefix.clone().unwrap_or_else(|| format!("bench-{}-", &id[..8]));
+        self.salt = workload.cache_salted.then(|| format!("tokpace-{id}"));
+    }
 }
 
 /// How far the server is part of the preparation.
@@ -92,14 +104,13 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
         check_context(&survey, servers.iter().filter_map(|server| server.context_tokens(&model.served)).min())?;
     }
 
-    let run_id = format!("{:016x}", fresh_number()?);
-    let salt = needs_salt(settings, &servers).then(|| format!("tokpace-{run_id}"));
     let setup = Setup {
         began: jiff::ZonedDateTime::now(),
         model_id: model.id,
         command: command_line(settings),
         starred_settings: starred_settings(settings),
         suite: None,
+        rank: None,
         simulated: servers.iter().any(Identity::is_simulator),
         server: ServerSetup {
             urls: routes.iter().map(Route::shown).collect(),
@@ -113,23 +124,19 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
         tokenizer: tokenizer.setup.clone(),
         workload: WorkloadSetup {
             seed: plan.seed,
-            text_seed: plan.text_seed,
             vocabulary: is_random.then(|| plan.words.vocabulary_size()),
             file,
-            cache_salted: salt.is_some(),
-            cache_reset: false,
-            request_id_prefix: settings
-                .request
-                .request_id_prefix
-                .clone()
-                .unwrap_or_else(|| format!("bench-{}-", &run_id[..8])),
+            cache_salted: needs_salt(settings, &servers),
+            ..WorkloadSetup::default()
         },
         notes,
     };
     let mut secrets = Secrets::default();
     routes.iter().for_each(|route| secrets.merge(&route.secrets));
     settings.request.extra_body.secrets().iter().for_each(|secret| secrets.add(secret));
-    Ok(Prepared { routes, secrets, tokenizer, adapters, plan, survey, salt, setup })
+    let mut prepared = Prepared { routes, secrets, tokenizer, adapters, plan, survey, salt: None, setup };
+    prepared.name_run(fresh_number()?, settings);
+    Ok(prepared)
 }
 
 /// One for each route, or none where the server is not needed and not asked or not there.

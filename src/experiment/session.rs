@@ -89,7 +89,7 @@ impl Session {
             (prepared, is_warm) = (self.get_ready(&mut settings, observer)?, false);
         }
         self.sent.push(prompts);
-        measure::run(self, settings, prepared, is_warm, observer).map_err(|error| self.explain(error))
+        measure::run(self, settings, prepared, is_warm, None, observer).map_err(|error| self.explain(error))
     }
 
     fn get_ready(&mut self, settings: &mut Settings, observer: &mut dyn Observer) -> Result<Prepared> {

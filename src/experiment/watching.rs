@@ -6,6 +6,7 @@ use crate::record::{MachineLog, Run};
 use crate::server::{Launched, MachineMeter, MetricsSources, Sampling, ServerMeter};
 use crate::settings::{HardwareChoice, Settings};
 
+#[derive(Default)]
 pub struct Watching<'a> {
     engine: Option<&'a Launched>,
     server: Option<Sampling<ServerMeter>>,
@@ -33,12 +34,16 @@ impl<'a> Watching<'a> {
         })
     }
 
-    /// Takes the last samples, and puts all into the run's facts.
-    pub fn finish(self, run: &mut Run) {
+    pub fn is_idle(&self) -> bool {
+        self.server.is_none() && self.machine.is_none()
+    }
+
+    /// Takes the last samples, and puts all into the run's facts. Other ranks got `further_tokens` of the server.
+    pub fn finish(self, run: &mut Run, further_tokens: u64) {
         let (server, machine) = (self.server.map(Sampling::stop), self.machine.map(Sampling::stop));
         if let Some(mut meter) = server.and_then(|wait| wait()) {
             if run.facts.cut_short.is_none() {
-                meter.settle(run.records.iter().filter_map(|record| record.reply.usage.output).map(u64::from).sum());
+                meter.settle(run.counted_output_tokens().saturating_add(further_tokens));
             }
             run.facts.server = meter.into_log();
         }

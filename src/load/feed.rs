@@ -82,6 +82,14 @@ impl Feed {
         self.stocked.load(Ordering::Acquire) && !self.receiver.is_empty()
     }
 
+    /// Returns false if a request could not be built.
+    pub fn await_stock(&self, stop: &AtomicBool) -> bool {
+        while !self.stocked.load(Ordering::Acquire) {
+            thread::sleep(Duration::from_millis(1));
+        }
+        !stop.load(Ordering::Relaxed)
+    }
+
     pub fn is_exhausted(&self) -> bool {
         self.ended.load(Ordering::Acquire) && self.receiver.is_empty()
     }

@@ -43,6 +43,9 @@ pub struct Activity {
     pub token_events: u64,
 }
 
+/// Called once the first requests are built. It returns the earliest start, on the monotonic clock.
+pub type Gate<'a> = &'a mut dyn FnMut() -> Result<Nanos>;
+
 /// What the threads of one run have in common.
 struct Shared<'a> {
     settings: &'a LoadSettings,
@@ -50,7 +53,9 @@ struct Shared<'a> {
     feed: Feed,
     /// The loops that are still opening their first connections.
     preparing: AtomicUsize,
-    /// Set by the last of them.
+    /// What the gate gave.
+    earliest_start: OnceLock<Nanos>,
+    /// Set by the last of those loops.
     start: OnceLock<Nanos>,
     stop: AtomicBool,
     sent: AtomicU64,
@@ -87,9 +92,11 @@ pub fn execute(
     settings: &LoadSettings,
     routes: &[Route],
     mut requests: impl Iterator<Item = Result<Request>> + Send,
+    mut gate: Option<Gate>,
     mut report: impl FnMut(Vec<Record>, Activity) -> ControlFlow<()>,
 ) -> Result<RunFacts> {
     let (clock, cpu_before, mut client) = (RunClock::start(), sys::process_cpu_time(), ClientUse::default());
+    let (is_gated, mut first_start) = (gate.is_some(), None);
     let (rounds, size) = match settings.batches {
         Some(batches) => (settings.num_prompts.unwrap_or(0).div_ceil(batches.batch_size as u64), batches.batch_size),
         None => (1, usize::MAX),
@@ -97,7 +104,8 @@ pub fn execute(
     let (mut so_far, mut flow) = (Activity::default(), ControlFlow::Continue(()));
     for _ in 0..rounds {
         let earlier = so_far;
-        run_round(settings, routes, &clock, requests.by_ref().take(size), &mut client, |records, activity| {
+        let round = requests.by_ref().take(size);
+        let start = run_round(settings, routes, &clock, round, gate.take(), &mut client, |records, activity| {
             so_far = Activity {
                 elapsed: earlier.elapsed + activity.elapsed,
                 sent: earlier.sent + activity.sent,
@@ -109,32 +117,37 @@ pub fn execute(
             }
             flow
         })?;
+        first_start = first_start.or(start);
         if flow.is_break() {
             break;
         }
     }
     client.cpu = (sys::process_cpu_time() - cpu_before).into();
-    client.elapsed = clock.now();
+    let start = first_start.unwrap_or_default();
+    // Waiting for others would make the client look idler than it was.
+    client.elapsed = clock.now().since(if is_gated { start } else { Nanos::ZERO });
     client.peak_memory_bytes = sys::peak_memory_bytes();
     let (monotonic_origin, wall_origin) = clock.origins();
-    Ok(RunFacts { monotonic_origin, wall_origin, client, ..RunFacts::default() })
+    Ok(RunFacts { monotonic_origin, wall_origin, start, client, ..RunFacts::default() })
 }
 
-/// Opens the first connections, starts all the loops together, and returns when the last reply has ended.
+/// Opens the first connections, starts all the loops together, and returns that moment once the last reply has ended.
 fn run_round(
     settings: &LoadSettings,
     routes: &[Route],
     clock: &RunClock,
     requests: impl Iterator<Item = Result<Request>> + Send,
+    gate: Option<Gate>,
     client: &mut ClientUse,
     mut report: impl FnMut(Vec<Record>, Activity) -> ControlFlow<()>,
-) -> Result<()> {
+) -> Result<Option<Nanos>> {
     let slots = slots_by_thread(settings);
     let shared = Shared {
         settings,
         routes,
         feed: Feed::new(),
         preparing: AtomicUsize::new(slots.len()),
+        earliest_start: OnceLock::new(),
         start: OnceLock::new(),
         stop: AtomicBool::new(false),
         sent: AtomicU64::new(0),
@@ -153,6 +166,9 @@ fn run_round(
         let _stop_on_any_exit = StopOnDrop(&shared.stop);
         let feeder = thread::Builder::new().name("feeder".into());
         let feeder = feeder.spawn_scoped(scope, || shared.feed.fill(requests, &shared.stop)).map_err(loop_failed)?;
+        if let Some(gate) = gate.filter(|_| shared.feed.await_stock(&shared.stop)) {
+            _ = shared.earliest_start.set(gate()? - clock.origins().0);
+        }
         let mut loops = Vec::new();
         for worker in workers {
             let running = running.clone();
@@ -173,7 +189,8 @@ fn run_round(
             let used = running.join().map_err(|_| Error::failed("an event loop crashed"))?.map_err(loop_failed)?;
             client.add_loop(&used);
         }
-        feeder.join().map_err(|_| Error::failed("the thread that builds requests crashed"))?
+        feeder.join().map_err(|_| Error::failed("the thread that builds requests crashed"))??;
+        Ok(shared.start.get().copied())
     })
 }
 

@@ -147,7 +147,8 @@ impl<'a> Worker<'a> {
         if !*prepared && has_requests && (self.opening == 0 || now - self.last_opening > PREPARE_PATIENCE) {
             *prepared = true;
             if self.shared.preparing.fetch_sub(1, AcqRel) == 1 {
-                self.shared.start.get_or_init(|| self.reader.clock.now() + START_DELAY);
+                let earliest = self.shared.earliest_start.get().copied().unwrap_or_default();
+                self.shared.start.get_or_init(|| earliest.max(self.reader.clock.now() + START_DELAY));
             }
         }
         self.shared.start.get().copied()

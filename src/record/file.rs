@@ -25,6 +25,15 @@ enum ReadLine {
     End(Box<RunFacts>),
 }
 
+/// The setup in the first line.
+pub fn read_header(path: &Path) -> Result<serde_json::Value, String> {
+    let file = BufReader::new(File::open(path).map_err(|error| error.to_string())?).take(LONGEST_LINE);
+    match serde_json::Deserializer::from_reader(file).into_iter().next() {
+        Some(Ok(ReadLine::TokpaceRecords { format_version: FORMAT_VERSION, setup })) => Ok(setup),
+        _ => Err(format!("line 1 is not of records in format {FORMAT_VERSION}")),
+    }
+}
+
 /// Hands over one request at a time. Returns the header's setup, and the closing line.
 pub fn read_records(path: &Path, mut each: impl FnMut(Record)) -> Result<(serde_json::Value, RunFacts), String> {
     let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(|error| error.to_string())?);

@@ -4,13 +4,15 @@ mod failure;
 mod file;
 mod lengths;
 mod nanos;
+mod rank;
 mod request;
 mod telemetry;
 
 pub use failure::{Failure, FailureKind};
-pub use file::{RecordWriter, read_records};
+pub use file::{RecordWriter, read_header, read_records};
 pub use lengths::Lengths;
 pub use nanos::Nanos;
+pub use rank::{Alignment, RankFacts, Share, rank_names};
 pub use request::{Asked, CountSource, Dispatch, Doubt, Record, Reply, ServerTiming, TokenCounts, Turn, Usage};
 pub use telemetry::{
     Device, DeviceFacts, DeviceLog, DeviceSample, Holder, MachineLog, ServerLog, ServerSample, Sign, Speculation,
@@ -34,6 +36,9 @@ pub struct RunFacts {
     pub monotonic_origin: Nanos,
     /// The same moment, since the Unix epoch.
     pub wall_origin: Nanos,
+    /// When the schedule began.
+    #[serde(default)]
+    pub start: Nanos,
     pub cut_short: Option<CutShort>,
     /// Requests that were due within `--duration`, and still waited for a slot at its end.
     pub unsent: u64,
@@ -48,6 +53,34 @@ pub struct RunFacts {
     pub machine: Option<MachineLog>,
     /// How a launched engine ended, if it did so by itself.
     pub engine_death: Option<String>,
+    /// In order. Empty unless the run was shared among ranks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<RankFacts>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_ranks: Vec<u32>,
+}
+
+impl Run {
+    /// As the server counted them.
+    pub fn counted_output_tokens(&self) -> u64 {
+        self.records.iter().filter_map(|record| record.reply.usage.output).map(u64::from).sum()
+    }
+}
+
+impl RunFacts {
+    /// The clock, and what was sampled of the server, stay the first rank's.
+    pub fn add_rank(&mut self, other: Self) {
+        let (all, its) = (&mut self.client, &other.client);
+        all.add_counts(its);
+        (all.threads, all.cpu) = (all.threads.saturating_add(its.threads), all.cpu + its.cpu);
+        all.busiest_thread_cpu = all.busiest_thread_cpu.max(its.busiest_thread_cpu);
+        all.elapsed = all.elapsed.max(its.elapsed);
+        all.peak_memory_bytes = all.peak_memory_bytes.max(its.peak_memory_bytes);
+        self.cut_short = self.cut_short.or(other.cut_short);
+        self.unsent = self.unsent.saturating_add(other.unsent);
+        self.offered_for = self.offered_for.max(other.offered_for);
+        self.ranks.extend(other.ranks);
+    }
 }
 
 /// Why a run ended before its plan did.
@@ -81,9 +114,13 @@ impl ClientUse {
     /// Adds what one event loop used.
     pub fn add_loop(&mut self, used: &Self) {
         self.busiest_thread_cpu = self.busiest_thread_cpu.max(used.cpu);
-        self.connections_opened += used.connections_opened;
-        self.stamped_reads += used.stamped_reads;
-        self.unstamped_reads += used.unstamped_reads;
+        self.add_counts(used);
+    }
+
+    fn add_counts(&mut self, used: &Self) {
+        self.connections_opened = self.connections_opened.saturating_add(used.connections_opened);
+        self.stamped_reads = self.stamped_reads.saturating_add(used.stamped_reads);
+        self.unstamped_reads = self.unstamped_reads.saturating_add(used.unstamped_reads);
         self.clock_steps = self.clock_steps.max(used.clock_steps);
     }
 

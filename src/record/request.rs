@@ -163,6 +163,15 @@ impl Reply {
 }
 
 impl Record {
+    /// Onto a clock that reads this much more.
+    pub fn shift(&mut self, by: Nanos) {
+        let Dispatch { scheduled, due, sent, .. } = &mut self.dispatch;
+        let Reply { first_byte, ended, token_times, doubts, first_answer, .. } = &mut self.reply;
+        let moments = [scheduled, due, ended].into_iter().chain([sent, first_byte, first_answer].into_iter().flatten());
+        let moments = moments.chain(token_times).chain(doubts.iter_mut().map(|doubt| &mut doubt.earliest));
+        moments.for_each(|moment| *moment = *moment + by);
+    }
+
     pub fn succeeded(&self) -> bool {
         self.reply.failure.is_none()
     }

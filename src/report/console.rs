@@ -3,7 +3,7 @@
 use super::table::Table;
 use super::{Outcome, TokenizerSource, groups, offline, usage};
 use crate::analysis::{Latency, Offline, percentile_name};
-use crate::record::{CountSource, Speculation};
+use crate::record::{CountSource, Nanos, Speculation, rank_names};
 
 /// Above this, ITL is visibly not the time between tokens.
 const TOKENS_IN_A_PLAIN_CHUNK: f64 = 1.05;
@@ -213,9 +213,13 @@ fn client_section(table: &mut Table, Outcome { summary, run, .. }: &Outcome) {
         table.optional(&label, times);
     }
     table.figure("CPU (% of one core)", run.facts.client.cores_used().map(|cores| cores * 100.0));
+    if let Some(latest) = run.facts.ranks.iter().map(|rank| rank.late).max() {
+        table.row("Ranks", run.facts.ranks.len());
+        table.figure("Latest rank's start (ms)", Some(latest.as_millis()));
+    }
 }
 
-fn remarks(Outcome { summary, setup, settings, confidence, .. }: &Outcome, shown: &[Latency]) -> Vec<String> {
+fn remarks(Outcome { summary, setup, settings, confidence, run, .. }: &Outcome, shown: &[Latency]) -> Vec<String> {
     if settings.is_in_process() {
         return vec![
             "Measured in process, by vLLM's own benchmark. Hardware figures include loading the model.".into(),
@@ -248,6 +252,11 @@ fn remarks(Outcome { summary, setup, settings, confidence, .. }: &Outcome, shown
     }
     if setup.tokenizer.source == TokenizerSource::None {
         remarks.push("There was no tokenizer, so prompt lengths were planned by estimate.".into());
+    }
+    let shifted = run.facts.ranks.iter().filter(|rank| rank.alignment.offset != Nanos::ZERO);
+    if let Some(most) = shifted.clone().map(|rank| rank.alignment.offset.as_secs().abs()).reduce(f64::max) {
+        let names = rank_names(&Vec::from_iter(shifted.map(|rank| rank.rank)));
+        remarks.push(format!("The clock of {names} is up to {most:.3} s from rank 0's, which was allowed for."));
     }
     if let Some(proxy) = &setup.server.proxy {
         remarks.push(format!("Measured through the proxy {proxy}."));

@@ -15,6 +15,7 @@ use tempfile::NamedTempFile;
 
 /// Leaves room for the endings, within the 255 bytes that file systems allow.
 const LONGEST_NAME: usize = 225;
+const RANK_FILE: [&str; 2] = ["rank-", ".records.jsonl"];
 
 pub struct Destination {
     pub result: PathBuf,
@@ -51,6 +52,11 @@ impl Destination {
 
     /// Picks names that no other run has, and opens the records file. Only a name that was asked for is overwritten.
     pub fn claim(settings: &Settings, setup: &Setup, header: &Value) -> Result<(Self, RecordWriter)> {
+        if let Some(rank) = &setup.rank {
+            let records = settings.output.folder().join(RANK_FILE.join(&rank.share.rank.to_string()));
+            let writer = RecordWriter::create(&records, header).map_err(|error| failed(&records, error))?;
+            return Ok((Self { result: records.clone(), records, append: false }, writer));
+        }
         let (output, stem) = (&settings.output, default_stem(settings, setup));
         let overwrites = output.result_filename.is_some() && !output.append_result;
         for attempt in 1.. {
@@ -75,9 +81,12 @@ impl Destination {
         Err(Error::failed("found no free name for the result"))
     }
 
-    /// The result is saved even if the records cannot be.
+    /// The result is saved even if the records cannot be. A rank has no result, which would pass for the run's.
     pub fn save(&self, outcome: &Outcome, records: RecordWriter) -> Result<()> {
         let records_saved = records.finish(&outcome.run.facts).map_err(|error| failed(&self.records, error));
+        if outcome.setup.rank.is_some() {
+            return records_saved;
+        }
         let records_file = self.records.file_name().and_then(|name| name.to_str()).filter(|_| records_saved.is_ok());
         self.save_result(outcome, records_file).and(records_saved)
     }
@@ -99,6 +108,13 @@ impl Destination {
         }
         Ok(())
     }
+}
+
+/// Finished or not.
+pub fn is_rank_file(name: &std::ffi::OsStr) -> bool {
+    let name = name.to_str().map(|name| name.trim_end_matches(".partial"));
+    let number = name.and_then(|name| name.strip_prefix(RANK_FILE[0])?.strip_suffix(RANK_FILE[1]));
+    number.is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
 fn failed(path: &Path, error: io::Error) -> Error {

@@ -3,6 +3,7 @@
 use super::json::object;
 use super::{Outcome, Setup};
 use crate::analysis::{Group, Latency, Offline};
+use crate::record::RankFacts;
 use crate::settings::Settings;
 use serde_json::{Map, Value, json};
 
@@ -34,6 +35,9 @@ pub fn ours(outcome: &Outcome, records_file: Option<&str>) -> Value {
         "client": over_http.then(|| client(outcome)),
         "records_file": records_file,
     })));
+    if let ranks @ [_, ..] = &outcome.run.facts.ranks[..] {
+        keys.insert("ranks".into(), ranks.iter().map(rank).collect());
+    }
     if !over_http {
         ["server", "tokenizer"].iter().for_each(|key| keys[*key] = Value::Null);
     }
@@ -91,6 +95,23 @@ fn client(outcome: &Outcome) -> Value {
         "reads_with_kernel_stamp": used.stamped_reads,
         "reads_without_kernel_stamp": used.unstamped_reads,
         "clock_steps": used.clock_steps,
-        "hardware": crate::sys::host(),
+        "hardware": outcome.run.facts.ranks.first().map_or_else(crate::sys::host, |first| first.hardware.clone()),
+    })
+}
+
+fn rank(facts: &RankFacts) -> Value {
+    json!({
+        "rank": facts.rank,
+        "host": facts.host,
+        "requests": facts.requests,
+        "late_ms": facts.late.as_millis(),
+        "cores_used": facts.cores_used,
+        "clock": {
+            "synchronised": facts.clock.synchronised,
+            "max_error_ms": facts.clock.max_error_us.map(|micros| f64::from(micros) / 1e3),
+            "offset_ms": facts.alignment.offset.as_millis(),
+            "doubt_ms": facts.alignment.doubt.as_millis(),
+        },
+        "hardware": facts.hardware,
     })
 }

@@ -42,6 +42,11 @@ impl Serialize for ColumnValues<'_> {
     }
 }
 
+/// For a result that is not read from its file.
+pub fn result_json(outcome: &Outcome) -> crate::error::Result<Value> {
+    serde_json::to_value(ResultFile { outcome, records_file: None }).map_err(crate::error::Error::failed)
+}
+
 pub fn object(value: Value) -> Map<String, Value> {
     if let Value::Object(members) = value { members } else { Map::new() }
 }

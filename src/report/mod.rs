@@ -15,10 +15,10 @@ mod table;
 mod usage;
 
 pub use console::console;
-pub use destination::{Destination, write_atomically};
+pub use destination::{Destination, is_rank_file, write_atomically};
 pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
-pub use json::object;
+pub use json::{object, result_json};
 pub use pages::{
     Chart, Mark, Page, SIMULATED, Scale, Series, Table, Tone, add_to_step_summary, decimal, is_higher_better, is_worse,
     one_line, page, page_path, percent, render_html, text, write_page,
@@ -31,7 +31,7 @@ use saved::{Detail, Histogram, Line};
 pub use studies::{Capacity, Comparison, Conclusion, Curve, Measured, Repeats, StudyFiles};
 
 use crate::analysis::{Confidence, Offline, Summary, Verdict};
-use crate::record::Run;
+use crate::record::{Run, Share};
 use crate::settings::Settings;
 use crate::workload::FileFacts;
 use serde::{Deserialize, Serialize};
@@ -48,8 +48,17 @@ pub struct Outcome {
     pub verdict: Verdict,
 }
 
+impl Outcome {
+    pub fn of(settings: Settings, setup: Setup, run: Run) -> Self {
+        let summary = Summary::of(&run, &settings);
+        let (verdict, offline) = (Verdict::of(&run, &summary, &settings), Offline::of(&run, &summary, &settings));
+        let confidence = Confidence::of(&run, &summary, offline.as_ref(), &settings);
+        Self { settings, setup, run, summary, offline, confidence, verdict }
+    }
+}
+
 /// What was found out and decided before the run. It holds no secret.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setup {
     #[serde(skip)]
     pub began: jiff::ZonedDateTime,
@@ -61,6 +70,8 @@ pub struct Setup {
     #[serde(skip)]
     pub starred_settings: serde_json::Map<String, serde_json::Value>,
     pub suite: Option<SuitePart>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<RankSetup>,
     pub simulated: bool,
     pub server: ServerSetup,
     /// `None` unless tokpace launched it.
@@ -68,6 +79,17 @@ pub struct Setup {
     pub tokenizer: TokenizerSetup,
     pub workload: WorkloadSetup,
     pub notes: Vec<String>,
+}
+
+/// Only a rank's own records have it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RankSetup {
+    pub job: String,
+    #[serde(flatten)]
+    pub share: Share,
+    pub model_id: String,
+    /// The requests, input tokens and output tokens of all ranks, as far as the plan was surveyed.
+    pub planned: [u64; 3],
 }
 
 /// A result's place in its suite.
@@ -102,7 +124,7 @@ impl SuitePart {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ServerSetup {
     pub urls: Vec<String>,
     pub proxy: Option<String>,
@@ -112,7 +134,7 @@ pub struct ServerSetup {
     pub version: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct EngineSetup {
     pub command: String,
     pub log: String,
@@ -120,14 +142,14 @@ pub struct EngineSetup {
     pub startup_s: Option<f64>,
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct TokenizerSetup {
     pub source: TokenizerSource,
     /// The path or hub id.
     pub name: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TokenizerSource {
     File,
@@ -137,7 +159,7 @@ pub enum TokenizerSource {
     None,
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct WorkloadSetup {
     pub seed: u64,
     pub text_seed: u64,

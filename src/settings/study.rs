@@ -2,7 +2,7 @@
 
 use super::history::change;
 use super::values::{Positive, Seconds, Secret, number, share, whole};
-use super::{OfflineFlags, Settings};
+use super::{OfflineFlags, RankSettings, Settings};
 use crate::error::counted;
 use std::ffi::OsString;
 
@@ -76,6 +76,8 @@ pub struct ServeFlags {
     pub sweep: SweepSettings,
     #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub ranks: RankSettings,
     /// vLLM's form of `tokpace compare`
     #[arg(long, value_names = ["A", "B"], num_args = 2, hide = true)]
     pub compare: Vec<Secret>,

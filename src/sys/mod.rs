@@ -6,12 +6,13 @@
 mod platform;
 mod process;
 
+pub use platform::clock::clock_state;
 pub use platform::processes::{
     adopt_orphans, all_processes, command_line, environment, find_process, listening_sockets, proportional_bytes,
     send_signal, signal_when_orphaned, sockets_of, this_program,
 };
 pub use platform::sockets::{Alarm, data_segments_received, favour_this_thread, receive, stamp_arrivals};
-pub use process::{Host, Process, SocketId, descendants, host, numa_nodes, process_trees};
+pub use process::{Host, Process, SocketId, descendants, host, host_name, numa_nodes, process_trees};
 pub use rustix::process::Signal;
 
 use std::mem::MaybeUninit;
@@ -22,6 +23,13 @@ pub struct Received {
     pub bytes: usize,
     /// When the kernel got the last of them, on the wall clock.
     pub wall_stamp: Option<Duration>,
+}
+
+/// What the system says of its wall clock. `None` where it does not tell.
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct ClockState {
+    pub synchronised: Option<bool>,
+    pub max_error_us: Option<u32>,
 }
 
 pub fn monotonic_now() -> Duration {

@@ -80,6 +80,10 @@ pub fn host() -> Host {
     }
 }
 
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
 /// 1 where the system does not tell.
 pub fn numa_nodes() -> usize {
     let entries = std::fs::read_dir("/sys/devices/system/node").into_iter().flatten().flatten();

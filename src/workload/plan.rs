@@ -6,7 +6,7 @@ use super::datasets::{PythonRandom, Rows, StoreKey, Trace};
 use super::synthetic::{Maker, Recipe, Synthetic};
 use crate::error::Result;
 use crate::protocol::Prompt;
-use crate::record::{Asked, Nanos, Turn};
+use crate::record::{Asked, Nanos, Share, Turn};
 use crate::settings::{Api, LoadSettings};
 use crate::tokenizer::Words;
 use rand::SeedableRng;
@@ -39,6 +39,8 @@ pub struct Plan {
     pub seed: u64,
     pub text_seed: u64,
     pub is_warm_up: bool,
+    /// With one, only that rank's entries are left, each as it is in the whole plan.
+    pub share: Option<Share>,
 }
 
 /// One place in the schedule: a request, or the turns of a conversation.
@@ -114,11 +116,21 @@ impl Plan {
         Self { load, adapters, think_time: None, is_warm_up: true, ..self.clone() }
     }
 
+    /// With the count and the cap of its share.
+    pub fn own_load(&self) -> LoadSettings {
+        let (mut load, cap) = (self.load.clone(), self.load.max_concurrency);
+        if let Some(share) = self.share {
+            load.num_prompts = load.num_prompts.map(|total| share.arrivals(total, cap));
+            load.max_concurrency = cap.map(|cap| share.slots(cap));
+        }
+        load
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry> + Send + '_ {
         let (mut lengths, mut adapters) =
             (generator(self.seed, Stream::Lengths), generator(self.seed, Stream::Adapters));
         let (mut repeats, mut index) = (PythonRandom::new(self.seed), 0);
-        self.offsets().zip(0u64..).map(move |(offset, arrival)| {
+        self.offsets().zip(0u64..).filter_map(move |(offset, arrival)| {
             let mut steps = match &*self.source {
                 Source::Synthetic(synthetic) => synthetic.draw(arrival, &mut lengths),
                 Source::Rows(rows) => rows.draw(arrival, &mut repeats),
@@ -142,7 +154,9 @@ impl Plan {
                 history_tokens = if self.keeps_history { step.context_tokens() } else { 0 };
                 index += 1;
             }
-            Entry { offset, steps }
+            self.share
+                .is_none_or(|share| share.takes(arrival, self.load.max_concurrency))
+                .then_some(Entry { offset, steps })
         })
     }
 

@@ -131,7 +131,7 @@ fn two_servers_take_turns_to_go_first_on_the_same_fresh_prompts() {
 
 #[test]
 fn launched_engines_are_never_up_together_and_show_no_secret() {
-    let workspace = Workspace::new();
+    let workspace = Workspace::new().with_scripts();
     let commands =
         ["2", "9"].map(|step| format!("MY_TOKEN=hunter22 exec \"$TOKPACE\" sim --port {{port}} --step-ms {step}"));
     let ran = workspace

@@ -7,6 +7,7 @@ mod adapters;
 mod bad_input;
 #[cfg(target_os = "linux")]
 mod compare;
+mod completions;
 mod connections;
 mod conversations;
 mod custom;
@@ -24,12 +25,14 @@ mod images;
 mod in_process;
 #[cfg(target_os = "linux")]
 mod launch;
+mod library;
 mod load;
 mod mock;
 #[cfg(target_os = "linux")]
 mod nightly;
 mod offline;
 mod publish;
+mod ranks;
 mod reports;
 mod requests;
 mod results;

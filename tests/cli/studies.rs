@@ -2,7 +2,7 @@
 
 use crate::bad_input::assert_refused;
 use crate::mock::*;
-use crate::support::{Ran, Workspace, wait_for};
+use crate::support::{PROGRAM, Ran, Workspace, wait_for};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -50,7 +50,8 @@ fn repeats_give_students_interval_and_share_neither_text_nor_arrivals() {
     assert_eq!(HashSet::<String>::from_iter(mock.prompts()).len(), 12);
     assert_eq!(runs.map(|run| run["tokpace"]["settings"]["arrival_seed"].clone()), [Value::Null, json!(2), json!(3)]);
 
-    run(&workspace, "latency", &mock, "--num-runs 2 --num-iters 2 --num-iters-warmup 0 --save-result");
+    let again = format!("latency --base-url {} {SMALL} --num-runs 2 --num-iters 2 --save-result", mock.url);
+    assert!(workspace.command(PROGRAM).args(again.split(' ')).output().unwrap().status.success());
     assert!(
         workspace.json("result.runs.earlier-1/result.json") == ran.result && workspace.files("result.runs").len() == 4
     );
@@ -113,7 +114,9 @@ fn an_overloaded_point_is_a_finding_and_a_rate_limit_is_told_from_it() {
             result["completed"] == 12 && (cost * result["output_throughput"].as_f64().unwrap() - 1000.0).abs() < 1e-6
         );
         assert_eq!(workspace.read("result.html").contains("class=\"good ring"), status == 503);
-        assert!(workspace.run("report result.json").stdout.contains("result_concurrency_4"));
+        workspace.write("curve.json", ran.result.to_string());
+        std::fs::rename(workspace.path("result.runs"), workspace.path("curve.runs")).unwrap();
+        assert!(workspace.run("report curve.json").stdout.contains("result_concurrency_4"));
     }
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs llama.cpp, Ollama, nginx, OpenSearch and two small models in target/servers, for the real-server tests.
+# Installs llama.cpp, Ollama, nginx, OpenSearch, Kubernetes and two small models in target/servers, for the real tests.
 # Needs micromamba, curl and Python 3 with venv. What is already there is kept.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -7,12 +7,13 @@ mkdir -p "$here/../../target/servers"
 cd "$here/../../target/servers"
 
 install() {
-  [ -e "$1/installed" ] || { micromamba create -q -y -p "$PWD/$1" -c conda-forge "$2" && touch "$1/installed"; }
+  [ -e "$1/installed" ] || { micromamba create -q -y -p "$PWD/$1" -c conda-forge "${@:2}" && touch "$1/installed"; }
 }
 install llama 'llama.cpp=*=cpu*'
 install ollama 'ollama=*=cpu*'
 install nginx nginx
 install opensearch opensearch=3.5.0
+install kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd
 
 download() {
   mkdir -p "$2"

@@ -5,7 +5,9 @@
 mod support;
 
 mod browser;
+mod kubernetes;
 mod launch;
+mod launchers;
 mod llama_cpp;
 mod nginx;
 mod ollama;

@@ -30,11 +30,15 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(workspace: &Workspace, command: &mut Command, port: u16) -> Self {
-        let log_name = format!("server-{port}.log");
-        let log = std::fs::File::create(workspace.path(&log_name)).unwrap();
+    /// It may not be listening yet.
+    pub fn spawn(workspace: &Workspace, command: &mut Command, port: u16) -> Self {
+        let log = std::fs::File::create(workspace.path(&format!("server-{port}.log"))).unwrap();
         let child = command.process_group(0).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        let mut server = Self { child, url: format!("http://127.0.0.1:{port}") };
+        Self { child, url: format!("http://127.0.0.1:{port}") }
+    }
+
+    pub fn start(workspace: &Workspace, command: &mut Command, port: u16) -> Self {
+        let (mut server, log_name) = (Self::spawn(workspace, command, port), format!("server-{port}.log"));
         wait_for("the server to listen", || {
             assert!(server.child.try_wait().unwrap().is_none(), "the server died:\n{}", workspace.read(&log_name));
             std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()

@@ -10,7 +10,7 @@ const ESTIMATE_TOLERANCE: f64 = 0.10;
 
 pub fn other_traffic(evidence: &Evidence) -> Option<Reason> {
     let (server, records) = (&evidence.run.facts.server, &evidence.run.records);
-    if evidence.settings.request.fans_out() {
+    if evidence.settings.request.fans_out() || !evidence.run.facts.missing_ranks.is_empty() {
         return None;
     }
     let slack = |is_exact| 1.0 + if is_exact { TRAFFIC_TOLERANCE } else { ESTIMATE_TOLERANCE };

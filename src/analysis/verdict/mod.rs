@@ -3,6 +3,7 @@
 mod client;
 mod company;
 mod outcome;
+mod ranks;
 mod server;
 
 use super::{Offline, Summary};
@@ -11,11 +12,15 @@ use crate::settings::Settings;
 use serde::Serialize;
 use std::fmt;
 
+/// How far a run's figures can be trusted, from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
+    /// Nothing was seen that bends them.
     Valid,
+    /// Something may have bent them.
     Suspect,
+    /// They are not those of the run that was asked for.
     Invalid,
 }
 
@@ -38,6 +43,8 @@ pub enum Code {
     BufferedReplies,
     OtherTraffic,
     SharedDevice,
+    RankMissing,
+    RanksApart,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -63,10 +70,12 @@ struct Evidence<'a> {
 impl Verdict {
     pub fn of(run: &Run, summary: &Summary, settings: &Settings) -> Self {
         let checks: [fn(&Evidence) -> Option<Reason>; _] = [
+            ranks::missing,
             outcome::interrupted,
             outcome::engine_died,
             outcome::failures,
             outcome::client_resources,
+            ranks::apart,
             client::lag,
             client::connect_wait,
             client::merged_stamps,
@@ -103,7 +112,7 @@ impl Verdict {
 
 impl Code {
     fn status(self) -> Status {
-        if matches!(self, Self::Interrupted | Self::EngineDied | Self::NoTokens | Self::ErrorRate) {
+        if matches!(self, Self::Interrupted | Self::EngineDied | Self::NoTokens | Self::ErrorRate | Self::RankMissing) {
             Status::Invalid
         } else {
             Status::Suspect

@@ -12,7 +12,7 @@ pub use detail::{Detail, Histogram, Line};
 pub use ledger::{Check, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, State};
 
 use super::details::FORMAT_VERSION;
-use super::json::ResultFile;
+use super::result_json;
 use super::{Outcome, SuitePart};
 use crate::analysis::Interval;
 use crate::error::{Error, Result, printable, require};
@@ -62,8 +62,7 @@ impl Saved {
 
     /// As it would be read, had it been saved without its records.
     pub fn of_outcome(outcome: &Outcome) -> Result<Self> {
-        let json = serde_json::to_value(ResultFile { outcome, records_file: None }).map_err(Error::failed)?;
-        Self::of(json, "the result".as_ref(), Reading::ForHistory, &mut Vec::new())?
+        Self::of(result_json(outcome)?, "the result".as_ref(), Reading::ForHistory, &mut Vec::new())?
             .ok_or_else(|| Error::failed("the run gave no figures"))
     }
 

@@ -1,4 +1,5 @@
 //! What only Linux offers.
 
+pub mod clock;
 pub mod processes;
 pub mod sockets;

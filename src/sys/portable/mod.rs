@@ -1,4 +1,5 @@
 //! What stands in for `linux` elsewhere.
 
+pub mod clock;
 pub mod processes;
 pub mod sockets;

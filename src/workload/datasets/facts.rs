@@ -2,34 +2,35 @@
 
 use crate::error::Error;
 use crate::hub::Listed;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FileFacts {
     /// The path that was read, or the id on a hub.
     pub name: String,
     /// `None` for a sample from several files, or from one whose SHA-256 its hub does not state.
     pub sha256: Option<String>,
     /// The files that an `hf` sample was taken from.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<Listed>,
     /// Where those of them lie that were downloaded whole.
     #[serde(skip)]
     pub downloads: Vec<std::path::PathBuf>,
     /// Of the prompts and reply lengths that were picked. Equal hashes mean equal requests.
     pub sample_sha256: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canonical_sharegpt: Option<bool>,
     pub chat_template_applied: bool,
     /// Those that were read.
     pub rows: u64,
     /// By reason. Lengths are judged only until there are enough rows.
-    pub skipped: BTreeMap<&'static str, Skipped>,
+    pub skipped: BTreeMap<Cow<'static, str>, Skipped>,
     pub rows_used: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Skipped {
     pub count: u64,
     /// Where one of them is.
@@ -43,7 +44,7 @@ impl FileFacts {
 
     /// `reason` goes on from "rows".
     pub(super) fn skip(&mut self, reason: &'static str, place: impl FnOnce() -> String) {
-        self.skipped.entry(reason).or_insert_with(|| Skipped { count: 0, example: place() }).count += 1;
+        self.skipped.entry(reason.into()).or_insert_with(|| Skipped { count: 0, example: place() }).count += 1;
     }
 
     pub(super) fn skipped_in_words(&self) -> Option<String> {

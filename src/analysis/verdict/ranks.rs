@@ -1,0 +1,31 @@
+//! Did all the ranks of a run take part, and at one time?
+
+use super::{Code, Evidence, Reason};
+use crate::record::{Nanos, RankFacts, rank_names};
+
+const LEAST_APART: Nanos = Nanos::millis(10);
+/// A rank that is out of step by this part of the run moves throughput by as much.
+const PARTS_OF_A_RUN: i64 = 100;
+
+pub fn missing(evidence: &Evidence) -> Option<Reason> {
+    let facts = &evidence.run.facts;
+    let (missing, all) = (&facts.missing_ranks, facts.missing_ranks.len() + facts.ranks.len());
+    let message = format!("the records of {} of {all} are missing or unfinished", rank_names(missing));
+    Code::RankMissing.because(message, "wait for the job to end, or read its output").filter(|_| !missing.is_empty())
+}
+
+pub fn apart(evidence: &Evidence) -> Option<Reason> {
+    let (ranks, limit) = (&evidence.run.facts.ranks, LEAST_APART.max(evidence.summary.duration / PARTS_OF_A_RUN));
+    let earliest = ranks.iter().filter(|rank| rank.requests > 0).map(|rank| rank.late).min()?;
+    let (late, doubt) = (|rank: &RankFacts| rank.late.since(earliest), |rank: &RankFacts| rank.alignment.doubt);
+    let apart = Vec::from_iter(ranks.iter().filter(|rank| rank.requests > 0 && late(rank) + doubt(rank) > limit));
+    let worst = apart.iter().max_by_key(|rank| late(rank) + doubt(rank))?;
+    let (names, ms) =
+        (rank_names(&Vec::from_iter(apart.iter().map(|rank| rank.rank))), (late(worst) + doubt(worst)).as_millis());
+    let (how, advice) = match late(worst) > doubt(worst) {
+        true => ("started", "raise --start-delay, and give the ranks idle cores"),
+        false => ("may have started", "synchronise the machines' clocks, or make the run longer"),
+    };
+    Code::RanksApart
+        .because(format!("{names} {how} apart from the rest, by up to {ms:.0} ms on {}", worst.host), advice)
+}

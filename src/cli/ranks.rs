@@ -1,0 +1,40 @@
+//! `serve --distributed` and `merge`.
+
+use super::progress::Progress;
+use super::{FAILED, benchmark, print};
+use crate::error::{Result, counted};
+use crate::experiment::{self, Finished};
+use crate::load::Cancel;
+use crate::report::Outcome;
+use crate::server::in_shell;
+use crate::settings::{MergeSettings, RankSettings, Settings};
+
+/// The settings are resolved.
+pub fn serve(settings: Settings, flags: &RankSettings) -> Result<u8> {
+    if settings.output.dry_run {
+        return benchmark::run(settings);
+    }
+    let (cancel, mut progress) = (Cancel::on_signals()?, Progress::new(&settings));
+    let finished = experiment::run_rank(settings, flags, &cancel, &mut progress);
+    let status = finished.and_then(show_share).unwrap_or_else(super::fail);
+    Ok(cancel.exit_status().unwrap_or(status))
+}
+
+/// A share has no figures and no verdict: either would pass for the run's. Launchers also end all ranks if one fails.
+fn show_share(Finished { outcome: Outcome { settings, setup, run, summary, .. }, saved }: Finished) -> Result<u8> {
+    saved?;
+    let Some(share) = setup.rank.map(|rank| rank.share) else { return Ok(FAILED) };
+    let (done, failed) = (counted(summary.completed as usize, "request"), summary.failed);
+    let cut = if run.facts.cut_short.is_some() { ", and was cut short" } else { "" };
+    let mut text = format!("Rank {} of {} has {done} done and {failed} failed{cut}.\n", share.rank, share.ranks);
+    if share.rank == 0 {
+        let folder = in_shell(&[settings.output.folder().display().to_string()]);
+        text += &format!("When all have ended: tokpace merge {folder} --save-result\n");
+    }
+    _ = print(&text)?;
+    Ok(if run.facts.cut_short.is_some() || (summary.completed == 0 && failed > 0) { FAILED } else { 0 })
+}
+
+pub fn merge(flags: &MergeSettings) -> Result<u8> {
+    benchmark::show(experiment::merge(flags)?)
+}

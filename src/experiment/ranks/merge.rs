@@ -1,0 +1,153 @@
+//! Joins the ranks' records into one run, which is then analysed like any other.
+
+use super::terms::Terms;
+use crate::error::{Error, Result, printable, require};
+use crate::experiment::{Finished, command_line};
+use crate::record::{Record, Run, RunFacts, read_header, read_records};
+use crate::report::{Destination, Outcome, RankSetup, Setup, is_rank_file, object, setup_json};
+use crate::settings::{Benchmark, MOST_RANKS, MergeSettings, Settings};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
+
+/// One rank's file.
+struct Part {
+    path: PathBuf,
+    header: Value,
+    rank: RankSetup,
+}
+
+pub fn merge(flags: &MergeSettings) -> Result<Finished> {
+    let parts = find_parts(&flags.folder)?;
+    let Some(first) = parts.first() else {
+        return Err(Error::input(format!(
+            "{} has no rank's records; give the --result-dir of `tokpace serve --distributed`",
+            flags.folder.display()
+        )));
+    };
+    check_one_job(first, &parts)?;
+    let (settings, setup) = describe(first, flags)?;
+    if settings.output.saves() {
+        Destination::check(&settings.output)?;
+        let name = settings.output.result_path("result.json");
+        let names = [name.with_extension("records.jsonl"), name.with_added_extension("records.jsonl"), name];
+        require!(
+            !names.iter().filter_map(|path| path.file_name()).any(is_rank_file),
+            "that name is kept for a rank's records; choose another --result-filename"
+        );
+    }
+    let outcome = Outcome::of(settings, setup, join(&parts, first.rank.share.ranks)?);
+    let saved = outcome.settings.output.saves().then(|| save(&outcome)).transpose();
+    Ok(Finished { outcome, saved })
+}
+
+fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
+    Error::input(format!("cannot read {}: {}", path.display(), printable(&why.to_string())))
+}
+
+/// By rank. They are known by their first line, so that a copy under another name is not overlooked.
+fn find_parts(folder: &Path) -> Result<Vec<Part>> {
+    let mut parts = Vec::new();
+    for entry in std::fs::read_dir(folder).map_err(|error| unreadable(folder, error))? {
+        let path = entry.map_err(|error| unreadable(folder, error))?.path();
+        let name = path.file_name().unwrap_or_default();
+        if !name.to_string_lossy().contains(".jsonl") || name.to_string_lossy().starts_with('.') || !path.is_file() {
+            continue;
+        }
+        let part = read_header(&path).and_then(|header| {
+            let rank = RankSetup::deserialize(&header["rank"]).map_err(|_| "it is not a rank's records")?;
+            let is_sound = rank.share.rank < rank.share.ranks && rank.share.ranks <= MOST_RANKS;
+            is_sound.then(|| Part { path: path.clone(), header, rank }).ok_or("its rank is impossible".into())
+        });
+        match part {
+            Ok(part) => parts.push(part),
+            Err(why) if is_rank_file(name) && !is_partial(&path) => return Err(unreadable(&path, why)),
+            Err(_) => {}
+        }
+    }
+    parts.sort_by(|one, other| (one.rank.share.rank, &one.path).cmp(&(other.rank.share.rank, &other.path)));
+    Ok(parts)
+}
+
+fn is_partial(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "partial")
+}
+
+fn check_one_job(first: &Part, parts: &[Part]) -> Result<()> {
+    let (terms, began) = (Terms::of(&first.header), |part: &Part| printable(&part.header["started"].to_string()));
+    for part in parts {
+        require!(
+            (&part.rank.job, part.rank.share.ranks) == (&first.rank.job, first.rank.share.ranks),
+            "{} and {} are of different jobs, begun at {} and {}; move one job's files away",
+            first.path.display(),
+            part.path.display(),
+            began(first),
+            began(part)
+        );
+        let difference = terms.against(first.rank.share.rank, &Terms::of(&part.header), part.rank.share.rank);
+        difference.map_or(Ok(()), |words| Err(Error::Input(words)))?;
+    }
+    let Some([one, other]) = parts.windows(2).find(|pair| pair[0].rank.share == pair[1].rank.share) else {
+        return Ok(());
+    };
+    let (rank, one, other) = (one.rank.share.rank, one.path.display(), other.path.display());
+    Err(Error::input(format!("rank {rank} is there twice, as {one} and {other}; move one away")))
+}
+
+/// The settings come from the rank's command, which has all that the figures depend on and no secret.
+fn describe(Part { path, header, rank }: &Part, flags: &MergeSettings) -> Result<(Settings, Setup)> {
+    let mut setup = Setup::deserialize(header).map_err(|error| unreadable(path, error))?;
+    let words = shlex::split(&setup.command).unwrap_or_default();
+    let theirs = Settings::of(Benchmark::Serve, words.get(2..).unwrap_or_default(), &[]);
+    let theirs = theirs.map_err(|error| unreadable(path, format!("in its command, {error}")))?;
+    let mut stored = object(header["settings"].clone());
+    let judged_by = [json!(theirs.load), json!(theirs.metrics)].into_iter().flat_map(object);
+    if let Some((key, _)) = judged_by.into_iter().find(|(key, value)| stored.get(key).is_some_and(|its| its != value)) {
+        return Err(unreadable(path, format!("its command and its settings differ in {key}")));
+    }
+    let settings = flags.applied_to(&theirs)?;
+    require!(
+        theirs.output.save_detailed || !settings.output.save_detailed,
+        "the ranks kept no texts; --save-detailed must be given to them"
+    );
+    stored.extend([json!(settings.metrics), json!(settings.output)].into_iter().flat_map(object));
+    let began = header["started"].as_str().unwrap_or_default().parse::<jiff::Timestamp>();
+    setup.began = began.map_err(|error| unreadable(path, error))?.to_zoned_datetime(jiff::tz::TimeZone::system());
+    (setup.model_id, setup.starred_settings) = (rank.model_id.clone(), stored);
+    (setup.rank, setup.command) = (None, command_line(&settings));
+    Ok((settings, setup))
+}
+
+/// Every moment is put on the clock of the first rank, by the start that they agreed on.
+fn join(parts: &[Part], ranks: u32) -> Result<Run> {
+    let (mut records, mut joined): (Vec<Record>, Option<RunFacts>) = Default::default();
+    for Part { path, rank, .. } in parts.iter().filter(|part| !is_partial(&part.path)) {
+        let earlier = records.len();
+        let (_, facts) = read_records(path, |record| records.push(record)).map_err(|why| unreadable(path, why))?;
+        let (read, own) = (&mut records[earlier..], facts.ranks.first().filter(|own| own.rank == rank.share.rank));
+        let own = own.ok_or_else(|| unreadable(path, "its closing line is not that of its rank"))?;
+        if read.len() as u64 != own.requests {
+            return Err(unreadable(path, format!("it has {} requests, of {} written", read.len(), own.requests)));
+        }
+        let shift = joined.as_ref().and_then(|all| all.ranks.first()).unwrap_or(own).agreed_start - own.agreed_start;
+        read.iter_mut().for_each(|record| record.shift(shift));
+        match &mut joined {
+            Some(all) => all.add_rank(facts),
+            None => joined = Some(facts),
+        }
+    }
+    let mut facts = joined.ok_or_else(|| Error::failed("no rank has finished; their records end in .partial"))?;
+    let has_finished = |rank: &u32| facts.ranks.binary_search_by_key(rank, |own| own.rank).is_ok();
+    facts.missing_ranks = (0..ranks).filter(|rank| !has_finished(rank)).collect();
+    records.sort_unstable_by_key(|record| record.asked.index);
+    let repeated = records.windows(2).find(|pair| pair[0].asked.index == pair[1].asked.index);
+    repeated
+        .map_or(Ok(()), |pair| Err(Error::input(format!("request {} is in the records twice", pair[0].asked.index))))?;
+    Ok(Run { records, facts })
+}
+
+fn save(outcome @ Outcome { settings, setup, run, .. }: &Outcome) -> Result<PathBuf> {
+    let (destination, mut records) = Destination::claim(settings, setup, &setup_json(settings, setup))?;
+    records.append(&run.records);
+    destination.save(outcome, records).map(|()| destination.result)
+}

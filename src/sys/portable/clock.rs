@@ -1,0 +1,5 @@
+use crate::sys::ClockState;
+
+pub fn clock_state() -> ClockState {
+    ClockState::default()
+}
