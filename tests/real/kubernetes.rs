@@ -37,7 +37,7 @@ fn control_plane(workspace: &Workspace) -> [Server; 3] {
     let etcd = start(workspace, "etcd", &flags, store);
     let tls = "--bind-address 127.0.0.1 --tls-cert-file cert.pem --tls-private-key-file key.pem --secure-port";
     let flags = format!(
-        "{tls} {api} --etcd-servers {url} --token-auth-file tokens.csv --service-account-key-file key.pem
+        "{tls} {api} --etcd-servers {url} --token-auth-file tokens.csv --service-account-key-file cert.pem
          --service-account-signing-key-file key.pem --service-account-issuer https://127.0.0.1
          --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-cluster-ip-range 10.0.0.0/24"
     );
