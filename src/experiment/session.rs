@@ -183,6 +183,11 @@ impl Session {
             stop(engine, cancel, &mut |note| watcher.note(note))
                 .unwrap_or_else(|error| watcher.note(&error.to_string()));
         })?;
+        if !engine.adopts_orphans() {
+            observer.note(
+                "this system lets no process adopt orphans, so one that leaves the engine's session may be missed",
+            );
+        }
         let setup =
             EngineSetup { command: command.shown.clone(), log: engine.log.display().to_string(), startup_s: None };
         self.engine = Some(Running { _cleanup: cleanup, launched: engine.clone(), setup, notes: Vec::new() });

@@ -92,11 +92,14 @@ pub fn execute(
     settings: &LoadSettings,
     routes: &[Route],
     mut requests: impl Iterator<Item = Result<Request>> + Send,
-    mut gate: Option<Gate>,
+    gate: Option<Gate>,
     mut report: impl FnMut(Vec<Record>, Activity) -> ControlFlow<()>,
 ) -> Result<RunFacts> {
-    let (clock, cpu_before, mut client) = (RunClock::start(), sys::process_cpu_time(), ClientUse::default());
-    let (is_gated, mut first_start) = (gate.is_some(), None);
+    let (clock, mut client, mut first_start) = (RunClock::start(), ClientUse::default(), None);
+    let mut used_from = (Nanos::ZERO, sys::process_cpu_time());
+    // Waiting for others would make the client look idler than it was.
+    let mut gate = gate.map(|gate| || gate().inspect(|_| used_from = (clock.now(), sys::process_cpu_time())));
+    let mut gate = gate.as_mut().map(|gate| gate as Gate);
     let (rounds, size) = match settings.batches {
         Some(batches) => (settings.num_prompts.unwrap_or(0).div_ceil(batches.batch_size as u64), batches.batch_size),
         None => (1, usize::MAX),
@@ -122,10 +125,9 @@ pub fn execute(
             break;
         }
     }
-    client.cpu = (sys::process_cpu_time() - cpu_before).into();
+    client.cpu = (sys::process_cpu_time() - used_from.1).into();
     let start = first_start.unwrap_or_default();
-    // Waiting for others would make the client look idler than it was.
-    client.elapsed = clock.now().since(if is_gated { start } else { Nanos::ZERO });
+    client.elapsed = clock.now().since(used_from.0);
     client.peak_memory_bytes = sys::peak_memory_bytes();
     let (monotonic_origin, wall_origin) = clock.origins();
     Ok(RunFacts { monotonic_origin, wall_origin, start, client, ..RunFacts::default() })

@@ -1,7 +1,7 @@
 //! Starting engines, and stopping all that they started and nothing else.
 
 use crate::mock::Mock;
-use crate::support::{Process, Ran, Workspace, signal, wait_for};
+use crate::support::{PROGRAM, Process, Ran, Workspace, signal, wait_for};
 use serde_json::json;
 use std::net::TcpListener;
 use std::process::Command;
@@ -236,4 +236,22 @@ fn each_engines_command_is_built_from_the_flags() {
         format!("{line}\n  {}\n", command.replace(&workspace.path("").display().to_string(), "/"))
     };
     insta::assert_snapshot!("engine_commands", lines.iter().map(command).collect::<String>());
+}
+
+#[test]
+fn where_orphans_cannot_be_adopted_those_in_the_session_are_still_ended() {
+    let workspace = workspace(&format!(
+        "(sh -c 'trap \"\" TERM; touch up; sleep 1000' &)\nuntil [ -e up ]; do sleep 0.01; done\n{SIM}"
+    ));
+    let (source, wrapper) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/no_subreaper.c"), workspace.path("wrapper"));
+    assert!(Command::new("cc").args([source, "-o"]).arg(&wrapper).status().unwrap().success());
+    let mut command = workspace.command(wrapper);
+    command
+        .arg(PROGRAM)
+        .args(format!("{SERVE} {SHORT} --stop-timeout 0.2").split(' '))
+        .args(["--launch", "engine {port}"]);
+    let ran = workspace.finish(workspace.spawn(&mut command));
+    assert_eq!((ran.outcome(), workspace.processes()), ((0, 2, 0), vec![]));
+    assert!(ran.stderr.contains("lets no process adopt orphans") && ran.stderr.contains("SIGKILL ended"));
 }

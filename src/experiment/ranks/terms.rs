@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// These may differ between machines, and change neither the plan nor the figures.
-const OWN_SETTINGS: [&str; 12] = [
+const OWN_SETTINGS: [&str; 14] = [
     "threads",
     "result_dir",
     "disable_tqdm",
@@ -13,6 +13,8 @@ const OWN_SETTINGS: [&str; 12] = [
     "tokenizer",
     "chat_template",
     "ca_cert",
+    "client_cert",
+    "client_key",
     "proxy",
     "hub",
     "dataset_hub",

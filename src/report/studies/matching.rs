@@ -61,7 +61,8 @@ impl<'a> Matching<'a> {
         let (mut ours, mut theirs, mut pairs) = (groups(a)?, groups(b)?, Vec::new());
         let are_alone = ours.len() == 1 && theirs.len() == 1;
         let is_study = |group: &Group| group.rows[0].entry.part.fingerprint.is_empty();
-        let rules: [&dyn Fn(&Group, &Group) -> bool; 4] = [
+        type Rule<'a> = &'a dyn Fn(&Group, &Group) -> bool;
+        let rules: [Rule; 4] = [
             &|one, other| one.name == other.name && one.shape() == other.shape(),
             &|one, other| one.name == other.name,
             // Two sweeps may have other labels, but a suite's tests are what their names say.

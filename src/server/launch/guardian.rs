@@ -41,6 +41,8 @@ pub struct Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
+    /// Before the next two.
+    CannotAdopt,
     Started,
     CannotStart(String),
     /// The command's own process has ended, with this wait status.
@@ -78,7 +80,9 @@ fn report(report: &Report) {
 /// Nothing can fail once the engine runs.
 fn start(events: Sender<Event>) -> io::Result<(Process, Duration)> {
     rustix::process::setsid()?;
-    sys::adopt_orphans(NAME)?;
+    if !sys::adopt_orphans(NAME) {
+        report(&Report::CannotAdopt);
+    }
     let myself = sys::find_process(std::process::id()).ok_or_else(|| io::Error::other("processes cannot be listed"))?;
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;

@@ -162,6 +162,10 @@ impl Launched {
         self.supervised.status().ended
     }
 
+    pub fn adopts_orphans(&self) -> bool {
+        !self.supervised.status().cannot_adopt
+    }
+
     /// How it has ended unasked, in words that follow "the engine".
     pub fn death(&self) -> Option<String> {
         self.supervised.keep_track();

@@ -24,6 +24,7 @@ pub struct Status {
     /// Of the command's own process.
     pub ended: Option<ExitStatus>,
     killed: Vec<String>,
+    pub cannot_adopt: bool,
     pub none_left: bool,
     pub guardian_is_gone: bool,
 }
@@ -144,6 +145,7 @@ fn follow(mut guardian: Child, status: &Mutex<Status>) {
     for report in lines.map_while(io::Result::ok).filter_map(|line| serde_json::from_str(&line).ok()) {
         let mut status = lock(status);
         match report {
+            Report::CannotAdopt => status.cannot_adopt = true,
             Report::Started => status.started = Some(Ok(())),
             Report::CannotStart(why) => status.started = Some(Err(why)),
             Report::Ended(raw) => status.ended = Some(ExitStatus::from_raw(raw)),

@@ -10,7 +10,11 @@ use std::io::{self, BufRead, BufReader};
 use std::net::IpAddr;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
+
+/// This process's id, if it leads a session and may not adopt. It then counts as the parent of all in that session.
+static FOSTER_PARENT: OnceLock<i32> = OnceLock::new();
 
 pub fn all_processes() -> Vec<Process> {
     procfs::process::all_processes().into_iter().flatten().flatten().filter_map(describe).collect()
@@ -26,11 +30,13 @@ fn open(id: u32) -> Option<procfs::process::Process> {
 
 fn describe(process: procfs::process::Process) -> Option<Process> {
     let stat = process.stat().ok()?;
+    let is_zombie = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
+    let foster = FOSTER_PARENT.get().filter(|&&leader| stat.session == leader && stat.pid != leader && !is_zombie);
     Some(Process {
         id: stat.pid as u32,
-        parent: stat.ppid as u32,
+        parent: *foster.unwrap_or(&stat.ppid) as u32,
         started: stat.starttime,
-        is_zombie: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
+        is_zombie,
         resident_bytes: stat.rss * procfs::page_size(),
         cpu: Duration::from_millis((stat.utime + stat.stime) * 1000 / procfs::ticks_per_second().max(1)),
         name: stat.comm,
@@ -65,10 +71,15 @@ pub fn send_signal(target: &Process, signal: Signal) {
     }
 }
 
-/// Makes this process the parent of each descendant whose own parent ends.
-pub fn adopt_orphans(name: &std::ffi::CStr) -> io::Result<()> {
+/// Makes this process the parent of each descendant whose own parent ends. Returns false where, as under QEMU, that
+/// is refused: an orphan is then found only while it stays in this session.
+pub fn adopt_orphans(name: &std::ffi::CStr) -> bool {
     let _ = rustix::thread::set_name(name);
-    Ok(process::set_child_subreaper(Some(process::getpid()))?)
+    let adopts = process::set_child_subreaper(Some(process::getpid())).is_ok();
+    if !adopts {
+        FOSTER_PARENT.get_or_init(|| process::getpid().as_raw_nonzero().get());
+    }
+    adopts
 }
 
 /// The child gets the signal when the thread that starts it ends.

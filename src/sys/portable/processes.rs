@@ -71,8 +71,8 @@ pub fn send_signal(target: &Process, signal: Signal) {
     }
 }
 
-pub fn adopt_orphans(_: &std::ffi::CStr) -> io::Result<()> {
-    Ok(())
+pub fn adopt_orphans(_: &std::ffi::CStr) -> bool {
+    false
 }
 
 pub fn signal_when_orphaned(_: &mut Command, _: Signal) {}
