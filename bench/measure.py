@@ -1,27 +1,32 @@
 #!/usr/bin/env python3
 """Measures tokpace, vLLM's Rust client and a minimal client against a server that knows the true times.
 
-Needs Linux, two idle cores, cargo and pip. Prints a Markdown table for each scenario, then the goals, and exits
+Needs Linux, two idle cores, cargo, pip and openssl. Prints a Markdown table for each scenario, then the goals, and exits
 with 1 if one is missed.
 """
 
 import argparse
+import contextlib
 import json
 import os
+import pty
+import ssl
 import statistics
 import subprocess
 import sys
 import tempfile
+import termios
 import threading
 import time
 import urllib.request
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "target/bench"
 REFEREE = BUILD / "release/referee"
+IDENTITY = BUILD / "referee.pem"
 PEER_VERSION = "0.33.0"
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FIRST_TOKEN_MS = 50
@@ -38,6 +43,7 @@ class Scenario:
     itl_ms: float
     input_len: int = 128
     rate: float | None = None
+    tls: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,21 +62,21 @@ SCENARIOS = {
     "wide": Scenario(requests=10000, streams=10000, output_len=25, itl_ms=250),
     "paced": Scenario(requests=4000, streams=300, output_len=5, itl_ms=10, rate=1500),
     "prompts": Scenario(requests=1000, streams=100, output_len=2, itl_ms=1, input_len=4096),
+    "tls": Scenario(requests=2000, streams=1000, output_len=100, itl_ms=20, tls=True),
 }
 GOALS = [
-    Goal("heavy", "p99_ttft_error_ms", 0.01, "vllm-rs"),
-    Goal("heavy", "cpu_us_per_token", 1.5, "floor"),
-    Goal("heavy", "peak_mb", 1.0, "vllm-rs"),
-    Goal("paced", "median_pacing_error_ms", 0.1, "vllm-rs"),
-    Goal("prompts", "all_sent_s", 0.1, "vllm-rs"),
+    Goal("heavy", "p99_ttft_error_ms", 1 / 2000, "vllm-rs"),
+    Goal("wide", "p99_ttft_error_ms", 1 / 2000, "vllm-rs"),
+    Goal("heavy", "cpu_us_per_token", 1.35, "floor"),
+    Goal("wide", "peak_mb", 1 / 3, "vllm-rs"),
+    Goal("paced", "median_pacing_error_ms", 3, "floor"),
+    Goal("prompts", "all_sent_s", 1 / 20, "vllm-rs"),
 ]
 
 
 def build() -> Path:
     subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
-    subprocess.run(
-        ["cargo", "build", "--release", "--quiet", "--target-dir", BUILD], cwd=ROOT / "bench/referee", check=True
-    )
+    BUILD.mkdir(parents=True, exist_ok=True)
     return ROOT / "target/release/tokpace"
 
 
@@ -88,41 +94,69 @@ def fetch_peer() -> Path:
     return peer
 
 
+def make_identity() -> None:
+    flags = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=referee -days 2 -keyout /dev/stdout"
+    IDENTITY.write_bytes(subprocess.run(["openssl", "req", *flags.split()], check=True, capture_output=True).stdout)
+
+
+def url_of(s: Scenario, port: int) -> str:
+    return f"{'https' if s.tls else 'http'}://127.0.0.1:{port}"
+
+
+def drain(terminal: int, log: Path) -> None:
+    with log.open("wb") as out, contextlib.suppress(OSError):
+        while shown := os.read(terminal, 1 << 16):
+            out.write(shown)
+    os.close(terminal)
+
+
 def command_for(client: list[str] | None, s: Scenario, port: int, folder: str) -> list[str]:
     """`None` is the floor, which prints its result."""
     if client is None:
         return [str(part) for part in (REFEREE, "floor", port, s.requests, s.streams, s.output_len, s.rate or "inf")]
     load = f"--request-rate {s.rate} --burstiness 1e12" if s.rate else f"--max-concurrency {s.streams}"
     flags = (
-        f"--backend openai --base-url http://127.0.0.1:{port} --model referee --tokenizer {TOKENIZER} "
+        f"--backend openai --base-url {url_of(s, port)} --model referee --tokenizer {TOKENIZER} "
         f"--dataset-name random --random-input-len {s.input_len} --random-output-len {s.output_len} "
-        f"--num-prompts {s.requests} {load} --ignore-eos --disable-tqdm --percentile-metrics ttft,tpot,itl,e2el "
+        f"--num-prompts {s.requests} {load} --ignore-eos --percentile-metrics ttft,tpot,itl,e2el "
         f"--save-result --result-filename result.json"
     )
-    return [*client, *flags.split(), "--result-dir", folder]
+    return [*client, *flags.split(), "--result-dir", folder, *["--insecure"] * s.tls]
 
 
 def run_once(client: list[str] | None, s: Scenario) -> Figures:
+    """The floor has no TLS, so it stays the cost of a plain token."""
+    s = s if client else replace(s, tls=False)
     server_cpu, *client_cpus = map(str, sorted(os.sched_getaffinity(0)))
     serve = ["taskset", "-c", server_cpu, str(REFEREE), "serve", "0", str(FIRST_TOKEN_MS), str(s.itl_ms)]
+    serve += [str(IDENTITY)] * s.tls
     with subprocess.Popen(serve, stdout=subprocess.PIPE) as server, tempfile.TemporaryDirectory() as folder:
         try:
             assert server.stdout
             port = int(server.stdout.readline())
-            log = Path(folder, "log" if client else "result.json")
+            log, output = Path(folder, "log"), Path(folder, "output" if client else "result.json")
+            # On a terminal, the clients draw their progress.
+            terminal, clients_end = pty.openpty()
+            termios.tcsetwinsize(terminal, (40, 120))
+            draining = threading.Thread(target=drain, args=(terminal, log))
+            draining.start()
             launched_ns = time.time_ns()
-            with log.open("w") as out:
+            with output.open("w") as out:
                 pinned = ["taskset", "-c", ",".join(client_cpus), *command_for(client, s, port, folder)]
-                child = subprocess.Popen(pinned, stdout=out, stderr=out)
+                child = subprocess.Popen(pinned, stdout=out, stderr=clients_end, env=os.environ | {"TERM": "xterm"})
+            os.close(clients_end)
             limit = threading.Timer(RUN_LIMIT_S, child.kill)
             limit.start()
             _, status, usage = os.wait4(child.pid, 0)
             limit.cancel()
+            draining.join()
             if status:
                 sys.exit(f"{client} failed:\n{log.read_text()[-1500:]}")
             said = json.loads(Path(folder, "result.json").read_text())
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            truth = json.load(direct.open(f"http://127.0.0.1:{port}/truth?last={s.requests}"))
+            unchecked = ssl.create_default_context()
+            unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
+            handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=unchecked)
+            truth = json.load(urllib.request.build_opener(*handlers).open(f"{url_of(s, port)}/truth?last={s.requests}"))
         finally:
             server.kill()
     if not said["completed"] == truth["completed"] == s.requests:
@@ -158,7 +192,7 @@ def print_table(scenario: str, by_client: dict[str, Figures]) -> None:
 def meets(goal: Goal, by_client: dict[str, Figures]) -> bool:
     ratio = by_client["tokpace"][goal.figure] / by_client[goal.client][goal.figure]
     outcome = "met" if ratio <= goal.ratio else "MISSED"
-    print(f"{outcome}: {goal.scenario} {goal.figure} is {ratio:.3g} times {goal.client}'s (goal {goal.ratio})")
+    print(f"{outcome}: {goal.scenario} {goal.figure} is {ratio:.3g} times {goal.client}'s (goal {goal.ratio:.3g})")
     return ratio <= goal.ratio
 
 
@@ -167,11 +201,16 @@ def main() -> int:
     parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="repeatable; default: all")
     parser.add_argument("--runs", type=int, default=3, help="runs of each client; the median is printed")
     parser.add_argument("--peer", type=Path, help="a vllm-rs binary; default: fetch it with pip")
+    parser.add_argument("--tokpace", type=Path, help="a tokpace binary; default: build it")
     args = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("this needs two cores: one for the server and one for the client")
 
-    tokpace, peer = build(), args.peer or fetch_peer()
+    subprocess.run(
+        ["cargo", "build", "--release", "--quiet", "--target-dir", BUILD], cwd=ROOT / "bench/referee", check=True
+    )
+    make_identity()
+    tokpace, peer = args.tokpace or build(), args.peer or fetch_peer()
     clients = {"tokpace": [str(tokpace), "serve"], "vllm-rs": [str(peer), "bench", "serve"], "floor": None}
     results = {}
     for name in args.scenario or SCENARIOS:

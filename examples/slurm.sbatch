@@ -10,6 +10,7 @@
 set -u
 results=$PWD/tokpace-$SLURM_JOB_ID
 
-srun --cpus-per-task "$SLURM_CPUS_ON_NODE" tokpace serve --distributed --save-result --result-dir "$results" "$@"
+srun --kill-on-bad-exit --cpus-per-task "$SLURM_CPUS_ON_NODE" \
+  tokpace serve --distributed --save-result --result-dir "$results" "$@"
 # Also after a rank has failed: the verdict then says what is missing, and is the job's exit status.
 tokpace merge "$results" --save-result --result-dir "$results" --result-filename result.json

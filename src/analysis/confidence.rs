@@ -36,6 +36,7 @@ impl Confidence {
     fn of_serving(run: &Run, summary: &Summary, settings: &Settings) -> Self {
         let (load, stay_ms) = (&settings.load, summary.latencies.get(&Latency::E2el).map(|times| times.mean_ms));
         let can_say = stay_ms.is_some_and(|stay_ms| summary.duration.as_millis() >= stay_ms * FEWEST_STAYS)
+            && !(load.is_closed_loop() && load.most_streams() >= run.records.len())
             && load.ramp().is_none()
             && run.facts.cut_short.is_none();
         let successes: Vec<&Record> = run.records.iter().filter(|record| can_say && record.succeeded()).collect();

@@ -8,6 +8,9 @@ const LEAST_GROWTH: f64 = 0.01;
 const LEVELLING: f64 = 0.75;
 /// In standard deviations of the count of random arrivals.
 const CHANCE_GROWTH: f64 = 2.5;
+/// Waits have grown if they rose by this share of the time that passed, and by this factor.
+const LEAST_SHORTFALL: f64 = 0.03;
+const LEAST_WAIT_FACTOR: f64 = 1.3;
 /// Where the true share of misses is the allowed one, a probe has this many times as many at most once in as many.
 const SURE_EXCESS: f64 = 15.0;
 /// A failed request counts as this many times its limit.
@@ -70,6 +73,18 @@ pub fn queue_grew(requests: &[Request], pace: Pace) -> bool {
     }
 }
 
+/// Whether waits grew as they do under overload, though random arrivals may explain it.
+pub fn waits_grew(requests: &[Request]) -> bool {
+    let quarter = requests.len() / 4;
+    let means = |part: &[Request]| {
+        let mean = |of: fn(&Request) -> f64| part.iter().map(of).sum::<f64>() / quarter as f64;
+        (mean(|request| request.due_s), mean(|request| request.ended_s - request.due_s))
+    };
+    let ((then_s, before_s), (now_s, after_s)) =
+        (means(&requests[quarter..2 * quarter]), means(&requests[requests.len() - quarter..]));
+    after_s - before_s > (now_s - then_s) * LEAST_SHORTFALL && after_s > before_s * LEAST_WAIT_FACTOR
+}
+
 /// `planned` is how many requests it would have had, had it not been stopped.
 pub fn judge(requests: &[Request], planned: u64, attainment: f64, pace: Pace) -> Judgement {
     let (count, misses) = (requests.len() as f64, requests.iter().filter(|request| request.strain > 1.0).count());
@@ -87,4 +102,19 @@ pub fn judge(requests: &[Request], planned: u64, attainment: f64, pace: Pace) ->
     };
     let is_sure = !matches!(pace, Pace::Random(_)) || is_hopeless || queue_grew || is_clear();
     Judgement { attained, queue_grew, passed, is_sure }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_overload_that_chance_could_explain_still_shows_in_the_waits() {
+        let served_every = |gap_s: f64| {
+            let request = |n: f64| Request { due_s: n, ended_s: n.max(n * gap_s) + 5.0, strain: 0.0 };
+            Vec::from_iter((0..100).map(f64::from).map(request))
+        };
+        assert!(!queue_grew(&served_every(1.15), Pace::Random(1.0)) && waits_grew(&served_every(1.15)));
+        assert!(!waits_grew(&served_every(0.9)) && !waits_grew(&[]));
+    }
 }

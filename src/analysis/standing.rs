@@ -1,7 +1,7 @@
 //! How a server stood up to one run's load and, if it did not, whose limit that was.
 
 use super::groups::arrivals;
-use super::probe::{FAILED_STRAIN, Judgement, Pace, Request, judge, queue_grew};
+use super::probe::{FAILED_STRAIN, Judgement, Pace, Request, judge, queue_grew, waits_grew};
 use super::summary::limited_by;
 use super::{Latency, Summary};
 use crate::record::{CutShort, FailureKind, Nanos, Record, Run};
@@ -17,6 +17,7 @@ const SHORTEST_TO_TELL: Nanos = Nanos::millis(1_000);
 #[serde(rename_all = "snake_case")]
 pub enum Finding {
     KeptUp,
+    TooShort,
     MissedSlo,
     QueueGrew,
     Failures,
@@ -101,9 +102,15 @@ impl Standing {
         let is_busy = client.elapsed > SHORTEST_TO_TELL
             && client.busiest_thread_cpu.as_secs() > client.elapsed.as_secs() * BUSY_CLIENT;
         let has_lag = summary.latencies.contains_key(&Latency::ClientLag);
+        let is_too_short = || match pace {
+            Pace::Closed => settings.load.max_concurrency > Some(arrivals(&run.records).count()),
+            Pace::Even => false,
+            Pace::Random(_) => waits_grew(&requests(run, settings, |_| Nanos::ZERO)),
+        };
         let finding = match () {
             () if run.facts.engine_death.is_some() => Finding::EngineDied,
             () if is_busy || failed_as(FailureKind::ClientResources) > 0 => Finding::ClientLimit,
+            () if passed && attainment.is_none() && is_too_short() => Finding::TooShort,
             () if passed => Finding::KeptUp,
             () if is_most(failed_as(FailureKind::RateLimited)) => Finding::RateLimited,
             () if has_lag && judged(|record| record.lag().unwrap_or_default()).passed => Finding::ClientLimit,
@@ -119,6 +126,7 @@ impl Finding {
     pub fn words(self) -> &'static str {
         match self {
             Self::KeptUp => "kept up",
+            Self::TooShort => "too short to tell",
             Self::MissedSlo => "missed the SLO",
             Self::QueueGrew => "overloaded: the queue grew",
             Self::Failures => "overloaded: requests failed",

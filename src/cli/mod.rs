@@ -158,3 +158,39 @@ fn print(text: &str) -> Result<ControlFlow<()>> {
 fn tell(line: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn describe(path: &str, command: &clap::Command, all: &mut Vec<(String, String)>) {
+        for flag in command.get_arguments() {
+            let names = flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default());
+            let mut words = Vec::from_iter(names.map(|name| format!("--{name}")));
+            words.extend(flag.get_short().map(|letter| format!("-{letter}")));
+            if flag.get_action().takes_values() {
+                let choices = flag.get_possible_values();
+                let choices = Vec::from_iter(choices.iter().flat_map(|choice| choice.get_name_and_aliases()));
+                words.push(format!(
+                    "<{}>",
+                    if flag.is_positional() { flag.get_id().to_string() } else { choices.join("|") }
+                ));
+                words.extend(flag.get_default_values().iter().map(|value| format!("[{}]", value.display())));
+            }
+            all.push((words.join(" "), path.trim().into()));
+        }
+        command.get_subcommands().for_each(|inner| describe(&format!("{path} {}", inner.get_name()), inner, all));
+    }
+
+    /// A line may be added to the snapshot, and a command or a value to a line. Nothing may go.
+    #[test]
+    fn the_commands_and_flags_that_scripts_rely_on_stay() {
+        let mut all = Vec::new();
+        describe("", &Command::command(), &mut all);
+        all.sort();
+        let lines = all.chunk_by(|one, next| one.0 == next.0).map(|same| {
+            format!("{}: {}\n", same[0].0, Vec::from_iter(same.iter().map(|(_, path)| path.as_str())).join(", "))
+        });
+        insta::assert_snapshot!(lines.collect::<String>());
+    }
+}

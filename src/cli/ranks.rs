@@ -1,8 +1,8 @@
 //! `serve --distributed` and `merge`.
 
 use super::progress::Progress;
-use super::{FAILED, benchmark, print};
-use crate::error::{Result, counted};
+use super::{FAILED, benchmark, print, tell};
+use crate::error::{Result, counted, printable};
 use crate::experiment::{self, Finished};
 use crate::load::Cancel;
 use crate::report::Outcome;
@@ -36,5 +36,7 @@ fn show_share(Finished { outcome: Outcome { settings, setup, run, summary, .. },
 }
 
 pub fn merge(flags: &MergeSettings) -> Result<u8> {
-    benchmark::show(experiment::merge(flags)?)
+    let finished = experiment::merge(flags)?;
+    finished.outcome.setup.notes.iter().for_each(|note| tell(format_args!("note: {}", printable(note))));
+    benchmark::show(finished)
 }

@@ -1,7 +1,7 @@
 //! Warm-up, the measured run, and saving what it gave.
 
 use super::prepare::Prepared;
-use super::ranks::Meeting;
+use super::ranks::{self, Meeting};
 use super::session::Session;
 use super::watching::Watching;
 use super::{Observer, caches, requests};
@@ -95,7 +95,10 @@ fn wait_for_backlog(
 fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, observer: &mut dyn Observer) -> Result<()> {
     // An engine is slow to stop while it has streams open.
     let _close_streams_before_exiting = session.cancel.defer();
-    let plan = prepared.plan.warm_up();
+    let mut plan = prepared.plan.warm_up();
+    if session.point.as_ref().is_some_and(|point| point.paces_warm_up) {
+        (plan.load.request_rate, plan.load.burstiness.0) = (settings.load.request_rate, f64::INFINITY);
+    }
     observer.begin("warm-up", plan.own_load().num_prompts);
     let run = execute(session, settings, prepared, &plan, None, observer, None);
     observer.end();
@@ -106,7 +109,10 @@ fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, obse
     let failures: Vec<_> = records.iter().filter_map(|record| record.reply.failure.as_ref()).collect();
     let Some(first) = failures.first() else { return Ok(()) };
     let note = format!("{} of {} warm-up requests failed, the first as {first}", failures.len(), records.len());
-    if failures.len() == records.len() {
+    // A rank's few are not all of the warm-up.
+    if failures.len() == records.len()
+        && records.len() as u64 >= settings.load.num_warmups.min(REJECTIONS_TO_GIVE_UP as u64)
+    {
         return Err(Error::failed(format!("{}: {note}", prepared.setup.server.urls.join(", "))));
     }
     observer.note(&note);
@@ -157,16 +163,21 @@ fn measure(
         let is_ended_by_time = load.num_prompts.is_none_or(|count| survey.arrivals < count);
         run.facts.offered_for = load.duration.filter(|_| is_ended_by_time).map(|duration| duration.0.into());
     }
-    meeting.iter_mut().for_each(|meeting| meeting.finish(&mut run));
-    let must_outlast = |meeting: &&mut Meeting| meeting.leads() && (settings.target.profile || !watching.is_idle());
-    match meeting.filter(must_outlast).map_or(Ok(0), Meeting::await_ends) {
-        Ok(further_tokens) => watching.finish(&mut run, further_tokens),
-        Err(why) => {
-            observer.note(&format!("the server's own figures are left out, as they miss part of the run: {why}"))
+    let unfinished = match meeting {
+        Some(meeting) => {
+            meeting.finish(&mut run, !watching.is_idle());
+            Some((meeting, watching))
         }
-    }
-    let outcome = Outcome::of(settings, prepared.setup, run);
+        None => {
+            watching.finish(&mut run, 0);
+            None
+        }
+    };
+    let mut outcome = Outcome::of(settings, prepared.setup, run);
     let saved = files.map(|(destination, records)| destination.save(&outcome, records).map(|()| destination.result));
+    if let Some(Err(why)) = unfinished.map(|(meeting, watching)| ranks::outlast(meeting, watching, &mut outcome)) {
+        observer.note(&format!("the server was not sampled or profiled to the end: {why}"));
+    }
     Ok(Finished { outcome, saved: saved.transpose() })
 }
 

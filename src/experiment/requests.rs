@@ -23,6 +23,7 @@ pub fn encoded<'a>(
     let id_prefix = format!("{}{}", setup.workload.request_id_prefix, if plan.is_warm_up { "warmup-" } else { "" });
     let encoder =
         RequestEncoder::new(settings, &prepared.routes, &setup.server.served_model, &prepared.adapters, &id_prefix);
+    let choices = settings.request.choices();
     plan.requests().map(move |request| {
         let (entry, prompts) = request?;
         let mut calls: Vec<Call> = (entry.steps.into_iter().zip(prompts))
@@ -42,7 +43,7 @@ pub fn encoded<'a>(
         let first = calls.remove(0);
         let (asked, (bytes, conversation)) = (first.asked, encoder.encode(first, calls));
         let sequel = conversation.zip(plan.think_time).map(Box::new);
-        Ok(Request { offset: entry.offset, asked, api: plan.api, bytes: Arc::new(bytes), sequel })
+        Ok(Request { offset: entry.offset, asked, api: plan.api, choices, bytes: Arc::new(bytes), sequel })
     })
 }
 

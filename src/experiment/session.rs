@@ -44,6 +44,8 @@ pub struct Point {
     pub is_resumed: bool,
     /// The run is stopped once this share of its requests cannot meet `--goodput`.
     pub attainment: Option<f64>,
+    /// The warm-up keeps to the run's rate.
+    pub paces_warm_up: bool,
 }
 
 struct Running {

@@ -63,7 +63,7 @@ pub struct Connection {
 
 impl Job {
     pub fn new(request: Request, slot_free: Nanos) -> Self {
-        let decoder = ReplyDecoder::new(request.api, &request.asked);
+        let decoder = ReplyDecoder::new(request.api, &request.asked, request.choices);
         Self { request, slot_free, on_the_wire: false, reopenings: 0, dispatch: Dispatch::default(), decoder }
     }
 

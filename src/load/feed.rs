@@ -19,6 +19,7 @@ pub struct Request {
     pub offset: Nanos,
     pub asked: Asked,
     pub api: Api,
+    pub choices: u32,
     pub bytes: Arc<Vec<u8>>,
     /// What follows a good reply, and how long after it.
     pub sequel: Option<Box<(Conversation, Nanos)>>,
@@ -34,7 +35,7 @@ impl Request {
         let mut sequel = self.sequel.filter(|_| record.succeeded())?;
         let (conversation, think_time) = &mut *sequel;
         let ((asked, bytes), offset) = (conversation.next_turn(record)?, record.reply.ended - start + *think_time);
-        Some(Self { offset, asked, api: self.api, bytes: Arc::new(bytes), sequel: Some(sequel) })
+        Some(Self { offset, asked, api: self.api, choices: self.choices, bytes: Arc::new(bytes), sequel: Some(sequel) })
     }
 }
 

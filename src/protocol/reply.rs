@@ -10,6 +10,8 @@ use crate::settings::Api;
 const LONGEST_REPLY: u64 = 1 << 30;
 const LONGEST_TEXT: usize = 64 << 20;
 const MOST_TOKEN_EVENTS: usize = 4_000_000;
+/// A reply with this many token events beyond twice what was asked for is taken to be endless.
+const MOST_UNASKED_EVENTS: usize = 131_072;
 const LONGEST_ERROR_BODY: usize = 64 << 10;
 /// How much of a body is quoted when it makes no sense.
 const QUOTED_BYTES: usize = 200;
@@ -45,6 +47,7 @@ struct Tally {
     api: Api,
     /// How many vectors a reply must hold.
     inputs: u32,
+    most_token_events: usize,
     reply: Reply,
     events: u64,
     finished_at: Option<Nanos>,
@@ -53,8 +56,10 @@ struct Tally {
 }
 
 impl ReplyDecoder {
-    pub fn new(api: Api, asked: &Asked) -> Self {
-        let mut decoder = Self::default();
+    /// `choices` is how many replies the one stream carries.
+    pub fn new(api: Api, asked: &Asked, choices: u32) -> Self {
+        let (mut decoder, wanted) = (Self::default(), asked.output_tokens.saturating_mul(choices) as usize);
+        decoder.tally.most_token_events = (MOST_UNASKED_EVENTS + 2 * wanted).min(MOST_TOKEN_EVENTS);
         (decoder.tally.api, decoder.tally.inputs) = (api, asked.inputs.unwrap_or(1));
         decoder.tally.reply.token_times.reserve_exact(asked.output_tokens.min(1024) as usize);
         decoder
@@ -266,8 +271,9 @@ impl Tally {
         if self.last_event_was_token {
             if reply.text.len() > LONGEST_TEXT {
                 return Err(too_long("text", LONGEST_TEXT));
-            } else if reply.token_times.len() == MOST_TOKEN_EVENTS {
-                return Err(Failure::new(FailureKind::Unreadable, format!("over {MOST_TOKEN_EVENTS} token events")));
+            } else if reply.token_times.len() == self.most_token_events {
+                let words = format!("the reply is over the limit of {} token events", self.most_token_events);
+                return Err(Failure::new(FailureKind::Unreadable, words));
             } else if reply.token_times.is_empty() {
                 (reply.first_event_bytes, reply.first_event_usage) = (reply.text.len(), usage.output);
             }

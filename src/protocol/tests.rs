@@ -30,7 +30,7 @@ fn decode<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Reply {
 
 /// Part `i` arrives at `i` ms. The connection closes after the last.
 pub(super) fn decode_as<T: AsRef<[u8]>>(api: Api, parts: impl IntoIterator<Item = T>) -> Reply {
-    let mut decoder = ReplyDecoder::new(api, &Default::default());
+    let mut decoder = ReplyDecoder::new(api, &Default::default(), 1);
     (0..).zip(parts).for_each(|(ms, part)| decoder.feed(part.as_ref(), Nanos::millis(ms)));
     decoder.close(Nanos::NEVER);
     decoder.into_reply()
@@ -162,7 +162,7 @@ fn every_legal_way_to_frame_events_reads_alike() {
 #[test]
 fn a_connection_is_reused_only_after_a_clean_end() {
     let usable = |head: &str, after: &str| {
-        let (body, mut decoder) = (text("a", Some("stop")), ReplyDecoder::new(Api::Chat, &Default::default()));
+        let (body, mut decoder) = (text("a", Some("stop")), ReplyDecoder::new(Api::Chat, &Default::default(), 1));
         decoder.feed(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}{after}", body.len()).as_bytes(), Nanos::ZERO);
         assert!(decoder.is_over() && decoder.reply().failure.is_none());
         decoder.leaves_connection_usable()
@@ -196,7 +196,7 @@ fn real_servers_replies_are_read_right() {
 fn decode_cut(api: Api, bytes: &[u8], mut cuts: Vec<usize>) -> Reply {
     cuts.extend([0, bytes.len()]);
     cuts.sort_unstable();
-    let mut decoder = ReplyDecoder::new(api, &Default::default());
+    let mut decoder = ReplyDecoder::new(api, &Default::default(), 1);
     cuts.windows(2).for_each(|ends| decoder.feed(&bytes[ends[0]..ends[1]], Nanos::ZERO));
     decoder.close(Nanos::ZERO);
     decoder.into_reply()

@@ -37,22 +37,23 @@ pub fn read_header(path: &Path) -> Result<serde_json::Value, String> {
 /// Hands over one request at a time. Returns the header's setup, and the closing line.
 pub fn read_records(path: &Path, mut each: impl FnMut(Record)) -> Result<(serde_json::Value, RunFacts), String> {
     let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(|error| error.to_string())?);
-    let (mut line, mut header) = (Vec::new(), None);
+    let (mut line, mut header, mut whole) = (Vec::new(), None, None);
     for number in 1.. {
         line.clear();
         match file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).map_err(|error| error.to_string())? {
             0 => break,
             _ if line.trim_ascii().is_empty() => continue,
+            _ if whole.is_some() => return Err(format!("line {number} comes after the closing line")),
             _ => {}
         }
         match (serde_json::from_slice(&line).map_err(|error| format!("line {number}: {error}"))?, &mut header) {
             (ReadLine::TokpaceRecords { format_version: FORMAT_VERSION, setup }, None) => header = Some(setup),
             (ReadLine::Request(record), Some(_)) => each(*record),
-            (ReadLine::End(facts), Some(setup)) => return Ok((setup.take(), *facts)),
+            (ReadLine::End(facts), Some(setup)) => whole = Some((setup.take(), *facts)),
             _ => return Err(format!("line {number} is not of records in format {FORMAT_VERSION}")),
         }
     }
-    Err("it has no closing line".into())
+    whole.ok_or_else(|| "it has no closing line".into())
 }
 
 /// Writes under a `.partial` name, which a killed run leaves behind with what it had measured.
@@ -71,6 +72,7 @@ impl RecordWriter {
         let file = BufWriter::with_capacity(1 << 16, File::create_new(&partial)?);
         let mut writer = Self { file, partial, path: path.to_owned(), status: Ok(()) };
         writer.write(&Line::TokpaceRecords { format_version: FORMAT_VERSION, setup });
+        writer.append(&[]);
         Ok(writer)
     }
 

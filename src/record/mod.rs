@@ -12,7 +12,7 @@ pub use failure::{Failure, FailureKind};
 pub use file::{RecordWriter, read_header, read_records};
 pub use lengths::Lengths;
 pub use nanos::Nanos;
-pub use rank::{Alignment, RankFacts, Share, rank_names};
+pub use rank::{Alignment, RankFacts, Samples, Share, rank_names};
 pub use request::{Asked, CountSource, Dispatch, Doubt, Record, Reply, ServerTiming, TokenCounts, Turn, Usage};
 pub use telemetry::{
     Device, DeviceFacts, DeviceLog, DeviceSample, Holder, MachineLog, ServerLog, ServerSample, Sign, Speculation,

@@ -1,6 +1,6 @@
 //! A run that several processes share.
 
-use super::Nanos;
+use super::{MachineLog, Nanos, ServerLog};
 use crate::sys::{ClockState, Host};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,16 @@ pub struct RankFacts {
     pub clock: ClockState,
     pub alignment: Alignment,
     pub cores_used: Option<f64>,
+    /// It sampled the server, and was to save that apart once all had ended.
+    pub sampled: bool,
+}
+
+/// What rank 0 sampled while all ranks ran.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Samples {
+    pub job: String,
+    pub server: ServerLog,
+    pub machine: Option<MachineLog>,
 }
 
 /// A rank's wall clock against that of rank 0.
@@ -38,9 +48,20 @@ pub struct Alignment {
 }
 
 impl Share {
-    /// Arrivals are dealt to the cap's slots in turn, so a rank with one slot more has as much more to send.
+    /// Arrivals are dealt to the cap's slots, a hand at a time, so a rank with one slot more has as much more to send.
+    /// Each hand starts with another rank, or one would get all of a server, or of a dataset's every so manyth row.
     pub fn takes(self, arrival: u64, cap: Option<usize>) -> bool {
-        cap.map_or(arrival, |cap| arrival % cap as u64) % u64::from(self.ranks) == u64::from(self.rank)
+        let (place, hand) = self.hand_of(arrival, cap);
+        let start = (arrival - place).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let start = (start ^ (start >> 31)).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32;
+        (start + place) % hand == u64::from(self.rank)
+    }
+
+    /// Its place in its hand, and how many ranks that is for.
+    fn hand_of(self, arrival: u64, cap: Option<usize>) -> (u64, u64) {
+        let (ranks, slots) = (u64::from(self.ranks), cap.map_or(u64::MAX, |cap| cap as u64));
+        let (slot, place) = (arrival % slots, arrival % slots % ranks);
+        (place, ranks.min(slots - (slot - place)))
     }
 
     pub fn slots(self, cap: usize) -> usize {
@@ -49,8 +70,9 @@ impl Share {
 
     /// How many of the first `total` arrivals it takes.
     pub fn arrivals(self, total: u64, cap: Option<usize>) -> u64 {
-        let by_slots = |cap| total / cap * self.part_of(cap) + self.part_of(total % cap);
-        cap.map_or(self.part_of(total), |cap| by_slots(cap as u64))
+        let (whole_hands, slots) = (total - self.hand_of(total, cap).0, cap.map_or(u64::MAX, |cap| cap as u64));
+        let of_last = (whole_hands..total).filter(|&arrival| self.takes(arrival, cap)).count() as u64;
+        whole_hands / slots * self.part_of(slots) + self.part_of(whole_hands % slots) + of_last
     }
 
     fn part_of(self, total: u64) -> u64 {
@@ -91,6 +113,18 @@ mod tests {
     fn each_slot_has_as_much_to_send() {
         let shares = [0, 1].map(|rank| Share { rank, ranks: 2 });
         assert_eq!(shares.map(|share| (share.slots(3), share.arrivals(30, Some(3)))), [(2, 20), (1, 10)]);
+    }
+
+    #[test]
+    fn no_period_in_the_plan_lines_up_with_the_ranks() {
+        for (ranks, period, cap) in [(3, 3, Some(6)), (2, 2, None), (4, 8, Some(4000)), (4, 2, Some(7))] {
+            let share = Share { rank: 0, ranks };
+            let taken = Vec::from_iter((0..24_000).filter(|&arrival| share.takes(arrival, cap)));
+            for phase in 0..period {
+                let count = taken.iter().filter(|&arrival| arrival % period == phase).count() as f64;
+                assert!((count * period as f64 / taken.len() as f64 - 1.0).abs() < 0.12, "{ranks} {period} {count}");
+            }
+        }
     }
 
     #[test]

@@ -15,6 +15,8 @@ use tempfile::NamedTempFile;
 
 /// Leaves room for the endings, within the 255 bytes that file systems allow.
 const LONGEST_NAME: usize = 225;
+/// Where ranks meet, within their result folder.
+pub const RANKS_FOLDER: &str = ".ranks";
 const RANK_FILE: [&str; 2] = ["rank-", ".records.jsonl"];
 
 pub struct Destination {

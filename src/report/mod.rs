@@ -15,7 +15,7 @@ mod table;
 mod usage;
 
 pub use console::console;
-pub use destination::{Destination, is_rank_file, write_atomically};
+pub use destination::{Destination, RANKS_FOLDER, is_rank_file, write_atomically};
 pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
 pub use json::{object, result_json};

@@ -41,7 +41,7 @@ pub struct RepeatSettings {
     #[arg(long, value_name = "KEYS", value_delimiter = ',', requires = "until_precision")]
     pub precision_of: Vec<String>,
     /// Give up on that after this many runs
-    #[arg(long, value_name = "N", default_value_t = 30, value_parser = whole(2..=MOST_RUNS), requires = "until_precision")]
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = whole(5..=MOST_RUNS), requires = "until_precision")]
     pub max_runs: u32,
 }
 

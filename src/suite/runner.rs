@@ -154,6 +154,7 @@ impl<'a> Runner<'a> {
                         notes,
                         is_resumed,
                         attainment: None,
+                        paces_warm_up: false,
                     },
                     row,
                 )?;

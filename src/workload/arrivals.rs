@@ -5,6 +5,9 @@ use crate::settings::{LoadSettings, Ramp};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, Gamma};
 
+/// More gaps than this add up to their mean by themselves, and take seconds to draw.
+const MOST_RESCALED: u64 = 10_000_000;
+
 #[derive(Clone)]
 pub struct Arrivals {
     rng: ChaCha8Rng,
@@ -34,7 +37,9 @@ impl Arrivals {
             index: 0,
             clock_s: 0.0,
         };
-        if let (Some(count), None, Some(_), None) = (arrivals.count, arrivals.ramp, arrivals.spread, load.duration) {
+        if let (Some(count @ ..=MOST_RESCALED), None, Some(_), None) =
+            (arrivals.count, arrivals.ramp, arrivals.spread, load.duration)
+        {
             let mut rehearsal = arrivals.clone();
             let drawn: f64 = (1..count).map(|_| rehearsal.unit_gap()).sum();
             arrivals.scale = if drawn > 1e-100 { (count - 1) as f64 / drawn } else { 1.0 };

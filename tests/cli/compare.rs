@@ -144,3 +144,51 @@ fn launched_engines_are_never_up_together_and_show_no_secret() {
             .all(|text| !text.contains("hunter"))
     );
 }
+
+fn served(throughput: f64, ttft_ms: f64) -> Value {
+    json!({"request_throughput": throughput, "output_throughput": throughput, "mean_ttft_ms": ttft_ms, "completed": 100})
+}
+
+#[test]
+fn two_capacities_are_judged_by_their_brackets_and_not_by_their_latencies() {
+    let workspace = Workspace::new();
+    for (name, load) in [("small", 6.0), ("large", 8.0)] {
+        let (mut result, found) =
+            (served(load, load * 10.0), json!({"vary": "concurrency", "load": load, "bracket": [load, load + 1.0]}));
+        result["tokpace"] = json!({"format_version": 1, "verdict": {"status": "valid"}, "capacity": found});
+        workspace.write(&format!("{name}.json"), result.to_string());
+    }
+    for (a, b, exit, outcome) in
+        [("small", "large", 0, "better"), ("large", "small", 3, "worse"), ("small", "small", 0, "not_distinguishable")]
+    {
+        let ran = workspace.run(&format!("compare {a}.json {b}.json --json --fail-over 5%"));
+        assert_eq!((ran.exit, &figure(&ran, "capacity")["outcome"]), (Some(exit), &json!(outcome)));
+    }
+}
+
+#[test]
+fn what_b_lacks_is_said_and_numbered_tests_are_not_taken_for_repeats() {
+    let workspace = Workspace::new();
+    for (side, speed) in [("a", 1.0), ("slow", 0.7)] {
+        for number in [1, 2, 4] {
+            workspace.write(&format!("{side}/tp_{number}.json"), served(speed * f64::from(number), 5.0).to_string());
+        }
+    }
+    let ran = workspace.run("compare a slow --fail-over 5%");
+    assert!(
+        ran.exit == Some(3) && ran.stdout.matches("B against A").count() == 3 && ran.stdout.contains("plain change")
+    );
+    for number in 1..=3 {
+        let mut result = served(f64::from(100 + number), 5.0);
+        workspace.write(&format!("whole/out_{number}.json"), result.to_string());
+        result["mean_ttft_ms"].take();
+        workspace.write(&format!("part/out_{number}.json"), result.to_string());
+    }
+    assert_eq!(workspace.run("compare part whole --strict").exit, Some(0));
+    let ran = workspace.run("compare whole part --strict");
+    assert!(
+        ran.exit == Some(1)
+            && ran.stdout.contains("lacks them: mean_ttft_ms")
+            && ran.stdout.contains("Taken as repeats")
+    );
+}

@@ -16,6 +16,7 @@ mod datasets;
 mod devices;
 mod downloads;
 mod endpoints;
+mod formats;
 mod hf;
 #[cfg(target_os = "linux")]
 mod history;
@@ -26,6 +27,8 @@ mod in_process;
 #[cfg(target_os = "linux")]
 mod launch;
 mod library;
+#[cfg(target_os = "linux")]
+mod limits;
 mod load;
 mod mock;
 #[cfg(target_os = "linux")]

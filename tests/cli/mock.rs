@@ -16,6 +16,8 @@ pub const STREAM_HEAD: &str =
 pub enum Step {
     Write(Vec<u8>),
     Sleep(u64),
+    /// Again and again with this pause, until the client has gone.
+    Forever(String, u64),
     Call(Arc<dyn Fn() + Send + Sync>),
     Close,
 }
@@ -137,6 +139,10 @@ fn converse(
             match step {
                 Step::Write(bytes) => stream.get_mut().write_all(&bytes).and_then(|()| stream.get_mut().flush())?,
                 Step::Sleep(ms) => thread::sleep(Duration::from_millis(ms)),
+                Step::Forever(text, pause_ms) => loop {
+                    stream.get_mut().write_all(text.as_bytes())?;
+                    thread::sleep(Duration::from_millis(pause_ms));
+                },
                 Step::Call(action) => action(),
                 Step::Close => return Ok(()),
             }

@@ -253,3 +253,28 @@ fn wrong_flags_are_refused_and_a_dry_run_says_the_time_with_no_request_sent() {
     assert!(ran.exit == Some(0) && ran.stderr.contains("2 points: about 10 min"));
     assert!(mock.generations().is_empty() && !workspace.path("result.runs").exists());
 }
+
+#[test]
+fn a_load_that_was_never_there_is_neither_a_capacity_nor_a_knee() {
+    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    workspace
+        .write("p.jsonl", (0..30).map(|n| format!("{}\n", json!({"prompt": format!("word {n}")}))).collect::<String>());
+    let search = "--vary concurrency --goodput e2el:90000";
+    let few = format!("{search} --dataset-name custom --dataset-path p.jsonl --skip-chat-template --no-oversample");
+    assert_refused(&run(&workspace, "capacity", &mock, &few), 2, "and the dataset gave 30");
+    assert_refused(&run(&workspace, "capacity", &mock, &format!("{search} tpot:1 --output-len 1")), 2, "limits TPOT");
+    let ran = run(&workspace, "sweep", &mock, "--max-concurrency 2,64 --num-prompts 8");
+    assert_eq!(
+        (each(ran.ours("/sweep/points"), "finding"), ran.ours("/sweep/knee")),
+        (json!(["kept_up", "too_short"]), &Value::Null)
+    );
+}
+
+#[test]
+fn under_a_ceiling_the_warm_up_keeps_to_the_rate() {
+    let times = Arc::new(std::sync::Mutex::new(Vec::new()));
+    let (seen, began) = (times.clone(), std::time::Instant::now());
+    let mock = Mock::generating(move |request| (seen.lock().unwrap().push(began.elapsed()), good(request)).1);
+    run(&Workspace::new(), "sweep", &mock, "--sweep-request-rate 4 --max-load 4 --num-prompts 1 --num-warmups 9");
+    assert!(times.lock().unwrap()[8].as_secs_f64() >= 2.0);
+}

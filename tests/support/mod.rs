@@ -233,8 +233,15 @@ impl Ran {
 
     /// Without those that a busy test machine can cause.
     pub fn lasting_codes(&self) -> Vec<&str> {
-        let by_chance =
-            ["client_lag", "connect_wait", "merged_stamps", "rate_missed", "buffered_replies", "ranks_apart"];
+        let by_chance = [
+            "client_lag",
+            "connect_wait",
+            "merged_stamps",
+            "rate_missed",
+            "buffered_replies",
+            "ranks_apart",
+            "ranks_uneven",
+        ];
         self.codes().into_iter().filter(|code| !by_chance.contains(code)).collect()
     }
 }

@@ -1,14 +1,17 @@
 //! An OpenAI-style server that streams tokens on a timer and notes when each really left.
 
+use crate::stream::Stream;
 use crate::summary::{Timeline, summarize};
 use crate::sys::{self, Poller};
+use rustls::ServerConfig;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
-use std::io::{self, Write};
+use std::io;
 use std::mem;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 
 const LISTENER: usize = 0;
 const STREAM_HEAD: &str =
@@ -16,7 +19,7 @@ const STREAM_HEAD: &str =
 const ENVELOPE: &str = r#""id":"cmpl-5f0c1b7e9a2d4c38b6e1d0a4f7c92e35","created":1790000000,"model":"referee""#;
 
 struct Connection {
-    socket: TcpStream,
+    socket: Stream,
     inbox: Vec<u8>,
     chat: bool,
     wanted: usize,
@@ -29,11 +32,12 @@ struct Server {
     connections: HashMap<usize, Connection>,
     due: BinaryHeap<Reverse<(i64, usize)>>,
     finished: Vec<Timeline>,
+    tokens_sent: u64,
     /// A token's frame, indexed by `[chat][last]`.
     frames: [[String; 2]; 2],
 }
 
-pub fn run(port: u16, ttft_ms: f64, itl_ms: f64) -> io::Result<()> {
+pub fn run(port: u16, ttft_ms: f64, itl_ms: f64, tls: Option<Arc<ServerConfig>>) -> io::Result<()> {
     let listener = TcpListener::bind(("127.0.0.1", port))?;
     listener.set_nonblocking(true)?;
     sys::widen_backlog(listener.as_raw_fd());
@@ -48,6 +52,7 @@ pub fn run(port: u16, ttft_ms: f64, itl_ms: f64) -> io::Result<()> {
         connections: HashMap::new(),
         due: BinaryHeap::new(),
         finished: Vec::new(),
+        tokens_sent: 0,
         frames: [false, true].map(|chat| [false, true].map(|last| token_frame(chat, last))),
     };
     let (mut next_id, mut buf) = (LISTENER, vec![0; 1 << 18]);
@@ -64,7 +69,7 @@ pub fn run(port: u16, ttft_ms: f64, itl_ms: f64) -> io::Result<()> {
                 next_id += 1;
                 socket.set_nodelay(true)?;
                 poller.watch(socket.as_raw_fd(), next_id);
-                let timeline = Timeline::default();
+                let (socket, timeline) = (Stream::new(socket, tls.clone())?, Timeline::default());
                 server
                     .connections
                     .insert(next_id, Connection { socket, inbox: vec![], chat: false, wanted: 0, timeline });
@@ -77,11 +82,7 @@ pub fn run(port: u16, ttft_ms: f64, itl_ms: f64) -> io::Result<()> {
 impl Server {
     fn read(&mut self, id: usize, buf: &mut [u8]) -> io::Result<()> {
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
-        let (count, arrived) = sys::receive(connection.socket.as_raw_fd(), buf)?;
-        if count == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        connection.inbox.extend_from_slice(&buf[..count]);
+        let arrived = connection.socket.receive(buf, &mut connection.inbox)?;
         let Some((path, body)) = take_request(&mut connection.inbox)? else { return Ok(()) };
 
         if path.ends_with("/completions") {
@@ -91,7 +92,14 @@ impl Server {
             connection.chat = path.contains("/chat/");
             connection.timeline = Timeline { start: arrived, tokens: Vec::with_capacity(connection.wanted) };
             self.due.push(Reverse((arrived + self.ttft, id)));
-            return connection.socket.write_all(STREAM_HEAD.as_bytes());
+            return connection.socket.send(STREAM_HEAD.as_bytes()).map(drop);
+        }
+        if path == "/metrics" {
+            let (tokens, running) = (self.tokens_sent, self.due.len());
+            let text =
+                format!("vllm:generation_tokens_total {tokens}\nvllm:num_requests_running {running}\n{}", padding());
+            let reply = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{text}", text.len());
+            return connection.socket.send(reply.as_bytes()).map(drop);
         }
         let (status, reply) = match path.split_once("?last=").unwrap_or((&path, "")) {
             ("/health", _) => ("200 OK", json!({})),
@@ -101,7 +109,7 @@ impl Server {
         };
         let reply = reply.to_string();
         let head = format!("HTTP/1.1 {status}\r\ncontent-type: application/json\r\ncontent-length: {}", reply.len());
-        connection.socket.write_all(format!("{head}\r\n\r\n{reply}").as_bytes())
+        connection.socket.send(format!("{head}\r\n\r\n{reply}").as_bytes()).map(drop)
     }
 
     /// Sends a bounded batch, so that new requests are read even when sending falls behind.
@@ -111,10 +119,11 @@ impl Server {
             self.due.pop();
             let Some(connection) = self.connections.get_mut(&id) else { continue };
             let last = connection.timeline.tokens.len() + 1 == connection.wanted;
-            connection.timeline.tokens.push(sys::now());
-            let mut sent = connection.socket.write_all(self.frames[connection.chat as usize][last as usize].as_bytes());
+            let mut sent = connection.socket.send(self.frames[connection.chat as usize][last as usize].as_bytes());
+            connection.timeline.tokens.extend(sent.iter());
+            self.tokens_sent += 1;
             if last {
-                sent = sent.and_then(|()| connection.socket.write_all(closing_frames(connection).as_bytes()));
+                sent = sent.and_then(|_| connection.socket.send(closing_frames(connection).as_bytes()));
                 self.finished.push(mem::take(&mut connection.timeline));
             } else {
                 self.due.push(Reverse((at + self.itl, id)));
@@ -124,6 +133,14 @@ impl Server {
             }
         }
     }
+}
+
+/// Makes the metrics about as long as vLLM's.
+fn padding() -> String {
+    let bucket = |edge| {
+        format!("vllm:e2e_request_latency_seconds_bucket{{engine=\"0\",le=\"{edge}\",model_name=\"referee\"}} 0\n")
+    };
+    (0..500).map(bucket).collect()
 }
 
 fn take_request(inbox: &mut Vec<u8>) -> io::Result<Option<(String, Vec<u8>)>> {

@@ -12,6 +12,7 @@ mod difference;
 #[expect(dead_code, reason = "nothing is written out")]
 mod intervals;
 #[path = "../../../src/analysis/probe.rs"]
+#[expect(dead_code, reason = "only probes are measured")]
 mod probe;
 #[path = "../../../src/analysis/search.rs"]
 mod search;

@@ -45,6 +45,7 @@ pub enum Code {
     SharedDevice,
     RankMissing,
     RanksApart,
+    RanksUneven,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -76,6 +77,7 @@ impl Verdict {
             outcome::failures,
             outcome::client_resources,
             ranks::apart,
+            ranks::uneven,
             client::lag,
             client::connect_wait,
             client::merged_stamps,

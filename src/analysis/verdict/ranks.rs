@@ -1,11 +1,13 @@
 //! Did all the ranks of a run take part, and at one time?
 
 use super::{Code, Evidence, Reason};
+use crate::analysis::groups::arrivals;
 use crate::record::{Nanos, RankFacts, rank_names};
 
 const LEAST_APART: Nanos = Nanos::millis(10);
 /// A rank that is out of step by this part of the run moves throughput by as much.
 const PARTS_OF_A_RUN: i64 = 100;
+const LEAST_FILLED: f64 = 0.95;
 
 pub fn missing(evidence: &Evidence) -> Option<Reason> {
     let facts = &evidence.run.facts;
@@ -28,4 +30,20 @@ pub fn apart(evidence: &Evidence) -> Option<Reason> {
     };
     Code::RanksApart
         .because(format!("{names} {how} apart from the rest, by up to {ms:.0} ms on {}", worst.host), advice)
+}
+
+/// One process would have kept every slot taken until its last send.
+pub fn uneven(evidence: &Evidence) -> Option<Reason> {
+    let (facts, load, records) = (&evidence.run.facts, &evidence.settings.load, &evidence.run.records);
+    let is_whole = facts.ranks.len() > 1 && facts.missing_ranks.is_empty() && facts.cut_short.is_none();
+    let cap =
+        load.max_concurrency.filter(|&cap| is_whole && load.is_closed_loop() && arrivals(records).count() > cap)?;
+    let spans = || arrivals(records).filter_map(|turns| Some((turns.first()?.dispatch.due, turns.last()?.reply.ended)));
+    let last_due = spans().map(|(due, _)| due).max()?;
+    let taken_s: f64 = spans().map(|(due, ended)| ended.min(last_due).since(due).as_secs()).sum();
+    let mean = taken_s / last_due.since(evidence.summary.start).as_secs();
+    let message = format!("some ranks ran out of requests early, so {mean:.1} of {cap} slots were taken on average");
+    Code::RanksUneven
+        .because(message, "send more, or bound the run with --duration")
+        .filter(|_| mean < cap as f64 * LEAST_FILLED)
 }

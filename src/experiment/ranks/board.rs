@@ -3,7 +3,7 @@
 use super::terms::Terms;
 use crate::error::{Error, Result};
 use crate::record::{Nanos, Share};
-use crate::report::write_atomically;
+use crate::report::{RANKS_FOLDER, write_atomically};
 use crate::sys::{self, ClockState};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -11,7 +11,6 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-const FOLDER: &str = ".ranks";
 const LONGEST_NOTICE: u64 = 64 << 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,7 +62,7 @@ pub fn wall_now() -> Nanos {
 
 impl Board {
     pub fn open(results: &Path) -> Result<Self> {
-        let board = Self(results.join(FOLDER));
+        let board = Self(results.join(RANKS_FOLDER));
         fs::create_dir_all(&board.0).map_err(|error| board.failed(error))?;
         Ok(board)
     }

@@ -20,6 +20,8 @@ use std::time::{Duration, Instant};
 /// The more ranks, the more seldom each looks at the folder.
 const PAUSE_FOR_EACH_RANK: Duration = Duration::from_millis(1);
 const PAUSES: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(500)];
+/// A rank that has found no rank 0 shows that it lives once in this many looks.
+const LOOKS_FOR_A_POSTING: u32 = 100;
 const STOPPED: &str = "it was stopped by a signal";
 
 pub struct Meeting {
@@ -78,8 +80,13 @@ impl Meeting {
         if self.leads() && ranks > 1 {
             observer.step(&format!("Waiting for all {ranks} ranks"));
         }
+        let mut posted = Instant::now();
         let found = self.wait(|meeting| {
             let lead = meeting.look()?.0;
+            if lead.is_none() && posted.elapsed() >= meeting.look_every() * LOOKS_FOR_A_POSTING {
+                posted = Instant::now();
+                meeting.post(Stage::Preparing)?;
+            }
             Ok(lead.filter(|lead| lead.members.len() == ranks as usize).map(|lead| lead.id))
         })?;
         let Some(job) = found else {
@@ -93,12 +100,15 @@ impl Meeting {
         Ok(job)
     }
 
-    /// With no rank 0 to answer to, a notice that was never withdrawn counts as a rank.
+    /// With no rank 0 to answer to, a rank is there if it posts, or has itself given up waiting.
     fn present_without_lead(&self) -> Result<BTreeSet<u32>> {
-        let began = wall_now() - self.flags.rank_timeout.0.into();
-        let notices = self.board.read(false)?.into_iter().map(|(notice, _)| notice);
-        let waiting = notices.filter(|notice| notice.stage == Stage::Preparing || notice.written > began);
-        Ok(waiting.map(|notice| notice.share.rank).filter(|&rank| rank != 0).collect())
+        let is_present = |(notice, read_at): &(Notice, Nanos)| match &notice.stage {
+            Stage::Preparing => *read_at - notice.written < (self.look_every() * LOOKS_FOR_A_POSTING * 3).into(),
+            Stage::GaveUp(why) => why != STOPPED && *read_at - notice.written < self.flags.rank_timeout.0.into(),
+            _ => false,
+        };
+        let present = self.board.read(false)?.into_iter().filter(is_present);
+        Ok(present.map(|(notice, _)| notice.share.rank).filter(|&rank| rank != 0).collect())
     }
 
     /// What this rank is about to measure.
@@ -136,8 +146,9 @@ impl Meeting {
             told.ok_or_else(|| self.not_ready())?
         };
         let start = Nanos::from(sys::monotonic_now()) + (at + alignment.offset - wall_now());
-        while Nanos::from(sys::monotonic_now()) < start - delay / 2 {
-            self.pause(PAUSES[0])?;
+        while let left @ Nanos(1..) = start - delay / 2 - sys::monotonic_now().into() {
+            self.look()?;
+            self.pause(self.look_every().min(left.into()))?;
         }
         self.start = Some((start, alignment));
         Ok(start)
@@ -151,7 +162,7 @@ impl Meeting {
     }
 
     /// Says that this rank has ended, and adds what `merge` needs to the run.
-    pub fn finish(&mut self, run: &mut Run) {
+    pub fn finish(&mut self, run: &mut Run, sampled: bool) {
         let (start, alignment) = self.start.unwrap_or_default();
         let (agreed_start, own) = (start - run.facts.monotonic_origin, lock(&self.own).clone());
         let first_wait = run.records.first().and_then(|record| record.queue_time()).unwrap_or_default();
@@ -165,6 +176,7 @@ impl Meeting {
             clock: own.clock,
             alignment,
             cores_used: run.facts.client.cores_used(),
+            sampled,
         }];
         // Rank 0's notice keeps the start, for a rank that has yet to read it. If this one is lost, rank 0 says so.
         if !self.leads() {
@@ -239,8 +251,12 @@ impl Meeting {
             if answer.is_some() || began.elapsed() >= self.flags.rank_timeout.0 {
                 return Ok(answer);
             }
-            self.pause((PAUSE_FOR_EACH_RANK * self.share.ranks).clamp(PAUSES[0], PAUSES[1]))?;
+            self.pause(self.look_every())?;
         }
+    }
+
+    fn look_every(&self) -> Duration {
+        (PAUSE_FOR_EACH_RANK * self.share.ranks).clamp(PAUSES[0], PAUSES[1])
     }
 
     fn pause(&self, time: Duration) -> Result<()> {

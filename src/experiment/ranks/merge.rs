@@ -1,14 +1,18 @@
 //! Joins the ranks' records into one run, which is then analysed like any other.
 
+use super::SAMPLES_FILE;
 use super::terms::Terms;
 use crate::error::{Error, Result, printable, require};
 use crate::experiment::{Finished, command_line};
-use crate::record::{Record, Run, RunFacts, read_header, read_records};
-use crate::report::{Destination, Outcome, RankSetup, Setup, is_rank_file, object, setup_json};
+use crate::record::{Record, Run, RunFacts, Samples, rank_names, read_header, read_records};
+use crate::report::{Destination, Outcome, RankSetup, Setup, is_rank_file, object, read_text, setup_json};
 use crate::settings::{Benchmark, MOST_RANKS, MergeSettings, Settings};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+const LARGEST_SAMPLES: u64 = 1 << 30;
 
 /// One rank's file.
 struct Part {
@@ -26,7 +30,7 @@ pub fn merge(flags: &MergeSettings) -> Result<Finished> {
         )));
     };
     check_one_job(first, &parts)?;
-    let (settings, setup) = describe(first, flags)?;
+    let (settings, mut setup) = describe(first, flags)?;
     if settings.output.saves() {
         Destination::check(&settings.output)?;
         let name = settings.output.result_path("result.json");
@@ -36,9 +40,39 @@ pub fn merge(flags: &MergeSettings) -> Result<Finished> {
             "that name is kept for a rank's records; choose another --result-filename"
         );
     }
-    let outcome = Outcome::of(settings, setup, join(&parts, first.rank.share.ranks)?);
+    let mut run = join(&parts, first.rank.share.ranks)?;
+    setup.notes = notes(&parts);
+    if run.facts.ranks.first().is_some_and(|lead| lead.sampled) {
+        match read_samples(&flags.folder, &first.rank.job) {
+            Some(samples) => (run.facts.server, run.facts.machine) = (samples.server, samples.machine),
+            None => setup.notes.push(format!(
+                "{SAMPLES_FILE} is missing, so the server's own figures are too, and other traffic would not show; \
+                 rank 0 saves it when all have ended within --rank-timeout"
+            )),
+        }
+    }
+    let outcome = Outcome::of(settings, setup, run);
     let saved = outcome.settings.output.saves().then(|| save(&outcome)).transpose();
     Ok(Finished { outcome, saved })
+}
+
+/// One that only some ranks made has their names.
+fn notes(parts: &[Part]) -> Vec<String> {
+    let mut ranks_by_note = BTreeMap::<&str, Vec<u32>>::new();
+    for Part { header, rank, .. } in parts {
+        let notes = header["notes"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        notes.for_each(|note| ranks_by_note.entry(note).or_default().push(rank.share.rank));
+    }
+    let named = |(note, ranks): (&str, Vec<u32>)| match ranks.len() < parts.len() {
+        true => format!("{}: {note}", rank_names(&ranks)),
+        false => note.into(),
+    };
+    ranks_by_note.into_iter().map(named).collect()
+}
+
+fn read_samples(folder: &Path, job: &str) -> Option<Samples> {
+    let text = read_text(&folder.join(SAMPLES_FILE), LARGEST_SAMPLES).ok()?;
+    serde_json::from_str(&text).ok().filter(|samples: &Samples| samples.job == job)
 }
 
 fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
@@ -114,7 +148,8 @@ fn describe(Part { path, header, rank }: &Part, flags: &MergeSettings) -> Result
     let began = header["started"].as_str().unwrap_or_default().parse::<jiff::Timestamp>();
     setup.began = began.map_err(|error| unreadable(path, error))?.to_zoned_datetime(jiff::tz::TimeZone::system());
     (setup.model_id, setup.starred_settings) = (rank.model_id.clone(), stored);
-    (setup.rank, setup.command) = (None, command_line(&settings));
+    let distributed = format!("tokpace serve --distributed --ranks {}", rank.share.ranks);
+    (setup.rank, setup.command) = (None, command_line(&settings).replacen("tokpace serve", &distributed, 1));
     Ok((settings, setup))
 }
 

@@ -11,14 +11,17 @@ pub use merge::merge;
 
 use super::prepare::{Prepared, Reach, prepare};
 use super::rehearsal::gather_adapters;
+use super::watching::Watching;
 use super::{Finished, Observer, Session, measure};
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::load::Cancel;
 use crate::net::variable;
-use crate::record::Share;
-use crate::report::{Destination, RankSetup};
+use crate::record::{Samples, Share};
+use crate::report::{Destination, Outcome, RankSetup, write_atomically};
 use crate::settings::{RankSettings, Settings};
 use crate::workload::Survey;
+
+const SAMPLES_FILE: &str = "rank-0.samples";
 
 /// Meets the other ranks, and measures this one's share. Only its records are saved.
 pub fn run_rank(
@@ -39,6 +42,21 @@ pub fn run_rank(
         measure::run(&Session::new(cancel), settings, prepared, false, Some(&mut meeting), observer)
     });
     finished.inspect_err(|error| meeting.give_up(error))
+}
+
+/// For rank 0, whose own records are saved by now: it samples or profiles the server until the last rank has ended.
+pub(super) fn outlast(meeting: &mut Meeting, watching: Watching, outcome: &mut Outcome) -> Result<()> {
+    let Outcome { settings, setup, run, .. } = outcome;
+    if !meeting.leads() || (watching.is_idle() && !settings.target.profile) {
+        return Ok(());
+    }
+    watching.finish(run, meeting.await_ends()?);
+    let job = setup.rank.as_ref().map(|rank| rank.job.clone()).unwrap_or_default();
+    let samples = Samples { job, server: run.facts.server.clone(), machine: run.facts.machine.clone() };
+    write_atomically(
+        &settings.output.folder().join(SAMPLES_FILE),
+        &serde_json::to_vec(&samples).map_err(Error::failed)?,
+    )
 }
 
 fn check(Settings { launch, load, output, .. }: &Settings, Share { ranks, .. }: Share) -> Result<()> {

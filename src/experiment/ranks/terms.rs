@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// These may differ between machines, and change neither the plan nor the figures.
-const OWN_SETTINGS: [&str; 14] = [
+const OWN_SETTINGS: [&str; 15] = [
     "threads",
     "result_dir",
     "disable_tqdm",
     "dataset_path",
+    "download_path",
     "tokenizer",
     "chat_template",
     "ca_cert",

@@ -34,7 +34,7 @@ impl Study<'_> {
             confirmations: flags.confirmations,
             ..Search::new(FIRST_STREAMS, ceiling, pace)
         };
-        let usual = if vary == Vary::Rate { 10.0 } else { FIRST_STREAMS };
+        let usual = if vary == Vary::Rate { 10.0 } else { FIRST_STREAMS }.min(ceiling);
         let times = [1.0, 10.0].map(|seconds| self.search_time(&search, flags, pace, Stay { load: usual, seconds }));
         let words = format!(
             "Up to {MOST_PROBES} probes, of no more than {}. If the answer is {}: about {} where a reply takes 1 s, and {} where it takes 10 s.",
@@ -47,6 +47,10 @@ impl Study<'_> {
             return Ok(());
         }
         self.rehearse_any(vary)?;
+        let cap = self.base.load.max_concurrency.filter(|_| vary == Vary::Rate);
+        self.remarks.extend(
+            cap.map(|cap| format!("This is with at most {cap} in flight: --max-concurrency may be the limit.")),
+        );
         match (vary, self.base.load.request_rate.0) {
             (Vary::Concurrency, _) => {
                 search.start = self.base.load.max_concurrency.map_or(FIRST_STREAMS, |cap| cap as f64)

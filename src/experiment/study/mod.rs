@@ -8,13 +8,13 @@ mod sweep;
 pub use rounds::is_server;
 
 use super::{Finished, Observer, Point, Session, rehearse};
-use crate::analysis::{Finding, Pace, SCOUT_STREAMS, Standing, pace_of};
+use crate::analysis::{Finding, Latency, Pace, SCOUT_STREAMS, Standing, pace_of};
 use crate::error::{Error, Result, require};
 use crate::load::{self, Cancel};
 use crate::record::CutShort;
-use crate::report::{self, Conclusion, Measured, Reading, Saved, StudyFiles, SuitePart, Tone};
+use crate::report::{self, Conclusion, Measured, Outcome, Reading, Saved, StudyFiles, SuitePart, Tone};
 use crate::server::Demand;
-use crate::settings::{Limits, Settings, Vary};
+use crate::settings::{Limits, Settings, SloMetric, Vary};
 use std::time::{Duration, Instant};
 
 /// Where tokpace picks the loads, and the user gives no ceiling.
@@ -328,6 +328,7 @@ impl<'a> Study<'a> {
             deadline: self.deadline,
             suite: Some(part.clone()),
             attainment,
+            paces_warm_up: self.limits.max_load.is_some(),
             ..Point::default()
         };
         let finished = self.session.run(settings, Some(point), self.observer);
@@ -343,6 +344,9 @@ impl<'a> Study<'a> {
             let _ = path.map(|path| std::fs::rename(&path, path.with_added_extension("cut")));
             return Ok(None);
         }
+        if attainment.is_some() && cut_short.is_none() {
+            check_probe(&outcome)?;
+        }
         let read = path.as_ref().map(|path| Saved::read(path, Reading::ForReport, &mut Vec::new())).transpose()?;
         let saved = read.and_then(|mut all| all.pop()).map_or_else(|| Saved::of_outcome(&outcome), Ok)?;
         let standing = Standing::of(&outcome.run, &outcome.summary, &outcome.settings, attainment);
@@ -350,7 +354,7 @@ impl<'a> Study<'a> {
         let said = match standing.finding {
             _ if run.part.name.is_empty() => format!("{:.2} req/s", run.figure("request_throughput").unwrap_or(0.0)),
             Finding::KeptUp if attainment.is_some() => format!("passed; {}", report::one_line(&run.row())),
-            Finding::KeptUp => report::one_line(&run.row()),
+            Finding::KeptUp | Finding::TooShort => report::one_line(&run.row()),
             finding => finding.words().into(),
         };
         self.observer.step(&format!("{label} {said}"));
@@ -370,6 +374,25 @@ impl<'a> Study<'a> {
         conclusion.page.remarks.pop();
         saved
     }
+}
+
+/// A probe that was not the one asked for would pass a load that was never there.
+fn check_probe(Outcome { settings, run, summary, .. }: &Outcome) -> Result<()> {
+    let (load, sent) =
+        (&settings.load, run.records.iter().filter(|record| !record.asked.is_follow_up()).count() as u64);
+    let by_streams = load.max_concurrency.filter(|_| load.is_closed_loop()).map(|cap| cap as u64);
+    let needed = load.num_prompts.filter(|_| load.duration.is_none()).or(by_streams).unwrap_or(0);
+    require!(
+        sent >= needed,
+        "a probe needs {needed} prompts, and the dataset gave {sent}; use a larger one, or leave out --no-oversample"
+    );
+    require!(
+        summary.completed == 0
+            || summary.latencies.contains_key(&Latency::Tpot)
+            || settings.metrics.goodput.iter().all(|slo| slo.metric != SloMetric::Tpot),
+        "--goodput limits TPOT, and no reply had the two token events that it needs"
+    );
+    Ok(())
 }
 
 /// A first run with no reply at all shows a fault, not a load that is too high.

@@ -160,7 +160,7 @@ impl Study<'_> {
         loads.dedup();
         self.observer.step(&format!("The rates take {}.", self.points_forecast(sweep, &loads)?));
         for load in loads {
-            if self.point(sweep, load)?.is_none_or(|run| run.standing.finding != Finding::KeptUp) {
+            if self.point(sweep, load)?.is_none_or(|run| run.standing.finding > Finding::TooShort) {
                 break;
             }
         }

@@ -66,7 +66,7 @@ fn title(collection: &Collection) -> &str {
 }
 
 pub fn is_higher_better(figure: &str) -> bool {
-    ["throughput", "goodput", "per_second"].iter().any(|ending| figure.ends_with(ending))
+    ["throughput", "goodput", "per_second", "capacity"].iter().any(|ending| figure.ends_with(ending))
 }
 
 pub fn is_worse(figure: &str, change: f64) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{Entry, FAILED_FOLDER, INVALID_ENDING, Ledger, Saved, State, Trust};
 use crate::error::{Error, Result, require};
-use crate::report::{StudyFiles, SuitePart};
+use crate::report::{RANKS_FOLDER, StudyFiles, SuitePart};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -38,12 +38,20 @@ impl Collection {
             let before = collection.rows.len();
             let folder = if path.is_dir() {
                 collection.add_folder(path, reading, notes)?;
-                let hint = if path.join("results").is_dir() { "; name the folder results in it" } else { "" };
+                let hint = match () {
+                    () if path.join("results").is_dir() => "; name the folder results in it",
+                    () if path.join(RANKS_FOLDER).is_dir() => "; join its ranks with `tokpace merge --save-result`",
+                    () => "",
+                };
                 require!(collection.rows.len() > before, "{} holds no results{hint}", path.display());
                 path
             } else {
                 collection.add_file(path, reading, notes)?;
-                require!(collection.rows.len() > before, "{} is not a benchmark's result", path.display());
+                require!(
+                    collection.rows.len() > before,
+                    "{} is not a benchmark's result, nor a sweep's with its .runs folder beside it",
+                    path.display()
+                );
                 path.parent().unwrap_or(path)
             };
             folders.resize(collection.rows.len(), folder);
@@ -99,7 +107,7 @@ impl Collection {
     }
 
     fn add_file(&mut self, path: &Path, reading: Reading, notes: &mut Vec<String>) -> Result<()> {
-        if let Some(runs) = StudyFiles::runs_behind(path) {
+        if let Some(runs) = StudyFiles::runs_behind(path, notes) {
             return self.add_folder(&runs, reading, notes);
         }
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -117,6 +125,8 @@ impl Collection {
         };
         let is_alone = results.len() == 1;
         for (number, saved) in (1..).zip(results) {
+            let lone = saved.ours("/repeats").is_object();
+            notes.extend(lone.then(|| format!("{} counts as one run, since its .runs folder is gone", path.display())));
             let name = if is_alone { stem.to_string() } else { format!("{stem} ({number})") };
             let part = saved.suite_part().filter(|part| part.name == name);
             let part = part.unwrap_or_else(|| SuitePart { name, repeat: 1, ..SuitePart::default() });

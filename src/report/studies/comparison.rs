@@ -13,6 +13,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 const SIDES: [&str; 2] = ["A", "B"];
+const CAPACITY: &str = "capacity";
+/// A larger share is not spelt out.
+const WIDEST_SHOWN: f64 = 99.0;
 
 pub struct Comparison<'a> {
     settings: &'a JudgingSettings,
@@ -22,6 +25,8 @@ pub struct Comparison<'a> {
     /// The runs at one place on the two sides were made back to back.
     is_paired: bool,
     refusals: Vec<String>,
+    /// A has a test that B lacks.
+    lacks_tests: bool,
     remarks: Vec<String>,
     shown: Vec<Row>,
 }
@@ -86,7 +91,7 @@ impl Change {
 impl<'a> Comparison<'a> {
     fn new(names: [String; 2], settings: &'a JudgingSettings) -> Self {
         let (tests, refusals, remarks, shown) = Default::default();
-        Self { settings, names, tests, is_paired: false, refusals, remarks, shown }
+        Self { settings, names, tests, is_paired: false, refusals, lacks_tests: false, remarks, shown }
     }
 
     pub fn of_rounds(names: [String; 2], rounds: &'a [[Measured; 2]], settings: &'a JudgingSettings) -> Self {
@@ -102,7 +107,12 @@ impl<'a> Comparison<'a> {
             comparison.remarks.push(format!("Only {side} has: {:.300}", names.join(", ")));
         }
         require!(!pairs.is_empty(), "A and B have no test in common. {}", comparison.remarks.join(". "));
+        comparison.lacks_tests = !left[0].is_empty();
         for pair in pairs {
+            for (side, group) in SIDES.iter().zip(&pair).filter(|(_, group)| group.is_guessed()) {
+                let names = Vec::from_iter(group.rows.iter().map(|row| row.entry.part.name.as_str()));
+                comparison.remarks.push(format!("Taken as repeats of {side}: {:.300}", names.join(", ")));
+            }
             let rows = SIDES.iter().zip(&pair).flat_map(|(side, group)| group.rows.iter().map(move |row| (side, *row)));
             let invalid = rows.filter(|(_, row)| row.measured().is_none()).map(|(side, row)| {
                 let why = row.entry.reason.as_deref().and_then(|why| why.lines().next()).unwrap_or("it was not run");
@@ -159,20 +169,47 @@ impl<'a> Comparison<'a> {
         Some(Change { test, figure, levels, difference, interval: None, has_few_samples })
     }
 
-    fn changes(&self) -> Result<Vec<Change>> {
-        let (asked, mut changes) = (&self.settings.metric, Vec::new());
+    /// The other figures of two searches' answers are at different loads, so the faster server's would look worse.
+    fn capacity_change(&self, test: usize) -> Result<Option<Change>> {
+        let [[(_, a)], [(_, b)]] = self.tests[test].sides.each_ref().map(|runs| &runs[..]) else { return Ok(None) };
+        let both = |pointer: &str| Some([a.ours(pointer).as_f64()?, b.ours(pointer).as_f64()?]);
+        let Some(levels) = both("/capacity/load").filter(|_| self.settings.metric.is_empty()) else { return Ok(None) };
+        require!(
+            a.ours("/capacity/vary") == b.ours("/capacity/vary"),
+            "one capacity is a rate, and the other a concurrency"
+        );
+        let ends = both("/capacity/bracket/0").zip(both("/capacity/bracket/1"));
+        let interval = ends.map(|(low, high)| Interval { low: low[1] / high[0] - 1.0, high: high[1] / low[0] - 1.0 });
+        Ok(Some(Change { test, figure: CAPACITY.into(), levels, difference: None, interval, has_few_samples: false }))
+    }
+
+    /// Also returns the figures that A has and B lacks.
+    fn changes(&self) -> Result<(Vec<Change>, Vec<String>)> {
+        let (asked, mut changes, mut dropped) = (&self.settings.metric, Vec::new(), Vec::new());
         for (place, test) in self.tests.iter().enumerate() {
+            if let Some(change) = self.capacity_change(place)? {
+                changes.push(change);
+                continue;
+            }
             let names = if asked.is_empty() { test.sides[0][0].1.figure_names() } else { asked.clone() };
-            changes.extend(names.into_iter().filter_map(|name| self.change(place, name)));
+            for name in names {
+                match self.change(place, name.clone()) {
+                    Some(change) => changes.push(change),
+                    None if test.sides[0][0].1.figure(&name).is_some() && !dropped.contains(&name) => {
+                        dropped.push(name)
+                    }
+                    None => {}
+                }
+            }
         }
         let lacking =
             Vec::from_iter(asked.iter().filter(|name| changes.iter().all(|change| change.figure != **name)).cloned());
         self.runs().try_for_each(|(_, saved)| check_figures("metric", &lacking, saved))?;
         let among = changes.iter().filter(|change| change.difference.is_some_and(Difference::can_be_judged)).count();
-        changes
-            .iter_mut()
-            .for_each(|change| change.interval = change.difference.and_then(|difference| difference.interval(among)));
-        Ok(changes)
+        for change in &mut changes {
+            change.interval = change.difference.map_or(change.interval, |difference| difference.interval(among));
+        }
+        Ok((changes, dropped))
     }
 
     fn runs(&self) -> impl Iterator<Item = (&'a str, &'a Saved)> + Clone + '_ {
@@ -187,7 +224,14 @@ impl<'a> Comparison<'a> {
         table.add("Figure", false, rows().map(|change| Some(change.figure.clone())));
         (0..2).for_each(|side| table.add(SIDES[side], true, rows().map(|change| Some(decimal(change.levels[side])))));
         table.add("Change", true, rows().map(|change| change.size().map(percent)));
-        let ends = |ends: Interval| format!("{} to {}", percent(ends.low), percent(ends.high));
+        let ends = |Interval { low, high }| {
+            format!(
+                "{} to {}{}",
+                percent(low),
+                if high > WIDEST_SHOWN { "over " } else { "" },
+                percent(high.min(WIDEST_SHOWN))
+            )
+        };
         table.add("Interval", true, rows().map(|change| change.interval.map(ends)));
         let mark = |change: &Change| if change.is_past(self.settings.fail_over) { "; past --fail-over" } else { "" };
         table.add("B is", false, rows().map(|change| Some(format!("{}{}", change.outcome().words(), mark(change)))));
@@ -207,12 +251,16 @@ impl<'a> Comparison<'a> {
             .into_iter()
             .filter(|&outcome| count(outcome) > 0)
             .map(|outcome| format!("{} {}", count(outcome), outcome.words()));
-        let past = changes.iter().filter(|change| change.is_past(self.settings.fail_over)).count();
-        let gate = self.settings.fail_over.map(|limit| format!(" Worse by over {}: {past}.", share_words(limit)));
+        let past = changes.iter().filter(|change| change.is_past(self.settings.fail_over));
+        let plain = past.clone().filter(|change| change.interval.is_none()).count();
+        let how = if plain > 0 { format!(", {plain} by the plain change, which may be noise") } else { String::new() };
+        let gate = self
+            .settings
+            .fail_over
+            .map(|limit| format!(" Worse by over {}: {}{how}.", share_words(limit), past.count()));
         let refused = (!self.refusals.is_empty()).then_some(" Invalid runs were left out.");
-        let main = changes
-            .iter()
-            .find(|change| self.tests.len() == 1 && change.figure == main_figure(self.tests[0].sides[0][0].1).0);
+        let mains = [CAPACITY, main_figure(self.tests[0].sides[0][0].1).0];
+        let main = changes.iter().find(|change| self.tests.len() == 1 && mains.contains(&change.figure.as_str()));
         let main = main
             .and_then(|main| Some(format!(": {} {}, {}", main.figure, percent(main.size()?), main.outcome().words())))
             .unwrap_or_default();
@@ -225,15 +273,21 @@ impl<'a> Comparison<'a> {
     }
 
     fn caveats(&self, changes: &[Change]) -> impl Iterator<Item = String> {
-        let is_single =
-            |change: &&Change| !self.is_paired && self.tests[change.test].sides.iter().any(|runs| runs.len() == 1);
+        let is_single = |change: &&Change| {
+            !self.is_paired
+                && change.figure != CAPACITY
+                && self.tests[change.test].sides.iter().any(|runs| runs.len() == 1)
+        };
         let limit = self.settings.fail_over;
         let caveats = [
             changes.iter().filter(is_single).any(|change| change.interval.is_some()).then(|| {
                 let noise = share_words(self.settings.run_noise);
                 format!("A side has one run, so its intervals take runs to differ by {noise} (--run-noise). --num-runs measures that.")
             }),
-            changes.iter().any(|change| change.interval.is_none()).then(|| {
+            changes.iter().any(|change| change.figure == CAPACITY).then(|| {
+                "A capacity's interval is from the two brackets. Its other figures are at other loads, and left out.".into()
+            }),
+            changes.iter().filter(is_single).any(|change| change.interval.is_none()).then(|| {
                 "A figure is not judged where a side has one run with no interval. Use --num-runs, or compare the servers live.".into()
             }),
             changes.iter().any(|change| change.seems_past(limit) && !change.is_past(limit)).then(|| {
@@ -272,14 +326,14 @@ impl<'a> Comparison<'a> {
         if self.tests.is_empty() {
             return Ok(None);
         }
-        let changes = self.changes()?;
+        let (changes, dropped) = self.changes()?;
         let differences = |test: &Test| {
             let [a, b] = test.sides.each_ref().map(|runs| {
                 let (mut conditions, saved) = (Conditions::of(runs[0].1), runs[0].1);
                 conditions.set("engine_version", saved.text("/server/version"));
                 conditions
                     .set("goodput", saved.ours("/settings/goodput").as_array().filter(|limits| !limits.is_empty()));
-                conditions.set("capacity", saved.ours("/capacity/load"));
+                conditions.set("attainment", saved.ours("/capacity/attainment"));
                 conditions.0.retain(|name, _| !(self.is_paired && ["launch", "server"].contains(&name.as_str())));
                 conditions
             });
@@ -291,6 +345,9 @@ impl<'a> Comparison<'a> {
             remarks.extend((!remarks.contains(&words)).then_some(words));
         }
         remarks.extend(self.remarks.iter().chain(&self.refusals).cloned().chain(self.caveats(&changes)));
+        remarks.extend(
+            (!dropped.is_empty()).then(|| format!("Not compared, as a run lacks them: {}", dropped.join(", "))),
+        );
         let limit = self.settings.fail_over;
         let change = |change: &Change| {
             json!({
@@ -314,6 +371,7 @@ impl<'a> Comparison<'a> {
         let page = Page::new("Comparison", self.verdict(&changes), tables, remarks);
         let tone = match () {
             () if !self.refusals.is_empty() => Tone::Bad,
+            () if self.lacks_tests || !dropped.is_empty() => Tone::Doubtful,
             () if changes.iter().all(|change| change.interval.is_none()) => Tone::Doubtful,
             () => Tone::Good,
         };

@@ -65,7 +65,11 @@ impl Curve {
         let power = |point: &Point| Some(point.figure(main)?.powi(THROUGHPUT_WEIGHT) / point.figure("mean_e2el_ms")?);
         let good = self.points().filter(Point::is_good).filter_map(|point| Some((point, power(&point)?)));
         let (knee, _) = good.max_by(|one, other| one.1.total_cmp(&other.1))?;
-        let is_the_servers = |point: Point| ![Finding::RateLimited, Finding::ClientLimit].contains(&point.finding());
+        let is_the_servers = |point: Point| match point.finding() {
+            Finding::RateLimited | Finding::ClientLimit => false,
+            Finding::TooShort => self.vary == Vary::Rate && power(&point) < power(&knee),
+            _ => true,
+        };
         self.points().any(|point| point.load > knee.load && is_the_servers(point)).then_some(knee)
     }
 
@@ -90,7 +94,7 @@ impl Curve {
                 .points()
                 .next()
                 .map(|point| format!(" At {}, {}.", self.vary.words(point.load), point.finding().words()));
-            return format!("The server kept up with no load.{}", first.unwrap_or_default());
+            return format!("At no load was the server seen to keep up.{}", first.unwrap_or_default());
         };
         match knee {
             None => format!("No knee was reached. The highest throughput is at {}.", describe(peak)),
@@ -241,16 +245,22 @@ impl Curve {
             .map(|load| format!("At {load} the client was the limit, not the server; give it more cores or files."));
         let limited = first_with(Finding::RateLimited)
             .map(|load| format!("At {load} a rate limit (429) turned requests away. That is not saturation."));
+        let short = first_with(Finding::TooShort).map(|load| match self.vary {
+            Vary::Rate => {
+                format!("At {load} waits grew, but the run was too short to tell overload from chance; send more.")
+            }
+            Vary::Concurrency => format!("At {load} there were fewer prompts than streams; send more."),
+        });
         let imprecise = self.points().filter_map(|point| {
             Some(format!("At {}, {}", self.vary.words(point.load), point.repeats.lack_of_precision()?))
         });
         let has_tokens = self.points().any(|point| point.figure("completed") > Some(0.0));
         let tone = match () {
             () if !has_tokens => Tone::Bad,
-            () if peak.is_none() || client.is_some() => Tone::Doubtful,
+            () if peak.is_none() || client.is_some() || short.is_some() => Tone::Doubtful,
             () => Tone::Good,
         };
-        let mut remarks: Vec<String> = client.into_iter().chain(limited).chain(imprecise).collect();
+        let mut remarks: Vec<String> = client.into_iter().chain(limited).chain(short).chain(imprecise).collect();
         let failed = self.points().find_map(|point| point.repeats.invalid());
         remarks.extend(failed.map(|run| format!("{}: {}", run.part.name, run.saved.reasons.join("; "))));
         let page = Page::new("Sweep", self.verdict((main, unit), knee, peak), vec![self.table(main, knee)], remarks);

@@ -68,10 +68,12 @@ impl StudyFiles {
     }
 
     /// The folder of the runs that a sweep's or repeats' file stands for.
-    pub fn runs_behind(json: &Path) -> Option<PathBuf> {
+    pub fn runs_behind(json: &Path, notes: &mut Vec<String>) -> Option<PathBuf> {
         let runs = Some(beside(json, RUNS)).filter(|runs| runs.is_dir())?;
         let study = read_json(json).ok()?;
-        ["sweep", "repeats"].iter().any(|key| study["tokpace"][key].is_object()).then_some(runs)
+        let facts = ["sweep", "repeats"].iter().find_map(|key| study["tokpace"].get(key))?;
+        notes.extend((facts["complete"] == false).then(|| format!("{} was cut short", json.display())));
+        Some(runs)
     }
 }
 

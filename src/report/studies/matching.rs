@@ -4,6 +4,7 @@ use crate::error::{Error, Result};
 use crate::report::{Collection, Conditions, Row, Saved, State};
 use crate::settings::Benchmark;
 use regex::Regex;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The runs of one test on one side.
 pub struct Group<'a> {
@@ -18,6 +19,11 @@ pub struct Matching<'a> {
 }
 
 impl Group<'_> {
+    /// Only their names and settings say that its runs are repeats.
+    pub fn is_guessed(&self) -> bool {
+        self.rows.len() > 1 && self.rows[0].entry.part.test.is_empty()
+    }
+
     fn saved(&self) -> Option<&Saved> {
         self.rows.iter().find_map(|row| row.saved.as_ref())
     }
@@ -31,15 +37,28 @@ impl Group<'_> {
 fn groups(collection: &Collection) -> Result<Vec<Group<'_>>> {
     let pattern = |text| Regex::new(text).map_err(Error::failed);
     let passing = pattern(r"(?i)(-\d{8}-\d{6}(-\d+)?|[-_. ]?(run|round|rep|repeat|trial)[-_]?\d+)?( \(\d+\))?$")?;
-    let numbered = pattern(r"(^[a-zA-Z]?|[-_])\d+$")?;
+    let numbered = pattern(r"(?:^[a-zA-Z]?|[-_])(\d+)$")?;
+    let rows = collection.rows.iter().filter(|row| row.entry.state != State::Skipped);
+    let name_of = |row: &Row| passing.replace(row.entry.part.without_repeat(&row.entry.part.name), "").into_owned();
+    let mut numbers = BTreeMap::<String, BTreeSet<u64>>::new();
+    for name in rows.clone().map(name_of) {
+        let number = numbered.captures(&name).and_then(|found| found[1].parse::<u64>().ok());
+        numbers.entry(numbered.replace(&name, "").into()).or_default().extend(number);
+    }
+    // Unlike tp_1, tp_2 and tp_4.
+    let counts_runs = |stem: &str| {
+        let is_count = |all: &BTreeSet<u64>| (0..=1).any(|first| all.iter().copied().eq((first..).take(all.len())));
+        stem.is_empty() || numbers.get(stem).is_some_and(|all| all.len() > 2 && is_count(all))
+    };
     let mut groups: Vec<(String, Option<Conditions>, Group)> = Vec::new();
-    for row in collection.rows.iter().filter(|row| row.entry.state != State::Skipped) {
-        let (part, saved) = (&row.entry.part, row.saved.as_ref());
-        let name = passing.replace(part.without_repeat(&part.name), "").into_owned();
+    for row in rows {
+        let (part, saved, name) = (&row.entry.part, row.saved.as_ref(), name_of(row));
         // vLLM's offline results have too few settings to tell a repeat's number from a test's.
         let is_described =
             saved.is_some_and(|saved| saved.benchmark == Benchmark::Serve || !saved.json["tokpace"].is_null());
-        let stem = if is_described && part.test.is_empty() { numbered.replace(&name, "").into() } else { name.clone() };
+        let stem = Some(numbered.replace(&name, "").into_owned());
+        let stem =
+            stem.filter(|stem| is_described && part.test.is_empty() && counts_runs(stem)).unwrap_or(name.clone());
         let conditions = saved.filter(|_| part.test.is_empty()).map(Conditions::of);
         match groups.iter_mut().find(|(its_stem, its, _)| (its_stem, its) == (&stem, &conditions)) {
             // A copy of a run is no further run.

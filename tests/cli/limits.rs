@@ -1,0 +1,78 @@
+//! Sizes from outside that are past their limits, and a client that is short of something. `docs/limits.md` has both.
+
+use crate::bad_input::assert_refused;
+use crate::mock::*;
+use crate::support::{PROGRAM, Ran, Workspace, serve_line};
+
+/// In 512 MB and a minute of processor time, so that going on regardless would end the process.
+fn capped(workspace: &Workspace, limits: &str, line: &str) -> Ran {
+    let script = format!("ulimit -d 524288; ulimit -t 60; {limits} exec \"$0\" {line}");
+    workspace.finish(workspace.spawn(workspace.command("/bin/sh").args(["-c", &script, PROGRAM])))
+}
+
+fn nested(open: &str, inner: &str, close: &str) -> String {
+    [open.repeat(100_000), inner.into(), close.repeat(100_000)].concat()
+}
+
+#[test]
+fn an_endless_dribbling_or_nested_reply_fails_and_ends_the_run() {
+    let until_close = |status: u16, opening: &str| write(format!("HTTP/1.1 {status} X\r\n\r\n{opening}"));
+    let (forever, filler) = (|text: &str, pause_ms| Step::Forever(text.into(), pause_ms), "x".repeat(1 << 16));
+    let large_token = event(serde_json::json!({"choices": [{"text": filler}]}));
+    let deep = event(format!(r#"{{"error":{}}}"#, nested("[", "", "]")));
+    for (steps, flags, words) in [
+        (vec![write("HTTP/1.1 200 OK\r\nA: "), forever(&filler, 0)], "", "headers are over 64 KiB"),
+        (vec![until_close(200, "data: "), forever(&filler, 0)], "", "the event is over the limit of 16 MiB"),
+        (vec![until_close(200, "{"), forever(&filler, 0)], "", "the reply is over the limit of 64 MiB"),
+        (vec![until_close(500, "oops"), forever(&filler, 0)], "", "HTTP 500 oopsxx"),
+        (vec![write(STREAM_HEAD), forever(&large_token, 0)], "", "the text is over the limit of 64 MiB"),
+        (vec![write(STREAM_HEAD), forever(&token().repeat(100), 0)], "", "over the limit of 131088 token events"),
+        (vec![write(STREAM_HEAD), write(deep)], "", "error_event"),
+        (vec![until_close(200, ": ping"), forever(" ", 20)], "--request-timeout 0.5", "--request-timeout"),
+        (vec![write(STREAM_HEAD), forever(&token(), 20)], "--request-timeout 0.5", "--request-timeout"),
+        (vec![write(STREAM_HEAD), write(token()), forever("1\r\n:\r\n", 20)], "--stall-timeout 0.3", "--stall-timeout"),
+    ] {
+        let (workspace, mock) = (Workspace::new(), Mock::generating(move |_| steps.clone()));
+        let ran = capped(&workspace, "", &serve_line(&mock.url, &format!("--num-prompts 1 {flags}")));
+        assert!(ran.outcome() == (1, 0, 1) && ran.stdout.contains(words) && ran.stdout.len() < 20_000, "{words}");
+    }
+}
+
+#[test]
+fn a_file_that_is_too_deep_long_or_wide_is_refused() {
+    let workspace = Workspace::new();
+    let (values, long) = (format!("{:?}", Vec::from_iter(1..=1000)), "a".repeat(70 << 20));
+    let matrix = ["input-len", "output-len", "seed", "top-k", "num-prompts", "max-concurrency", "num-warmups"];
+    let matrix = matrix.map(|key| format!("{key} = {values}\n")).concat();
+    let dataset = "serve --engine sim --dry-run --skip-chat-template --dataset-name custom --dataset-path";
+    for (command, name, content, words) in [
+        (dataset, "deep.jsonl", format!("{{\"prompt\":{}}}\n", nested("[", "", "]")), "recursion limit"),
+        (dataset, "long.jsonl", format!("{{\"prompt\":\"{long}\"}}\n"), "over the limit"),
+        (dataset, "long.csv", format!("prompt\n\"{long}"), "this row is over the limit of 64 MiB"),
+        ("suite --dry-run", "deep.json", nested("{\"a\":", "1", "}"), "nesting depth"),
+        ("suite --dry-run", "deep.toml", format!("a = {}", nested("[", "", "]")), "recursion depth"),
+        (
+            "suite --dry-run",
+            "wide.toml",
+            format!("[[test]]\nname = 'a'\n[test.matrix]\n{matrix}"),
+            "over 10000 results",
+        ),
+        ("suite --dry-run", "long.toml", long.clone(), "it is over 16 MiB"),
+        ("report", "deep-result.json", nested("[", "", "]"), "recursion limit"),
+    ] {
+        workspace.write(name, content);
+        assert_refused(&capped(&workspace, "", &format!("{command} {name}")), 2, words);
+        std::fs::remove_file(workspace.path(name)).unwrap();
+    }
+    assert_refused(&capped(&workspace, "", "serve --dry-run --engine sim --input-len 16000001"), 2, "16000000");
+}
+
+#[test]
+fn when_the_records_cannot_be_written_the_figures_are_still_shown_and_saved() {
+    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let load = "--num-prompts 300 --max-concurrency 8 --input-len 8 --output-len 2";
+    let line = format!("serve --base-url {} {load} --save-result --result-filename result.json", mock.url);
+    let ran = capped(&workspace, "ulimit -f 100;", &line);
+    assert!(ran.outcome() == (1, 300, 0) && ran.ours("/records_file").is_null() && ran.stdout.contains("Mean TTFT"));
+    assert!(ran.stderr.contains("cannot write result.records.jsonl: File too large"));
+}
