@@ -150,7 +150,7 @@ impl fmt::Display for Outcome {
 
 /// Keeps the notes, and lets the progress go.
 #[derive(Clone, Default)]
-struct Notes(Arc<Mutex<Vec<String>>>);
+pub(crate) struct Notes(Arc<Mutex<Vec<String>>>);
 
 impl Watcher for Notes {
     fn begin(&self, _: &str, _: u64, _: Option<u64>) {}

@@ -21,6 +21,8 @@ mod api;
 mod cli;
 mod error;
 mod experiment;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod history;
 mod hub;
 mod load;

@@ -1,8 +1,8 @@
 //! The files that come with a model, in a folder or on a hub: its tokenizer, its chat template, an adapter.
 
-use crate::hub::{Hub, HubError, Kind, Problem, Repo, read_small};
+use crate::hub::{Hub, HubError, Kind, Problem, Repo, read_small, words_folder};
 use crate::settings::TokenizerSettings;
-use crate::tokenizer::{ForeignTokenizer, LocalTokenizer, Tokenizer};
+use crate::tokenizer::{ForeignTokenizer, RememberedTokenizer, Tokenizer};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -77,7 +77,7 @@ impl ModelFiles {
         let is_json = name.ends_with(".json") || content.trim_ascii_start().starts_with(b"{");
         let is_tekken = name != USUAL_FILES[0] && memchr::memmem::find(content, b"\"token_bytes\"").is_some();
         if is_json && !is_tekken {
-            return Ok(Arc::new(LocalTokenizer::from_json(content)?));
+            return Ok(Arc::new(RememberedTokenizer::new(content, words_folder())?));
         }
         Ok(Arc::new(ForeignTokenizer::new(name, content, &self.json(CONFIG)?)?))
     }

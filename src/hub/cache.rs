@@ -46,6 +46,10 @@ fn user_cache() -> Option<PathBuf> {
     folder_in("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")))
 }
 
+pub fn words_folder() -> Option<PathBuf> {
+    Some(user_cache()?.join("tokpace/words"))
+}
+
 pub fn huggingface_home() -> Option<PathBuf> {
     folder_in("HF_HOME").or_else(|| Some(user_cache()?.join("huggingface")))
 }

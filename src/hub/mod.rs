@@ -9,6 +9,7 @@ mod ranges;
 mod readable;
 mod site;
 
+pub use cache::words_folder;
 pub use hash::{sha256_of, short_hash};
 pub use listing::{Listed, list_folder};
 pub use readable::{Cursor, Readable};

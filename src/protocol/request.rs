@@ -100,7 +100,17 @@ impl RequestEncoder {
         opening.extend([",\"", key, "\":"]);
         let id = self.id_prefix.as_ref().map(|prefix| format!("x-request-id: {prefix}{}\r\n", asked.index));
         let head = self.heads[asked.target].clone() + &id.unwrap_or_default();
-        Draft { head, opening, content: serde_json::to_vec(content).unwrap_or_default() }
+        Draft { head, opening, content: to_json(content) }
+    }
+}
+
+/// Random text has nothing to escape, and finding that out is far quicker than encoding it.
+fn to_json(content: &Value) -> Vec<u8> {
+    let is_plain =
+        |text: &&str| text.bytes().fold(true, |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\'));
+    match content.as_str().filter(is_plain) {
+        Some(text) => [b"\"", text.as_bytes(), b"\""].concat(),
+        None => serde_json::to_vec(content).unwrap_or_default(),
     }
 }
 

@@ -26,3 +26,5 @@ pub use metrics::{MetricsSources, ServerMeter};
 pub use sampling::Sampling;
 pub use template::{templates_completions, tokenizer_config};
 pub use tokenizer::ServerTokenizer;
+#[cfg(fuzzing)]
+pub use {devices::fuzz as fuzz_devices, metrics::fuzz as fuzz_metrics};

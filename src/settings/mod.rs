@@ -197,7 +197,7 @@ impl Settings {
         self.offline.as_ref().is_some_and(|offline| offline.in_process)
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn from_flags(flags: &str) -> Result<Self> {
         parse::<Self>(flags.split_whitespace())?.resolved()
     }

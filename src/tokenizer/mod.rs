@@ -2,11 +2,13 @@
 
 mod foreign;
 mod local;
+mod remembered;
 mod template;
 mod words;
 
 pub use foreign::ForeignTokenizer;
-pub use local::LocalTokenizer;
+use local::LocalTokenizer;
+pub use remembered::RememberedTokenizer;
 pub use template::ChatTemplate;
 pub use words::{Words, special_tokens};
 
@@ -20,6 +22,13 @@ pub trait Tokenizer: Send + Sync {
     fn likely_words(&self) -> Vec<&str> {
         words::common()
     }
+
+    /// What an earlier run gave to `remember`.
+    fn known_words(&self) -> Option<Words> {
+        None
+    }
+
+    fn remember(&self, _: &Words) {}
 }
 
 /// A rough count, for when there is no tokenizer.

@@ -13,6 +13,8 @@ const MOST_OPENERS: usize = 2048;
 /// Each candidate costs a count, which for a server is a request. So an eighth of the words are tried.
 const WORDS_PER_OPENER: usize = 8;
 const BATCH: usize = 256;
+/// Copying this much and cutting it back is faster than copying a word by its own length.
+const STRIDE: usize = 16;
 
 pub fn common() -> Vec<&'static str> {
     include_str!("common_words.txt").split_ascii_whitespace().collect()
@@ -23,6 +25,7 @@ pub fn special_tokens(tokenizer: &dyn Tokenizer) -> Result<u32> {
     Ok(tokenizer.count("the", true)?.saturating_sub(tokenizer.count("the", false)?))
 }
 
+#[derive(Clone)]
 pub struct Words {
     /// Each word after a space.
     text: String,
@@ -42,6 +45,22 @@ impl Words {
     }
 
     pub fn checked_by(tokenizer: &Arc<dyn Tokenizer>) -> Result<Self> {
+        tokenizer.known_words().map_or_else(|| Self::check(tokenizer).inspect(|words| tokenizer.remember(words)), Ok)
+    }
+
+    /// `None` for words that are of no use without their tokenizer.
+    pub(super) fn to_text(&self) -> Option<String> {
+        self.recount.is_none().then(|| format!("{}\n{}\n{}", self.special_tokens, self.openers.join(","), self.text))
+    }
+
+    pub(super) fn from_text(text: &str) -> Option<Self> {
+        let [special_tokens, openers, words] = Vec::from_iter(text.lines())[..] else { return None };
+        let (words, openers) = (Vec::from_iter(words.split_ascii_whitespace()), openers.split(',').map(Into::into));
+        let known = Self { special_tokens: special_tokens.parse().ok()?, ..Self::of(&words, openers.collect()) };
+        (text.is_ascii() && words.len() >= FEWEST_WORDS).then_some(known)
+    }
+
+    fn check(tokenizer: &Arc<dyn Tokenizer>) -> Result<Self> {
         let candidates = tokenizer.likely_words();
         let mut openers = Vec::new();
         for lead in ["", " "] {
@@ -135,7 +154,14 @@ impl Words {
         }
         for _ in 0..words {
             let span = &self.spans[rng.random_range(..self.spans.len())];
-            text.push_str(&self.text[span.start as usize..span.end as usize]);
+            let (start, length) = (span.start as usize, span.len());
+            match self.text.get(start..start + STRIDE).filter(|_| length <= STRIDE) {
+                Some(stride) => {
+                    text.push_str(stride);
+                    text.truncate(text.len() - (STRIDE - length));
+                }
+                None => text.push_str(&self.text[start..start + length]),
+            }
         }
     }
 }

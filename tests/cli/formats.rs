@@ -37,8 +37,10 @@ fn ranks_of_format_1_merge_to_the_figures_that_they_did() {
 fn a_history_file_of_format_1_opens_and_takes_more() {
     let workspace = with_samples(1);
     let before = workspace.run("history show").stdout;
-    assert!(before.contains("serving") && before.contains("aaaaaaa"));
-    let added =
-        workspace.run(&format!("history add single --commit {} --date 1772409600 --title later", "b".repeat(40)));
-    assert!(added.exit == Some(0) && workspace.run("history show").stdout.contains("bbbbbbb"));
+    assert!(
+        before.contains("output_throughput        1   65.58") && before.contains("tokens_per_second        1  349.54")
+    );
+    let added = workspace
+        .run(&format!("history add single --commit {} --date 1772409600 --title later --branch main", "b".repeat(40)));
+    assert!(added.exit == Some(0) && workspace.run("history show").stdout.contains("output_throughput        2"));
 }

@@ -5,6 +5,7 @@ use crate::mock::*;
 use crate::support::Workspace;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
+use std::os::unix::fs::MetadataExt;
 
 pub enum Flavour {
     /// One token for each word, after a BOS.
@@ -149,4 +150,28 @@ fn tiktoken_tekken_and_sentencepiece_files_count_as_their_own_libraries_do() {
     }
     workspace.write("broken/tokenizer.model", [0x0a, 0xff, 0xff, 0x01]);
     assert_refused(&workspace.plan("--tokenizer broken"), 2, "tokenizer.model is not a usable tokenizer");
+}
+
+#[test]
+fn remembered_words_give_the_same_prompts_unless_they_are_damaged_or_the_file_has_changed() {
+    let workspace = workspace_with_tokenizer();
+    let prompts = || workspace.plan("--tokenizer m --seed 1 --num-prompts 2 --input-len 300").planned("/body/prompt");
+    let (first, folder) = (prompts(), "home/.cache/tokpace/words");
+    let kept = format!("{folder}/{}", workspace.files(folder)[0]);
+    let (sound, written) = (workspace.read(&kept), || std::fs::metadata(workspace.path(&kept)).unwrap().ino());
+    let before = written();
+    assert!(prompts() == first && written() == before);
+    workspace.write(&kept, sound.replace("word1", "word one"));
+    assert!(prompts() == first && workspace.read(&kept) == sound);
+
+    let counted = Mock::generating(|_| {
+        plain(200, json!({"choices": [{"text": "word1 word2 word3", "finish_reason": "length"}]}))
+    });
+    let ran = workspace.serve(&counted.url, "--tokenizer m --output-len 3");
+    assert_eq!(
+        json!([ran.result["total_output_tokens"], ran.ours("/metrics/output_counted_by/tokenizer")]),
+        json!([18, 6])
+    );
+    workspace.write("m/tokenizer.json", tokenizer_json(Flavour::WordsWithBos).replace("word", "term"));
+    assert!(prompts()[0].as_str().unwrap().starts_with("term"));
 }

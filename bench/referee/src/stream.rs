@@ -19,7 +19,9 @@ pub struct Stream {
 pub fn tls_from(pem: impl AsRef<Path>) -> io::Result<Arc<ServerConfig>> {
     let certificate = CertificateDer::from_pem_file(&pem).map_err(io::Error::other)?;
     let key = PrivateKeyDer::from_pem_file(&pem).map_err(io::Error::other)?;
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key);
+    let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
+    let config = builder.with_no_client_auth().with_single_cert(vec![certificate], key);
     config.map(Arc::new).map_err(io::Error::other)
 }
 

@@ -58,7 +58,7 @@ fn bytes(json: &Value, usual_unit: &str) -> Option<u64> {
     Some((number * 1024f64.powi(power as i32)).min(1e15) as u64)
 }
 
-fn parse(metrics: &str, processes: &str, at: Nanos) -> Vec<Reading> {
+pub(super) fn parse(metrics: &str, processes: &str, at: Nanos) -> Vec<Reading> {
     let processes = entries(processes);
     let read = |gpu: &Value| {
         let mut reading = Reading::new(Vendor::Amd, gpu["gpu"].as_u64()?, "", at);

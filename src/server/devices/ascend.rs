@@ -15,7 +15,7 @@ pub fn read() -> Result<Vec<Reading>, ToolError> {
     tool::unless_empty(parse(&text, at), COMMAND)
 }
 
-fn parse(text: &str, at: Nanos) -> Vec<Reading> {
+pub(super) fn parse(text: &str, at: Nanos) -> Vec<Reading> {
     let (devices, processes) = text.split_once("Process id").unwrap_or((text, ""));
     let mut chips = chips(devices, at);
     for (place, holder) in rows(processes).filter_map(|cells| holder(&cells)) {

@@ -138,3 +138,14 @@ fn figure(text: &str) -> Option<f64> {
 fn mebibytes(text: &str) -> Option<u64> {
     figure(text).filter(|&count| count < 1e9).map(|count| (count * f64::from(1 << 20)) as u64)
 }
+
+/// A tilde parts the outputs of a tool's two calls.
+#[cfg(fuzzing)]
+pub fn fuzz(text: &str) {
+    let ((devices, processes), at) = (text.split_once('~').unwrap_or((text, "")), Nanos::ZERO);
+    let readings = [amd::parse(devices, processes, at), ascend::parse(text, at), nvidia::parse(devices, processes, at)];
+    for DeviceSample { utilisation_percent, power_watts, .. } in readings.concat().iter().map(|reading| reading.sample)
+    {
+        assert!([utilisation_percent, power_watts].into_iter().flatten().all(f64::is_finite));
+    }
+}

@@ -39,7 +39,7 @@ pub fn read_tool() -> Result<Vec<Reading>, ToolError> {
     tool::unless_empty(parse(&devices, &tool::run(PROCESSES).unwrap_or_default().0, at), "nvidia-smi")
 }
 
-fn parse(devices: &str, processes: &str, at: Nanos) -> Vec<Reading> {
+pub(super) fn parse(devices: &str, processes: &str, at: Nanos) -> Vec<Reading> {
     let read = |line: &str| {
         let mut fields = line.split(',').map(str::trim);
         let mut reading = Reading::new(Vendor::Nvidia, fields.next()?.parse::<u32>().ok()?, fields.next()?, at);

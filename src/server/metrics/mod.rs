@@ -188,6 +188,17 @@ impl ServerMeter {
     }
 }
 
+/// A tilde parts one reading from the next.
+#[cfg(fuzzing)]
+pub fn fuzz(text: &str) {
+    let mut scrapes = text.split('~').map(|reading| vec![Scrape::parse(reading)]);
+    let sources = MetricsSources { routes: Arc::default(), were_named: false };
+    let mut meter = ServerMeter::new(sources, scrapes.next().unwrap_or_default());
+    scrapes.for_each(|scrape| meter.add(Some(scrape)));
+    let speculation = meter.into_log().speculation;
+    assert!(speculation.is_none_or(|found| found.acceptance_percent().is_finite()));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
