@@ -13,7 +13,7 @@ const MOST_OPENERS: usize = 2048;
 /// Each candidate costs a count, which for a server is a request. So an eighth of the words are tried.
 const WORDS_PER_OPENER: usize = 8;
 const BATCH: usize = 256;
-/// Copying this much and cutting it back is faster than copying a word by its own length.
+/// Copying this much and writing over the rest is faster than copying a word by its own length.
 const STRIDE: usize = 16;
 
 pub fn common() -> Vec<&'static str> {
@@ -152,17 +152,20 @@ impl Words {
             text.push_str(&self.openers[rng.random_range(..self.openers.len())]);
             words -= 1;
         }
-        for _ in 0..words {
-            let span = &self.spans[rng.random_range(..self.spans.len())];
-            let (start, length) = (span.start as usize, span.len());
-            match self.text.get(start..start + STRIDE).filter(|_| length <= STRIDE) {
-                Some(stride) => {
-                    text.push_str(stride);
-                    text.truncate(text.len() - (STRIDE - length));
-                }
-                None => text.push_str(&self.text[start..start + length]),
+        // In separate passes, the processor waits for many words from memory at once.
+        let picks = Vec::from_iter((0..words).map(|_| rng.random_range(..self.spans.len()) as u32));
+        let spans = Vec::from_iter(picks.iter().map(|&pick| self.spans[pick as usize].clone()));
+        let (all, mut end) = (self.text.as_bytes(), 0);
+        let mut written = vec![0; spans.iter().map(Range::len).sum::<usize>() + STRIDE];
+        for span in spans {
+            let (from, to) = (&all[span.start as usize..], &mut written[end..]);
+            match from.first_chunk::<STRIDE>().filter(|_| span.len() <= STRIDE) {
+                Some(stride) => to[..STRIDE].copy_from_slice(stride),
+                None => to[..span.len()].copy_from_slice(&from[..span.len()]),
             }
+            end += span.len();
         }
+        text.push_str(str::from_utf8(&written[..end]).unwrap_or_default());
     }
 }
 

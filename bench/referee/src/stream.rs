@@ -16,6 +16,7 @@ pub struct Stream {
 }
 
 /// From one file with the certificate and its key.
+#[expect(deprecated, reason = "ring builds with nothing but a C compiler")]
 pub fn tls_from(pem: impl AsRef<Path>) -> io::Result<Arc<ServerConfig>> {
     let certificate = CertificateDer::from_pem_file(&pem).map_err(io::Error::other)?;
     let key = PrivateKeyDer::from_pem_file(&pem).map_err(io::Error::other)?;
