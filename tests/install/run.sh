@@ -41,7 +41,7 @@ PYTHON
 servers=$root/target/servers
 for way in wheel git crate; do
   bare "$way/bin/tokpace" demo --result-dir "$way/demo" >"$way/demo.txt"
-  grep -q '<svg' "$way/demo/report.html"
+  grep -q '<svg' "$way/demo/benchmark_results.html"
   bare "$way/bin/tokpace" serve --num-prompts 4 --input-len 32 --output-len 8 --temperature 0 --tokenizer "$servers/model" \
     --launch "$servers/llama/bin/llama-server -m $servers/smol.gguf -c 2048 --offline --port {port}" \
     --save-result --result-filename "$way/llama.json" >"$way/llama.txt"
