@@ -28,6 +28,7 @@ use std::process::ExitCode;
 
 /// Takes what a share is of, the share, and where it must lie.
 type Report<'a> = &'a mut dyn FnMut(&str, f64, RangeInclusive<f64>);
+type Part = fn(Report);
 
 fn main() -> ExitCode {
     let (mut all_hold, asked) = (true, Vec::from_iter(std::env::args().skip(1)));
@@ -35,7 +36,7 @@ fn main() -> ExitCode {
         all_hold &= wanted.contains(&share);
         println!("{:6.1}%  {what}{}", share * 100.0, if wanted.contains(&share) { "" } else { "  MISSED" });
     };
-    let parts: [(&str, fn(Report)); 4] = [
+    let parts: [(&str, Part); 4] = [
         ("histories", histories::run),
         ("intervals", coverage::run),
         ("comparisons", comparisons::run),
