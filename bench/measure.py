@@ -80,6 +80,12 @@ def build() -> Path:
     return ROOT / "target/release/tokpace"
 
 
+def build_referee() -> None:
+    subprocess.run(
+        ["cargo", "build", "--release", "--quiet", "--target-dir", BUILD], cwd=ROOT / "bench/referee", check=True
+    )
+
+
 def fetch_peer() -> Path:
     """Takes the Rust client out of vLLM's wheel, without installing anything."""
     peer = BUILD / f"vllm-rs-{PEER_VERSION}"
@@ -166,6 +172,10 @@ def run_once(client: list[str] | None, s: Scenario) -> Figures:
     figures["cpu_us_per_token"] = (usage.ru_utime + usage.ru_stime) * 1e6 / truth["total_output_tokens"]
     figures["peak_mb"] = usage.ru_maxrss / 1024
     figures["all_sent_s"] = (truth["arrivals_ns"][-1] - launched_ns) / 1e9
+    reasons = said.get("tokpace", {}).get("verdict", {}).get("reasons", [])
+    figures["doubts"] = len(reasons)
+    for reason in reasons:
+        print(f"{reason['code']}: {reason['message']}", file=sys.stderr)
     if s.rate:
         offsets_ms = [at / 1e6 - i * 1e3 / s.rate for i, at in enumerate(truth["arrivals_ns"])]
         centre_ms = statistics.median(offsets_ms)
@@ -206,9 +216,7 @@ def main() -> int:
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("this needs two cores: one for the server and one for the client")
 
-    subprocess.run(
-        ["cargo", "build", "--release", "--quiet", "--target-dir", BUILD], cwd=ROOT / "bench/referee", check=True
-    )
+    build_referee()
     make_identity()
     tokpace, peer = args.tokpace or build(), args.peer or fetch_peer()
     clients = {"tokpace": [str(tokpace), "serve"], "vllm-rs": [str(peer), "bench", "serve"], "floor": None}

@@ -24,7 +24,7 @@ LONGEST_TIME_RATIO = 0.5
 MOST_MEMORY_MB = 150
 
 
-def make_dataset() -> None:
+def make_dataset(path: Path, rows: int) -> None:
     """English words with line breaks, quotes and other scripts, which cost a JSON reader more than plain letters."""
     generator = random.Random(0)
     words = (ROOT / "LICENSE").read_text().split() + ["\n", "\n\n", '"so"', "übrigens", "你好"] * 20
@@ -34,15 +34,15 @@ def make_dataset() -> None:
         start = generator.randrange(len(text) // 2)
         return {"from": speaker, "value": text[start : start + 1 + int(generator.expovariate(1 / mean_length))]}
 
-    partial = DATASET.with_suffix(".partial")
+    partial = path.with_suffix(".partial")
     with partial.open("w") as out:
         written = out.write("[\n")
-        for row in range(ROWS):
+        for row in range(rows):
             exchanges = max(1, round(((row + 1) * SIZE_BYTES / ROWS - written) / 2_000))
             turns = [made for _ in range(exchanges) for made in (turn("human", 500), turn("gpt", 1_200))]
             written += out.write(",\n" * (row > 0) + json.dumps({"id": f"row{row}", "conversations": turns}, indent=2))
         out.write("\n]")
-    partial.rename(DATASET)
+    partial.rename(path)
 
 
 def run_once(client: list[str]) -> Figures:
@@ -64,7 +64,7 @@ def main() -> int:
     parser.add_argument("--make-dataset", action="store_true", help="only write the file")
     args = parser.parse_args()
     if args.make_dataset:
-        make_dataset()
+        make_dataset(DATASET, ROWS)
         return 0
 
     tokpace, peer = build(), args.peer or fetch_peer()
