@@ -2,9 +2,9 @@
 
 use crate::analysis::Status;
 use crate::error::{Error, Result, require};
-use crate::experiment::{Finished, Observer, Session};
+use crate::experiment::{Cancel, Finished, Observer, Session};
 use crate::hub::Watcher;
-use crate::load::{Activity, Cancel};
+use crate::load::Activity;
 use crate::record::Record;
 use crate::report;
 use crate::settings::{self, Settings};

@@ -2,8 +2,7 @@
 
 use crate::analysis::{Confidence, Summary, Verdict, count_tokens};
 use crate::api::Notes;
-use crate::experiment::Session;
-use crate::load::Cancel;
+use crate::experiment::{Cancel, Session};
 use crate::protocol::ReplyDecoder;
 use crate::record::{Asked, Dispatch, Nanos, Record, Reply, Run};
 use crate::settings::{self, Api, Settings, SuiteSettings};

@@ -1,5 +1,6 @@
 //! Exact statistics of a set of times, by vLLM's definitions.
 
+use super::ranking::Census;
 use crate::record::Nanos;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -27,15 +28,21 @@ pub struct Percentile {
 
 impl Distribution {
     /// `None` when there are no samples.
-    pub fn of(mut samples: Vec<Nanos>, percents: &[f64]) -> Option<Self> {
-        samples.sort_unstable();
-        let (min, max, count) = (*samples.first()?, *samples.last()?, samples.len() as f64);
-        let mean_ms = samples.iter().map(|sample| i128::from(sample.0)).sum::<i128>() as f64 / count / 1e6;
-        let variance = samples.iter().map(|sample| (sample.as_millis() - mean_ms).powi(2)).sum::<f64>() / count;
+    pub fn of(samples: impl Iterator<Item = Nanos> + Clone, percents: &[f64]) -> Option<Self> {
+        let (mut census, mut number, mut sum) = (Census::new(), 0usize, 0);
+        samples.clone().for_each(|sample| {
+            census.count(sample);
+            (number, sum) = (number + 1, sum + i128::from(sample.0));
+        });
+        let (last, count) = (number.checked_sub(1)?, number as f64);
+        let (mean_ms, mut squares) = (sum as f64 / count / 1e6, 0.0);
+        let rank = |percent: f64| percent / 100.0 * last as f64;
+        let around = |percent: f64| [rank(percent).floor() as usize, rank(percent).ceil() as usize];
+        let places = Vec::from_iter(percents.iter().copied().chain([0.0, 50.0, 100.0]).flat_map(around));
+        let sorted = census.find(&places, samples.inspect(|sample| squares += (sample.as_millis() - mean_ms).powi(2)));
         let at = |percent: f64| {
-            let rank = percent / 100.0 * (count - 1.0);
-            let (low, high) = (samples[rank.floor() as usize].as_millis(), samples[rank.ceil() as usize].as_millis());
-            low + (high - low) * rank.fract()
+            let [low, high] = around(percent).map(|place| sorted[&place].as_millis());
+            low + (high - low) * rank(percent).fract()
         };
         let percentile = |&percent: &f64| Percentile {
             percent,
@@ -43,12 +50,12 @@ impl Distribution {
             too_few_samples: has_too_few_samples(count, percent),
         };
         Some(Self {
-            samples: samples.len(),
+            samples: number,
             mean_ms,
             median_ms: at(50.0),
-            std_ms: variance.sqrt(),
-            min_ms: min.as_millis(),
-            max_ms: max.as_millis(),
+            std_ms: (squares / count).sqrt(),
+            min_ms: at(0.0),
+            max_ms: at(100.0),
             percentiles: percents.iter().map(percentile).collect(),
         })
     }

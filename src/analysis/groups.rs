@@ -92,7 +92,7 @@ impl Conversations {
             (started, failed) = (started + 1, failed + u64::from(last.failed()));
             turns_not_sent += u64::from(turn.of - turn.number);
             if last.succeeded() && turn.number == turn.of {
-                durations.push(*last.reply.token_times.last()? - first.dispatch.sent?);
+                durations.push(last.reply.token_times.last()? - first.dispatch.sent?);
             }
         }
         let completed = durations.len() as u64;
@@ -103,7 +103,7 @@ impl Conversations {
             cut_short: started - completed - failed,
             turns_not_sent,
             mean_turns_completed: records.iter().filter(|record| record.succeeded()).count() as f64 / started as f64,
-            duration: Distribution::of(durations, percents),
+            duration: Distribution::of(durations.iter().copied(), percents),
         })
     }
 }

@@ -4,7 +4,6 @@ use super::Distribution;
 use crate::record::{Nanos, Record};
 use crate::settings::Metric;
 use serde::Serialize;
-use std::borrow::Borrow;
 use std::fmt;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -49,15 +48,15 @@ impl Latency {
     }
 
     /// Over the successful requests.
-    pub fn over<R: Borrow<Record>>(self, records: impl Iterator<Item = R>, percents: &[f64]) -> Option<Distribution> {
-        let mut samples = Vec::new();
-        for record in records.filter(|record| record.borrow().succeeded()) {
-            match self {
-                Self::Itl => samples.extend(record.borrow().gaps()),
-                _ => samples.extend(self.of(record.borrow())),
-            }
+    pub fn over<'a>(self, records: impl Iterator<Item = &'a Record> + Clone, percents: &[f64]) -> Option<Distribution> {
+        let successes = records.filter(|record| record.succeeded());
+        match self {
+            Self::Itl => Distribution::of(successes.flat_map(Record::gaps), percents),
+            _ => Distribution::of(
+                Vec::from_iter(successes.filter_map(|record| self.of(record))).iter().copied(),
+                percents,
+            ),
         }
-        Distribution::of(samples, percents)
     }
 
     /// `None` also for ITL, of which a request has many samples.

@@ -11,6 +11,7 @@ mod latency;
 mod offline;
 mod peaks;
 mod probe;
+mod ranking;
 mod search;
 mod standing;
 mod steady;

@@ -43,13 +43,13 @@ fn batch_times(records: &[Record], size: usize) -> Vec<Nanos> {
     let batches = records.chunk_by(|one, next| one.asked.index / size as u64 == next.asked.index / size as u64);
     let time = |batch: &[Record]| {
         let last = batch.iter().filter_map(|record| record.reply.token_times.last()).max()?;
-        Some(*last - batch.iter().filter_map(|record| record.dispatch.sent).min()?)
+        Some(last - batch.iter().filter_map(|record| record.dispatch.sent).min()?)
     };
     batches.filter(|batch| batch.len() == size && batch.iter().all(Record::succeeded)).filter_map(time).collect()
 }
 
 pub fn latency_spread(times: &[Nanos]) -> Option<Distribution> {
-    Distribution::of(times.to_vec(), &LATENCY_PERCENTS)
+    Distribution::of(times.iter().copied(), &LATENCY_PERCENTS)
 }
 
 impl Throughput {

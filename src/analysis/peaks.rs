@@ -9,7 +9,7 @@ const SECOND: Nanos = Nanos::millis(1_000);
 pub fn weighted_events(record: &Record) -> impl Iterator<Item = (Nanos, f64)> + '_ {
     let (times, tokens) = (&record.reply.token_times, record.tokens);
     let later = f64::from(tokens.output - tokens.in_first_event) / times.len().saturating_sub(1).max(1) as f64;
-    times.iter().enumerate().map(move |(i, &at)| (at, if i == 0 { f64::from(tokens.in_first_event) } else { later }))
+    times.iter().enumerate().map(move |(i, at)| (at, if i == 0 { f64::from(tokens.in_first_event) } else { later }))
 }
 
 /// The most output tokens in one of the seconds that are counted from the first send.

@@ -15,7 +15,8 @@ pub struct SteadyState {
     pub start_s: f64,
     pub duration_s: f64,
     pub too_short: bool,
-    /// Of the requests that ended in the window.
+    /// Each request counts by the share of its token events that arrived in the window. Counting only those that ended
+    /// would miss most of a last wave that ends together.
     pub request_throughput: f64,
     /// Of the tokens that arrived in it.
     pub output_throughput: f64,
@@ -30,6 +31,10 @@ impl SteadyState {
         let (seconds, within) = ((to - from).as_secs(), |at: Nanos| from < at && at <= to);
         let successes = || records.iter().filter(|record| record.succeeded());
         let tokens = successes().flat_map(peaks::weighted_events).filter(|&(at, _)| within(at));
+        let share = |record: &Record| {
+            let times = &record.reply.token_times;
+            times.iter().filter(|&at| within(at)).count() as f64 / times.len().max(1) as f64
+        };
         let latency = |latency: Latency| {
             let sent_within = records.iter().filter(|record| record.dispatch.sent.is_some_and(within));
             Some((latency, latency.over(sent_within, &settings.metrics.metric_percentiles)?))
@@ -40,7 +45,7 @@ impl SteadyState {
             start_s: (from - start).as_secs(),
             duration_s: seconds,
             too_short: to - from < shortest.unwrap_or(SHORTEST_WINDOW.max(duration / 10)),
-            request_throughput: successes().filter(|record| within(record.reply.ended)).count() as f64 / seconds,
+            request_throughput: successes().map(share).fold(0.0, |sum, share| sum + share) / seconds,
             output_throughput: tokens.fold(0.0, |sum, (_, tokens)| sum + tokens) / seconds,
             latencies: latencies
                 .filter(|l| !(l.needs_stream() && settings.request.disable_stream))

@@ -87,7 +87,7 @@ impl Summary {
             failed,
             cancelled: (records.len() - successes.len()) as u64 - failed,
             failures: failure_groups(records),
-            finish_reasons: tally(generated().map(|r| r.reply.finish_reason.clone().unwrap_or_else(|| "none".into()))),
+            finish_reasons: tally(generated().map(|r| r.reply.finish_reason.as_deref().unwrap_or("none").into())),
             input: successes.iter().filter_map(|record| record.tokens.input).collect(),
             inputs_from_usage: total(|record| record.reply.usage.input.is_some().into()),
             output: successes.iter().map(|record| record.tokens.output).collect(),

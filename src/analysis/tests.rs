@@ -11,12 +11,12 @@ fn ms(millis: i64) -> Nanos {
 
 /// Sent when due, with its first token `ttft` later and one more every `gap`. It is just as long as was asked.
 fn request(sent: i64, ttft: i64, gap: i64, events: u32) -> Record {
-    let token_times: Vec<Nanos> = (0..i64::from(events)).map(|i| ms(sent + ttft + i * gap)).collect();
+    let token_times: Times = (0..i64::from(events)).map(|i| ms(sent + ttft + i * gap)).collect();
     Record {
         asked: Asked { input_tokens: 1000, output_tokens: events, ..Asked::default() },
         dispatch: Dispatch { scheduled: ms(sent), due: ms(sent), sent: Some(ms(sent)), ..Dispatch::default() },
         reply: Reply {
-            ended: token_times[token_times.len() - 1],
+            ended: token_times.last().unwrap(),
             token_times,
             usage: Usage { input: Some(1000), output: Some(events), cached: None },
             finish_reason: Some("length".into()),
@@ -65,18 +65,24 @@ fn judge(records: Vec<Record>, flags: &str) -> String {
     words(&analyse(records, flags).1)
 }
 
+/// Each so many events arrive with the last of them.
+fn lump(record: &mut Record, events: usize) {
+    let times = Vec::from_iter(record.reply.token_times.iter());
+    record.reply.token_times = times.chunks(events).flat_map(|lump| vec![lump[events - 1]; events]).collect();
+}
+
 fn fail(record: &mut Record, kind: FailureKind) {
-    record.reply.failure = Some(Failure::new(kind, "it broke"));
+    record.reply.failure = Some(Failure::new(kind, "it broke").into());
 }
 
 #[test]
 fn statistics_are_numpys() {
-    let times = Distribution::of([40, 10, 30, 20, 100].map(ms).into(), &[0.0, 90.0, 100.0]).unwrap();
+    let times = Distribution::of([40, 10, 30, 20, 100].map(ms).into_iter(), &[0.0, 90.0, 100.0]).unwrap();
     assert_eq!((times.mean_ms, times.median_ms, times.std_ms), (40.0, 30.0, 1000f64.sqrt()));
     assert_eq!(times.percentiles.iter().map(|p| p.ms.round()).collect::<Vec<_>>(), [10.0, 76.0, 100.0]);
     assert_eq!(times.weak_percentiles().collect::<Vec<_>>(), ["p90"]);
-    assert_eq!(Distribution::of((0..500).map(ms).collect(), &[99.0]).unwrap().weak_percentiles().count(), 0);
-    assert_eq!(Distribution::of(vec![], &[99.0]), None);
+    assert_eq!(Distribution::of((0..500).map(ms), &[99.0]).unwrap().weak_percentiles().count(), 0);
+    assert_eq!(Distribution::of([].into_iter(), &[99.0]), None);
 }
 
 #[test]
@@ -149,7 +155,7 @@ fn an_end_of_sequence_token_with_no_text_does_not_shrink_tpot() {
 
 #[test]
 fn unstreamed_replies_have_only_an_end_to_end_latency() {
-    let whole = hundred(|_, record| record.reply.token_times = vec![record.reply.ended]);
+    let whole = hundred(|_, record| record.reply.token_times = Times::from_iter([record.reply.ended]));
     let (summary, verdict) = analyse(whole, "--disable-stream");
     assert!(summary.latencies.contains_key(&Latency::E2el) && !summary.latencies.contains_key(&Latency::Ttft));
     assert_eq!((summary.peak_output_tokens_per_s, words(&verdict).as_str()), (None, "valid"));
@@ -162,6 +168,13 @@ fn the_steady_state_leaves_out_the_drain() {
     let steady = summary.steady_state.as_ref().unwrap();
     assert_eq!((steady.duration_s, steady.request_throughput, steady.output_throughput), (10.0, 2.0, 20.0));
     assert_eq!((steady.too_short, summary.output_throughput()), (false, Some(250.0 / 15.0)));
+}
+
+#[test]
+fn the_steady_state_counts_a_last_wave_that_ends_together() {
+    let wave = |wave: i64| (0..100).map(move |slot| request(wave * 10_000 + slot, 100, 100, 100));
+    let steady = analyse((0..4).flat_map(wave).collect(), "--max-concurrency 100").0.steady_state.unwrap();
+    assert!((steady.request_throughput - 10.0).abs() < 0.03, "{steady:?}");
 }
 
 #[test]
@@ -212,7 +225,7 @@ fn stamps_that_merged_are_judged_by_how_far_they_may_be_off() {
     assert_eq!(judge(last_token_waited(Nanos::micros(950)), ""), "valid");
     assert!(judge(last_token_waited(ms(9)), "").starts_with("suspect; merged_stamps: 100 of 2000 token events"));
     let slept_through = hundred(|_, record| {
-        record.reply.token_times.fill(record.reply.ended);
+        lump(record, 20);
         record.reply.doubts = (0..20).map(|event| Doubt { event, earliest: record.dispatch.due }).collect();
     });
     assert_eq!(
@@ -223,9 +236,9 @@ fn stamps_that_merged_are_judged_by_how_far_they_may_be_off() {
 
 #[test]
 fn replies_in_lumps_are_suspect() {
-    let one_lump = hundred(|_, record| record.reply.token_times.fill(record.reply.ended));
+    let one_lump = hundred(|_, record| lump(record, 20));
     assert!(judge(one_lump, "").starts_with("suspect; buffered_replies: 100 of 100"));
-    let lumps = hundred(|_, record| record.reply.token_times.chunks_mut(10).for_each(|lump| lump.fill(lump[9])));
+    let lumps = hundred(|_, record| lump(record, 10));
     assert!(judge(lumps, "").starts_with("suspect; buffered_replies"));
 }
 

@@ -4,8 +4,7 @@ use super::progress::Progress;
 use super::{FAILED, print, tell};
 use crate::analysis::Status;
 use crate::error::Result;
-use crate::experiment::{Finished, Session};
-use crate::load::Cancel;
+use crate::experiment::{Cancel, Finished, Session};
 use crate::report;
 use crate::settings::Settings;
 

@@ -1,7 +1,7 @@
 use super::suite::run_suite;
 use super::tell;
 use crate::error::{Error, Result};
-use crate::load::Cancel;
+use crate::experiment::Cancel;
 use crate::settings::{self, SuiteSettings};
 use crate::suite::{Source, Suite};
 use std::path::PathBuf;

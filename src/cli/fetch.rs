@@ -1,8 +1,7 @@
 use super::print;
 use super::progress::Progress;
 use crate::error::Result;
-use crate::experiment;
-use crate::load::Cancel;
+use crate::experiment::{self, Cancel};
 use crate::settings::FetchSettings;
 
 pub fn run(settings: FetchSettings) -> Result<u8> {

@@ -23,6 +23,8 @@ pub fn run(command: HistoryCommand) -> Result<u8> {
             let history = Store::open(&settings.selection.database.db)?.snapshot()?;
             let addition = read(&settings.paths, Commit::default(), settings.device.as_deref())?;
             let comparison = Comparison::of(&addition, &history, scope(&settings.selection))?;
+            let has_branch = settings.selection.branch.as_deref().is_none_or(|name| history.branches().contains(&name));
+            check_matched(has_branch && !comparison.is_empty(), &history, &settings.selection)?;
             _ = print(&comparison.page().text())?;
             let otherwise = if addition.failures.is_empty() { 0 } else { FAILED };
             comparison
@@ -52,16 +54,20 @@ fn scope(selection: &Selection) -> Scope<'_> {
     Scope { select: selection.select.as_deref(), branch: selection.branch.as_deref(), trends: &selection.trends }
 }
 
-/// A filter that lets nothing through must not pass for a clean bill.
 fn review<'a>(history: &'a Snapshot, selection: &'a Selection) -> Result<Review<'a>> {
     let review = Review::of(history, scope(selection))?;
+    check_matched(!review.trends.is_empty(), history, selection).map(|()| review)
+}
+
+/// A filter that lets nothing through must not pass for a clean bill.
+fn check_matched(has_matches: bool, history: &Snapshot, selection: &Selection) -> Result<()> {
     let is_filtered = selection.select.is_some() || selection.branch.is_some() || !selection.trends.metric.is_empty();
     require!(
-        !is_filtered || !review.trends.is_empty(),
-        "nothing in the history matches --select, --branch and --metric; its branches are: {}",
+        !is_filtered || has_matches,
+        "nothing matches --select, --branch and --metric; the history's branches are: {}",
         printable(&history.branches().join(", "))
     );
-    Ok(review)
+    Ok(())
 }
 
 fn read(paths: &[PathBuf], commit: Commit, device: Option<&str>) -> Result<Addition> {
@@ -77,13 +83,14 @@ fn add(settings: &AddSettings) -> Result<u8> {
     let history = if path.exists() { Store::open(path)?.snapshot()? } else { Snapshot::default() };
     let commit = history::commit_for(settings, &history, &mut notes)?;
     let failed = settings.failed.as_deref().filter(|reason| !reason.trim().is_empty());
-    let mut addition = match (read(&settings.paths, commit.clone(), settings.device.as_deref()), failed) {
-        (Err(_), Some(_)) => Addition { commit, ..Addition::default() },
-        (Err(error), None) => {
-            return Err(Error::input(format!("{error}. If the commit could not be measured, give --failed REASON")));
-        }
-        (Ok(addition), _) => addition,
+    // What a failed job did not get to write must not cost it the results that it has.
+    let mut is_readable = |path: &PathBuf| {
+        let outcome = Collection::read(std::slice::from_ref(path), Reading::ForHistory, &mut Vec::new());
+        outcome.map_err(|error| notes.push(error.to_string())).is_ok()
     };
+    let paths = Vec::from_iter(settings.paths.iter().filter(|path| failed.is_none() || is_readable(path)).cloned());
+    let mut addition = read(&paths, commit, settings.device.as_deref())
+        .map_err(|error| Error::input(format!("{error}. If the commit could not be measured, give --failed REASON")))?;
     addition.failures.extend(failed.map(Failure::whole));
     require!(
         !addition.measurements.is_empty() || !addition.failures.is_empty(),

@@ -69,6 +69,7 @@ enum Command {
     #[command(mut_args = MergeSettings::hide_others)]
     Merge(Box<MergeSettings>),
     /// Download a dataset, a tokenizer or adapters into the cache, for a machine with no network
+    #[command(mut_args = FetchSettings::hide_others)]
     Fetch(Box<FetchSettings>),
     /// Run a simulated OpenAI-style server
     Sim(Box<SimSettings>),
@@ -92,7 +93,12 @@ enum Command {
 /// It prints to the standard streams, and handles SIGINT and SIGTERM for the whole process. To launch an engine it
 /// runs the current executable again, which must pass its arguments here.
 pub fn run_command_line(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let outcome = parse(arguments).and_then(|command| match command {
+    let outcome = parse(arguments).and_then(|parsed| parsed.map_or_else(|words| Ok(show_usage(&words)), run));
+    ExitCode::from(outcome.unwrap_or_else(fail))
+}
+
+fn run(command: Command) -> Result<u8> {
+    match command {
         Command::Demo(settings) => demo::run(settings),
         Command::Suite(settings) => suite::run(&settings),
         Command::Serve(flags) => study::serve(*flags),
@@ -113,8 +119,12 @@ pub fn run_command_line(arguments: impl IntoIterator<Item = OsString>) -> ExitCo
         Command::Completions { shell } => completions::for_shell(shell),
         Command::Man { folder } => completions::man(folder.as_deref()),
         Command::Guard => guard::run(),
-    });
-    ExitCode::from(outcome.unwrap_or_else(fail))
+    }
+}
+
+fn show_usage(words: &clap::Error) -> u8 {
+    let _ = words.print();
+    if words.use_stderr() { WRONG_INPUT } else { 0 }
 }
 
 /// Shows the error, and returns its exit status.
@@ -123,7 +133,8 @@ fn fail(error: Error) -> u8 {
     if matches!(error, Error::Input(_)) { WRONG_INPUT } else { FAILED }
 }
 
-fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command> {
+/// The inner error is the help, the version, or the parser's own words on a wrong flag.
+fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Result<Command, clap::Error>> {
     let (program, arguments) = (Command::command().mut_subcommands(settings::like_vllm), Vec::from_iter(arguments));
     let (ours, engines) = match arguments.get(1).and_then(|name| program.find_subcommand(name)) {
         Some(command) => settings::separate(command, arguments)?,
@@ -135,13 +146,13 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command> {
         settings::lists_to_sweep_flags(&mut ours);
     }
     let matches = program.try_get_matches_from(ours.into_iter().chain(divider).chain(engines));
-    matches.and_then(|matches| Command::from_arg_matches(&matches)).map_err(|error| {
+    matches.and_then(|matches| Command::from_arg_matches(&matches)).map(Ok).or_else(|error| {
         let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
         let value = error.get(ContextKind::InvalidValue).and_then(|value| settings::value_refusal(&value.to_string()));
         unknown
             .and_then(|flag| settings::refusal(&flag.to_string()))
             .or(value)
-            .map_or_else(|| error.exit(), Error::Input)
+            .map_or(Ok(Err(error)), |why| Err(Error::Input(why)))
     })
 }
 

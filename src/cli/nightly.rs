@@ -1,7 +1,7 @@
 use super::progress::Progress;
 use super::{FAILED, REGRESSION, print};
 use crate::error::Result;
-use crate::load::Cancel;
+use crate::experiment::Cancel;
 use crate::settings::NightlySettings;
 use crate::{report, suite};
 

@@ -3,8 +3,7 @@
 use super::progress::Progress;
 use super::{FAILED, benchmark, print, tell};
 use crate::error::{Result, counted, printable};
-use crate::experiment::{self, Finished};
-use crate::load::Cancel;
+use crate::experiment::{self, Cancel, Finished};
 use crate::report::Outcome;
 use crate::server::in_shell;
 use crate::settings::{MergeSettings, RankSettings, Settings};

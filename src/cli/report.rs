@@ -14,7 +14,7 @@ pub fn run(settings: ReportSettings) -> Result<u8> {
     let outputs = if settings.output.is_empty() && settings.format.is_none() { vec![usual] } else { settings.output };
     let files = outputs.iter().map(|output| files(output)).collect::<Result<Vec<_>>>()?.concat();
     let mut notes = Vec::new();
-    let mut collection = Collection::read(&settings.paths, Reading::ForReport, &mut notes)?;
+    let mut collection = Collection::read(&settings.paths, Reading::WithRecords, &mut notes)?;
     notes.iter().for_each(|note| tell(format_args!("note: {note}")));
     collection.title = settings.title.or(collection.title);
     _ = print(&settings.format.map_or_else(|| Ok(report::text(&collection)), |f| report::page(&collection, f))?)?;

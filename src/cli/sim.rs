@@ -1,6 +1,6 @@
 use super::{print, tell};
 use crate::error::Result;
-use crate::load::Cancel;
+use crate::experiment::Cancel;
 use crate::settings::SimSettings;
 use crate::sim::Simulator;
 

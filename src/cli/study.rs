@@ -3,8 +3,7 @@
 use super::progress::Progress;
 use super::{FAILED, REGRESSION, benchmark, print, tell};
 use crate::error::{Error, Result, printable, require};
-use crate::experiment::{Ended, Study, is_server};
-use crate::load::Cancel;
+use crate::experiment::{Cancel, Ended, Study, is_server};
 use crate::report::{Collection, Comparison, Conclusion, Reading, StudyFiles, Tone};
 use crate::settings::{self, CapacityFlags, CompareFlags, Limits, RepeatSettings, ServeFlags, Settings, SweepFlags};
 use std::path::PathBuf;
@@ -18,8 +17,14 @@ pub fn serve(ServeFlags { settings, repeats, sweep, limits, ranks, compare }: Se
         "--distributed makes one run; for several, start a job for each, with a --result-dir of its own"
     );
     if let [a, b] = &compare[..] {
-        let words = settings.words(&[]);
-        return self::compare(settings::parse([&a.0, &b.0].into_iter().chain(&words[1..]).map(String::as_str))?);
+        require!(
+            sweep.loads().is_none() && repeats.until_precision.is_none(),
+            "--compare measures at one load, for --num-runs rounds"
+        );
+        let mut words = settings.words(&[]);
+        words.splice(1..1, repeats.num_runs.map(|rounds| format!("--rounds={rounds}")));
+        let flags = settings::parse([&a.0, &b.0].into_iter().chain(&words[1..]).map(String::as_str))?;
+        return self::compare(CompareFlags { limits, ..flags });
     } else if sweep.loads().is_some() {
         let settings = settings.resolved_in_part()?;
         return conduct("sweep", settings, limits, false, |study| study.sweep(&sweep, &repeats, None, false));
@@ -78,13 +83,13 @@ pub fn compare(flags: CompareFlags) -> Result<u8> {
         return Err(Error::input(format!("{side}{shown} is no file, folder or URL{}", hint(name))));
     }
     let idle = settings.given_flags().into_iter().find(|given| !FOR_FILES.contains(&given.flag.name()));
-    require!(
-        idle.is_none(),
-        "--{} is for measuring, and A and B are saved results",
-        idle.map_or("", |given| given.flag.name())
-    );
+    let limit = flags.limits.time_budget.map(|_| "time-budget").or(flags.limits.max_load.map(|_| "max-load"));
+    if let Some(name) = idle.map(|given| given.flag.name()).or(limit) {
+        return Err(Error::input(format!("--{name} is for measuring, and A and B are saved results")));
+    }
     let mut notes = Vec::new();
-    let [a, b] = names.each_ref().map(|name| Collection::read(&[PathBuf::from(name)], Reading::ForReport, &mut notes));
+    let [a, b] =
+        names.each_ref().map(|name| Collection::read(&[PathBuf::from(name)], Reading::FiguresOnly, &mut notes));
     notes.iter().for_each(|note| tell(format_args!("note: {}", printable(note))));
     let (sides, output) = ([a?, b?], &settings.output);
     let Some(conclusion) = Comparison::of_files(names.clone(), &sides, &flags.judging)?.conclusion()? else {

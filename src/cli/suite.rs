@@ -1,8 +1,7 @@
 use super::progress::Progress;
 use super::{FAILED, print, tell};
 use crate::error::Result;
-use crate::experiment::Observer;
-use crate::load::Cancel;
+use crate::experiment::{Cancel, Observer};
 use crate::report::{self, State};
 use crate::settings::{Format, SuiteSettings};
 use crate::suite::{self, Suite};

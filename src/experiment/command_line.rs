@@ -3,7 +3,7 @@
 use crate::net::{Secrets, shown_text};
 use crate::report::object;
 use crate::server::in_shell;
-use crate::settings::{Given, JsonObject, Settings, Shape};
+use crate::settings::{Given, JsonObject, STARS, Settings, Shape, names_secret};
 use serde_json::{Map, Value, json};
 
 pub fn command_line(settings: &Settings) -> String {
@@ -54,9 +54,9 @@ fn without_secrets(flag: &str, value: &str, secrets: &mut Secrets) -> String {
     match flag {
         "api-key" => {
             secrets.add(value);
-            "***".into()
+            STARS.into()
         }
-        "header" => format!("{}=***", value.split_once(['=', ':']).map_or("", |(name, _)| name)),
+        "header" => format!("{}={STARS}", value.split_once(['=', ':']).map_or("", |(name, _)| name)),
         "base-url" | "endpoint" | "proxy" | "metrics-url" | "hub" | "dataset-hub" => {
             let scheme = value.find("://").filter(|&at| value[..at].chars().all(char::is_alphabetic));
             let (scheme, rest) = value.split_at(scheme.map_or(0, |at| at + 3));
@@ -64,7 +64,7 @@ fn without_secrets(flag: &str, value: &str, secrets: &mut Secrets) -> String {
         }
         "extra-body" | "chat-template-kwargs" => json!(value.parse::<JsonObject>().ok()).to_string(),
         "engine-env" => value.split_once('=').map_or(value.into(), |(name, value)| {
-            let shown = if crate::settings::names_secret(name) { "***".into() } else { secrets.hide_in_command(value) };
+            let shown = if names_secret(name) { STARS.into() } else { secrets.hide_in_command(value) };
             format!("{name}={shown}")
         }),
         _ => secrets.hide_in_command(value),

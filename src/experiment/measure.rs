@@ -160,7 +160,8 @@ fn measure(
     if run.facts.cut_short.is_none() && survey.complete && !load.is_closed_loop() {
         run.facts.unsent =
             survey.arrivals - run.records.iter().filter(|record| !record.asked.is_follow_up()).count() as u64;
-        let is_ended_by_time = load.num_prompts.is_none_or(|count| survey.arrivals < count);
+        let is_ended_by_time =
+            plan.runs_out_after.is_none() && load.num_prompts.is_none_or(|count| survey.arrivals < count);
         run.facts.offered_for = load.duration.filter(|_| is_ended_by_time).map(|duration| duration.0.into());
     }
     let unfinished = match meeting {

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod caches;
+mod cancel;
 mod command_line;
 mod fetch;
 mod in_process;
@@ -18,6 +19,7 @@ mod tokenizers;
 mod vllm_bench;
 mod watching;
 
+pub use cancel::Cancel;
 pub use command_line::command_line;
 pub use fetch::fetch;
 pub use measure::Finished;

@@ -3,7 +3,7 @@
 use super::tokenizers::Chosen;
 use crate::error::{Error, Result, require};
 use crate::hub::Hub;
-use crate::settings::Settings;
+use crate::settings::{MOST_TOKENS, Settings};
 use crate::tokenizer::Words;
 use crate::workload::{self, AdapterChoice, Context, FileFacts, Plan, Source, Survey, Synthetic, Templating};
 use rand::TryRng;
@@ -26,15 +26,17 @@ impl Planner<'_> {
     pub fn plan(&self, words: Words, notes: &mut Vec<String>) -> Result<(Plan, Option<FileFacts>)> {
         let (settings, dataset) = (self.settings, &self.settings.dataset);
         let (mut load, seed, talk) = (settings.load.clone(), dataset.seed.unwrap_or_default(), &dataset.conversation);
+        let mut runs_out_after = None;
         let (source, facts) = if dataset.dataset_name.is_synthetic() {
             let synthetic = Synthetic::new(dataset, words.special_tokens, load.num_prompts)?;
-            load.num_prompts = synthetic.arrivals();
+            load.num_prompts = settings.arrivals();
             (Source::Synthetic(Box::new(synthetic)), None)
         } else {
+            let wanted = workload::arrivals_within(&load, seed, MOST_COUNTED_ARRIVALS);
             let loaded = workload::load(&Context {
                 settings: dataset,
                 api: settings.request.api(),
-                wanted: workload::arrivals_within(&load, seed, MOST_COUNTED_ARRIVALS),
+                wanted,
                 all_rows: load.takes_all_rows(),
                 self_timed: load.self_timed,
                 tokenizer: self.tokenizer.tokenizer.as_deref(),
@@ -42,12 +44,18 @@ impl Planner<'_> {
                 hub: self.hub,
             })?;
             notes.extend(loaded.notes);
-            load.num_prompts = loaded.most_arrivals.or(load.num_prompts);
+            // A count would change such a schedule: a ramp would follow it, and not the time.
+            if load.is_paced_for_a_time() {
+                runs_out_after = loaded.most_arrivals.filter(|&most| wanted.is_none_or(|wanted| most < wanted));
+            } else {
+                load.num_prompts = loaded.most_arrivals.or(load.num_prompts);
+            }
             (loaded.source, Some(loaded.facts))
         };
         let plan = Plan {
             source: Arc::new(source),
             load,
+            runs_out_after,
             api: settings.request.api(),
             targets: self.targets,
             adapters: AdapterChoice::new(&settings.request),
@@ -71,6 +79,11 @@ pub fn text_seed(Settings { dataset, .. }: &Settings, fresh_number: u64) -> u64 
 }
 
 pub fn check_context(survey: &Survey, limit: Option<u64>) -> Result<()> {
+    require!(
+        survey.input.max <= Some(MOST_TOKENS),
+        "a request would have {} tokens of input, and the limit is {MOST_TOKENS}",
+        survey.input.max.unwrap_or_default()
+    );
     let Some(limit) = limit else { return Ok(()) };
     require!(
         u64::from(survey.longest_total) <= limit,

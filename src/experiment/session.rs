@@ -5,7 +5,7 @@ use super::prepare::{Prepared, Reach, prepare};
 use super::rehearsal::{Rehearsal, gather_adapters, server_command};
 use super::{Finished, Observer, caches, in_process, measure, requests};
 use crate::error::{Error, Result};
-use crate::load::{Cancel, Cleanup};
+use crate::experiment::cancel::{Cancel, Cleanup};
 use crate::net::Route;
 use crate::report::{Destination, EngineSetup, Setup, SuitePart};
 use crate::server::{Demand, EngineCommand, Launched, LoadedAdapters};
@@ -27,7 +27,7 @@ pub struct Session {
     pub(super) point: Option<Point>,
     loaded: Option<(Cleanup, Arc<LoadedAdapters>)>,
     engine: Option<Running>,
-    /// Where each run's prompts came from, since the server was started.
+    /// Where the prompts came from that servers have had which were running already.
     sent: Vec<String>,
     folders: Vec<(Arc<TempDir>, Cleanup)>,
 }
@@ -53,6 +53,8 @@ struct Running {
     launched: Arc<Launched>,
     setup: EngineSetup,
     notes: Vec<String>,
+    /// Where the prompts came from that it has had.
+    sent: Vec<String>,
 }
 
 impl Session {
@@ -81,17 +83,21 @@ impl Session {
             return in_process::run(self, settings, observer);
         }
         let mut prepared = self.get_ready(&mut settings, observer)?;
-        let prompts = caches::origin_of_prompts(&prepared);
         let is_resumed = self.point.as_ref().is_some_and(|point| point.is_resumed) && !settings.launch.launches();
-        let was_sent = self.sent.contains(&prompts) || (is_resumed && !settings.dataset.has_fresh_text());
+        let was_sent = self.sent().contains(&caches::origin_of_prompts(&prepared))
+            || (is_resumed && !settings.dataset.has_fresh_text());
         let mut is_warm = was_sent && !caches::can_forget(&settings, &prepared);
         if is_warm && settings.launch.launches() {
             observer.step("Starting the engine again, since nothing else empties its caches");
             self.close(observer)?;
             (prepared, is_warm) = (self.get_ready(&mut settings, observer)?, false);
         }
-        self.sent.push(prompts);
+        self.sent().push(caches::origin_of_prompts(&prepared));
         measure::run(self, settings, prepared, is_warm, None, observer).map_err(|error| self.explain(error))
+    }
+
+    fn sent(&mut self) -> &mut Vec<String> {
+        self.engine.as_mut().map_or(&mut self.sent, |running| &mut running.sent)
     }
 
     fn get_ready(&mut self, settings: &mut Settings, observer: &mut dyn Observer) -> Result<Prepared> {
@@ -192,8 +198,8 @@ impl Session {
         }
         let setup =
             EngineSetup { command: command.shown.clone(), log: engine.log.display().to_string(), startup_s: None };
-        self.engine = Some(Running { _cleanup: cleanup, launched: engine.clone(), setup, notes: Vec::new() });
-        self.sent.clear();
+        let (notes, sent) = Default::default();
+        self.engine = Some(Running { _cleanup: cleanup, launched: engine.clone(), setup, notes, sent });
         Ok(engine)
     }
 

@@ -1,10 +1,11 @@
 //! One commit's results against the history's latest levels, as for a pull request.
 
-use super::entries::{Addition, Figures, Series, Snapshot, TRUNKS};
+use super::entries::{Addition, Figures, Snapshot, TRUNKS};
 use super::trends::{Review, Scope, Trend, followed, pattern};
 use crate::analysis::{Sensitivity, Shift};
 use crate::error::Result;
-use crate::report::{Page, Table, decimal, is_worse, percent};
+use crate::report::{Page, Table, decimal, grouped, is_worse, percent};
+use std::collections::HashMap;
 
 pub struct Comparison {
     rows: Vec<Row>,
@@ -33,18 +34,17 @@ enum Outcome {
 impl Comparison {
     pub fn of(addition: &Addition, history: &Snapshot, scope: Scope) -> Result<Self> {
         let (review, select) = (Review::of(history, scope)?, pattern(scope.select)?);
-        let mut all: Vec<&Series> = Vec::new();
-        for (_, series, _) in addition.measurements.iter().filter(|(_, series, _)| select.is_match(&series.test)) {
-            all.extend((!all.contains(&series)).then_some(series));
-        }
+        let selected = addition.measurements.iter().filter(|(_, series, _)| select.is_match(&series.test));
+        let mut by_test = HashMap::<&str, Vec<&Trend>>::new();
+        review.trends.iter().for_each(|trend| by_test.entry(&trend.series.test).or_default().push(trend));
         let mut pairs: Vec<(Row, Option<&Trend>)> = Vec::new();
-        for series in all {
-            let repeats =
-                addition.measurements.iter().filter(|(_, its, _)| its == series).map(|(.., measurement)| measurement);
+        for group in grouped(selected, |(_, series, _)| series.id()) {
+            let (series, repeats) = (&group[0].1, group.iter().map(|(.., measurement)| measurement));
             let is_suspect = repeats.clone().all(|measurement| measurement.is_suspect());
             let figures = Figures::of_repeats(repeats.filter(|measurement| measurement.is_suspect() == is_suspect));
             for figure in followed(series.benchmark, &scope.trends.metric, |name| figures.get(name) > Some(0.0)) {
-                let trends = review.trends.iter().filter(|trend| trend.series == series && trend.figure == figure);
+                let namesakes = by_test.get(&*series.test).into_iter().flatten().copied();
+                let trends = namesakes.filter(|trend| trend.series == series && trend.figure == figure);
                 let outcome = if is_suspect { Outcome::Suspect } else { Outcome::NoHistory };
                 let now = figures.get(figure).unwrap_or_default();
                 let row = Row { test: series.test.clone(), figure, now, usual: None, shift: None, outcome };
@@ -57,6 +57,10 @@ impl Comparison {
         rows.sort_by_key(|row| row.outcome);
         let failures = addition.failures.iter().map(|failure| format!("Failed: {}", failure.in_words())).collect();
         Ok(Self { rows, failures, notes: super::new_series_notes(addition, history) })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty() && self.failures.is_empty()
     }
 
     pub fn has_regressions(&self) -> bool {

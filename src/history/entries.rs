@@ -2,7 +2,7 @@
 
 use crate::analysis::median;
 use crate::hub::short_hash;
-use crate::report::{Conditions, Trust};
+use crate::report::{Conditions, Trust, without_log};
 use crate::settings::Benchmark;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -245,15 +245,9 @@ impl Failure {
         Self { test: String::new(), reason: reason.into() }
     }
 
-    /// Without any lines of a log.
     pub fn in_words(&self) -> String {
-        let first = self.reason.lines().next().unwrap_or_default();
         let colon = if self.test.is_empty() { "" } else { ": " };
-        crate::error::printable(&format!(
-            "{}{colon}{:.300}",
-            self.test,
-            first.split(". Its log, ").next().unwrap_or(first)
-        ))
+        crate::error::printable(&format!("{}{colon}{:.300}", self.test, without_log(&self.reason)))
     }
 }
 

@@ -5,9 +5,10 @@ use super::entries::{Addition, Commit, DEFAULT_BRANCH, Facts, Failure, Figures, 
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
 use crate::report::{Collection, Conditions, Row, Saved, State};
-use crate::settings::AddSettings;
+use crate::settings::{AddSettings, PARALLEL_FLAGS, last_value};
 use jiff::Timestamp;
 use regex::Regex;
+use std::collections::HashMap;
 
 /// The flags win over what is stored, and that over git.
 pub fn commit_for(settings: &AddSettings, history: &Snapshot, notes: &mut Vec<String>) -> Result<Commit> {
@@ -74,7 +75,8 @@ pub fn intake(collection: &Collection, commit: Commit, device: Option<&str>) -> 
     let passing = Regex::new(r"(-\d{8}-\d{6}(-\d+)?)?( \(\d+\))?$").map_err(Error::failed)?;
     let mut addition = Addition { commit, ..Addition::default() };
     for row in collection.rows.iter().filter(|row| row.entry.state != State::Skipped) {
-        let name = passing.replace(&row.entry.part.name, "").into_owned();
+        let part = &row.entry.part;
+        let name = if part.test.is_empty() { passing.replace(&part.name, "").into_owned() } else { part.name.clone() };
         match row.measured() {
             Some(saved) => addition.measurements.push((
                 name.clone(),
@@ -123,7 +125,7 @@ fn measurement(saved: &Saved, name: &str, device: Option<&str>) -> Measurement {
         driver: used.and_then(|used| used["driver"].as_str()).map(String::from),
         request_rate: saved.request_rate(),
         device: named.or(device.map(String::from)).or(text("/hardware/cpu")),
-        tp: tensor_parallel_size(saved, name),
+        tp: tensor_parallel_size(saved.text("/engine/command").unwrap_or_default(), name),
         caches: caches.map(String::from),
         doubts: saved.reasons.clone(),
     };
@@ -132,19 +134,19 @@ fn measurement(saved: &Saved, name: &str, device: Option<&str>) -> Measurement {
 }
 
 /// From the engine's flags, or else from the name, as escli has it.
-fn tensor_parallel_size(saved: &Saved, name: &str) -> Option<u32> {
-    let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
-    let command = saved.text("/engine/command").unwrap_or_default().replace('_', "-");
-    let flags = ["--tensor-parallel-size ", "--tp-size ", "--tp ", " -tp "];
-    let stated = flags.iter().find_map(|flag| number(command.rsplit_once(flag)?.1));
-    stated.or_else(|| name.split("tp").skip(1).find_map(number))
+fn tensor_parallel_size(command: &str, name: &str) -> Option<u32> {
+    let stated = last_value(&Vec::from_iter(command.split([' ', '\'']).map(String::from)), PARALLEL_FLAGS[0]);
+    let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
+    stated.and_then(|size| size.parse().ok()).or_else(|| words.find_map(|word| word.strip_prefix("tp")?.parse().ok()))
 }
 
 /// Says why a test that the history has is not continued.
 pub fn new_series_notes(addition: &Addition, history: &Snapshot) -> Vec<String> {
+    let mut by_test = HashMap::<&str, Vec<&Series>>::new();
+    history.series.iter().for_each(|(known, _)| by_test.entry(&known.test).or_default().push(known));
     let note = |(_, series, _): &(_, Series, _)| {
-        let namesakes = history.series.iter().filter(|(known, _)| known.test == series.test);
-        let differences = namesakes.map(|(known, _)| known.conditions.differences(&series.conditions));
+        let differences =
+            by_test.get(&*series.test)?.iter().map(|known| known.conditions.differences(&series.conditions));
         let nearest = differences.rev().min_by_key(Vec::len).filter(|differences| !differences.is_empty())?;
         Some(format!("{} starts a new series, since its conditions differ: {}", series.test, nearest.join("; ")))
     };
@@ -169,5 +171,12 @@ mod tests {
             );
         }
         assert_eq!(["01/03/2026", "yesterday", "2026-03-01 12:00 CET"].map(parse_time), [None; 3]);
+    }
+
+    #[test]
+    fn the_tensor_parallel_size_is_the_commands_or_else_a_whole_word_of_the_name() {
+        assert_eq!(tensor_parallel_size("vllm serve m '--tensor_parallel_size=4'", "serving_tp1"), Some(4));
+        assert_eq!(tensor_parallel_size("vllm serve m", "mtp1_http2_tp8_qps_4"), Some(8));
+        assert_eq!(tensor_parallel_size("", "mtp1"), None);
     }
 }

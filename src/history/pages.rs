@@ -58,20 +58,19 @@ impl Review<'_> {
     fn remarks(&self) -> Vec<String> {
         let count = |kind| self.findings.iter().filter(|finding| finding.kind == kind).count();
         let short = self.trends.iter().filter(|trend| !trend.can_be_judged()).count();
-        let is_lately_suspect = |trend: &&Trend| trend.suspect.last().map(|p| p.0) > trend.points.last().map(|p| p.0);
+        let doubts = self.trends.iter().filter_map(|trend| Some((&trend.name, trend.newest_doubt()?)));
+        let first_doubt = doubts.clone().find(|(_, doubt)| !doubt.is_empty());
         let counts = [
             (count(Kind::Accepted), "Accepted regressions"),
             (count(Kind::Undone), "Regressions that were undone"),
             (count(Kind::Improvement), "Improvements"),
             (if short < self.trends.len() { short } else { 0 }, "Trends too short to judge"),
-            (
-                self.trends.iter().filter(is_lately_suspect).count(),
-                "Trends whose newest result is suspect, and not judged",
-            ),
+            (doubts.count(), "Trends whose newest result is suspect, and not judged"),
         ];
         let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}"));
         let is_simulated = self.trends.iter().any(|trend| trend.series.conditions.get("simulated").is_some());
-        counts.chain(is_simulated.then(|| report::SIMULATED.into())).collect()
+        let doubt = first_doubt.map(|(name, doubt)| printable(&format!("The first of those, {name}: {doubt}")));
+        counts.chain(doubt).chain(is_simulated.then(|| report::SIMULATED.into())).collect()
     }
 
     /// One for each commit or range.
@@ -191,7 +190,7 @@ impl Review<'_> {
     }
 
     fn chart(&self, trend: &Trend) -> Option<Chart> {
-        let line = self.history.line_of(trend.branch);
+        let line = &self.lines[trend.branch];
         let at = |place: usize| line.partition_point(|&other| other <= place) as f64;
         let dotted = |class: &str, mark, points: &[(usize, f64)], mark_words: &str| {
             let tip = |&(place, figure): &(usize, f64)| {

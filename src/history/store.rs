@@ -217,7 +217,7 @@ impl Writer<'_> {
         let Addition { commit, measurements, failures, attempt, replaces } = addition;
         self.put_commit(commit)?;
         if *replaces {
-            self.clear_failures(&commit.id)?;
+            self.run("DELETE FROM failures WHERE commit_id = ?", [&commit.id])?;
             for (_, series, _) in measurements {
                 self.run("DELETE FROM measurements WHERE commit_id = ? AND series_id = ?", [&commit.id, &series.id()])?;
             }
@@ -230,15 +230,14 @@ impl Writer<'_> {
         }
         let digests: Vec<_> = measurements.iter().map(|(.., measurement)| &measurement.digest).collect();
         let digest = short_hash(&json!([digests, failures]).to_string());
-        if self.run("INSERT OR IGNORE INTO additions VALUES (?, ?)", [&commit.id, &digest])? == 0 && attempt.is_none() {
+        let is_repeat = self.run("INSERT OR IGNORE INTO additions VALUES (?, ?)", [&commit.id, &digest])? == 0;
+        if is_repeat && attempt.is_none() && !replaces {
             return Ok((new, twin));
         } else if let Some(attempt) = attempt {
-            self.run("DELETE FROM failures WHERE commit_id = ? AND test = ''", [&commit.id])?;
+            self.clear_failure(&commit.id, "")?;
             self.put_attempt(&commit.id, attempt)?;
         }
-        for (name, ..) in measurements {
-            self.run("DELETE FROM failures WHERE commit_id = ? AND test IN (?, '')", [&commit.id, name])?;
-        }
+        measurements.iter().try_for_each(|(name, ..)| self.clear_failure(&commit.id, name))?;
         failures.iter().try_for_each(|failure| self.put_failure(&commit.id, failure))?;
         Ok((new, twin))
     }
@@ -267,8 +266,9 @@ impl Writer<'_> {
         self.run("INSERT OR REPLACE INTO failures VALUES (?, ?, ?)", [commit, test, reason]).map(drop)
     }
 
-    pub fn clear_failures(&self, commit: &str) -> Sql<()> {
-        self.run("DELETE FROM failures WHERE commit_id = ?", [commit]).map(drop)
+    /// The result's, and any of the commit as a whole.
+    pub fn clear_failure(&self, commit: &str, result: &str) -> Sql<()> {
+        self.run("DELETE FROM failures WHERE commit_id = ? AND test IN (?, '')", [commit, result]).map(drop)
     }
 
     pub fn put_attempt(&self, commit: &str, attempt: &Attempt) -> Sql<()> {
@@ -346,5 +346,14 @@ mod tests {
         store.write(write).unwrap();
         assert_ne!(std::fs::read(&copy).unwrap(), before);
         assert_eq!(ids(&copy, &MIGRATIONS), Ok(vec!["a".into()]));
+    }
+
+    #[test]
+    fn failures_that_are_added_again_in_their_own_place_stay() {
+        let (_folder, _, mut store) = with_one_commit();
+        let failures = vec![Failure::whole("it broke")];
+        let addition = Addition { commit: commit("a"), failures, replaces: true, ..Addition::default() };
+        (0..2).for_each(|_| _ = store.write(|writer| writer.add(&addition)).unwrap());
+        assert_eq!(store.snapshot().unwrap().commits[0].failures, addition.failures);
     }
 }

@@ -33,6 +33,8 @@ pub struct Review<'a> {
     /// The worst kind first, and by commit within each.
     pub findings: Vec<Finding<'a>>,
     branch: Option<&'a str>,
+    /// The places of each branch's commits, in order.
+    pub(super) lines: HashMap<&'a str, Vec<usize>>,
 }
 
 /// One figure of one series on one branch.
@@ -120,7 +122,8 @@ impl<'a> Review<'a> {
         for trend in &mut trends {
             trend.levels = Levels::of(&Vec::from_iter(trend.points.iter().map(|point| point.1)), sensitivity);
         }
-        let mut review = Self { history, trends, sensitivity, findings: Vec::new(), branch: scope.branch };
+        let lines = lines.into_iter().collect();
+        let mut review = Self { history, trends, sensitivity, findings: Vec::new(), branch: scope.branch, lines };
         let changes =
             review.trends.iter().enumerate().flat_map(|(place, t)| t.levels.changes.iter().map(move |c| (place, c)));
         review.findings = changes.map(|(trend, change)| review.finding(trend, change)).collect();
@@ -143,7 +146,7 @@ impl<'a> Review<'a> {
                 pattern(acceptance.select.as_deref()).is_ok_and(|select| select.is_match(&trend.series.test));
             // A change's place can move as more is measured. Only one that was seen when it was accepted may move away.
             let was_seen = acceptance.covered.contains(&trend.key());
-            ends.is_some_and(|(from, to)| {
+            ends.filter(|&(_, to)| self.before(trend, to).is_some()).is_some_and(|(from, to)| {
                 (is_selected && from < likeliest && likeliest <= to) || (was_seen && from < last && after < to)
             })
         };
@@ -155,6 +158,12 @@ impl<'a> Review<'a> {
             None => Kind::Regression,
         };
         Finding { trend: place, kind, change: change.clone(), after, likeliest, last, acceptance }
+    }
+
+    /// The commit before this one on the trend's branch. `None` also if this one is not on it.
+    fn before(&self, trend: &Trend, place: usize) -> Option<usize> {
+        let line = &self.lines[trend.branch];
+        Some(line[line.binary_search(&place).ok()?.checked_sub(1)?])
     }
 
     pub fn regressions(&self) -> impl Iterator<Item = &Finding<'a>> + Clone {
@@ -216,14 +225,15 @@ impl<'a> Review<'a> {
                 .or(only)
                 .ok_or_else(|| Error::input(format!("the history has no one commit {id}")))
         };
-        let (named, mut by_commit) = (commit.map(named).transpose()?, BTreeMap::<usize, Vec<String>>::new());
+        let (named, mut by_commit) = (commit.map(named).transpose()?, BTreeMap::<[usize; 2], Vec<String>>::new());
         let tests = pattern(select)?;
         for finding in self.findings.iter().filter(|finding| [Kind::Regression, Kind::Accepted].contains(&finding.kind))
         {
             let is_meant =
                 named.map_or(finding.kind == Kind::Regression, |place| finding.after < place && place <= finding.last);
-            if is_meant && tests.is_match(&self.trends[finding.trend].series.test) {
-                by_commit.entry(named.unwrap_or(finding.likeliest)).or_default().push(self.trends[finding.trend].key());
+            let (trend, place) = (&self.trends[finding.trend], named.unwrap_or(finding.likeliest));
+            if let Some(before) = self.before(trend, place).filter(|_| is_meant && tests.is_match(&trend.series.test)) {
+                by_commit.entry([before, place]).or_default().push(trend.key());
             }
         }
         let hint = self.regressions().next().map(|finding| format!("; one stands {}", self.culprit(finding)));
@@ -232,8 +242,8 @@ impl<'a> Review<'a> {
             "no regression stands at that commit{}",
             hint.unwrap_or_default()
         );
-        let acceptance = |(place, covered): (usize, _)| Acceptance {
-            after: self.commit(place - 1).id.clone(),
+        let acceptance = |([before, place], covered): ([usize; 2], _)| Acceptance {
+            after: self.commit(before).id.clone(),
             commit: self.commit(place).id.clone(),
             select: select.map(String::from),
             covered,
@@ -273,6 +283,12 @@ impl<'a> Trend<'a> {
 
     pub fn can_be_judged(&self) -> bool {
         self.points.len() >= 2 * SHORTEST_LEVEL
+    }
+
+    /// Why its newest result is suspect, if it is.
+    pub fn newest_doubt(&self) -> Option<&'a str> {
+        let (place, _) = self.suspect.last().filter(|last| self.points.last().is_none_or(|point| point.0 < last.0))?;
+        Some(self.measurements[place].iter().flat_map(|m| &m.facts.doubts).next().map_or("", String::as_str))
     }
 
     fn key(&self) -> String {

@@ -3,8 +3,8 @@
 use super::HubError;
 use super::ranges::Remote;
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::io::{self, IsTerminal, Read};
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,6 +22,8 @@ pub struct Cursor {
 }
 
 impl Readable {
+    pub const LARGEST_COPY: u64 = 16 << 30;
+
     /// A pipe is copied, since it can be read only once.
     pub fn open(path: &Path) -> io::Result<Self> {
         Self::of(File::open(path)?)
@@ -31,6 +33,8 @@ impl Readable {
         let found = file.metadata()?;
         if found.is_file() {
             Ok(Self { file: Arc::new(file), size: found.len(), remote: None })
+        } else if found.file_type().is_char_device() && !file.is_terminal() {
+            Err(io::Error::other("it is a device, not a file or a pipe"))
         } else {
             Self::copy_of(file)
         }
@@ -38,12 +42,15 @@ impl Readable {
 
     /// Kept in a temporary file.
     pub fn copy_of(mut content: impl Read) -> io::Result<Self> {
-        const LARGEST_COPY: u64 = 16 << 30;
         let mut file = tempfile::tempfile()?;
-        match io::copy(&mut content.by_ref().take(LARGEST_COPY), &mut file)? {
-            LARGEST_COPY => Err(io::Error::other(format!("it is over {} GiB", LARGEST_COPY >> 30))),
+        match io::copy(&mut content.by_ref().take(Self::LARGEST_COPY), &mut file)? {
+            Self::LARGEST_COPY => Err(Self::too_large()),
             size => Ok(Self { file: Arc::new(file), size, remote: None }),
         }
+    }
+
+    pub fn too_large() -> io::Error {
+        io::Error::other(format!("it is over {} GiB", Self::LARGEST_COPY >> 30))
     }
 
     pub fn size(&self) -> u64 {

@@ -14,6 +14,8 @@ const CLOSE_RACE_SLACK: Nanos = Nanos::millis(50);
 const STALE_AFTER: Nanos = Nanos::millis(1_000);
 /// How long a server may take to end the body after its end marker.
 const END_GRACE: Nanos = Nanos::millis(1_000);
+/// And after its finish reason, which the usage may follow.
+const FINISH_GRACE: Nanos = Nanos::millis(5_000);
 
 const MOST_REOPENINGS: u32 = 3;
 
@@ -237,13 +239,18 @@ impl Connection {
         }
         let Some(job) = &mut self.job else { return };
         let Some(sent) = job.dispatch.sent else { return };
-        let last_token = job.decoder.reply().token_times.last().copied();
+        let last_token = job.decoder.reply().token_times.last();
+        let ends = [(job.decoder.done_at(), END_GRACE), (job.decoder.finished_at(), FINISH_GRACE)];
+        if let Some((end, grace)) = ends.into_iter().find_map(|(end, grace)| Some((end?, grace))) {
+            if now - end > grace {
+                job.fail(Failure::new(FailureKind::Truncated, "the body broke off after the reply's end"), end);
+            }
+            return;
+        }
         let (kind, words) = if over(sent, settings.request_timeout) {
             (FailureKind::Timeout, format!("no end within {:?} (--request-timeout)", settings.request_timeout.0))
         } else if last_token.is_some_and(|at| over(at, settings.stall_timeout)) {
             (FailureKind::Stalled, format!("no further token for {:?} (--stall-timeout)", settings.stall_timeout.0))
-        } else if let Some(done) = job.decoder.done_at().filter(|&done| now - done > END_GRACE) {
-            return job.fail(Failure::new(FailureKind::Truncated, "the body broke off after its end marker"), done);
         } else {
             return;
         };

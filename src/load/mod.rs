@@ -3,14 +3,12 @@
 //! A feeder thread builds requests ahead, event loops send them and stamp the replies, and the calling thread takes
 //! the records. Nobody blocks on a queue, so an event loop never has to wake another thread.
 
-mod cancel;
 mod clock;
 mod connection;
 mod feed;
 mod pool;
 mod worker;
 
-pub use cancel::{Cancel, Cleanup};
 pub use feed::Request;
 
 use crate::error::{Error, Result, require};

@@ -21,7 +21,7 @@ pub fn proxy_for(url: &Url, flag: Option<&str>) -> Result<Option<Url>> {
         .map_err(|error| Error::input(format!("the proxy {} is not a URL: {error}", shown_text(&text))))?;
     require!(
         proxy.scheme() == "http",
-        "the proxy {} is not an http:// proxy, the only kind supported; give one with --proxy, or --proxy none",
+        "the proxy {} is not an http:// proxy, the only kind supported; name another in https_proxy, or exempt the host in no_proxy. For the server, --proxy does both",
         shown_text(&text)
     );
     Ok(Some(proxy))

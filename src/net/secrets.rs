@@ -1,11 +1,9 @@
 //! Keeps keys and passwords out of everything that is shown or saved.
 
-use crate::settings::names_secret;
+use crate::settings::{STARS, names_secret};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use url::Url;
-
-const STARS: &str = "***";
 
 /// Secret strings, to be blanked in words that come back from a server.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -48,7 +48,10 @@ fn only_generated_output_is_a_token_event_and_cached_input_is_counted_in() {
         let reply = stream_as(api, &events);
         assert_eq!((times_ms(&reply), &reply.failure), (vec![3, 5, 7, 8], &None), "{api:?}");
         assert_eq!((reply.text.as_str(), reply.answer().as_str()), ("hmsof{}", "sof{}"));
-        assert_eq!((reply.first_answer, reply.finish_reason.as_deref()), (Some(reply.token_times[1]), Some("length")));
+        assert_eq!(
+            (reply.first_answer, reply.finish_reason.as_deref()),
+            (reply.token_times.iter().nth(1), Some("length"))
+        );
         assert_eq!(reply.usage, Usage { input: Some(9), output: Some(4), cached: Some(2) });
     }
 }

@@ -4,8 +4,9 @@ use super::http::{Piece, ResponseParser};
 use super::said::error_words;
 use super::sse::{Event, EventParser, LONGEST_EVENT};
 use super::{anthropic, chunk, pooling, responses};
-use crate::record::{Asked, Failure, FailureKind, Nanos, Reply};
+use crate::record::{Asked, Failure, FailureKind, Nanos, Reply, Times};
 use crate::settings::Api;
+use std::borrow::Cow;
 
 const LONGEST_REPLY: u64 = 1 << 30;
 const LONGEST_TEXT: usize = 64 << 20;
@@ -48,6 +49,7 @@ struct Tally {
     /// How many vectors a reply must hold.
     inputs: u32,
     most_token_events: usize,
+    choices: u32,
     reply: Reply,
     events: u64,
     finished_at: Option<Nanos>,
@@ -60,8 +62,8 @@ impl ReplyDecoder {
     pub fn new(api: Api, asked: &Asked, choices: u32) -> Self {
         let (mut decoder, wanted) = (Self::default(), asked.output_tokens.saturating_mul(choices) as usize);
         decoder.tally.most_token_events = (MOST_UNASKED_EVENTS + 2 * wanted).min(MOST_TOKEN_EVENTS);
-        (decoder.tally.api, decoder.tally.inputs) = (api, asked.inputs.unwrap_or(1));
-        decoder.tally.reply.token_times.reserve_exact(asked.output_tokens.min(1024) as usize);
+        (decoder.tally.api, decoder.tally.inputs, decoder.tally.choices) = (api, asked.inputs.unwrap_or(1), choices);
+        decoder.tally.reply.token_times = Times::with_capacity(asked.output_tokens.min(1024) as usize);
         decoder
     }
 
@@ -126,6 +128,11 @@ impl ReplyDecoder {
         self.tally.done_at
     }
 
+    /// When the finish reason came, if no token can be due after it.
+    pub fn finished_at(&self) -> Option<Nanos> {
+        self.tally.finished_at.filter(|&at| self.tally.choices <= 1 && self.tally.reply.token_times.last() <= Some(at))
+    }
+
     /// Whether the input so far ends with a token event, so that the newest stamp is that event's own.
     pub fn ends_on_token(&self) -> bool {
         match self.shape {
@@ -144,7 +151,7 @@ impl ReplyDecoder {
 
     fn end(&mut self, failure: Option<Failure>, at: Nanos) {
         self.over = true;
-        self.tally.reply.failure = failure;
+        self.tally.reply.failure = failure.map(Box::new);
         self.tally.reply.ended = at;
     }
 
@@ -264,7 +271,7 @@ impl Tally {
         reply.usage.input = usage.input.or(reply.usage.input);
         reply.usage.output = usage.output.or(reply.usage.output);
         reply.usage.cached = usage.cached.or(reply.usage.cached);
-        reply.server_timing = said.server_timing.or(reply.server_timing);
+        reply.server_timing = said.server_timing.map(Box::new).or(reply.server_timing.take());
 
         let (reasoning, partial) = (said.reasoning_bytes > 0, said.partial_character && self.finished_at.is_none());
         self.last_event_was_token = reasoning || said.answer || partial;
@@ -289,7 +296,7 @@ impl Tally {
             }
         }
         if let Some(reason) = said.finish_reason {
-            reply.finish_reason = Some(reason.chars().filter(|c| !c.is_control()).take(64).collect());
+            reply.finish_reason = Some(kept_reason(&reason));
             if ABNORMAL_FINISHES.iter().any(|abnormal| reason.eq_ignore_ascii_case(abnormal)) {
                 return Err(Failure::new(FailureKind::Aborted, format!("the finish reason was \"{reason}\"")));
             }
@@ -320,6 +327,12 @@ impl Tally {
             )),
         }
     }
+}
+
+/// The usual ones take no memory in a record.
+fn kept_reason(reason: &str) -> Cow<'static, str> {
+    let usual = ["length", "stop"].into_iter().find(|usual| *usual == reason);
+    usual.map_or_else(|| reason.chars().filter(|c| !c.is_control()).take(64).collect(), Cow::Borrowed)
 }
 
 fn too_long(what: &str, limit: usize) -> Failure {

@@ -7,6 +7,7 @@ mod nanos;
 mod rank;
 mod request;
 mod telemetry;
+mod times;
 
 pub use failure::{Failure, FailureKind};
 pub use file::{RecordWriter, read_header, read_records};
@@ -18,6 +19,7 @@ pub use telemetry::{
     Device, DeviceFacts, DeviceLog, DeviceSample, Holder, MachineLog, ServerLog, ServerSample, Sign, Speculation,
     TreeSample, Vendor,
 };
+pub use times::Times;
 
 use serde::{Deserialize, Serialize};
 

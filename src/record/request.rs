@@ -1,7 +1,8 @@
 //! Everything known about one request. Moments are on the run's clock.
 
-use super::{Failure, FailureKind, Nanos};
+use super::{Failure, FailureKind, Nanos, Times};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::ops::Range;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -83,7 +84,7 @@ pub struct Reply {
     pub first_byte: Option<Nanos>,
     pub ended: Nanos,
     /// The arrival of each event that carried output.
-    pub token_times: Vec<Nanos>,
+    pub token_times: Times,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<Doubt>,
     /// Token events that shared one TCP segment with a later event.
@@ -96,19 +97,19 @@ pub struct Reply {
     pub first_event_bytes: usize,
     /// The server's running count of output tokens at that event.
     pub first_event_usage: Option<u32>,
-    pub finish_reason: Option<String>,
+    pub finish_reason: Option<Cow<'static, str>>,
     /// The finish reason came in an event of its own.
     pub bare_finish: bool,
     /// That event stands for the only token.
     pub stopped_at_once: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub server_timing: Option<ServerTiming>,
+    pub server_timing: Option<Box<ServerTiming>>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
     /// The parts of `text` that are reasoning.
     #[serde(skip)]
     pub reasoning: Vec<Range<usize>>,
-    pub failure: Option<Failure>,
+    pub failure: Option<Box<Failure>>,
 }
 
 /// A token event that waited unread, so that it may have come before its stamp.
@@ -168,8 +169,9 @@ impl Record {
         let Dispatch { scheduled, due, sent, .. } = &mut self.dispatch;
         let Reply { first_byte, ended, token_times, doubts, first_answer, .. } = &mut self.reply;
         let moments = [scheduled, due, ended].into_iter().chain([sent, first_byte, first_answer].into_iter().flatten());
-        let moments = moments.chain(token_times).chain(doubts.iter_mut().map(|doubt| &mut doubt.earliest));
+        let moments = moments.chain(doubts.iter_mut().map(|doubt| &mut doubt.earliest));
         moments.for_each(|moment| *moment = *moment + by);
+        token_times.shift(by);
     }
 
     pub fn succeeded(&self) -> bool {
@@ -181,11 +183,11 @@ impl Record {
     }
 
     pub fn ttft(&self) -> Option<Nanos> {
-        Some(*self.reply.token_times.first()? - self.dispatch.sent?)
+        Some(self.reply.token_times.first()? - self.dispatch.sent?)
     }
 
     pub fn e2el(&self) -> Option<Nanos> {
-        Some(*self.reply.token_times.last()? - self.dispatch.sent?)
+        Some(self.reply.token_times.last()? - self.dispatch.sent?)
     }
 
     pub fn tpot(&self) -> Option<Nanos> {
@@ -194,8 +196,8 @@ impl Record {
     }
 
     /// The time between each two token events.
-    pub fn gaps(&self) -> impl Iterator<Item = Nanos> + '_ {
-        self.reply.token_times.windows(2).map(|pair| pair[1] - pair[0])
+    pub fn gaps(&self) -> impl Iterator<Item = Nanos> + Clone + '_ {
+        self.reply.token_times.gaps()
     }
 
     /// From due to sent.

@@ -149,7 +149,11 @@ fn default_stem(settings: &Settings, setup: &Setup) -> String {
 }
 
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
-    replace(path, false, |file| file.write_all(content)).map_err(|error| failed(path, error))
+    // Renaming a file over a pipe or a device, such as /dev/null, would do away with that.
+    let is_special = fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir());
+    let written =
+        if is_special { fs::write(path, content) } else { replace(path, false, |file| file.write_all(content)) };
+    written.map_err(|error| failed(path, error))
 }
 
 fn write_json(path: &Path, value: &impl serde::Serialize, append: bool) -> io::Result<()> {
@@ -180,4 +184,20 @@ fn replace(
     file.as_file().sync_all()?;
     file.persist(path)?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pipe_is_written_to_and_not_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        let pipe = File::options().read(true).write(true).open(&path).unwrap();
+        write_atomically(&path, b"report\n").unwrap();
+        assert!(!path.is_file());
+        assert_eq!(io::BufRead::lines(io::BufReader::new(pipe)).next().unwrap().unwrap(), "report");
+    }
 }

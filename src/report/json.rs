@@ -191,8 +191,10 @@ fn columns(outcome: &Outcome) -> Vec<(&'static str, Column)> {
     }
     if outcome.run.records.iter().any(|record| record.reply.server_timing.is_some()) {
         columns.extend::<[(&str, Column); _]>([
-            ("server_queue_times", |_, record| seconds(record.reply.server_timing.and_then(|timing| timing.queue))),
-            ("server_ttfts", |_, record| seconds(record.reply.server_timing.and_then(|timing| timing.ttft))),
+            ("server_queue_times", |_, record| {
+                seconds(record.reply.server_timing.as_ref().and_then(|timing| timing.queue))
+            }),
+            ("server_ttfts", |_, record| seconds(record.reply.server_timing.as_ref().and_then(|timing| timing.ttft))),
         ]);
     }
     columns

@@ -5,7 +5,7 @@ use super::table::Table;
 use crate::analysis::{HardwareUse, Level, ServerUse};
 use crate::record::Sign;
 
-const BYTES_IN_A_MIB: f64 = 1_048_576.0;
+pub(super) const BYTES_IN_A_MIB: f64 = 1_048_576.0;
 /// Metrics that count fewer tokens than this share of ours are not of the whole run.
 const COVERED_SHARE: f64 = 0.9;
 

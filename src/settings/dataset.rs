@@ -126,6 +126,29 @@ impl DatasetSettings {
         self.dataset_name.has_random_text() && self.seed.or(self.text_seed).is_none()
     }
 
+    /// How many of a request's inputs are a query that each one has, and how many are its own.
+    fn batch(&self) -> (u64, u64) {
+        let query = u64::from(self.dataset_name == DatasetName::RandomRerank && self.random.no_reranker);
+        (query, (u64::from(self.random.random_batch_size) - query).max(1))
+    }
+
+    pub fn items_in_a_request(&self) -> u64 {
+        self.batch().1
+    }
+
+    /// `--num-prompts` counts the inputs where they go in batches, and a query once.
+    pub fn items_in(&self, prompts: u64) -> u64 {
+        prompts.saturating_sub(self.batch().0).max(1)
+    }
+
+    pub fn requests_in(&self, prompts: u64) -> u64 {
+        self.items_in(prompts).div_ceil(self.items_in_a_request())
+    }
+
+    pub fn prompts_for(&self, requests: u64) -> u64 {
+        requests.saturating_mul(self.items_in_a_request()).saturating_add(self.batch().0)
+    }
+
     /// Whether replies are to go on past the end-of-sequence token, as in vLLM.
     pub(super) fn has_fixed_lengths(&self) -> bool {
         matches!(self.dataset_name, DatasetName::Random | DatasetName::RandomMm | DatasetName::TimedTrace)

@@ -1,10 +1,17 @@
-//! Tells the engine's flags from tokpace's on one command line.
+//! The engine's flags: telling them from tokpace's on one command line, and reading them.
 
 use crate::error::{Error, Result};
 use std::ffi::OsString;
 
 /// Shorter names are too often a letter apart by chance.
 const SHORTEST_MISSPELLING: usize = 7;
+
+/// vLLM's and SGLang's names for each kind of parallelism.
+pub const PARALLEL_FLAGS: [&[&str]; 3] = [
+    &["tensor-parallel-size", "tp", "tp-size"],
+    &["pipeline-parallel-size", "pp", "pp-size"],
+    &["data-parallel-size", "dp", "dp-size"],
+];
 
 /// Returns tokpace's arguments and the engine's.
 pub fn separate(command: &clap::Command, mut arguments: Vec<OsString>) -> Result<(Vec<OsString>, Vec<OsString>)> {
@@ -33,6 +40,15 @@ pub fn separate(command: &clap::Command, mut arguments: Vec<OsString>) -> Result
     }
     theirs.extend(explicit);
     Ok((ours, theirs))
+}
+
+/// Of the flag that has one of these names, in either spelling.
+pub fn last_value(words: &[String], names: &[&str]) -> Option<String> {
+    words.iter().enumerate().rev().find_map(|(place, word)| {
+        let (flag, value) = word.split_once('=').unwrap_or((word, words.get(place + 1).map_or("", String::as_str)));
+        let name = flag.strip_prefix('-')?.trim_start_matches('-').replace('_', "-");
+        names.iter().any(|known| known.replace('_', "-") == name).then(|| value.into())
+    })
 }
 
 fn long_name(argument: &OsString) -> Option<String> {

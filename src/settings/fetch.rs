@@ -2,6 +2,7 @@ use super::load::{DEFAULT_PROMPTS, MOST_PROMPTS};
 use super::values::whole;
 use super::{DatasetName, DatasetSettings, HubSettings, TokenizerSettings};
 use crate::error::{Result, require};
+use clap::Arg;
 use std::path::PathBuf;
 
 /// What to download. The dataset and tokenizer flags are those of the run that is to follow.
@@ -32,10 +33,19 @@ impl FetchSettings {
         self.tokenizer.tokenizer.as_deref().or(self.model.as_deref())
     }
 
+    /// It takes a run's dataset flags, so that they can be pasted, and shows those that choose what is downloaded.
+    pub fn hide_others(flag: Arg) -> Arg {
+        let (heading, id) = (flag.get_help_heading().unwrap_or_default(), flag.get_id().as_str());
+        let is_idle = ["Random prompts", "Prompts from files", "Traces", "Conversations"].contains(&heading);
+        let is_hidden = flag.is_hide_set() || (is_idle && !id.starts_with("hf_") && id != "no_stream");
+        flag.hide(is_hidden)
+    }
+
     /// With nothing named, ShareGPT is meant.
     pub fn resolved(mut self) -> Result<Self> {
         let name = &mut self.dataset.dataset_name;
         if *name == DatasetName::Random
+            && self.dataset.dataset_path.is_none()
             && self.model.is_none()
             && self.tokenizer.tokenizer.is_none()
             && self.adapter.is_empty()

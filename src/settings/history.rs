@@ -55,7 +55,7 @@ pub struct AddSettings {
     /// Record that the commit could not be measured, for this reason
     #[arg(long, alias = "error", value_name = "REASON")]
     pub failed: Option<String>,
-    /// Replace the commit's earlier results of these tests, and all its failures
+    /// Replace the commit's earlier results in these series, and all its failures
     #[arg(long)]
     pub again: bool,
 }

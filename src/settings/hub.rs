@@ -40,7 +40,7 @@ impl Serialize for HubName {
 #[derive(Debug, Clone, clap::Args, Serialize)]
 #[command(next_help_heading = "Downloads")]
 pub struct HubSettings {
-    /// huggingface, modelscope, or a Hugging Face mirror's URL [default: modelscope if $VLLM_USE_MODELSCOPE is on]
+    /// huggingface, modelscope, or a Hugging Face mirror's URL [default: modelscope if $VLLM_USE_MODELSCOPE or SGLang's is on]
     #[arg(long, value_name = "HUB")]
     pub hub: Option<HubName>,
     /// Another hub for datasets alone

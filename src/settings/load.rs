@@ -141,6 +141,11 @@ impl LoadSettings {
         self.request_rate.0.is_infinite() && self.ramp_up_strategy.is_none() && !self.self_timed
     }
 
+    /// Whether a rate and `--duration` make its schedule.
+    pub fn is_paced_for_a_time(&self) -> bool {
+        self.duration.is_some() && !self.is_closed_loop() && !self.self_timed
+    }
+
     /// Whether every usable row is to be sent, once.
     pub fn takes_all_rows(&self) -> bool {
         matches!(self.given_prompts, Some(PromptCount::All | PromptCount::NotPositive))

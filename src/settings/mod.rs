@@ -34,7 +34,7 @@ pub use backend::{Api, Backend};
 pub use catalogue::{Flag, Given, Shape, nearest};
 pub use conversation::ConversationSettings;
 pub use dataset::{DatasetName, DatasetSettings};
-pub use engine_flags::{misspelling, separate};
+pub use engine_flags::{PARALLEL_FLAGS, last_value, misspelling, separate};
 pub use fetch::FetchSettings;
 pub use files::{CustomOutputLength, FileSettings, TraceSettings};
 pub use history::{
@@ -62,7 +62,7 @@ pub use synthetic::ImageSize;
 pub use target::TargetSettings;
 pub use tokenizer::TokenizerSettings;
 pub use unsupported::{NO_AUDIO_OR_VIDEO, refusal, value_refusal};
-pub use values::{JsonObject, MOST_TOKENS, Seconds, names_secret};
+pub use values::{JsonObject, MOST_TOKENS, STARS, Seconds, names_secret};
 
 use crate::error::{Error, Result, printable, require};
 use clap::error::ContextKind;
@@ -122,6 +122,18 @@ impl Settings {
             Benchmark::Serve => parse::<Self>(words)?.resolved(),
             _ => parse::<OfflineFlags>(words)?.resolved(benchmark),
         }
+    }
+
+    /// How many requests or conversations `--num-prompts` makes.
+    pub fn arrivals(&self) -> Option<u64> {
+        self.load.num_prompts.map(|prompts| self.dataset.requests_in(prompts))
+    }
+
+    /// How long it sends, where that does not depend on the server.
+    pub fn schedule_s(&self) -> Option<f64> {
+        let rate = self.load.request_rate.0;
+        let by_count = self.arrivals().filter(|_| rate.is_finite()).map(|count| count as f64 / rate);
+        by_count.into_iter().chain(self.load.duration.map(|duration| duration.0.as_secs_f64())).reduce(f64::min)
     }
 
     /// In the order of the help.

@@ -43,7 +43,7 @@ pub struct NightlySettings {
     /// Where commits are checked out [default: one folder for this repository, in the user's cache]
     #[arg(long, value_name = "DIR", help_heading = "Each commit")]
     pub worktree: Option<PathBuf>,
-    /// How often a failed commit is tried again
+    /// How many times a failed commit is tried again
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = whole(0..=1000u32), help_heading = "Each commit")]
     pub retries: u32,
     /// End, with all recorded and published, within this time

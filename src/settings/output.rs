@@ -58,7 +58,7 @@ pub struct MetricSettings {
     /// Limits in milliseconds that a good request keeps, such as ttft:500 tpot:50
     #[arg(long, value_name = "NAME:MS", num_args = 1.., action = clap::ArgAction::Set)]
     pub goodput: Vec<Slo>,
-    /// The share of failed requests above which the run is invalid [default: 1% for serve, else 0]
+    /// The share of failed requests above which a run is invalid [default: 1%; 0 for latency and throughput]
     #[arg(long, value_name = "SHARE", default_value = "1%", hide_default_value = true, value_parser = share)]
     pub max_error_rate: f64,
     /// Exit with 1 when the run is suspect

@@ -31,7 +31,7 @@ pub struct Limits {
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Repeats")]
 pub struct RepeatSettings {
-    /// Measure this many times, and give each figure's mean with its interval
+    /// Measure this many times, at each load if there are several, and give each figure's mean with its interval
     #[arg(long, value_name = "N", value_parser = whole(1..=MOST_RUNS))]
     pub num_runs: Option<u32>,
     /// Repeat until the 95% intervals are within this share of their figures, such as 2%
@@ -58,7 +58,7 @@ pub struct SweepSettings {
     /// Send this many prompts for each unit of concurrency
     #[arg(long, value_name = "N", value_parser = whole(1..=1_000_000u64), conflicts_with = "sweep_request_rate")]
     pub sweep_num_prompts_factor: Option<u64>,
-    /// The percentiles in the table [default: 99]
+    /// The percentiles in the table [default: those of --metric-percentiles]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = number(0.0..=100.0))]
     pub sweep_summary_percentiles: Vec<f64>,
     /// What the server costs, for each point's cost of a million tokens
@@ -120,7 +120,7 @@ pub struct CapacityFlags {
     /// Stop when the highest pass and the lowest failure are this close
     #[arg(long, value_name = "SHARE", default_value = "4.5%", value_parser = change)]
     pub tolerance: f64,
-    /// How often the answer must pass again
+    /// How many times the answer must pass again
     #[arg(long, alias = "num-runs", value_name = "N", default_value_t = 1, value_parser = whole(1..=10usize))]
     pub confirmations: usize,
     /// What the server costs, for the cost of a million tokens at the answer
@@ -143,7 +143,7 @@ pub struct CompareFlags {
     pub b: Secret,
     #[command(flatten)]
     pub judging: JudgingSettings,
-    /// For servers: how often each is measured
+    /// For servers: how many times each is measured
     #[arg(long, alias = "num-runs", value_name = "N", default_value_t = 10, value_parser = whole(2..=MOST_RUNS))]
     pub rounds: u32,
     /// Print the comparison as JSON

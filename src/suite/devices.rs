@@ -2,15 +2,9 @@
 
 use super::steps::Step;
 use crate::server::Devices;
+use crate::settings::{PARALLEL_FLAGS, last_value};
 use crate::sys;
 use std::collections::HashMap;
-
-/// vLLM's and SGLang's names for each kind of parallelism.
-pub const PARALLEL_FLAGS: [&[&str]; 3] = [
-    &["tensor-parallel-size", "tp", "tp-size"],
-    &["pipeline-parallel-size", "pp", "pp-size"],
-    &["data-parallel-size", "dp", "dp-size"],
-];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Need {
@@ -28,15 +22,6 @@ impl Need {
         let data = if last_value(engine_words, &["enable-dp-attention"]).is_some() { 1 } else { data };
         stated.map_or(Self::Workers(tensor.saturating_mul(pipeline).saturating_mul(data)), Self::Accelerators)
     }
-}
-
-/// Of the flag that has one of these names, in either spelling.
-pub fn last_value(words: &[String], names: &[&str]) -> Option<String> {
-    words.iter().enumerate().rev().find_map(|(place, word)| {
-        let (flag, value) = word.split_once('=').unwrap_or((word, words.get(place + 1).map_or("", String::as_str)));
-        let name = flag.strip_prefix('-')?.trim_start_matches('-').replace('_', "-");
-        names.iter().any(|known| known.replace('_', "-") == name).then(|| value.into())
-    })
 }
 
 pub fn skip_where_too_few(steps: &mut [Step], stated: Option<usize>, notes: &mut Vec<String>) {

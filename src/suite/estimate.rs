@@ -17,9 +17,7 @@ pub struct Estimate {
 
 /// How long its requests take to fall due.
 fn schedule_s(step: &Step) -> f64 {
-    let load = &step.settings.load;
-    let paced = load.num_prompts.filter(|_| load.request_rate.0.is_finite()).map(|n| n as f64 / load.request_rate.0);
-    paced.into_iter().chain(load.duration.map(|time| time.0.as_secs_f64())).reduce(f64::min).unwrap_or(0.0)
+    step.settings.schedule_s().unwrap_or(0.0)
 }
 
 fn kind(step: &Step) -> (Benchmark, bool) {

@@ -49,7 +49,7 @@ impl Folder {
 
     /// The good result of this name, if there is one.
     pub fn result(&self, stem: &str, notes: &mut Vec<String>) -> Option<Saved> {
-        Saved::read(&self.path.join(format!("{stem}.json")), Reading::ForReport, notes)
+        Saved::read(&self.path.join(format!("{stem}.json")), Reading::WithRecords, notes)
             .ok()?
             .pop()
             .filter(|saved| saved.trust != Trust::Invalid)
@@ -59,7 +59,7 @@ impl Folder {
     pub fn settle(&self, stem: &str, notes: &mut Vec<String>) -> Result<Option<Saved>> {
         let staged = |ending: &str| self.path.join(RUNNING).join(format!("{stem}.{ending}"));
         let saved =
-            staged("json").exists().then(|| Saved::read(&staged("json"), Reading::ForReport, notes)).transpose()?;
+            staged("json").exists().then(|| Saved::read(&staged("json"), Reading::WithRecords, notes)).transpose()?;
         let saved = saved.and_then(|mut results| results.pop());
         let is_good = saved.as_ref().is_some_and(|saved| saved.trust != Trust::Invalid);
         for ending in ENDINGS {

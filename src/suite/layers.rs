@@ -1,10 +1,9 @@
 //! Settings in layers: a suite's defaults, a test, its matrix, and the command line. A later layer wins.
 
-use super::devices::PARALLEL_FLAGS;
 use super::files::Place;
 use crate::error::{Error, Result};
 use crate::net::Secrets;
-use crate::settings::{Benchmark, Flag, Given, Settings, names_secret};
+use crate::settings::{Benchmark, Flag, Given, PARALLEL_FLAGS, Settings, names_secret};
 use std::path::Path;
 
 /// A longer value is no label.
@@ -125,9 +124,13 @@ impl Key {
     }
 
     pub fn replaces(&self, earlier: &Self) -> bool {
+        let holds =
+            |key: &str, inner: &str| inner.strip_prefix(key).is_some_and(|r| r.is_empty() || r.starts_with('.'));
         match (self, earlier) {
-            (Self::Ours(flag, member), Self::Ours(other, its)) => flag.name() == other.name() && member == its,
-            (Self::Engine(_), Self::Engine(_)) => self.engine_name() == earlier.engine_name(),
+            (Self::Ours(flag, member), Self::Ours(other, its)) => flag.name() == other.name() && holds(member, its),
+            (Self::Engine(_), Self::Engine(_)) => {
+                self.engine_name().zip(earlier.engine_name()).is_some_and(|(key, its)| holds(&key, &its))
+            }
             (Self::Variable(name), Self::Variable(other)) => name == other,
             (Self::AllEngineFlags, Self::Engine(_)) => true,
             (_, Self::Variable(_)) => self.is("engine-env"),

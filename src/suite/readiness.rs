@@ -32,8 +32,8 @@ pub fn get_ready(
 ) -> Result<Vec<Demand>> {
     let (mut errors, mut known, mut demands) = (Errors::default(), HashMap::new(), Vec::new());
     for group in steps.chunk_by_mut(|one, next| one.server == next.server) {
-        let mut rehearsals = Vec::new();
-        for step in group.iter().filter(|_| group.iter().any(|step| step.will_run() || is_finished(step))) {
+        let (mut rehearsals, is_needed) = (Vec::new(), group.iter().any(|step| step.will_run() || is_finished(step)));
+        for step in group.iter().filter(|_| is_needed) {
             let rehearsal = known.entry(what_is_sent(step)).or_insert_with(|| {
                 EngineCommand::check_installed(&step.settings).and_then(|()| rehearse(step.settings.clone(), observer))
             });

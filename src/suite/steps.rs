@@ -279,7 +279,7 @@ fn add_scripts_keys(test: &Test, settings: &mut Settings, engine_words: &[String
     let keys = match (test.dialect, test.benchmark) {
         (Some(Dialect::Vllm), Benchmark::Serve) => {
             ["tensor_parallel_size", "compilation_config.mode", "optimization_level"]
-                .map(|key| (key.into(), super::devices::last_value(engine_words, &[key]).unwrap_or_default()))
+                .map(|key| (key.into(), crate::settings::last_value(engine_words, &[key]).unwrap_or_default()))
                 .into()
         }
         (None, _) | (_, Benchmark::Serve) => Vec::new(),

@@ -7,25 +7,31 @@ use serde::Serialize;
 use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 use serde_json::{Map, Value, json};
 use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// Ends a template that would loop without end.
 const MOST_STEPS: u64 = 20_000_000;
+const MOST_DATES: usize = 8;
 const PLAIN: &str = "default";
 const WITH_TOOLS: &str = "tool_use";
 /// A shorter ending could be that of any prompt.
 const SHORTEST_TELLING_END: usize = 6;
+
+type Dates = Arc<Mutex<Vec<String>>>;
 
 pub struct ChatTemplate {
     environment: Environment<'static>,
     variables: Map<String, Value>,
     /// What the template puts after a user's message.
     ending: Option<String>,
+    dates: Dates,
 }
 
 impl ChatTemplate {
     /// `source` is a template, or a list of named ones. `config` is `tokenizer_config.json`, or null.
     pub fn new(source: &Value, config: &Value, given: &Map<String, Value>) -> Result<Self, String> {
-        let mut environment = environment().map_err(|error| error.to_string())?;
+        let dates = Dates::default();
+        let mut environment = environment(dates.clone()).map_err(|error| error.to_string())?;
         let named = source.as_array().into_iter().flatten();
         let named = named.filter_map(|entry| entry["name"].as_str().zip(entry["template"].as_str()));
         for (name, text) in source.as_str().map(|text| (PLAIN, text)).into_iter().chain(named) {
@@ -38,7 +44,7 @@ impl ChatTemplate {
         let mut variables: Map<_, _> = markers.chain([("add_generation_prompt".into(), true.into())]).collect();
         variables.extend(given.clone());
 
-        let mut template = Self { environment, variables, ending: None };
+        let mut template = Self { environment, variables, ending: None, dates };
         let sample = template.render(&[json!({"role": "user", "content": "SAMPLE"})], None)?;
         let ending = sample.rsplit_once("SAMPLE").map(|(_, ending)| ending.trim().to_owned());
         template.ending = ending.filter(|ending| ending.len() >= SHORTEST_TELLING_END);
@@ -48,6 +54,11 @@ impl ChatTemplate {
     /// The marker with which the model's prompts begin.
     pub fn start_marker(&self) -> Option<&str> {
         self.variables.get("bos_token")?.as_str()
+    }
+
+    /// Today, in each form that the template has written it in.
+    pub fn dates(&self) -> Vec<String> {
+        self.dates.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn is_applied_to(&self, prompt: &str) -> bool {
@@ -65,7 +76,7 @@ impl ChatTemplate {
     }
 }
 
-fn environment() -> Result<Environment<'static>, minijinja::Error> {
+fn environment(dates: Dates) -> Result<Environment<'static>, minijinja::Error> {
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_auto_escape_callback(|_| AutoEscape::None);
@@ -74,8 +85,14 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
     environment.add_test("iterable", |value: &minijinja::Value| !value.is_none() && value.try_iter().is_ok());
     environment.add_filter("tojson", to_json);
     environment.add_function("raise_exception", |why: String| Err::<String, _>(invalid(why)));
-    environment.add_function("strftime_now", |format: String| {
-        jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now()).map_err(invalid)
+    let now = jiff::ZonedDateTime::now();
+    environment.add_function("strftime_now", move |format: String| {
+        let date = jiff::fmt::strtime::format(format, &now).map_err(invalid)?;
+        let mut dates = dates.lock().unwrap_or_else(PoisonError::into_inner);
+        if dates.len() < MOST_DATES && !dates.contains(&date) {
+            dates.push(date.clone());
+        }
+        Ok::<_, minijinja::Error>(date)
     });
     Ok(environment)
 }

@@ -153,8 +153,10 @@ impl Words {
             words -= 1;
         }
         // In separate passes, the processor waits for many words from memory at once.
-        let picks = Vec::from_iter((0..words).map(|_| rng.random_range(..self.spans.len()) as u32));
-        let spans = Vec::from_iter(picks.iter().map(|&pick| self.spans[pick as usize].clone()));
+        let mut draws = vec![0u32; words as usize];
+        rng.fill(&mut draws[..]);
+        let place = |draw: u32| ((u64::from(draw) * self.spans.len() as u64) >> u32::BITS) as usize;
+        let spans = Vec::from_iter(draws.iter().map(|&draw| self.spans[place(draw)].clone()));
         let (all, mut end) = (self.text.as_bytes(), 0);
         let mut written = vec![0; spans.iter().map(Range::len).sum::<usize>() + STRIDE];
         for span in spans {

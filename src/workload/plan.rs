@@ -24,6 +24,8 @@ pub enum Source {
 pub struct Plan {
     pub source: Arc<Source>,
     pub load: LoadSettings,
+    /// How many arrivals the source fills, if that ends the schedule before its time.
+    pub runs_out_after: Option<u64>,
     pub api: Api,
     /// How many servers take turns.
     pub targets: usize,
@@ -89,9 +91,8 @@ fn arrivals(load: &LoadSettings, seed: u64) -> Arrivals {
 
 /// How many places the schedule has, where that is known and at most `limit`.
 pub fn arrivals_within(load: &LoadSettings, seed: u64, limit: u64) -> Option<u64> {
-    let is_timed = load.duration.is_some() && !load.is_closed_loop() && !load.self_timed;
     let counted = || arrivals(load, seed).zip(0..=limit).count() as u64;
-    is_timed.then(counted).filter(|&count| count <= limit).or(load.num_prompts)
+    load.is_paced_for_a_time().then(counted).filter(|&count| count <= limit).or(load.num_prompts)
 }
 
 impl Step {
@@ -113,7 +114,7 @@ impl Plan {
     /// The same lengths with other text, so that the run finds nothing of its own in a cache.
     pub fn warm_up(&self) -> Self {
         let (load, adapters) = (self.load.for_warm_up(), self.adapters.in_turn());
-        Self { load, adapters, think_time: None, is_warm_up: true, ..self.clone() }
+        Self { load, runs_out_after: None, adapters, think_time: None, is_warm_up: true, ..self.clone() }
     }
 
     /// With the count and the cap of its share.
@@ -130,7 +131,7 @@ impl Plan {
         let (mut lengths, mut adapters) =
             (generator(self.seed, Stream::Lengths), generator(self.seed, Stream::Adapters));
         let (mut repeats, mut index) = (PythonRandom::new(self.seed), 0);
-        self.offsets().zip(0u64..).filter_map(move |(offset, arrival)| {
+        self.offsets().zip(0..self.runs_out_after.unwrap_or(u64::MAX)).filter_map(move |(offset, arrival)| {
             let mut steps = match &*self.source {
                 Source::Synthetic(synthetic) => synthetic.draw(arrival, &mut lengths),
                 Source::Rows(rows) => rows.draw(arrival, &mut repeats),

@@ -3,8 +3,8 @@
 use super::Plan;
 use crate::record::{Lengths, Nanos};
 
-/// A plan may have no end, so only this many requests are looked at.
-const MOST_REQUESTS: u64 = 1_000_000;
+/// A plan may have no end, so only this many prompts are looked at.
+const MOST_PROMPTS: u64 = 1_000_000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Survey {
@@ -24,14 +24,14 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(plan: &Plan) -> Self {
-        let mut survey = Self::default();
+        let (mut survey, mut prompts) = (Self::default(), 0);
         for entry in plan.entries() {
-            if survey.requests >= MOST_REQUESTS {
+            if prompts >= MOST_PROMPTS {
                 return survey;
             }
             (survey.arrivals, survey.last_due) = (survey.arrivals + 1, entry.offset);
             for step in entry.steps {
-                survey.requests += 1;
+                (survey.requests, prompts) = (survey.requests + 1, prompts + u64::from(step.asked.inputs.unwrap_or(1)));
                 survey.input.add(step.expected_input_tokens());
                 survey.output.add(step.asked.output_tokens);
                 survey.shared_tokens += u64::from(step.asked.shared_tokens) + u64::from(step.history_tokens);

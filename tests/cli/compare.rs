@@ -192,3 +192,34 @@ fn what_b_lacks_is_said_and_numbered_tests_are_not_taken_for_repeats() {
             && ran.stdout.contains("Taken as repeats")
     );
 }
+
+#[test]
+fn a_figure_is_judged_in_its_own_direction_or_refused() {
+    let workspace = Workspace::new();
+    for (name, rate) in [("a", 80.0), ("b", 40.0)] {
+        let result = json!({
+            "request_throughput": 1.0, "completed": 9, "total_output_tokens": 90, "spec_decode_acceptance_rate": rate,
+        });
+        workspace.write(&format!("{name}.json"), result.to_string());
+    }
+    let compare = |words: &str| workspace.run(&format!("compare {words} --fail-over 5%"));
+    let exits = ["a.json b.json", "b.json a.json"]
+        .map(|sides| compare(&format!("{sides} --metric spec_decode_acceptance_rate")).exit);
+    assert_eq!(exits, [Some(3), Some(0)]);
+    assert_refused(&compare("a.json b.json --metric total_output_tokens"), 2, "neither more nor less");
+    assert_refused(&compare("a.json b.json --time-budget 1m"), 2, "--time-budget is for measuring");
+    let live = "serve --compare http://127.0.0.1:0 http://127.0.0.1:0 --dry-run --max-concurrency 9";
+    assert!(workspace.run(&format!("{live} --num-runs 3")).stderr.contains("3 rounds of A and B"));
+    assert_refused(&workspace.run(&format!("{live} --max-load 8")), 2, "above --max-load");
+}
+
+#[test]
+fn a_suites_tests_are_never_taken_for_repeats_or_renamed_in_a_history() {
+    let (workspace, names) = (Workspace::new(), ["multi_round_1", "multi_round_2", "a-20260101-120000"]);
+    let tests = names.map(|name| format!("[[test]]\nname = '{name}'\n")).concat();
+    crate::suites::suite(&workspace, &format!("{}{tests}", crate::suites::SMALL), "");
+    let compared = workspace.run("compare results results --json").json();
+    assert_eq!(compared["tokpace"]["comparison"]["tests"].as_array().unwrap().len(), 3);
+    workspace.run("history add results --commit c --date 2026-01-01");
+    assert!(workspace.run("history show").stdout.contains(names[2]));
+}

@@ -158,7 +158,8 @@ fn other_spellings_of_messages_give_the_same_and_a_closing_answer_is_not_sent() 
     ] {
         assert_eq!(plan(name, content, "--backend openai-chat").planned("/body/messages")[0], expected);
     }
-    assert_eq!(plan("a.jsonl", r#"{"prompt": [5, 6]}"#, "").planned("/body/prompt"), [json!([5, 6])]);
+    assert_eq!(plan("a.jsonl", r#"{"prompt": [5, 6], "system": ""}"#, "").planned("/body/prompt"), [json!([5, 6])]);
+    assert_refused(&plan("a.jsonl", r#"{"prompt": [5, 6], "system": "S"}"#, ""), 2, "cannot go with token ids");
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use crate::mock::Mock;
 use crate::support::{PROGRAM, Ran, Workspace, wait_for};
 use serde_json::{Value, json};
-use std::process::Command;
 
 const MIB: u64 = 1 << 20;
 /// Long enough for samples within it, also on a busy machine.
@@ -48,9 +47,7 @@ esac"#;
 /// The stand-in for NVML is always there, so that a real one is never read.
 fn machine(tools: &[(&str, &str)]) -> Workspace {
     let workspace = Workspace::new().with_scripts();
-    let (source, library) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/nvml.c"), workspace.path("libnvidia-ml.so.1"));
-    assert!(Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(library).status().unwrap().success());
+    workspace.compile("nvml.c", "-shared -fPIC", "libnvidia-ml.so.1");
     ["nvidia-smi", "npu-smi", "amd-smi"].iter().for_each(|name| workspace.script(name, "echo no driver; exit 9"));
     tools.iter().for_each(|(name, body)| workspace.script(name, &format!("{STATE}\n{body}")));
     let folder = workspace.path("").display().to_string();

@@ -20,16 +20,33 @@ fn results_and_records_of_format_1_give_the_same_report_and_comparison() {
     assert_eq!(compared["tokpace"]["comparison"]["tests"].as_array().unwrap().len(), 2);
 }
 
+/// The order in which squares are summed moves the last digits of a deviation.
+fn with_rounded_deviations(key: &str, value: &Value) -> Value {
+    match value {
+        Value::Object(all) => all.iter().map(|(key, value)| (key, with_rounded_deviations(key, value))).collect(),
+        Value::Number(number) if key.starts_with("std_") => format!("{:.9e}", number.as_f64().unwrap()).into(),
+        other => other.clone(),
+    }
+}
+
 #[test]
 fn ranks_of_format_1_merge_to_the_figures_that_they_did() {
     let workspace = with_samples(1);
     let (now, then) =
         (workspace.run("merge ranks --save-result --result-filename result.json"), workspace.json("merged.json"));
-    let figures = then.as_object().unwrap().iter().filter(|(_, value)| value.is_number() || value.is_array());
+    let [now, then] = [&now.result, &then].map(|result| with_rounded_deviations("", result));
+    let figures = then
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(key, value)| value.is_number() || value.is_array() || key.starts_with("std_"));
     assert!(figures.clone().count() > 20);
-    figures.for_each(|(key, value)| assert_eq!(&now.result[key], value, "{key}"));
+    figures.for_each(|(key, value)| assert_eq!(&now[key], value, "{key}"));
     for place in ["/metrics/latencies", "/server_metrics", "/ranks"] {
-        assert_eq!(Some(now.ours(place)), then["tokpace"].pointer(place).filter(|value| **value != Value::Null));
+        assert_eq!(
+            now["tokpace"].pointer(place),
+            Some(then["tokpace"].pointer(place).filter(|value| !value.is_null()).unwrap())
+        );
     }
 }
 

@@ -91,6 +91,8 @@ fn an_invalid_result_is_a_failure_and_no_data_until_a_good_one_replaces_it() {
     assert!(workspace.run("history add added --commit 0000002").stdout.contains("throughput_b.json is not whole JSON"));
     assert_eq!(workspace.run("history add absent --commit v3 --date 2026-04-01 --failed build").exit, Some(1));
     assert_eq!(points("latency_a"), (2, 2));
+    let ran = workspace.run("history add added/latency_a.json absent --commit v4 --date 2026-04-02 --failed crash");
+    assert_eq!((ran.exit, points("latency_a")), (Some(1), (3, 3)));
 }
 
 #[test]
@@ -163,6 +165,26 @@ fn git_gives_the_commits_facts_and_their_order_and_each_branch_has_its_own_trend
 }
 
 #[test]
+fn accepting_a_branchs_first_commit_accepts_nothing_on_main() {
+    let workspace = Workspace::new().with_scripts();
+    let add = |number: usize, seconds: f64| {
+        let id = workspace.commit(&format!("change-{number}"), &[("f", "")]);
+        workspace.write("r/latency_a.json", latency(seconds * noise(number)).to_string());
+        assert_eq!(workspace.run("history add r --repo repo").exit, Some(0));
+        id
+    };
+    (0..8).for_each(|number| _ = add(number, 1.0));
+    workspace.git("checkout -qb feature");
+    let first = Vec::from_iter((8..13).map(|number| add(number, 2.0))).remove(0);
+    assert_eq!(workspace.run(&format!("history accept {first}")).exit, Some(0));
+    assert_eq!(workspace.run("history check").exit, Some(0));
+    workspace.git("checkout -q main");
+    (13..20).for_each(|number| _ = add(number, if number < 15 { 1.0 } else { 1.5 }));
+    let ran = workspace.run("history check");
+    assert!(ran.exit == Some(3) && ran.stdout.ends_with("\"change-15\".\n"));
+}
+
+#[test]
 fn one_run_is_set_against_the_latest_level() {
     let workspace = Workspace::new();
     add_all(&workspace, 0..16, |number| if number < 8 { 1.0 } else { 2.0 });
@@ -229,7 +251,9 @@ fn wrong_input_is_refused_and_changes_no_file() {
     workspace.add(1, &[("latency_a", latency(1.0))], "");
     for (line, words) in [
         ("check --metric mean_latency", "did you mean mean_latency_ms?"),
-        ("check --branch mian", "its branches are: main"),
+        ("check --branch mian", "branches are: main"),
+        ("compare r --branch mian", "branches are: main"),
+        ("compare r --select nothing", "nothing matches --select"),
         ("check --min-change 0.5", "give it in percent"),
         ("show -o tokpace.db", "would replace the history"),
         ("pull", "no search index is named"),

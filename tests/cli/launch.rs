@@ -243,9 +243,7 @@ fn where_orphans_cannot_be_adopted_those_in_the_session_are_still_ended() {
     let workspace = workspace(&format!(
         "(sh -c 'trap \"\" TERM; touch up; sleep 1000' &)\nuntil [ -e up ]; do sleep 0.01; done\n{SIM}"
     ));
-    let (source, wrapper) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/no_subreaper.c"), workspace.path("wrapper"));
-    assert!(Command::new("cc").args([source, "-o"]).arg(&wrapper).status().unwrap().success());
+    let wrapper = workspace.compile("no_subreaper.c", "", "wrapper");
     let mut command = workspace.command(wrapper);
     command
         .arg(PROGRAM)

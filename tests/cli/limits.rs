@@ -65,6 +65,18 @@ fn a_file_that_is_too_deep_long_or_wide_is_refused() {
         std::fs::remove_file(workspace.path(name)).unwrap();
     }
     assert_refused(&capped(&workspace, "", "serve --dry-run --engine sim --input-len 16000001"), 2, "16000000");
+    let batch = "--backend openai-embeddings --input-len 1000000 --random-batch-size 500";
+    assert_refused(&capped(&workspace, "", &format!("serve --dry-run --engine sim {batch}")), 2, "limit is 16000000");
+    assert_refused(&capped(&workspace, "", &format!("{dataset} /dev/zero")), 2, "it is a device");
+}
+
+#[test]
+fn a_body_that_stays_open_after_its_finish_reason_adds_nothing_to_the_run() {
+    let finish = event(serde_json::json!({"choices": [{"text": " word", "finish_reason": "length"}]}));
+    let mock = Mock::generating(move |_| vec![write(STREAM_HEAD), write(finish.clone()), Step::Sleep(600_000)]);
+    let ran = Workspace::new().serve(&mock.url, "--num-prompts 1 --output-len 1 --stall-timeout 1h");
+    let beyond_s = ran.result["duration"].as_f64().unwrap() - ran.result["latencies"][0].as_f64().unwrap();
+    assert!(ran.outcome() == (0, 1, 0) && beyond_s < 5.0, "the wait for the body's end was counted");
 }
 
 #[test]
@@ -75,4 +87,28 @@ fn when_the_records_cannot_be_written_the_figures_are_still_shown_and_saved() {
     let ran = capped(&workspace, "ulimit -f 100;", &line);
     assert!(ran.outcome() == (1, 300, 0) && ran.ours("/records_file").is_null() && ran.stdout.contains("Mean TTFT"));
     assert!(ran.stderr.contains("cannot write result.records.jsonl: File too large"));
+}
+
+#[test]
+fn a_client_that_runs_out_of_ports_takes_the_blame() {
+    let workspace = Workspace::new();
+    let ((_sim, url), library) = (workspace.sim(""), workspace.compile("few_ports.c", "-shared -fPIC", "ports.so"));
+    let line = serve_line(&url, "--num-prompts 30 --max-concurrency 30 --sample-interval 0 --max-error-rate 1");
+    let ran = capped(&workspace, &format!("export LD_PRELOAD={};", library.display()), &line);
+    assert_eq!((ran.outcome(), ran.lasting_codes()), ((0, 10, 20), vec!["client_resources"]));
+}
+
+#[test]
+fn a_client_that_gets_no_processor_time_takes_the_blame() {
+    let workspace = Workspace::new();
+    let (_sim, url) = workspace.sim("--step-ms 20");
+    let load = "--num-prompts 100 --max-concurrency 100 --request-rate 20 --burstiness inf --output-len 20";
+    let client = workspace.start(&serve_line(&url, load), &[]);
+    workspace.wait_for_reply();
+    client.signal("STOP");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    client.signal("CONT");
+    let ran = workspace.finish(client);
+    assert_eq!((ran.outcome(), ran.lasting_codes()), ((0, 100, 0), vec![]));
+    assert!(ran.codes().contains(&"client_lag") && ran.codes().contains(&"merged_stamps"));
 }

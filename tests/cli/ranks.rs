@@ -330,16 +330,7 @@ fn a_rank_that_starts_late_is_named() {
 fn a_clock_that_is_an_hour_ahead_is_noticed_and_allowed_for() {
     let mock = Mock::healthy();
     let job = Job::new(&mock.url);
-    let (source, library) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/clock_ahead.c"), job.home.path("c.so"));
-    assert!(
-        std::process::Command::new("cc")
-            .args(["-shared", "-fPIC", source, "-o"])
-            .arg(&library)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let library = job.home.compile("clock_ahead.c", "-shared -fPIC", "c.so");
     let ahead = Workspace::new().with("LD_PRELOAD", library.to_str().unwrap()).with("JOB_COMPLETION_INDEX", "1");
     finish_all(vec![job.start(0, 2, ""), job.start_on(ahead, "--ranks 2")]);
     let ran = job.merge("");

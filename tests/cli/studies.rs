@@ -138,7 +138,22 @@ fn vllms_sweep_flags_work_on_serve_under_the_ceiling_and_with_cold_caches() {
             && ran.stdout.contains("(p90 ms)")
             && ran.stdout.contains("above --max-load: inf")
     );
-    assert_eq!(workspace.json("result.runs/result_qps_80.json")["tokpace"]["metrics"]["cached_tokens"], 0);
+    let (point, figures) = (workspace.json("result.runs/result_qps_80.json"), ran.ours("/sweep/points/1/figures"));
+    assert_eq!(point["tokpace"]["metrics"]["cached_tokens"], 0);
+    let from_due = &point["tokpace"]["metrics"]["latencies"]["ttft_from_due"]["mean_ms"];
+    assert_eq!([&figures["mean_ttft_ms"], &figures["mean_ttft_from_due_ms"]], [&point["mean_ttft_ms"], from_due]);
+}
+
+#[test]
+fn a_studys_counts_are_of_requests_where_prompts_go_in_batches() {
+    let flags =
+        "--engine sim --backend openai-embeddings --random-batch-size 4 --input-len 8 --result-filename result.json";
+    let workspace = Workspace::new();
+    workspace.run(&format!("sweep {flags} --sweep-max-concurrency 3 --sweep-num-prompts-factor 2"));
+    let point = workspace.json("result.runs/result_concurrency_3.json");
+    assert_eq!([&point["completed"], &point["total_input_sequences"]], [6, 24]);
+    let search = "--goodput e2el:60000 --vary concurrency --max-load 2 --num-prompts 16";
+    assert_eq!(workspace.run(&format!("capacity {flags} {search}")).ours("/capacity/load"), 2.0);
 }
 
 #[test]

@@ -253,6 +253,9 @@ fn a_name_stays_true_whichever_layer_or_spelling_wins() {
         ("matrix.engine-env = ['A_KEY=pw1', 'A_KEY=pw2']", "", "t_engine-env_1", "A_KEY=***", "pw"),
         ("matrix.'extra-body.api_key' = ['pw1', 'pw2']", "", "t_extra-body.api_key_1", "***", "pw"),
         ("matrix.max-concurrency = [inf]", "--without old", "t_concurrency_inf", "-len 99\n", "--max-concurrency"),
+        ("engine-flags = '--a 1 --b 2'", "--without a", "t", "--b 2", "--a 1"),
+        ("'extra-body.a' = 1", r#"--extra-body {"b":2}"#, "t", r#"{"b":2}"#, r#""a""#),
+        ("engine-flags.'c.mode' = 3", "-- --c {}", "t", "--c ", "c.mode"),
         ("engine-flags = false\nengine-env = false", "", "t", "{port}\n", "A="),
     ] {
         let ran = run(keys, flags);

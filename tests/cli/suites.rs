@@ -57,7 +57,7 @@ fn one_server_serves_each_engine_settings_loads_and_repeats_with_no_cache_betwee
     assert!(
         rows.len() == 2
             && !rows[0].contains('%')
-            && rows[1].ends_with("| num_prompts 4 → 5 |") != rows[1].contains("suspect")
+            && rows[1].trim_end_matches([' ', '|']).ends_with(" num_prompts 4 → 5")
     );
 
     let line = workspace.json("results/t_qps_inf_step-ms_30_run_2.json")["tokpace"]["command"].to_string();

@@ -109,3 +109,12 @@ fn sonnet_prompts_share_a_prefix_and_keep_within_their_length() {
     assert!(ran.planned("/input_tokens").iter().all(|tokens| (85..=100).contains(&tokens.as_u64().unwrap())));
     assert_refused(&workspace.plan(&format!("{flags} --sonnet-input-len 10")), 2, "must be above 14");
 }
+
+#[test]
+fn the_date_in_a_template_is_sent_and_leaves_the_samples_hash_alone() {
+    let (workspace, mock) = (workspace("hi"), Mock::healthy());
+    workspace.write("dated.jinja", format!("{{{{ strftime_now('%d %b %Y %T%.f') }}}} {TEMPLATE}"));
+    let line = format!("{CUSTOM} --chat-template dated.jinja");
+    let hashes = [(); 2].map(|()| workspace.serve(&mock.url, &line).ours("/workload/file/sample_sha256").clone());
+    assert!(mock.prompts()[0] != mock.prompts()[1] && hashes[0].is_string() && hashes[0] == hashes[1]);
+}

@@ -43,6 +43,15 @@ fn a_mooncake_trace_keeps_its_times_lengths_and_shared_blocks() {
     let wrong_size = plan(mooncake(), "--timed-trace-chunk-hash-size 16 --timed-trace-sec-multiplier 0.01");
     assert_eq!(schedule(&wrong_size), json!([[0.0, 2.0, 4.0], [1100, 1030, 600], [2, 2, 2]]));
     assert!(wrong_size.stderr.contains("do not match the trace's lengths, as 512 would"));
+    assert_eq!(plan(mooncake(), "--timed-trace-chunk-hash-size 16").planned("/due_s"), [0.0, 0.2, 0.4]);
+}
+
+#[test]
+fn a_ramp_over_a_time_is_the_same_however_many_rows_there_are() {
+    let ramp = "--no-self-timed --duration 4 --ramp-up-strategy linear --ramp-up-start-rps 1 --ramp-up-end-rps 19";
+    let times = |rows: usize| plan(format!("input_len,output_len\n{}", "8,2\n".repeat(rows)), ramp).planned("/due_s");
+    let synthetic = Workspace::new().plan(&format!("--seed 1 --input-len 8 {ramp}")).planned("/due_s");
+    assert!(synthetic.len() > 20 && times(100) == synthetic && times(10) == synthetic[..10]);
 }
 
 #[test]

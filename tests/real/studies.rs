@@ -38,3 +38,17 @@ fn four_slots_make_each_stream_slower_than_one_does() {
     assert!(ran.exit == Some(0) && row["change"].as_f64() > Some(0.0) && row["interval"].is_array());
     assert_eq!(workspace.processes(), []);
 }
+
+#[test]
+fn prompts_that_are_meant_to_share_a_cache_get_a_new_engine_for_each_run() {
+    let (_turn, workspace) = (take_turn(), Workspace::new());
+    workspace.write("prompts.txt", ["cat", "dog"].map(|word| format!("{}{word}\n", "the ".repeat(40))).concat());
+    let line = "serve --dataset-name custom --dataset-path prompts.txt --skip-chat-template --num-prompts 2 \
+                --output-len 2 --max-concurrency 1 --num-runs 3 --save-result --result-filename result.json";
+    let ran = workspace.finish(workspace.start(line, &["--launch", &engine(1)]));
+    assert_eq!((ran.exit, ran.stderr.matches("Starting: ").count(), workspace.processes()), (Some(0), 3, vec![]));
+    let cached = [1, 2, 3].map(|number| {
+        workspace.json(&format!("result.runs/result_run_{number}.json"))["tokpace"]["metrics"]["cached_tokens"].take()
+    });
+    assert_eq!(cached, [40; 3]);
+}

@@ -99,6 +99,23 @@ impl Workspace {
         self.with("PATH", &path).with("TOKPACE", PROGRAM)
     }
 
+    /// A C file of `tests/fixtures`.
+    pub fn compile(&self, source: &str, flags: &str, name: &str) -> PathBuf {
+        let (source, built) =
+            (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(source), self.path(name));
+        assert!(
+            Command::new("cc")
+                .args(flags.split_whitespace())
+                .arg(source)
+                .arg("-o")
+                .arg(&built)
+                .status()
+                .unwrap()
+                .success()
+        );
+        built
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }

@@ -1,7 +1,7 @@
 //! Did the client bend the numbers? Each check works the figures out again without its cause, and compares.
 
 use super::{Code, Evidence, Reason};
-use crate::analysis::Latency;
+use crate::analysis::{Distribution, Latency};
 use crate::record::{Nanos, Record};
 use std::borrow::Cow;
 
@@ -29,18 +29,24 @@ pub fn connect_wait(evidence: &Evidence) -> Option<Reason> {
 fn moved_by_wait(evidence: &Evidence, wait: fn(&Record) -> Nanos) -> Option<String> {
     evidence.successes().find(|record| wait(record) > TIME_THAT_MATTERS)?;
     let both = [Latency::TtftFromDue, Latency::E2elFromDue];
-    largest_move(evidence, &both[usize::from(evidence.settings.load.is_closed_loop())..], |record| {
-        let mut prompt = record.clone();
-        prompt.dispatch.due = prompt.dispatch.due + wait(record);
-        Cow::Owned(prompt)
+    largest_move(evidence, &both[usize::from(evidence.settings.load.is_closed_loop())..], |latency, percents| {
+        let prompt = evidence.successes().filter_map(|record| Some(latency.of(record)? - wait(record)));
+        Distribution::of(prompt, percents)
     })
 }
 
 pub fn merged_stamps(evidence: &Evidence) -> Option<Reason> {
     evidence.successes().find(|record| widest_doubt(record) > TIME_THAT_MATTERS)?;
     let latencies = [Latency::Ttft, Latency::Tpot, Latency::Itl, Latency::E2el];
-    let moved =
-        [false, true].into_iter().find_map(|spread| largest_move(evidence, &latencies, |r| redated(r, spread)))?;
+    let moved = [false, true].into_iter().find_map(|spread| {
+        largest_move(evidence, &latencies, |latency, percents| {
+            let records = evidence.successes().map(|record| redated(record, spread));
+            match latency {
+                Latency::Itl => Distribution::of(records.flat_map(|record| Vec::from_iter(record.gaps())), percents),
+                _ => Distribution::of(records.filter_map(|record| latency.of(&record)), percents),
+            }
+        })
+    })?;
     let (doubtful, events) = (evidence.summary.doubtful_events, evidence.summary.token_events);
     Code::MergedStamps.because(
         format!(
@@ -50,40 +56,43 @@ pub fn merged_stamps(evidence: &Evidence) -> Option<Reason> {
     )
 }
 
+/// `None` for a record without doubts.
+fn times_in_doubt(record: &Record) -> Option<Vec<Nanos>> {
+    (!record.reply.doubts.is_empty()).then(|| record.reply.token_times.iter().collect())
+}
+
 pub fn widest_doubt(record: &Record) -> Nanos {
-    let reply = &record.reply;
-    reply
-        .doubts
-        .iter()
-        .filter_map(|doubt| Some(*reply.token_times.get(doubt.event)? - doubt.earliest))
-        .max()
-        .unwrap_or_default()
+    let times = times_in_doubt(record).unwrap_or_default();
+    let doubts = record.reply.doubts.iter().filter_map(|doubt| Some(*times.get(doubt.event)? - doubt.earliest));
+    doubts.max().unwrap_or_default()
 }
 
 /// The record with its doubtful events as early as they can have been, or else spread evenly over their wait.
 fn redated(record: &Record, spread: bool) -> Cow<'_, Record> {
-    let mut redated = Cow::Borrowed(record);
+    let Some(mut times) = times_in_doubt(record) else { return Cow::Borrowed(record) };
     for read in record.reply.doubts.chunk_by(|one, next| one.earliest == next.earliest) {
         for (place, doubt) in (1..).zip(read) {
-            if let Some(time) = redated.to_mut().reply.token_times.get_mut(doubt.event) {
+            if let Some(time) = times.get_mut(doubt.event) {
                 *time =
                     doubt.earliest + (*time - doubt.earliest) * (place * i64::from(spread)) / (read.len() as i64 + 1);
             }
         }
     }
-    redated
+    let mut redated = record.clone();
+    redated.reply.token_times = times.into_iter().collect();
+    Cow::Owned(redated)
 }
 
 /// Describes the figure that `undo` changes most, if that change matters.
-fn largest_move<'a>(
-    evidence: &'a Evidence,
+fn largest_move(
+    evidence: &Evidence,
     latencies: &[Latency],
-    undo: impl Fn(&'a Record) -> Cow<'a, Record>,
+    undo: impl Fn(Latency, &[f64]) -> Option<Distribution>,
 ) -> Option<String> {
     let mut largest: Option<(f64, String)> = None;
     for latency in latencies {
         let Some(reported) = evidence.summary.latencies.get(latency) else { continue };
-        let undone = latency.over(evidence.successes().map(&undo), &evidence.settings.metrics.metric_percentiles)?;
+        let undone = undo(*latency, &evidence.settings.metrics.metric_percentiles)?;
         for ((name, reported_ms), (_, undone_ms)) in reported.figures().zip(undone.figures()) {
             let moved_ms = (reported_ms - undone_ms).abs();
             let share = moved_ms / reported_ms.max(undone_ms);

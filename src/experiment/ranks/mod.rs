@@ -14,7 +14,7 @@ use super::rehearsal::gather_adapters;
 use super::watching::Watching;
 use super::{Finished, Observer, Session, measure};
 use crate::error::{Error, Result, require};
-use crate::load::Cancel;
+use crate::experiment::Cancel;
 use crate::net::variable;
 use crate::record::{Samples, Share};
 use crate::report::{Destination, Outcome, RankSetup, write_atomically};

@@ -1,13 +1,13 @@
 //! Makes the probes that the search asks for.
 
-use super::{Changes, Study, check_replies, schedule_s, set, time_words};
+use super::{Changes, Study, check_replies, set, time_words};
 use crate::analysis::{
     FIRST_STREAMS, Finding, MOST_PROBES, Pace, Probe, SCOUT_STREAMS, Search, Stay, Trial, is_idle, pace_of,
     requests_for,
 };
 use crate::error::{Result, require};
 use crate::report::{Capacity, Measured};
-use crate::settings::{CapacityFlags, Vary};
+use crate::settings::{CapacityFlags, Settings, Vary};
 
 /// After this many failed rates and no pass, it tries one request at a time, since low rates take long to probe.
 const FAILURES_BEFORE_ALONE: usize = 2;
@@ -90,14 +90,14 @@ impl Study<'_> {
     fn search_time(&self, search: &Search, flags: &CapacityFlags, pace: Pace, stay: Stay) -> String {
         let lengths = if search.is_random { 20 + 4 * search.longest } else { 8 + search.longest };
         let changes = self.probe_changes(flags, pace, Trial { load: stay.load, length: lengths }, Some(stay));
-        let seconds = |run| schedule_s(&run).unwrap_or(super::waves(&run) * stay.seconds);
+        let seconds = |run: Settings| run.schedule_s().unwrap_or(super::waves(&run) * stay.seconds);
         time_words(self.base.changed(&changes).map_or(0.0, seconds))
     }
 
     /// `--num-prompts` or `--duration` is the length of the shortest probe.
     fn probe_changes(&self, flags: &CapacityFlags, pace: Pace, trial: Trial, stay: Option<Stay>) -> Changes {
         let (given, length) = (&self.base.load, f64::from(trial.length));
-        let count = match (given.num_prompts.filter(|_| self.base.was_given("num-prompts")), given.duration) {
+        let count = match (self.base.arrivals().filter(|_| self.base.was_given("num-prompts")), given.duration) {
             // With fewer, the load would never be there.
             (Some(count), _) if pace == Pace::Closed => (count as f64).max(2.0 * trial.load) * length,
             (Some(count), _) => count as f64 * length,
@@ -137,7 +137,7 @@ impl Study<'_> {
                 self.order(self.probe_changes(flags, pace, trial, stay), Some((flags.vary, trial.load)), Some(number))?;
             order.attainment = Some(flags.attainment);
             order.words.extend(order.settings.load.num_prompts.map(|count| format!(", {count} prompts")));
-            order.words.extend(schedule_s(&order.settings).map(|seconds| format!(", for {}", time_words(seconds))));
+            order.words.extend(order.settings.schedule_s().map(|seconds| format!(", for {}", time_words(seconds))));
             let Some(run) = self.run(order)? else { break };
             let (passed, seconds) =
                 (run.standing.finding == Finding::KeptUp, |name| run.figure(name).map(|ms| ms / 1e3));

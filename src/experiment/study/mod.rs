@@ -10,7 +10,8 @@ pub use rounds::is_server;
 use super::{Finished, Observer, Point, Session, rehearse};
 use crate::analysis::{Finding, Latency, Pace, SCOUT_STREAMS, Standing, pace_of};
 use crate::error::{Error, Result, require};
-use crate::load::{self, Cancel};
+use crate::experiment::Cancel;
+use crate::load;
 use crate::record::CutShort;
 use crate::report::{self, Conclusion, Measured, Outcome, Reading, Saved, StudyFiles, SuitePart, Tone};
 use crate::server::Demand;
@@ -80,23 +81,16 @@ fn time_words(seconds: f64) -> String {
     }
 }
 
-/// How long it sends, where that does not depend on the server.
-fn schedule_s(Settings { load, .. }: &Settings) -> Option<f64> {
-    let by_count =
-        load.num_prompts.filter(|_| load.request_rate.0.is_finite()).map(|count| count as f64 / load.request_rate.0);
-    by_count.into_iter().chain(load.duration.map(|duration| duration.0.as_secs_f64())).reduce(f64::min)
-}
-
 /// How many replies each of its slots waits for, one after another.
-fn waves(Settings { load, .. }: &Settings) -> f64 {
-    let count = load.num_prompts.unwrap_or(1) as f64;
+fn waves(run: &Settings) -> f64 {
+    let (load, count) = (&run.load, run.arrivals().unwrap_or(1) as f64);
     if load.is_closed_loop() && load.duration.is_none() { (count / load.most_streams() as f64).ceil() } else { 1.0 }
 }
 
 /// For these runs, before the server's speed is known.
 fn forecast<'a>(runs: impl Iterator<Item = (&'a Settings, u32)>) -> String {
     let each =
-        runs.map(|(run, times)| (schedule_s(run).unwrap_or(0.0) * f64::from(times), waves(run) * f64::from(times)));
+        runs.map(|(run, times)| (run.schedule_s().unwrap_or(0.0) * f64::from(times), waves(run) * f64::from(times)));
     let (fixed_s, replies) = each.fold((0.0, 0.0), |all, one| (all.0 + one.0, all.1 + one.1));
     format!(
         "about {} if a reply takes 1 s, and {} if it takes 10 s",
@@ -203,10 +197,11 @@ impl<'a> Study<'a> {
         Ok(())
     }
 
-    /// `count` takes the place of the user's bounds on a run.
+    /// A `count` of requests takes the place of the user's bounds on a run.
     fn at_load(&self, vary: Vary, load: f64, count: Option<u64>) -> Changes {
         let mut changes = vec![set(vary.flag(), load)];
         changes.extend((vary == Vary::Concurrency).then_some(("multi-turn-concurrency", None)));
+        let count = count.map(|requests| self.base.dataset.prompts_for(requests));
         changes.extend(count.into_iter().flat_map(|count| [set("num-prompts", count), ("duration", None)]));
         changes
     }
@@ -298,7 +293,7 @@ impl<'a> Study<'a> {
 
     fn has_time_for(&self, run: &Settings) -> bool {
         let left_s = self.deadline.map(|end| end.saturating_duration_since(Instant::now()).as_secs_f64());
-        left_s.is_none_or(|left_s| schedule_s(run).unwrap_or(0.0) < left_s)
+        left_s.is_none_or(|left_s| run.schedule_s().unwrap_or(0.0) < left_s)
     }
 
     /// `None` when a signal or the time budget has ended the study. A run with no name is a scout.
@@ -347,7 +342,7 @@ impl<'a> Study<'a> {
         if attainment.is_some() && cut_short.is_none() {
             check_probe(&outcome)?;
         }
-        let read = path.as_ref().map(|path| Saved::read(path, Reading::ForReport, &mut Vec::new())).transpose()?;
+        let read = path.as_ref().map(|path| Saved::read(path, Reading::WithRecords, &mut Vec::new())).transpose()?;
         let saved = read.and_then(|mut all| all.pop()).map_or_else(|| Saved::of_outcome(&outcome), Ok)?;
         let standing = Standing::of(&outcome.run, &outcome.summary, &outcome.settings, attainment);
         let run = Measured { part, saved, path, standing, console: report::console(&outcome), took: began.elapsed() };
@@ -381,7 +376,7 @@ fn check_probe(Outcome { settings, run, summary, .. }: &Outcome) -> Result<()> {
     let (load, sent) =
         (&settings.load, run.records.iter().filter(|record| !record.asked.is_follow_up()).count() as u64);
     let by_streams = load.max_concurrency.filter(|_| load.is_closed_loop()).map(|cap| cap as u64);
-    let needed = load.num_prompts.filter(|_| load.duration.is_none()).or(by_streams).unwrap_or(0);
+    let needed = settings.arrivals().filter(|_| load.duration.is_none()).or(by_streams).unwrap_or(0);
     require!(
         sent >= needed,
         "a probe needs {needed} prompts, and the dataset gave {sent}; use a larger one, or leave out --no-oversample"

@@ -175,9 +175,7 @@ impl Study<'_> {
             let repeat = sweep.repeats.are_asked().then(|| sweep.curve.points[place].1.runs.len() as u32 + 1);
             let mut order = self.order(changes.clone(), Some((sweep.curve.vary, load)), repeat)?;
             order.words.extend(repeat.map(|number| format!(", run {number}")));
-            order
-                .words
-                .extend(super::schedule_s(&order.settings).map(|seconds| format!(", for {}", time_words(seconds))));
+            order.words.extend(order.settings.schedule_s().map(|seconds| format!(", for {}", time_words(seconds))));
             let Some(run) = self.run(order)? else { return Ok(None) };
             let replied = if self.conclusion.is_none() { check_replies(&run) } else { Ok(()) };
             let added = sweep.curve.points[place].1.add(run);

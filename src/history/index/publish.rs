@@ -13,6 +13,8 @@ pub const FAILURE: &str = "failure";
 /// In place of a digest, so that the document is sent anew if it is wanted again.
 const DELETED: &str = "deleted";
 const COMMITS_AT_ONCE: usize = 50;
+/// With documents of a few kilobytes, a request stays under the 10 MB that small hosted clusters take.
+const ACTIONS_AT_ONCE: usize = 1_000;
 
 /// A document for one or more indexes.
 struct Parcel {
@@ -282,8 +284,9 @@ impl<'a> Publisher<'a> {
         actions: impl Fn(&Outgoing) -> Vec<String>,
     ) -> Result<Vec<String>> {
         let actions: Vec<Vec<String>> = outgoing.iter().map(actions).collect();
-        let (mut outcomes, mut counts) =
-            (self.bulk(actions.iter().flatten().collect())?.into_iter(), actions.iter().map(Vec::len));
+        let all = Vec::from_iter(actions.iter().flatten().map(String::as_str));
+        let outcomes = all.chunks(ACTIONS_AT_ONCE).map(|some| self.bulk(some)).collect::<Result<Vec<_>>>()?;
+        let (mut outcomes, mut counts) = (outcomes.into_iter().flatten(), actions.iter().map(Vec::len));
         let refused = outgoing.extract_if(.., |_| {
             let before = self.tally.refusals.len();
             self.tally.refusals.extend(outcomes.by_ref().take(counts.next().unwrap_or(0)).flatten());
@@ -293,11 +296,8 @@ impl<'a> Publisher<'a> {
     }
 
     /// For each action, why it was refused. The answer is 200 even so.
-    fn bulk(&self, actions: Vec<&String>) -> Result<Vec<Option<String>>> {
-        if actions.is_empty() {
-            return Ok(Vec::new());
-        }
-        let body = actions.iter().map(|action| action.as_str()).collect();
+    fn bulk(&self, actions: &[&str]) -> Result<Vec<Option<String>>> {
+        let body = actions.concat();
         let answer = self.index.expect("send documents", self.index.call("POST", "_bulk?refresh=wait_for", body)?)?;
         let items = answer["items"].as_array().filter(|items| items.len() == actions.len());
         let refusal = |item: &Value| {

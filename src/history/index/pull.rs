@@ -174,9 +174,14 @@ impl Found {
             added += writer.put_measurement(&commit.id, series, measurement)?;
             writer.mark_sent(destination, &sent(id, document_id, digest_of(&[measurement])))?;
         }
-        // Another machine has since measured it whole, or there would be only a marker.
-        if place.is_some() && added > 0 && self.marker_id.is_none() && self.empty.is_empty() {
-            writer.clear_failures(&commit.id)?;
+        // Another machine has since measured what failed here.
+        if let Some(place) = place.filter(|_| added > 0 && self.marker_id.is_none() && self.empty.is_empty()) {
+            let is_made_good = |failure: &&Failure| {
+                let tests = [failure.test.as_str(), failure.test.rsplit_once("_run_").map_or("", |(test, _)| test)];
+                failure.test.is_empty() || self.results.values().any(|(_, series, _)| tests.contains(&&*series.test))
+            };
+            let mut failures = existing.history.commits[place].failures.iter().filter(is_made_good);
+            failures.try_for_each(|failure| writer.clear_failure(&commit.id, &failure.test))?;
         }
         Ok(added)
     }

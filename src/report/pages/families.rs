@@ -29,7 +29,7 @@ pub struct Comparison<'a> {
 }
 
 /// In the order in which their keys first appear.
-fn grouped<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+pub fn grouped<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
     let (mut groups, mut places) = (Vec::<Vec<T>>::new(), HashMap::new());
     for item in items {
         let place = *places.entry(key(&item)).or_insert(groups.len());

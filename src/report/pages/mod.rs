@@ -9,12 +9,13 @@ mod page;
 mod tables;
 mod text;
 
+pub use families::grouped;
 pub use findings::{Tone, main_figure};
 pub use html::{Chart, Mark, Scale, Series, render_html, study_html};
 pub use markdown::{escaped, table_as_markdown};
 pub use page::Page;
 pub use tables::Table;
-pub use text::{one_line, table_as_text, text};
+pub use text::{one_line, table_as_text, text, without_log};
 
 use super::Collection;
 use super::destination::write_atomically;
@@ -65,8 +66,19 @@ fn title(collection: &Collection) -> &str {
     collection.title.as_deref().unwrap_or(DEFAULT_TITLE)
 }
 
+/// How the keys end of figures of which more is better, and of which less is.
+const MORE_IS_BETTER: &str =
+    "throughput goodput per_second per_s capacity good_share completed acceptance_rate acceptance_length";
+const LESS_IS_BETTER: &str =
+    "_ms latency duration elapsed_time startup_s failed error_rate memory_mib per_output_token";
+
 pub fn is_higher_better(figure: &str) -> bool {
-    ["throughput", "goodput", "per_second", "capacity"].iter().any(|ending| figure.ends_with(ending))
+    MORE_IS_BETTER.split(' ').any(|ending| figure.ends_with(ending))
+}
+
+/// Counts such as that of the input tokens have no better way.
+pub fn can_be_worse(figure: &str) -> bool {
+    is_higher_better(figure) || LESS_IS_BETTER.split(' ').any(|ending| figure.ends_with(ending))
 }
 
 pub fn is_worse(figure: &str, change: f64) -> bool {

@@ -32,9 +32,8 @@ pub fn one_line(row: &Row) -> String {
             [findings::main_figure(saved), ("median_ttft_ms", "ms median TTFT"), ("median_tpot_ms", "ms median TPOT")];
         named.into_iter().filter_map(|(name, unit)| Some(format!("{} {unit}", rounded(saved.figure(name)?))))
     });
-    let reason = row.entry.reason.iter().filter_map(|reason| reason.lines().next());
-    let parts: Vec<_> =
-        figures.chain(reason.map(|line| line.split(". Its log, ").next().unwrap_or(line).into())).collect();
+    let reason = row.entry.reason.iter().map(|reason| without_log(reason).into());
+    let parts: Vec<_> = figures.chain(reason).collect();
     printable(&format!("{}: {}", row.status(), parts.join("; ")))
 }
 
@@ -54,4 +53,10 @@ pub fn table_as_text(table: &Table) -> Vec<String> {
     let line = |row: usize| cells.iter().map(|column| column[row].as_str()).collect::<Vec<_>>().join("  ");
     let rows = (0..table.height() + 2).map(|row| line(row).trim_end().to_owned()).filter(|line| !line.is_empty());
     [format!("== {} ==", table.title)].into_iter().chain(rows).chain([String::new()]).collect()
+}
+
+/// A failure's first line, less what it says of a log.
+pub fn without_log(reason: &str) -> &str {
+    let first = reason.lines().next().unwrap_or_default();
+    first.split(". Its log, ").next().unwrap_or(first)
 }

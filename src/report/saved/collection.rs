@@ -26,8 +26,10 @@ pub struct Row {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Reading {
     #[default]
-    ForReport,
-    /// A file that was cut off is a failed result, and no records are needed.
+    WithRecords,
+    /// No records are needed.
+    FiguresOnly,
+    /// Nor here, and a file that was cut off is a failed result.
     ForHistory,
 }
 

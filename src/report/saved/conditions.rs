@@ -44,8 +44,9 @@ impl Conditions {
         match json!(value) {
             Value::Null => {}
             Value::String(text) => _ = self.0.insert(name.into(), text),
-            other => {
-                _ = self.0.insert(name.into(), other.as_f64().map_or_else(|| other.to_string(), |n| n.to_string()))
+            mut other => {
+                other.sort_all_objects();
+                self.0.insert(name.into(), other.as_f64().map_or_else(|| other.to_string(), |n| n.to_string()));
             }
         }
     }
@@ -152,5 +153,12 @@ mod tests {
     #[test]
     fn each_idle_setting_is_a_setting() {
         IDLE_SETTINGS.split(' ').for_each(|name| assert!(DEFAULTS["throughput"].get(name).is_some(), "{name}"));
+    }
+
+    #[test]
+    fn the_order_of_an_objects_keys_is_no_condition() {
+        let mut conditions = Conditions::default();
+        conditions.set("extra_body", json!({"b": {"d": 1, "c": 2}, "a": 3}));
+        assert_eq!(conditions.get("extra_body"), Some(r#"{"a":3,"b":{"c":2,"d":1}}"#));
     }
 }

@@ -129,7 +129,13 @@ fn curve(samples: Vec<Nanos>) -> Option<Line> {
         (0..=steps).map(|step| 100.0 - 100.0 / 10f64.powf(f64::from(step) / STEPS_IN_A_NINE)).collect();
     percents.extend((samples.len() > 1).then_some(50.0));
     percents.sort_by(f64::total_cmp);
-    Some(Distribution::of(samples, &percents)?.percentiles.iter().map(|point| (point.percent, point.ms)).collect())
+    Some(
+        Distribution::of(samples.iter().copied(), &percents)?
+            .percentiles
+            .iter()
+            .map(|point| (point.percent, point.ms))
+            .collect(),
+    )
 }
 
 impl Histogram {
@@ -168,7 +174,7 @@ impl Timeline {
         }
         let mut e2el_ms: [Line; 2] = Default::default();
         for group in requests.chunks(requests.len().div_ceil(TIME_BINS / 2)).filter(|_| requests.len() > MOST_BARS) {
-            if let Some(times) = Distribution::of(group.iter().filter_map(|request| request.e2el).collect(), &[]) {
+            if let Some(times) = Distribution::of(group.iter().filter_map(|request| request.e2el), &[]) {
                 let at_s = at(group[group.len() / 2].sent);
                 e2el_ms.iter_mut().zip([times.median_ms, times.max_ms]).for_each(|(line, ms)| line.push((at_s, ms)));
             }

@@ -13,6 +13,7 @@ pub use ledger::{Check, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledge
 
 use super::details::FORMAT_VERSION;
 use super::result_json;
+use super::usage::BYTES_IN_A_MIB;
 use super::{Outcome, SuitePart};
 use crate::analysis::Interval;
 use crate::error::{Error, Result, printable, require};
@@ -23,7 +24,6 @@ use std::io::Read;
 use std::path::Path;
 
 const LARGEST_RESULT: u64 = 4 << 30;
-const BYTES_IN_A_MIB: f64 = 1_048_576.0;
 
 /// A verdict's status, or the lack of one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -82,7 +82,7 @@ impl Saved {
         );
         let (trust, reasons) = if ours.is_null() { foreign::verdict(benchmark, &json) } else { verdict(ours) };
         let detail =
-            match ours["records_file"].as_str().filter(|name| is_plain_name(name) && reading == Reading::ForReport) {
+            match ours["records_file"].as_str().filter(|name| is_plain_name(name) && reading == Reading::WithRecords) {
                 Some(name) => Detail::from_records(&path.with_file_name(name), ours)
                     .map_err(|why| notes.push(format!("{name} gives no charts of single requests: {why}")))
                     .ok(),

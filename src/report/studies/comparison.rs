@@ -4,7 +4,7 @@ use super::matching::Matching;
 use super::{Conclusion, Measured, check_figures, dotted, share_words};
 use crate::analysis::{Difference, Interval, Side, has_too_few_samples};
 use crate::error::{Error, Result, counted, require};
-use crate::report::pages::main_figure;
+use crate::report::pages::{can_be_worse, main_figure};
 use crate::report::{
     Chart, Collection, Conditions, Mark, Page, Row, Saved, Scale, Table, Tone, decimal, is_worse, percent,
 };
@@ -205,6 +205,9 @@ impl<'a> Comparison<'a> {
         let lacking =
             Vec::from_iter(asked.iter().filter(|name| changes.iter().all(|change| change.figure != **name)).cloned());
         self.runs().try_for_each(|(_, saved)| check_figures("metric", &lacking, saved))?;
+        if let Some(name) = asked.iter().find(|name| !can_be_worse(name)) {
+            return Err(Error::input(format!("--metric: neither more nor less of {name} is better; choose another")));
+        }
         let among = changes.iter().filter(|change| change.difference.is_some_and(Difference::can_be_judged)).count();
         for change in &mut changes {
             change.interval = change.difference.map_or(change.interval, |difference| difference.interval(among));
@@ -356,11 +359,12 @@ impl<'a> Comparison<'a> {
             })
         };
         let test = |(place, test): (usize, &Test)| {
+            let own = changes[changes.partition_point(|change| change.test < place)..].iter();
             json!({
                 "name": test.name,
                 "runs": test.sides.each_ref().map(|runs| Vec::from_iter(runs.iter().map(|(name, _)| name))),
                 "settings_that_differ": differences(test),
-                "figures": Value::from_iter(changes.iter().filter(|change| change.test == place).map(change)),
+                "figures": Value::from_iter(own.take_while(|change| change.test == place).map(change)),
             })
         };
         let facts = json!({

@@ -27,15 +27,21 @@ struct Point<'a> {
 }
 
 impl Point<'_> {
+    /// As `Measured::figure` has it.
     fn figure(self, name: &str) -> Option<f64> {
-        self.repeats.mean(|run| run.figure(name)).map(|(mean, _)| mean)
+        self.stated(&self.repeats.runs[0].as_felt(name))
+    }
+
+    /// Under this very key in its results.
+    fn stated(self, name: &str) -> Option<f64> {
+        self.repeats.mean(|run| run.saved.figure(name)).map(|(mean, _)| mean)
     }
 
     /// Between its runs, or else within its one.
     fn interval(self, name: &str) -> Option<Interval> {
         match &self.repeats.runs[..] {
-            [run] => run.saved.interval(&run.as_felt(name)),
-            _ => self.repeats.mean(|run| run.figure(name))?.1,
+            [run] => run.saved.interval(name),
+            _ => self.repeats.mean(|run| run.saved.figure(name))?.1,
         }
     }
 
@@ -219,12 +225,14 @@ impl Curve {
         let peak = self.points().filter(Point::is_good).max_by(|one, other| served(one).total_cmp(&served(other)));
         let load = |load: f64| if load.is_finite() { json!(load) } else { json!("inf") };
         let facts = |point: Point| {
-            let names = point.repeats.runs[0].saved.figure_names();
+            let run = &point.repeats.runs[0];
+            let names =
+                Vec::from_iter(run.saved.figure_names().into_iter().flat_map(|name| [run.as_felt(&name), name]));
             json!({
                 "load": load(point.load),
                 "finding": point.finding(),
                 "verdict": point.trust(),
-                "figures": Value::from_iter(names.iter().map(|name| (name, json!(point.figure(name))))),
+                "figures": Value::from_iter(names.iter().map(|name| (name, json!(point.stated(name))))),
                 "intervals": Value::from_iter(names.iter().map(|name| (name, json!(point.interval(name).map(Interval::ends))))),
                 "error_rate": point.figure("error_rate"),
                 "attainment": point.figure("good_share"),

@@ -1,7 +1,7 @@
 //! Which saved results are runs of one test, and which test of A is which of B.
 
 use crate::error::{Error, Result};
-use crate::report::{Collection, Conditions, Row, Saved, State};
+use crate::report::{Collection, Conditions, Entry, Row, Saved, State};
 use crate::settings::Benchmark;
 use regex::Regex;
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,7 +39,10 @@ fn groups(collection: &Collection) -> Result<Vec<Group<'_>>> {
     let passing = pattern(r"(?i)(-\d{8}-\d{6}(-\d+)?|[-_. ]?(run|round|rep|repeat|trial)[-_]?\d+)?( \(\d+\))?$")?;
     let numbered = pattern(r"(?:^[a-zA-Z]?|[-_])(\d+)$")?;
     let rows = collection.rows.iter().filter(|row| row.entry.state != State::Skipped);
-    let name_of = |row: &Row| passing.replace(row.entry.part.without_repeat(&row.entry.part.name), "").into_owned();
+    let name_of = |Row { entry: Entry { part, .. }, .. }: &Row| match part.test.is_empty() {
+        true => passing.replace(&part.name, "").into_owned(),
+        false => part.without_repeat(&part.name).into(),
+    };
     let mut numbers = BTreeMap::<String, BTreeSet<u64>>::new();
     for name in rows.clone().map(name_of) {
         let number = numbered.captures(&name).and_then(|found| found[1].parse::<u64>().ok());

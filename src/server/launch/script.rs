@@ -36,7 +36,10 @@ impl Script {
     /// Returns how it failed, in words that follow its name.
     pub fn wait(&self, deadline: Instant) -> Option<String> {
         let status = || self.supervised.status();
-        wait_until(deadline, || status().ended.is_some() || status().guardian_is_gone);
+        wait_until(deadline, || {
+            self.supervised.keep_track();
+            status().ended.is_some() || status().guardian_is_gone
+        });
         let ending = match status().ended {
             Some(ending) if ending.success() => return None,
             Some(ending) => ending_in_words(ending),

@@ -43,8 +43,9 @@ pub struct ServerMeter {
     sources: MetricsSources,
     /// One for each source.
     first: Vec<Scrape>,
-    /// `None` after a failure, since an earlier one would give counts that are too low.
-    last: Option<Vec<Scrape>>,
+    last: Vec<Scrape>,
+    /// A reading has failed since the last, which would so give counts that are too low.
+    is_behind: bool,
     samples: Vec<ServerSample>,
     /// As after a restart, or when a gateway answers from one replica and then another.
     counters_fell: bool,
@@ -127,12 +128,13 @@ impl Meter for ServerMeter {
 
 impl ServerMeter {
     fn new(sources: MetricsSources, first: Vec<Scrape>) -> Self {
-        Self { sources, last: Some(first.clone()), first, samples: Vec::new(), counters_fell: false }
+        Self { sources, last: first.clone(), first, is_behind: false, samples: Vec::new(), counters_fell: false }
     }
 
     fn add(&mut self, scrapes: Option<Vec<Scrape>>) {
-        if let Some(scrapes) = &scrapes {
-            let before = self.last.as_ref().unwrap_or(&self.first);
+        self.is_behind = scrapes.is_none();
+        if let Some(newest) = scrapes {
+            let (before, scrapes) = (&std::mem::replace(&mut self.last, newest), &self.last);
             self.counters_fell |= [PROMPT_TOKENS, GENERATED_TOKENS].iter().any(|n| sum(scrapes, n) < sum(before, n));
             self.samples.push(ServerSample {
                 at: sys::monotonic_now().into(),
@@ -142,15 +144,12 @@ impl ServerMeter {
                 acceptance_length: mean(scrapes, ACCEPTANCE_LENGTH).filter(|&length| length >= 1.0),
             });
         }
-        self.last = scrapes;
     }
 
     /// Reads again for a moment, while the server has not answered or has counted fewer tokens than have come.
     pub fn settle(&mut self, generated_tokens: u64) {
         for pause_ms in SETTLING_PAUSES_MS {
-            if self.last.is_none()
-                || self.rise(GENERATED_TOKENS, None).is_some_and(|counted| counted < generated_tokens)
-            {
+            if self.is_behind || self.rise(GENERATED_TOKENS, None).is_some_and(|counted| counted < generated_tokens) {
                 thread::sleep(Duration::from_millis(pause_ms));
                 self.sample();
             }
@@ -159,9 +158,9 @@ impl ServerMeter {
 
     /// A series may appear only with its first count.
     fn rise(&self, names: &[&str], position: Option<u16>) -> Option<u64> {
-        let last = values(self.last.as_ref()?, names, position).reduce(|sum, value| sum + value)?;
+        let last = values(&self.last, names, position).reduce(|sum, value| sum + value)?;
         let rise = last - values(&self.first, names, position).sum::<f64>();
-        (rise >= 0.0 && !self.counters_fell).then_some(rise as u64)
+        (rise >= 0.0 && !self.counters_fell && !self.is_behind).then_some(rise as u64)
     }
 
     fn speculation(&self) -> Option<Speculation> {
@@ -238,6 +237,8 @@ vllm:num_preemptions_total +Inf"
 
     #[test]
     fn a_restart_or_a_missed_last_reading_gives_no_counts() {
-        assert_eq!([log(&[Some(1), Some(9)]), log(&[Some(3), None])], [ServerLog::default(), ServerLog::default()]);
+        for scales in [&[Some(1), Some(9)][..], &[Some(3), None], &[Some(9), None, Some(3)]] {
+            assert_eq!(log(scales), ServerLog::default(), "{scales:?}");
+        }
     }
 }

@@ -178,6 +178,15 @@ impl Node {
         }
     }
 
+    /// Turns a command line into the list of its words.
+    fn split(&mut self) {
+        let words = if let Data::Text(line) = &self.data { shlex::split(line) } else { None };
+        if let Some(words) = words {
+            let node = |word| Self { data: Data::Text(word), place: self.place.clone() };
+            self.data = Data::List(words.into_iter().map(node).collect());
+        }
+    }
+
     /// At any depth. Returns whether there was one.
     pub fn remove(&mut self, name: &str) -> bool {
         let plain = |key: &str| hyphenated(key.trim_start_matches('-'));
@@ -199,6 +208,7 @@ impl Node {
             }
             Data::Table(members) => {
                 let had = members.extract_if(.., |(key, _)| plain(key) == plain(name)).count() > 0;
+                members.iter_mut().filter(|(key, _)| plain(key) == "engine-flags").for_each(|(_, node)| node.split());
                 members.iter_mut().fold(had, |any, (_, node)| node.remove(name) | any)
             }
             _ => false,

@@ -8,12 +8,11 @@ mod worktree;
 use super::steps::Step;
 use super::{Source, Suite, files, readiness, runner};
 use crate::error::{Error, Result, require};
-use crate::experiment::Observer;
+use crate::experiment::{Cancel, Observer};
 use crate::history::{
     self, Addition, Attempt, Commit, Comparison, Failure, Git, Index, Known, Review, Scope, Snapshot, Store,
 };
 use crate::hub::short_hash;
-use crate::load::Cancel;
 use crate::report::{self, Collection, Page};
 use crate::server::{EngineCommand, Script, wait_for_clean_devices};
 use crate::settings::NightlySettings;
@@ -271,7 +270,8 @@ impl<'a> Loop<'a> {
         {
             return Ok(None);
         }
-        let new: Vec<usize> = (0..standings.len()).filter(|&place| standings[place] == Standing::New).collect();
+        let is_new = |&place: &usize| standings[place] == Standing::New && self.try_at(&commits.ids[place]).is_none();
+        let new: Vec<usize> = (0..standings.len()).filter(is_new).collect();
         let tracks = commits.tracks(&Review::of(&history, self.scope(commits))?, &self.recipe.tests);
         // While everything fails, the fault may be an outage, which must not use up the tries.
         let works = self.tried.iter().any(|tried| tried.failures.is_empty());

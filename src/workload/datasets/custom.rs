@@ -2,7 +2,7 @@
 
 use super::messages::{self, OTHER_MEDIA_COLUMNS, text_of};
 use super::sampler::{NO_PROMPT, Outcome, Rejection, ReplyLength, Rules, Sample, Sampler, refuse};
-use super::{Context, Loaded, images};
+use super::{Context, Loaded, images, or_usual};
 use crate::error::Result;
 use crate::protocol::{Content, Prompt, user_message};
 use crate::settings::{CustomOutputLength, DatasetName, MOST_TOKENS, unmeasurable};
@@ -125,8 +125,12 @@ impl<'a> Detector<'a> {
         if is_blank(&prompt.content) {
             return Err(NO_PROMPT);
         }
-        if let Some(system) = cells.take(&SYSTEM_COLUMNS).and_then(|system| text_of(&json!({"content": system}))) {
-            let opening = Some(json!({"role": "system", "content": system})).filter(|_| !system.trim().is_empty());
+        let system = cells.take(&SYSTEM_COLUMNS).and_then(|system| text_of(&json!({"content": system})));
+        if let Some(system) = system.filter(|system| !system.trim().is_empty()) {
+            if matches!(prompt.content, Content::TokenIds(_) | Content::Batch(_)) {
+                return Err(refuse("a system prompt cannot go with token ids or a list of texts"));
+            }
+            let opening = [json!({"role": "system", "content": system})];
             prompt.content = Content::Messages(opening.into_iter().chain(prompt.content.into_messages()).collect());
         }
         let reply = self.reply_length(&mut cells, own_answer)?;
@@ -295,10 +299,6 @@ impl<'a> Cells<'a> {
             _ => Ok(self.take(&or_usual(named, usual))),
         }
     }
-}
-
-fn or_usual<'a>(named: &'a Option<String>, usual: &[&'a str]) -> Vec<&'a str> {
-    named.as_deref().map_or_else(|| usual.to_vec(), |name| vec![name])
 }
 
 fn is_blank(content: &Content) -> bool {

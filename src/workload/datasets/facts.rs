@@ -18,7 +18,7 @@ pub struct FileFacts {
     /// Where those of them lie that were downloaded whole.
     #[serde(skip)]
     pub downloads: Vec<std::path::PathBuf>,
-    /// Of the prompts and reply lengths that were picked. Equal hashes mean equal requests.
+    /// Of the prompts and reply lengths that were picked. Equal hashes mean equal requests, but for a template's date.
     pub sample_sha256: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canonical_sharegpt: Option<bool>,

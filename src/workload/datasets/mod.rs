@@ -79,6 +79,11 @@ pub fn load(context: &Context) -> Result<Loaded> {
     Ok(loaded)
 }
 
+/// The columns to look for: the one that a flag names, or else the usual ones.
+fn or_usual<'a>(named: &'a Option<String>, usual: &[&'a str]) -> Vec<&'a str> {
+    named.as_deref().map_or_else(|| usual.to_vec(), |name| vec![name])
+}
+
 impl Context<'_> {
     fn count(&self, text: &str, with_special: bool) -> Result<u32> {
         self.tokenizer.map_or_else(|| Ok(estimate(text)), |tokenizer| tokenizer.count(text, with_special))

@@ -33,15 +33,16 @@ fn load(context: &Context, path: &Path, category: Option<&str>, reply: u32, long
     let mut file = DataFile::open(path, Expect::Columns(&COLUMNS))?;
     let (mut sampler, mut categories) =
         (Sampler::new(context, path, Rules { templated: true, limits: None }), BTreeSet::new());
-    sampler.take_file(&mut file, |row| {
+    let spans = sampler.usable_spans(&file, |row| {
         let own = row.text("category").unwrap_or_default().trim();
         if category.is_some_and(|wanted| !wanted.eq_ignore_ascii_case(own)) {
             categories.insert(own.escape_debug().take(60).collect::<String>());
             return Err(Rejection::Skip("of other categories"));
         }
-        let sample = |text: String| Ok(Sample::of_text(cut(context, text, longest)?, ReplyLength::Tokens(reply)));
-        questions(context, row)?.into_iter().map(sample).collect()
+        questions(context, row)
     })?;
+    let sample = |text: String| Ok(Sample::of_text(cut(context, text, longest)?, ReplyLength::Tokens(reply)));
+    sampler.take_spans(&mut file, spans, |row| questions(context, row)?.into_iter().map(sample).collect())?;
     sampler.finish(&match categories.into_iter().take(30).reduce(|all, name| format!("{all}, {name}")) {
         Some(names) => format!("its categories are {names}"),
         None => "each row needs \"turns\" or \"messages\", a list".into(),

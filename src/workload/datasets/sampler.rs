@@ -138,13 +138,18 @@ impl<'a> Sampler<'a> {
 
     /// Checks every row of a file, so that no seed hides a broken one, and then picks among the usable ones.
     pub fn take_file(&mut self, file: &mut DataFile, mut read: impl FnMut(&Row) -> Outcome<Vec<Sample>>) -> Result<()> {
+        let spans = self.usable_spans(file, &mut read)?;
+        self.take_spans(file, spans, read)
+    }
+
+    pub fn usable_spans<T>(&mut self, file: &DataFile, mut read: impl FnMut(&Row) -> Outcome<T>) -> Result<Vec<Span>> {
         let mut spans = Vec::new();
         file.scan(|span, row| {
             self.facts.rows += 1;
             spans.extend(self.settle(read(&row), &file.name, || file.place(span))?.map(|_| span));
             GO_ON
         })?;
-        self.take_spans(file, spans, read)
+        Ok(spans)
     }
 
     pub fn take_spans(
@@ -181,12 +186,20 @@ impl<'a> Sampler<'a> {
         if kept.len() < if talk.multi_turn { *talk.turns_from_file().start() as usize } else { 1 } {
             return Err(Rejection::Skip("over --max-model-len"));
         }
-        let fingerprint = Fingerprint::of(&kept[0].0.content.texts().join("\n"));
+        let fingerprint = Fingerprint::of(&kept[0].0.content);
         let (mut steps, mut identity) = (Vec::new(), DefaultHasher::new());
         for (prompt, asked, longest_input) in kept {
             let json = serde_json::to_vec(&prompt).map_err(Error::failed)?;
             identity.write(&json);
-            self.sample_hash.update(&json);
+            // Or else every day would start a new series in a history.
+            let dates = if let Some(Templating::Apply { template, .. }) = &self.templating {
+                template.dates()
+            } else {
+                Vec::new()
+            };
+            let undated =
+                dates.iter().fold(String::from_utf8_lossy(&json), |text, date| text.replacen(date, "", 1).into());
+            self.sample_hash.update(undated.as_bytes());
             self.sample_hash.update(&asked.output_tokens.to_le_bytes());
             steps.push(Step { longest_input, ..Step::new(asked, Origin::Stored(self.store.add(&json)?)) });
         }

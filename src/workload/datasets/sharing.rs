@@ -1,5 +1,6 @@
 //! How much of its start each prompt has in common with another, so that those cache hits count as planned.
 
+use crate::protocol::Content;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hasher};
 
@@ -15,22 +16,29 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(text: &str) -> Self {
+    pub fn of(content: &Content) -> Self {
+        let bytes = match content {
+            Content::TokenIds(ids) => ids.iter().flat_map(|id| id.to_le_bytes()).collect(),
+            other => other.texts().join("\n").into_bytes(),
+        };
         let (mut hasher, mut from) = (DefaultHasher::new(), 0);
         let hashes = checkpoints().map_while(|to| {
-            hasher.write(text.as_bytes().get(std::mem::replace(&mut from, to)..to)?);
+            hasher.write(bytes.get(std::mem::replace(&mut from, to)..to)?);
             Some(hasher.finish())
         });
-        Self { bytes: text.len(), hashes: hashes.collect() }
+        Self { bytes: bytes.len(), hashes: hashes.collect() }
     }
+}
+
+pub fn are_repeated(hashes: impl Iterator<Item = u64>) -> HashMap<u64, bool> {
+    let mut seen = HashMap::new();
+    hashes.for_each(|hash| _ = seen.entry(hash).and_modify(|is_repeated| *is_repeated = true).or_insert(false));
+    seen
 }
 
 /// For each prompt, a share from 0 to 1.
 pub fn shares(prompts: &[Fingerprint]) -> impl Iterator<Item = f64> {
-    let mut is_shared = HashMap::new();
-    for &hash in prompts.iter().flat_map(|prompt| &prompt.hashes) {
-        is_shared.entry(hash).and_modify(|shared| *shared = true).or_insert(false);
-    }
+    let is_shared = are_repeated(prompts.iter().flat_map(|prompt| &prompt.hashes).copied());
     prompts.iter().map(move |prompt| match prompt.hashes.iter().take_while(|hash| is_shared[*hash]).count() {
         0 => 0.0,
         passed => checkpoints().nth(passed).map_or(1.0, |bytes| (bytes as f64 / prompt.bytes as f64).min(1.0)),
@@ -44,7 +52,10 @@ mod tests {
     #[test]
     fn a_common_start_is_covered_with_little_to_spare() {
         let prompts = [("s", "a"), ("s", "b"), ("t", "a")].map(|(start, rest)| start.repeat(400) + &rest.repeat(600));
-        let found: Vec<f64> = shares(&prompts.map(|prompt| Fingerprint::of(&prompt))).collect();
-        assert!((0.4..=0.5).contains(&found[0]) && found[1] == found[0] && found[2] == 0.0, "{found:?}");
+        let as_ids = prompts.each_ref().map(|text| Content::TokenIds(text.bytes().map(u32::from).collect()));
+        for prompts in [prompts.map(Content::Text), as_ids] {
+            let found: Vec<f64> = shares(&prompts.each_ref().map(Fingerprint::of)).collect();
+            assert!((0.4..=0.5).contains(&found[0]) && found[1] == found[0] && found[2] == 0.0, "{found:?}");
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! Traces of real traffic: times, lengths and shared blocks. Their prompts are random words.
 
 use super::python_random::pandas_sample;
+use super::sharing::are_repeated;
 use super::timestamps::{Times, Timestamps};
-use super::{Context, FileFacts, Loaded};
+use super::{Context, FileFacts, Loaded, or_usual};
 use crate::error::{Result, require};
 use crate::record::{Asked, Nanos};
 use crate::settings::{DatasetName, MOST_TOKENS, TraceSettings};
@@ -11,7 +12,6 @@ use crate::workload::files::{DataFile, Expect, GO_ON, Row, Span, member, structu
 use crate::workload::plan::{Origin, Step};
 use crate::workload::synthetic::{Block, Recipe, Text};
 use serde_json::Value;
-use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::Path;
 
@@ -105,7 +105,7 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
     if context.self_timed {
         let times = timestamps.finish().map_err(|(row, why)| file.error(spans[row], why))?;
         let column = member(&first.members, &names[0]).map_or("", |(name, _)| name);
-        let is_mooncake = block_tokens == MOONCAKE_BLOCK && rows.iter().any(|row| !row.blocks.is_empty());
+        let is_mooncake = fits(&rows, MOONCAKE_BLOCK) && rows.iter().any(|row| !row.blocks.is_empty());
         let unit = seconds_in_unit(settings, &times, column, is_mooncake, first.get(&[BURSTGPT_INPUT]).is_some());
         let (unit_s, reason) = unit.map_err(|why| file.error(spans[0], why))?;
         let start = times.nanos.iter().copied().min().unwrap_or_default();
@@ -130,13 +130,11 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
 impl<'a> Reader<'a> {
     fn new(context: &'a Context) -> Self {
         let settings = &context.settings.trace;
-        let named =
-            |label: &'a Option<String>, usual: &[&'a str]| label.as_deref().map_or(usual.to_vec(), |name| vec![name]);
         let names = [
-            named(&settings.timed_trace_label_timestamp, &TIME_COLUMNS),
-            named(&settings.timed_trace_label_input_length, &INPUT_COLUMNS),
-            named(&settings.timed_trace_label_output_length, &OUTPUT_COLUMNS),
-            named(&settings.timed_trace_label_hash_ids, &["hash_ids"]),
+            or_usual(&settings.timed_trace_label_timestamp, &TIME_COLUMNS),
+            or_usual(&settings.timed_trace_label_input_length, &INPUT_COLUMNS),
+            or_usual(&settings.timed_trace_label_output_length, &OUTPUT_COLUMNS),
+            or_usual(&settings.timed_trace_label_hash_ids, &["hash_ids"]),
         ];
         let timestamps = Timestamps::new(settings.timed_trace_date_format.as_deref());
         Self { context, names, rows: Vec::new(), spans: Vec::new(), timestamps, first: None }
@@ -199,25 +197,27 @@ fn block_ids(cell: &Value) -> Result<Box<[u64]>, String> {
     Ok(structured(cell).as_array().ok_or("the hash ids must be a list")?.iter().map(id).collect())
 }
 
-/// The size at which the numbers of blocks match the lengths. Whatever it is, prompts keep their lengths.
-fn block_size(rows: &[TraceRow], settings: &TraceSettings, name: &str, notes: &mut Vec<String>) -> Result<u32> {
+/// Whether the numbers of blocks match the lengths at this size.
+fn fits(rows: &[TraceRow], size: u32) -> bool {
     let with_blocks = || rows.iter().filter(|row| !row.blocks.is_empty());
-    let fits = |size: &u32| {
-        let matching = with_blocks()
-            .filter(|row| (row.input / size..=row.input.div_ceil(*size)).contains(&(row.blocks.len() as u32)));
-        matching.count() as f64 >= with_blocks().count() as f64 * GOOD_FIT
-    };
-    let found = BLOCK_SIZES.into_iter().find(fits);
+    let matching =
+        with_blocks().filter(|row| (row.input / size..=row.input.div_ceil(size)).contains(&(row.blocks.len() as u32)));
+    matching.count() as f64 >= with_blocks().count() as f64 * GOOD_FIT
+}
+
+/// Whatever it is, prompts keep their lengths.
+fn block_size(rows: &[TraceRow], settings: &TraceSettings, name: &str, notes: &mut Vec<String>) -> Result<u32> {
+    let found = BLOCK_SIZES.into_iter().find(|&size| fits(rows, size));
     let size = settings.timed_trace_chunk_hash_size.or(found);
     require!(
         size.is_some(),
         "{name}: no usual block size matches its hash ids to its lengths; give --timed-trace-chunk-hash-size"
     );
     let size = size.unwrap_or(MOONCAKE_BLOCK);
-    if !fits(&size) {
+    if !fits(rows, size) {
         let better = found.map(|size| format!(", as {size} would")).unwrap_or_default();
         notes.push(format!("blocks of {size} tokens do not match the trace's lengths{better}; prompts keep those, and share other amounts"));
-    } else if with_blocks().next().is_some() {
+    } else if rows.iter().any(|row| !row.blocks.is_empty()) {
         notes.push(format!("each hash id stands for {size} tokens"));
     }
     Ok(size)
@@ -275,6 +275,7 @@ fn pick(context: &Context, rows: &mut Vec<TraceRow>, notes: &mut Vec<String>) ->
             "the first {count} of the trace's {all} requests are sent; --num-prompts all sends them all"
         ));
         rows.truncate(count);
+        rows.shrink_to_fit();
     }
     (!may_repeat_now).then_some(rows.len() as u64)
 }
@@ -286,10 +287,7 @@ fn mark_shared_blocks(rows: &mut [TraceRow]) {
             Some(*before)
         })
     }
-    let mut is_shared = HashMap::new();
-    for start in rows.iter().flat_map(|row| chain(&row.blocks)) {
-        is_shared.entry(start).and_modify(|shared| *shared = true).or_insert(false);
-    }
+    let is_shared = are_repeated(rows.iter().flat_map(|row| chain(&row.blocks)));
     for row in rows {
         row.shared_blocks = chain(&row.blocks).take_while(|start| is_shared[start]).count() as u32;
     }

@@ -93,9 +93,14 @@ impl ParquetFile {
         let failed =
             |error: std::io::Error| Error::failed(format!("cannot make a temporary copy of {}: {error}", self.name));
         let mut copy = BufWriter::new(tempfile::tempfile().map_err(failed)?);
+        let mut room = Readable::LARGEST_COPY;
         for group in 0..self.groups() {
-            let write =
-                |_, row: Row| writeln!(copy, "{}", Value::Object(row.members)).map_err(failed).and(super::GO_ON);
+            let write = |_, row: Row| {
+                let line = format!("{}\n", Value::Object(row.members));
+                let too_large = || unreadable(&self.name, &self.data, Readable::too_large());
+                room = room.checked_sub(line.len() as u64).ok_or_else(too_large)?;
+                copy.write_all(line.as_bytes()).map_err(failed).and(super::GO_ON)
+            };
             _ = self.scan_group(group, None, write)?;
         }
         let mut copy = copy.into_inner().map_err(|error| failed(error.into_error()))?;

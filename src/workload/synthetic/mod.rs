@@ -52,28 +52,11 @@ impl Synthetic {
         Ok(Self { settings: settings.clone(), special_tokens, inputs, shape })
     }
 
-    /// How many requests or conversations that makes.
-    pub fn arrivals(&self) -> Option<u64> {
-        Some(self.items()?.div_ceil(self.items_in_a_request()))
-    }
-
-    /// The query that goes into each batch is one of the inputs.
-    fn query_is_an_input(&self) -> bool {
-        matches!(self.shape, Shape::Rerank { .. }) && self.settings.random.no_reranker
-    }
-
-    fn items(&self) -> Option<u64> {
-        self.inputs.map(|inputs| (inputs - u64::from(self.query_is_an_input())).max(1))
-    }
-
-    fn items_in_a_request(&self) -> u64 {
-        u64::from(self.settings.random.random_batch_size) - u64::from(self.query_is_an_input())
-    }
-
     /// The numbers of this request's items. The last batch may be short.
     fn items_of(&self, arrival: u64) -> std::ops::Range<u64> {
-        let first = self.arrivals().map_or(arrival, |count| arrival % count) * self.items_in_a_request();
-        first..(first + self.items_in_a_request()).min(self.items().unwrap_or(u64::MAX))
+        let (settings, size) = (&self.settings, self.settings.items_in_a_request());
+        let first = self.inputs.map_or(arrival, |inputs| arrival % settings.requests_in(inputs)) * size;
+        first..(first + size).min(self.inputs.map_or(u64::MAX, |inputs| settings.items_in(inputs)))
     }
 
     pub(super) fn draw(&self, arrival: u64, rng: &mut impl Rng) -> Vec<Step> {

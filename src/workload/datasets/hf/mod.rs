@@ -7,7 +7,7 @@ use super::custom::Detector;
 use super::sampler::{Outcome, Rules, Sample, Sampler, refuse};
 use super::{Context, Loaded, PythonRandom};
 use crate::error::{Error, Result, require};
-use crate::hub::{Kind, Listed, Readable, Repo, list_folder, read_small, sha256_of};
+use crate::hub::{Kind, Listed, Problem, Readable, Repo, list_folder, read_small, sha256_of};
 use crate::settings::DEFAULT_PROMPTS;
 use crate::workload::files::{self, DataFile, Expect, Flow, ParquetFile, Row};
 use known::Known;
@@ -102,7 +102,10 @@ fn locate(context: &Context, path: &Path, known: Option<&Known>) -> Result<(Home
     }
     if let (Home::Hub(repo), false) = (&mut home, listing.iter().any(|file| layout::is_data(&file.path))) {
         repo.revision = Some(CONVERTED);
-        listing = context.hub.list(repo).unwrap_or_default();
+        listing = match context.hub.list(repo) {
+            Err(error) if matches!(error.problem, Problem::NoFile | Problem::NoAccess) => Vec::new(),
+            listed => listed?,
+        };
     }
     require!(
         listing.iter().any(|file| layout::is_data(&file.path)),
