@@ -19,13 +19,20 @@ else
   "$away/tools/bin/maturin" build --profile dev --compatibility linux --compression-method stored --out "$away"
 fi
 cargo build --locked --example verdict
+cp target/debug/examples/verdict "$away"
 cargo package --locked --no-verify --allow-dirty
 tar -xzf target/package/tokpace-*.crate -C "$away"
 cd "$away"
 python3 -m venv wheel
 wheel/bin/pip install -q --no-index ./*.whl
-cargo install --locked --debug --git "file://$root" --root git tokpace
-cargo install --locked --debug --path tokpace-*/ --root crate
+
+# Cargo would take the checkout's build of tokpace for that of any other source.
+install_anew() {
+  cargo clean --manifest-path "$root/Cargo.toml" --package tokpace
+  cargo install --locked --debug "$@"
+}
+install_anew --git "file://$root" --root git tokpace
+install_anew --path tokpace-*/ --root crate
 
 # With none of this machine's environment, and every hub on loopback.
 bare() { env -i PATH=/usr/bin:/bin HOME="$away" TMPDIR="$away" HF_HUB_OFFLINE=1 HF_ENDPOINT=http://127.0.0.1:0 "$@"; }
@@ -53,6 +60,6 @@ coproc sim { exec wheel/bin/tokpace sim --port 0; }
 sim_pid=$!
 trap 'kill "$sim_pid"; rm -rf "$away"' EXIT
 read -r url <&"${sim[0]}"
-bare "$root/target/debug/examples/verdict" "$url" >example.txt
+bare ./verdict "$url" >example.txt
 grep -E '^median_ttft_ms: [0-9]' example.txt
 echo "The wheel, uvx, the git URL, the crate and the library's example work."
