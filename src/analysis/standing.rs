@@ -11,6 +11,9 @@ use serde::Serialize;
 /// An event loop that is busy for this share of the time may be what sets the pace.
 const BUSY_CLIENT: f64 = 0.9;
 const SHORTEST_TO_TELL: Nanos = Nanos::millis(1_000);
+/// A closed loop with fewer prompts than this for each stream is too short if its slots end up idle for the share below.
+const ENOUGH_WAVES: usize = 5;
+const MOST_IDLE: f64 = 0.15;
 
 /// Programs match on these names, so they never change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -73,6 +76,18 @@ fn requests(run: &Run, settings: &Settings, excused: fn(&Record) -> Nanos) -> Ve
     all
 }
 
+/// Its last wave runs below the load that was asked for, and so flattens a curve.
+fn is_short_of_prompts(records: &[Record], streams: usize) -> bool {
+    let mut ends = Vec::from_iter(arrivals(records).filter_map(|turns| Some(turns.last()?.reply.ended)));
+    ends.sort_unstable();
+    let Some((start, &end)) = records.iter().filter_map(|record| record.dispatch.sent).min().zip(ends.last()) else {
+        return false;
+    };
+    let idle_s: f64 = ends.iter().rev().take(streams).map(|&own| (end - own).as_secs()).sum();
+    ends.len() < streams
+        || (ends.len() < streams * ENOUGH_WAVES && idle_s > MOST_IDLE * streams as f64 * (end - start).as_secs())
+}
+
 impl Standing {
     /// With no `attainment`, only failures and a growing queue count against it.
     pub fn of(run: &Run, summary: &Summary, settings: &Settings, attainment: Option<f64>) -> Self {
@@ -103,7 +118,7 @@ impl Standing {
             && client.busiest_thread_cpu.as_secs() > client.elapsed.as_secs() * BUSY_CLIENT;
         let has_lag = summary.latencies.contains_key(&Latency::ClientLag);
         let is_too_short = || match pace {
-            Pace::Closed => settings.load.max_concurrency > Some(arrivals(&run.records).count()),
+            Pace::Closed => settings.load.max_concurrency.is_some_and(|cap| is_short_of_prompts(&run.records, cap)),
             Pace::Even => false,
             Pace::Random(_) => waits_grew(&requests(run, settings, |_| Nanos::ZERO)),
         };

@@ -147,5 +147,5 @@ fn accept(AcceptSettings { commit, reason, selection, .. }: &AcceptSettings) -> 
     let (count, history) =
         (acceptances.iter().map(|acceptance| acceptance.covered.len()).sum::<usize>(), store.snapshot()?);
     let left = Review::of(&history, Scope { select: None, ..scope(selection) })?.regressions().count();
-    print(&format!("Regressions accepted: {count}. Still standing: {left}.\n")).map(|_| 0)
+    print(&format!("Figures whose regression is accepted: {count}. Still standing: {left}.\n")).map(|_| 0)
 }

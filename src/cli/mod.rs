@@ -6,6 +6,7 @@ mod demo;
 mod downloads;
 mod fetch;
 mod guard;
+mod help;
 mod history;
 mod nightly;
 mod progress;
@@ -40,18 +41,22 @@ enum Command {
     /// Run a small suite on the built-in simulated engine; needs no model, GPU or network
     Demo(demo::DemoSettings),
     /// Benchmark a server, running or launched; takes the flags of `vllm bench serve`
+    #[command(mut_args = help::shorten)]
     Serve(Box<ServeFlags>),
     /// Time a whole set of prompts that are sent at once; takes the flags of `vllm bench throughput`
-    #[command(mut_args = settings::hide_others(Benchmark::Throughput), after_help = OFFLINE_HELP)]
+    #[command(mut_args = settings::hide_others(Benchmark::Throughput), mut_args = help::shorten, after_help = OFFLINE_HELP)]
     Throughput(Box<RepeatedOfflineFlags>),
     /// Time one batch after another; takes the flags of `vllm bench latency`
-    #[command(mut_args = settings::hide_others(Benchmark::Latency), after_help = OFFLINE_HELP)]
+    #[command(mut_args = settings::hide_others(Benchmark::Latency), mut_args = help::shorten, after_help = OFFLINE_HELP)]
     Latency(Box<RepeatedOfflineFlags>),
     /// Measure at several rates or concurrencies, and mark the knee of the curve
+    #[command(mut_args = help::for_sweep)]
     Sweep(Box<SweepFlags>),
     /// Find the highest load at which requests meet --goodput
+    #[command(mut_args = help::for_capacity)]
     Capacity(Box<CapacityFlags>),
     /// Tell whether B really differs from A: saved results, or two servers measured in turn
+    #[command(mut_args = help::for_study)]
     Compare(Box<CompareFlags>),
     /// Run a file of tests, and report on them; also reads vLLM's and vllm-ascend's
     Suite(Box<SuiteSettings>),

@@ -150,7 +150,8 @@ impl<'a> Review<'a> {
                 (is_selected && from < likeliest && likeliest <= to) || (was_seen && from < last && after < to)
             })
         };
-        let acceptance = self.history.acceptances.iter().find(covers);
+        // The newest reason holds.
+        let acceptance = self.history.acceptances.iter().filter(covers).max_by_key(|each| !each.reason.is_empty());
         let kind = match acceptance {
             _ if !is_worse(trend.figure, change.shift.size) => Kind::Improvement,
             _ if change.is_undone => Kind::Undone,

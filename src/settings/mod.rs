@@ -50,7 +50,7 @@ pub use output::{Metric, MetricSettings, OutputSettings, Slo, SloMetric};
 pub use ranks::{MOST_RANKS, MergeSettings, RankSettings};
 pub use report::{Format, ReportSettings};
 pub use request::{LoraAssignment, RequestSettings, unmeasurable};
-pub use scope::hide_others;
+pub use scope::{hide_others, is_among};
 pub use sim::{FaultKind, SIMULATOR_OWNER, SimSettings};
 pub use spelling::{like_vllm, respell};
 pub use study::{

@@ -89,7 +89,8 @@ const NOT_FOR_VLLM: &[&str] = &[
 ];
 const LORA: &[&str] = &["enable_lora", "max_loras", "max_lora_rank"];
 
-fn is_among(flag: &Arg, names: &[&str]) -> bool {
+/// A name is an id, or a heading of the help.
+pub fn is_among(flag: &Arg, names: &[&str]) -> bool {
     names.contains(&flag.get_id().as_str()) || flag.get_help_heading().is_some_and(|heading| names.contains(&heading))
 }
 

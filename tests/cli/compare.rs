@@ -223,3 +223,16 @@ fn a_suites_tests_are_never_taken_for_repeats_or_renamed_in_a_history() {
     workspace.run("history add results --commit c --date 2026-01-01");
     assert!(workspace.run("history show").stdout.contains(names[2]));
 }
+
+#[test]
+fn the_verdict_names_the_figure_that_decided_it() {
+    let workspace = Workspace::new();
+    write_runs(&workspace, "a", &[0.99, 1.0, 1.01]);
+    for (number, seconds) in [0.99, 1.0, 1.01].into_iter().enumerate() {
+        let mut result = latency(seconds);
+        result["percentiles"]["50"] = json!(seconds / 2.0);
+        workspace.write(&format!("b/latency_run_{number}.json"), result.to_string());
+    }
+    let said = workspace.run("compare a b").stdout;
+    assert!(said.contains("B is better than A: median_latency_ms -50.0%, better; mean_latency_ms "), "{said}");
+}

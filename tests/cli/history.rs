@@ -59,6 +59,9 @@ fn a_lasting_step_stands_until_it_is_accepted_or_undone_and_an_outlier_never_doe
     assert!(workspace.run("history accept 000000c --select ^lat").stdout.contains("accepted: 1. Still standing: 1."));
     assert_eq!(workspace.run("history accept --all --reason safer").exit, Some(0));
     assert_eq!(changes(&workspace), (0, both("accepted", 12)));
+    workspace.run("history accept 000000c --reason exacter");
+    let shown = workspace.run("history show").stdout;
+    assert!(shown.contains("exacter") && !shown.contains("safer"), "{shown}");
     add_all(&workspace, 17..25, slowness);
     assert_eq!(changes(&workspace), (3, [both("regression", 20), both("accepted", 12)].concat()));
     add_all(&workspace, 25..32, slowness);

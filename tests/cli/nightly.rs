@@ -143,6 +143,8 @@ fn the_current_commit_is_set_against_the_history_which_stays_as_it_is() {
     let workspace = workspace.with("GITHUB_STEP_SUMMARY", "summary.md");
     nightly(&workspace, "", "true");
     let before = std::fs::read(workspace.path("tokpace.db")).unwrap();
+    let lost = nightly(&workspace, "--current --db lost.db", "true");
+    assert!(lost.stdout.contains("Nothing was compared") && !lost.stderr.contains("moved files"), "{}", lost.stderr);
     workspace.git("checkout -qb pull-request");
     for (seconds, exit, words) in
         [("1.001", 0, "1 not distinguishable"), ("1.5", 3, "1 worse"), ("broken", 1, "Nothing was measured")]

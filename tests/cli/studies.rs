@@ -278,10 +278,10 @@ fn a_load_that_was_never_there_is_neither_a_capacity_nor_a_knee() {
     let few = format!("{search} --dataset-name custom --dataset-path p.jsonl --skip-chat-template --no-oversample");
     assert_refused(&run(&workspace, "capacity", &mock, &few), 2, "and the dataset gave 30");
     assert_refused(&run(&workspace, "capacity", &mock, &format!("{search} tpot:1 --output-len 1")), 2, "limits TPOT");
-    let ran = run(&workspace, "sweep", &mock, "--max-concurrency 2,64 --num-prompts 8");
+    let ran = run(&workspace, "sweep", &limited(64, 300, 503), "--max-concurrency 2,9,64 --num-prompts 10");
     assert_eq!(
         (each(ran.ours("/sweep/points"), "finding"), ran.ours("/sweep/knee")),
-        (json!(["kept_up", "too_short"]), &Value::Null)
+        (json!(["kept_up", "too_short", "too_short"]), &Value::Null)
     );
 }
 

@@ -13,7 +13,7 @@ fn engine(slots: u32) -> String {
 #[test]
 fn one_slot_has_its_knee_at_one_request() {
     let (_turn, workspace) = (take_turn(), Workspace::new());
-    let line = format!("sweep {SMALL} --max-concurrency 1,8 --num-prompts 16 --num-warmups 1 --seed 1");
+    let line = format!("sweep {SMALL} --max-concurrency 1,8 --sweep-num-prompts-factor 5 --num-warmups 1 --seed 1");
     let ran = workspace.finish(workspace.start(&line, &["--launch", &engine(1)]));
     assert_eq!((ran.exit, ran.ours("/sweep/knee").as_f64(), workspace.processes()), (Some(0), Some(1.0), vec![]));
     assert_eq!(workspace.json("result.runs/result_concurrency_8.json")["tokpace"]["metrics"]["cached_tokens"], 0);

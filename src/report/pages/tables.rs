@@ -8,6 +8,8 @@ use crate::report::{Collection, Conditions, Row, Saved};
 use crate::settings::Benchmark;
 use serde::Serialize;
 
+pub const WEAK_NOTE: &str = "† has too few samples to trust.";
+
 /// A heading, and the figure's name.
 type Figures = &'static [(&'static str, &'static str)];
 
@@ -57,6 +59,10 @@ pub struct Column {
 }
 
 impl Table {
+    pub fn has_weak_cells(&self) -> bool {
+        self.columns.iter().flat_map(|column| &column.cells).any(|cell| cell.ends_with('†'))
+    }
+
     pub fn new(title: impl Into<String>, note: &'static str) -> Self {
         Self { title: title.into(), note, columns: Vec::new() }
     }
@@ -129,11 +135,10 @@ fn of_kind(collection: &Collection, benchmark: Benchmark) -> Table {
         table.add("Method", false, each(|_, saved| Some(method(saved).into())));
     }
     table.add("Verdict", false, each(|row, _| Some(row.status())));
-    let has_weak = table.columns.iter().flat_map(|column| &column.cells).any(|cell| cell.ends_with('†'));
-    table.note = match (benchmark, has_weak) {
+    table.note = match (benchmark, table.has_weak_cells()) {
         (Benchmark::Serve, true) => "Latencies are medians unless marked P99. † has too few samples to trust.",
         (Benchmark::Serve, false) => "Latencies are medians unless marked P99.",
-        (_, true) => "† has too few samples to trust.",
+        (_, true) => WEAK_NOTE,
         (_, false) => "",
     };
     table

@@ -8,7 +8,7 @@ use crate::report::{Collection, Row};
 /// The problems and the verdict come last, where the eye is.
 pub fn text(collection: &Collection) -> String {
     let mut lines = Vec::new();
-    tables::results(collection).iter().for_each(|table| lines.extend(table_as_text(table)));
+    tables::results(collection).iter().for_each(|table| lines.extend(with_note(table, table.note)));
     for problem in findings::problems(collection) {
         lines.push(format!("{}: {}", problem.status, problem.names.join(", ")));
         lines.extend(problem.lines.iter().map(|line| format!("  {line}")));
@@ -38,6 +38,10 @@ pub fn one_line(row: &Row) -> String {
 }
 
 pub fn table_as_text(table: &Table) -> Vec<String> {
+    with_note(table, if table.has_weak_cells() { tables::WEAK_NOTE } else { "" })
+}
+
+fn with_note(table: &Table, note: &str) -> Vec<String> {
     let columns: Vec<&Column> = table.columns.iter().filter(|column| !column.is_further).collect();
     // A heading's unit goes below it.
     let texts = |column: &Column| -> Vec<String> {
@@ -51,7 +55,8 @@ pub fn table_as_text(table: &Table) -> Vec<String> {
     };
     let cells: Vec<Vec<String>> = columns.into_iter().map(texts).collect();
     let line = |row: usize| cells.iter().map(|column| column[row].as_str()).collect::<Vec<_>>().join("  ");
-    let rows = (0..table.height() + 2).map(|row| line(row).trim_end().to_owned()).filter(|line| !line.is_empty());
+    let rows = (0..table.height() + 2).map(|row| line(row).trim_end().to_owned());
+    let rows = rows.chain([note.into()]).filter(|line| !line.is_empty());
     [format!("== {} ==", table.title)].into_iter().chain(rows).chain([String::new()]).collect()
 }
 

@@ -3,7 +3,7 @@
 use super::{Conclusion, Measured, cost_of_a_million, dotted, named, share_words};
 use crate::analysis::{Answer, Finding, Search};
 use crate::report::pages::{main_figure, rounded};
-use crate::report::{Chart, Mark, Page, Scale, Series, Table, Tone, decimal};
+use crate::report::{Chart, Mark, Page, Scale, Series, Table, Tone, Trust, decimal};
 use crate::settings::{Slo, Vary};
 use serde_json::{Value, json};
 
@@ -109,7 +109,12 @@ impl Capacity {
         }
         let outcome = |(place, run): (usize, &Measured)| {
             let words = if run.standing.finding == Finding::KeptUp { "passed" } else { run.standing.finding.words() };
-            let marks = [(run.standing.was_stopped, "; stopped early"), (answer.best == Some(place), "; the answer")];
+            let marks = [
+                (!run.standing.is_sure, ", but not surely"),
+                (run.standing.was_stopped, "; stopped early"),
+                (run.saved.trust == Trust::Suspect, "; suspect"),
+                (answer.best == Some(place), "; the answer"),
+            ];
             Some([words].into_iter().chain(marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1)).collect())
         };
         table.add("Outcome", false, probes().enumerate().map(outcome));

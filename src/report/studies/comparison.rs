@@ -11,6 +11,7 @@ use crate::report::{
 use crate::settings::JudgingSettings;
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 const SIDES: [&str; 2] = ["A", "B"];
 const CAPACITY: &str = "capacity";
@@ -241,6 +242,24 @@ impl<'a> Comparison<'a> {
         table
     }
 
+    /// For one test: its main figure, after the largest change each way that this does not stand for.
+    fn telling_figures(&self, changes: &[Change]) -> Option<String> {
+        let [test] = &self.tests[..] else { return None };
+        let mains = [CAPACITY, main_figure(test.sides[0][0].1).0];
+        let main = changes.iter().find(|change| mains.contains(&change.figure.as_str()));
+        let largest = |outcome| {
+            let distance = |change: &Change| change.size().map_or(0.0, |size| size.ln_1p().abs());
+            let alike = changes.iter().filter(|change| change.outcome() == outcome);
+            alike.max_by(|one, other| distance(one).total_cmp(&distance(other)))
+        };
+        let others =
+            [Outcome::Worse, Outcome::Better].into_iter().filter(|&way| main.map(Change::outcome) != Some(way));
+        let words = |change: &Change| {
+            Some(format!("{} {}, {}", change.figure, percent(change.size()?), change.outcome().words()))
+        };
+        others.filter_map(largest).chain(main).filter_map(words).reduce(|all, next| format!("{all}; {next}"))
+    }
+
     fn verdict(&self, changes: &[Change]) -> String {
         let count = |outcome| changes.iter().filter(|change| change.outcome() == outcome).count();
         let opening = match Outcome::ALL.map(count) {
@@ -256,19 +275,14 @@ impl<'a> Comparison<'a> {
             .map(|outcome| format!("{} {}", count(outcome), outcome.words()));
         let past = changes.iter().filter(|change| change.is_past(self.settings.fail_over));
         let plain = past.clone().filter(|change| change.interval.is_none()).count();
-        let how = if plain > 0 { format!(", {plain} by the plain change, which may be noise") } else { String::new() };
-        let gate = self
-            .settings
-            .fail_over
-            .map(|limit| format!(" Worse by over {}: {}{how}.", share_words(limit), past.count()));
+        let how = if plain > 0 { format!(" ({plain} by the plain change, which may be noise)") } else { String::new() };
+        let gate = self.settings.fail_over.map(|limit| {
+            format!(" Past --fail-over {}: {}{how}.", share_words(limit), counted(past.count(), "figure"))
+        });
         let refused = (!self.refusals.is_empty()).then_some(" Invalid runs were left out.");
-        let mains = [CAPACITY, main_figure(self.tests[0].sides[0][0].1).0];
-        let main = changes.iter().find(|change| self.tests.len() == 1 && mains.contains(&change.figure.as_str()));
-        let main = main
-            .and_then(|main| Some(format!(": {} {}, {}", main.figure, percent(main.size()?), main.outcome().words())))
-            .unwrap_or_default();
         format!(
-            "{opening}{main}. Figures: {}.{}{}",
+            "{opening}{}. Figures: {}.{}{}",
+            self.telling_figures(changes).map(|words| format!(": {words}")).unwrap_or_default(),
             Vec::from_iter(counts).join(", "),
             gate.unwrap_or_default(),
             refused.unwrap_or_default()
@@ -282,6 +296,8 @@ impl<'a> Comparison<'a> {
                 && self.tests[change.test].sides.iter().any(|runs| runs.len() == 1)
         };
         let limit = self.settings.fail_over;
+        let noisy = changes.iter().filter(|change| change.seems_past(limit) && !change.is_past(limit));
+        let noisy = Vec::from_iter(BTreeSet::from_iter(noisy.map(|change| change.figure.as_str()))).join(", ");
         let caveats = [
             changes.iter().filter(is_single).any(|change| change.interval.is_some()).then(|| {
                 let noise = share_words(self.settings.run_noise);
@@ -293,8 +309,8 @@ impl<'a> Comparison<'a> {
             changes.iter().filter(is_single).any(|change| change.interval.is_none()).then(|| {
                 "A figure is not judged where a side has one run with no interval. Use --num-runs, or compare the servers live.".into()
             }),
-            changes.iter().any(|change| change.seems_past(limit) && !change.is_past(limit)).then(|| {
-                "Some figures seem worse by more than --fail-over, but are too noisy to count. More runs would tell.".into()
+            (!noisy.is_empty()).then(|| {
+                format!("These seem past --fail-over, but are too noisy to count without more runs: {noisy}")
             }),
         ];
         caveats.into_iter().flatten()

@@ -123,7 +123,7 @@ impl Curve {
 
     fn table(&self, main: &str, knee: Option<Point>) -> Table {
         let note = "TTFT and E2EL at a set rate count from when a request was due. Latencies leave failed requests out. \
-                    A starred percentile has too few samples to trust.";
+                    † has too few samples to trust.";
         let (mut table, points) = (Table::new("Load curve", note), || self.points());
         let heading = if self.vary == Vary::Rate { "Rate (req/s)" } else { "Streams" };
         table.add(heading, true, points().map(|point| Some(point.load.to_string())));
@@ -147,7 +147,7 @@ impl Curve {
             );
             for &percent in self.percents.iter().filter(|&&percent| percent != 50.0) {
                 let cell = |point: Point| {
-                    let mark = if has_too_few_samples(point.figure("completed")?, percent) { "*" } else { "" };
+                    let mark = if has_too_few_samples(point.figure("completed")?, percent) { "†" } else { "" };
                     Some(rounded(point.figure(&format!("{}_{key}_ms", percentile_name(percent)))?) + mark)
                 };
                 table.add(&format!("{name} ({} ms)", percentile_name(percent)), true, points().map(cell));
@@ -257,7 +257,7 @@ impl Curve {
             Vary::Rate => {
                 format!("At {load} waits grew, but the run was too short to tell overload from chance; send more.")
             }
-            Vary::Concurrency => format!("At {load} there were fewer prompts than streams; send more."),
+            Vary::Concurrency => format!("At {load} there were too few prompts to keep the streams busy; send more."),
         });
         let imprecise = self.points().filter_map(|point| {
             Some(format!("At {}, {}", self.vary.words(point.load), point.repeats.lack_of_precision()?))

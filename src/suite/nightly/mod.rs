@@ -147,6 +147,10 @@ impl<'a> Loop<'a> {
         self.remarks.extend(
             self.git.has_uncommitted_changes().then(|| "The checkout's uncommitted changes were not measured".into()),
         );
+        if history.commits.is_empty() {
+            let path = self.settings.publish.database.db.display();
+            self.remarks.push(format!("Nothing was compared: there is no history in {path}"));
+        }
         let worktree = self.get_ready()?;
         self.observer.step(&format!("== {}", commit.in_words()));
         let (addition, results) = self
@@ -298,7 +302,8 @@ impl<'a> Loop<'a> {
         commit: Commit,
         resumes: bool,
     ) -> Result<Option<(Addition, Option<Collection>)>> {
-        let folder = self.results.join(commit.id.get(..12).unwrap_or(&commit.id));
+        let ending = if self.settings.current { "-current" } else { "" };
+        let folder = self.results.join(format!("{:.12}{ending}", commit.id));
         // A run that was killed may still be stopping what it had started.
         for earlier in self.results.read_dir().into_iter().flatten().flatten() {
             super::folder::wait_for_writers(&earlier.path(), &mut |words| self.observer.step(words))?;

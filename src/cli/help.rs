@@ -1,0 +1,89 @@
+//! What `-h` leaves to `--help`, and the words for flags that mean something else where there are several runs.
+
+use crate::settings::is_among;
+use clap::Arg;
+
+/// In `-h`, by id or, with a capital, by heading.
+const COMMON: &[&str] = &[
+    "Batches",
+    "Capacity",
+    "Comparison",
+    "Limits of several runs",
+    "Sweep",
+    "base_url",
+    "model",
+    "api_key",
+    "engine",
+    "launch",
+    "in_process",
+    "given_backend",
+    "dataset_name",
+    "dataset_path",
+    "seed",
+    "input_len",
+    "output_len",
+    "tokenizer",
+    "given_prompts",
+    "duration",
+    "request_rate",
+    "max_concurrency",
+    "num_warmups",
+    "goodput",
+    "num_runs",
+    "save_result",
+    "result_dir",
+    "dry_run",
+];
+
+/// For a command that has all the flags of a benchmark.
+pub fn shorten(flag: Arg) -> Arg {
+    let is_common = is_among(&flag, COMMON);
+    flag.hide_short_help(!is_common)
+}
+
+pub fn for_study(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "dry_run" => flag.help("Say how long it may take, and send no load"),
+        "save_result" => flag.hide(true),
+        _ => shorten(flag),
+    }
+}
+
+pub fn for_sweep(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "given_prompts" => flag.help("Prompts at each load [default: as many as that load needs]"),
+        "request_rate" => flag.help("The rates to measure at, such as 1,2,4").hide_default_value(true),
+        "max_concurrency" => flag.help("The concurrencies to measure at, such as 1,4,16; or one cap for all rates"),
+        "sweep_request_rate" | "sweep_max_concurrency" => flag.hide_short_help(true),
+        _ => for_study(flag),
+    }
+}
+
+pub fn for_capacity(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "given_prompts" => flag.help("Prompts in the shortest probe [default: as many as its load needs]"),
+        "goodput" => flag.help_heading("Capacity"),
+        _ => for_study(flag),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::{Command, CommandFactory};
+
+    #[test]
+    fn the_short_help_has_the_common_flags_and_the_long_one_the_rest() {
+        let mut program = crate::cli::Command::command();
+        let flags = Vec::from_iter(program.get_subcommands().flat_map(Command::get_arguments));
+        for name in COMMON {
+            assert!(flags.iter().any(|flag| is_among(flag, &[name])), "{name}");
+        }
+        for name in ["serve", "throughput", "latency", "sweep", "capacity", "compare"] {
+            let command = program.find_subcommand_mut(name).unwrap();
+            let (short, long) = (command.render_help().to_string(), command.render_long_help().to_string());
+            assert!(short.lines().count() < 80 && short.contains("--base-url"), "{short}");
+            assert!(long.contains("--client-cert") && !short.contains("--client-cert"), "{name}");
+        }
+    }
+}
