@@ -242,7 +242,7 @@ fn a_repeated_mismatched_or_failing_rank_stops_all_before_the_load_and_the_folde
     ] {
         let others = others.iter().map(|(rank, ranks, flags)| job.start(*rank, *ranks, flags));
         for ran in finish_all([job.start(0, 3, "")].into_iter().chain(others).collect()) {
-            assert!(ran.exit != Some(0) && ran.stderr.contains(words), "{words}");
+            assert!(ran.exit != Some(0) && ran.stderr.contains(words), "{words}: {}", ran.stderr);
         }
     }
     assert_refused(&finish_all(vec![job.start(0, 2, ""), job.start(0, 2, "")])[1], 2, "there are two of rank 0");

@@ -87,7 +87,10 @@ impl Meeting {
                 posted = Instant::now();
                 meeting.post(Stage::Preparing)?;
             }
-            Ok(lead.filter(|lead| lead.members.len() == ranks as usize).map(|lead| lead.id))
+            // A rank 0 that is about to give up also lists those that must not be there.
+            let is_whole =
+                |lead: &Notice| lead.share.ranks == ranks && lead.members.iter().map(|m| m.rank).eq(0..ranks);
+            Ok(lead.filter(is_whole).map(|lead| lead.id))
         })?;
         let Some(job) = found else {
             let present = match &self.lead {

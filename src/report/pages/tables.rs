@@ -58,11 +58,13 @@ pub struct Column {
     pub cells: Vec<String>,
 }
 
-impl Table {
+impl Column {
     pub fn has_weak_cells(&self) -> bool {
-        self.columns.iter().flat_map(|column| &column.cells).any(|cell| cell.ends_with('†'))
+        self.cells.iter().any(|cell| cell.ends_with('†'))
     }
+}
 
+impl Table {
     pub fn new(title: impl Into<String>, note: &'static str) -> Self {
         Self { title: title.into(), note, columns: Vec::new() }
     }
@@ -135,7 +137,7 @@ fn of_kind(collection: &Collection, benchmark: Benchmark) -> Table {
         table.add("Method", false, each(|_, saved| Some(method(saved).into())));
     }
     table.add("Verdict", false, each(|row, _| Some(row.status())));
-    table.note = match (benchmark, table.has_weak_cells()) {
+    table.note = match (benchmark, table.columns.iter().any(Column::has_weak_cells)) {
         (Benchmark::Serve, true) => "Latencies are medians unless marked P99. † has too few samples to trust.",
         (Benchmark::Serve, false) => "Latencies are medians unless marked P99.",
         (_, true) => WEAK_NOTE,

@@ -1,6 +1,6 @@
 //! The report for a terminal.
 
-use super::tables::{self, Column, Table};
+use super::tables::{self, Column, Table, WEAK_NOTE};
 use super::{SIMULATED, findings, rounded};
 use crate::error::printable;
 use crate::report::{Collection, Row};
@@ -38,11 +38,12 @@ pub fn one_line(row: &Row) -> String {
 }
 
 pub fn table_as_text(table: &Table) -> Vec<String> {
-    with_note(table, if table.has_weak_cells() { tables::WEAK_NOTE } else { "" })
+    with_note(table, "")
 }
 
 fn with_note(table: &Table, note: &str) -> Vec<String> {
     let columns: Vec<&Column> = table.columns.iter().filter(|column| !column.is_further).collect();
+    let legend = if columns.iter().any(|column| column.has_weak_cells()) { WEAK_NOTE } else { "" };
     // A heading's unit goes below it.
     let texts = |column: &Column| -> Vec<String> {
         let (name, unit) = column.heading.split_at(column.heading.find(" (").unwrap_or(column.heading.len()));
@@ -56,7 +57,9 @@ fn with_note(table: &Table, note: &str) -> Vec<String> {
     let cells: Vec<Vec<String>> = columns.into_iter().map(texts).collect();
     let line = |row: usize| cells.iter().map(|column| column[row].as_str()).collect::<Vec<_>>().join("  ");
     let rows = (0..table.height() + 2).map(|row| line(row).trim_end().to_owned());
-    let rows = rows.chain([note.into()]).filter(|line| !line.is_empty());
+    let rows = rows
+        .chain([[note.trim_end_matches(WEAK_NOTE), legend].concat().trim_end().into()])
+        .filter(|line| !line.is_empty());
     [format!("== {} ==", table.title)].into_iter().chain(rows).chain([String::new()]).collect()
 }
 
