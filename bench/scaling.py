@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times tokpace on a run, a dataset, a trace, a suite and a history of the usual size, and of ten times that.
 
-Needs Linux, cargo, 10 GB of disk and ten minutes. Prints a Markdown table, and exits with 1 if any time grows by much
-more than its input.
+Needs Linux, cargo, 10 GB of disk and up to an hour, mostly to fill the history. Prints a Markdown table, and exits with
+1 if any time grows by much more than its input.
 """
 
 import argparse
@@ -98,7 +98,7 @@ CASES: dict[str, tuple[Case, int]] = {
 
 
 def measure(tokpace: Path, case: Case, size: int) -> tuple[float, float]:
-    """Seconds, and peak megabytes. A child's peak starts from this script's, which is about 40."""
+    """Seconds, and peak megabytes. A child's peak starts from this script's, which is 40 to 60."""
     with tempfile.TemporaryDirectory(dir=BUILD) as name, case(tokpace, Path(name), size) as line:
         log, started = Path(name, "log"), time.perf_counter()
         with log.open("w") as out:
