@@ -230,9 +230,16 @@ fn sending_a_closed_loops_first_requests_in_turn_counts_only_when_it_thins_the_l
     let in_turn = |place| Nanos::micros(20) * place;
     assert_eq!(judge(burst(200, in_turn), ""), "valid");
     assert!(judge(burst(200, in_turn), "--request-rate 1e6").starts_with("suspect; client_lag"));
-    assert!(judge(burst(400, in_turn), "").ends_with("moved mean e2el_from_due from 240.0 to 244.0 ms"));
+    assert_eq!(
+        judge(burst(400, in_turn), ""),
+        "suspect; client_lag: the client took 8.0 ms to send the first 400 requests, \
+         which moved mean e2el_from_due from 240.0 to 244.0 ms"
+    );
     let held_up = |place| if place < 190 { Nanos::ZERO } else { ms(30) };
-    assert!(judge(burst(200, held_up), "").ends_with("moved p99 e2el_from_due from 250.0 to 270.0 ms"));
+    assert_eq!(
+        judge(burst(200, held_up), ""),
+        "suspect; client_lag: the client sent up to 30.0 ms late, which moved p99 e2el_from_due from 250.0 to 270.0 ms"
+    );
 }
 
 #[test]

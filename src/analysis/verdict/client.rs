@@ -15,10 +15,18 @@ pub fn lag(evidence: &Evidence) -> Option<Reason> {
     // A closed loop's first requests are all due at once, and any client sends them one after the other.
     let is_closed_loop = evidence.settings.load.is_closed_loop();
     let is_first = |record: &Row| is_closed_loop && !record.is_follow_up() && record.due() == record.scheduled();
-    let in_turn = TIME_TO_SEND * evidence.run.records.iter().filter(is_first).count() as i64;
+    let first = || evidence.run.records.iter().filter(is_first);
+    let in_turn = TIME_TO_SEND * first().count() as i64;
     let lag = |record: Row| record.lag().unwrap_or_default();
     let avoidable = |record: Row| if is_first(&record) { lag(record).since(in_turn) } else { lag(record) };
     let moved = moved_by_wait(evidence, lag, avoidable)?;
+    if moved_by_wait(evidence, avoidable, avoidable).is_none() {
+        let (count, took_ms) = (first().count(), first().map(lag).max()?.as_millis());
+        return Code::ClientLag.because(
+            format!("the client took {took_ms:.1} ms to send the first {count} requests, which moved {moved}"),
+            "send more requests than are in flight at once, so that the start counts less, or give the client more cores",
+        );
+    }
     let worst = evidence.summary.latencies.get(&Latency::ClientLag)?.max_ms;
     Code::ClientLag.because(format!("the client sent up to {worst:.1} ms late, which moved {moved}"), SPARE_THE_CLIENT)
 }
