@@ -3,7 +3,7 @@
 use super::{FAILED, REGRESSION, print, tell};
 use crate::error::{Error, Result, counted, printable, require};
 use crate::history::{self, Addition, Commit, Comparison, Failure, Git, Index, Review, Scope, Snapshot, Store};
-use crate::report::{Collection, Reading, write_atomically};
+use crate::report::{Collection, Reading, stream_atomically};
 use crate::settings::{AcceptSettings, AddSettings, HistoryCommand, PublishSettings, Selection, ShowSettings};
 use std::path::PathBuf;
 
@@ -125,7 +125,7 @@ fn show(ShowSettings { output, json, selection }: &ShowSettings) -> Result<u8> {
     _ = print(&if *json { format!("{}\n", review.json(true)) } else { review.show_page().text() })?;
     if let Some(path) = path {
         let _ = path.parent().map(std::fs::create_dir_all);
-        write_atomically(&path, review.html()?.as_bytes())?;
+        stream_atomically(&path, |out| review.html(out))?;
         tell(format_args!("Wrote {}", path.display()));
     }
     Ok(0)

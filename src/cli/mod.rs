@@ -163,7 +163,11 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Result<Command
 
 /// Writes results to stdout. A reader that has gone away, as `head` does, is no failure.
 fn print(text: &str) -> Result<ControlFlow<()>> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+    print_with(|out| out.write_all(text.as_bytes()))
+}
+
+fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<ControlFlow<()>> {
+    match write(&mut io::stdout()).and_then(|()| io::stdout().flush()) {
         Ok(()) => Ok(ControlFlow::Continue(())),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
         Err(error) => Err(Error::failed(format!("cannot write to stdout: {error}"))),

@@ -1,4 +1,4 @@
-use super::{print, tell};
+use super::{print, print_with, tell};
 use crate::error::{Error, Result, require};
 use crate::report::{self, Collection, Reading};
 use crate::settings::{Format, ReportSettings};
@@ -17,7 +17,10 @@ pub fn run(settings: ReportSettings) -> Result<u8> {
     let mut collection = Collection::read(&settings.paths, Reading::WithRecords, &mut notes)?;
     notes.iter().for_each(|note| tell(format_args!("note: {note}")));
     collection.title = settings.title.or(collection.title);
-    _ = print(&settings.format.map_or_else(|| Ok(report::text(&collection)), |f| report::page(&collection, f))?)?;
+    _ = match settings.format {
+        Some(format) => print_with(|out| report::page(&collection, format, out))?,
+        None => print(&report::text(&collection))?,
+    };
     for (format, path) in files {
         let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
         made.map_err(|error| Error::failed(format!("cannot make the folder of {}: {error}", path.display())))?;

@@ -104,32 +104,31 @@ fn series(row: &Row, saved: &Saved, name: &str, device: Option<&str>) -> Series 
 }
 
 fn measurement(saved: &Saved, name: &str, device: Option<&str>) -> Measurement {
-    let text = |pointer: &str| saved.text(pointer).map(String::from);
-    let devices = saved.ours("/hardware/devices").as_array().into_iter().flatten();
-    let used = devices.into_iter().find(|device| !device["used_by_server"].is_null());
+    let devices = saved.ours("/hardware/devices");
+    let used = devices.as_array().into_iter().flatten().find(|device| !device["used_by_server"].is_null());
     // escli's dashboards know an Ascend card by this form.
     let named = used.and_then(|used| {
         let name = used["name"].as_str()?;
         Some(format!("{}{name}", if used["vendor"] == "ascend" && !name.starts_with("Ascend") { "Ascend" } else { "" }))
     });
     let caches = match (saved.ours("/workload/cache_reset") == true, saved.ours("/workload/cache_salted") == true) {
-        _ if saved.text("/method") != Some("http") => None,
+        _ if saved.ours("/method") != "http" => None,
         (true, _) => Some("reset"),
         (false, true) => Some("salted"),
         (false, false) if saved.ours("/settings/extra_body/cache_prompt") == false => Some("off"),
         (false, false) => Some("not reset"),
     };
     let facts = Facts {
-        engine_version: text("/server/version"),
-        tokpace_version: text("/version"),
+        engine_version: saved.text("/server/version"),
+        tokpace_version: saved.text("/version"),
         driver: used.and_then(|used| used["driver"].as_str()).map(String::from),
         request_rate: saved.request_rate(),
-        device: named.or(device.map(String::from)).or(text("/hardware/cpu")),
-        tp: tensor_parallel_size(saved.text("/engine/command").unwrap_or_default(), name),
+        device: named.or(device.map(String::from)).or(saved.text("/hardware/cpu")),
+        tp: tensor_parallel_size(&saved.text("/engine/command").unwrap_or_default(), name),
         caches: caches.map(String::from),
         doubts: saved.reasons.clone(),
     };
-    let digest = short_hash(&format!("{name} {}", saved.json));
+    let digest = short_hash(&format!("{name} {}", saved.json()));
     Measurement { digest, verdict: saved.trust, figures: Figures::of(|name| saved.figure(name)), facts }
 }
 

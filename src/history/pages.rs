@@ -2,17 +2,20 @@
 
 use super::entries::Known;
 use super::trends::{Finding, Kind, Review, Trend};
-use crate::error::{Result, printable};
+use crate::error::printable;
 use crate::report::{
-    self, Chart, Mark, Page, Scale, Series as Line, Table, decimal, is_higher_better, is_worse, percent,
+    Chart, Html, Mark, Page, SIMULATED, Scale, Series as Line, Table, decimal, is_higher_better, is_worse, percent,
 };
 use serde_json::{Value, json};
+use std::io::{self, Write};
 
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const SPARK_POINTS: usize = 30;
 /// A spark line spans at least this share of its figure, so that noise looks flat.
 const LEAST_SPARK_SPAN: f64 = 0.1;
 const MOST_FAILURES: usize = 20;
+const CHARTS_KEY: &str = "Grey lines are the levels found. A red dot starts a regression that stands, an amber \
+    one is suspect, and a grey one below the line failed. Point at a dot for its commit.";
 /// The newest so many points of a chart have dots, which name their commits.
 const MOST_DOTS: usize = 100;
 /// Failed commits are drawn at this share of the lowest figure.
@@ -70,7 +73,7 @@ impl Review<'_> {
         let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}"));
         let is_simulated = self.trends.iter().any(|trend| trend.series.conditions.get("simulated").is_some());
         let doubt = first_doubt.map(|(name, doubt)| printable(&format!("The first of those, {name}: {doubt}")));
-        counts.chain(doubt).chain(is_simulated.then(|| report::SIMULATED.into())).collect()
+        counts.chain(doubt).chain(is_simulated.then(|| SIMULATED.into())).collect()
     }
 
     /// One for each commit or range.
@@ -160,7 +163,7 @@ impl Review<'_> {
         table
     }
 
-    pub fn html(&self) -> Result<String> {
+    pub fn html(&self, out: &mut dyn Write) -> io::Result<()> {
         let section = |trends: &[Trend]| {
             let facts =
                 trends[0].series.conditions.0.iter().map(|(name, value)| [name, value].map(|text| printable(text)));
@@ -179,14 +182,16 @@ impl Review<'_> {
             "doubtful"
         };
         let values = json!({
-            "title": page.title,
             "verdict": page.verdict,
             "tone": tone,
             "remarks": page.remarks,
             "tables": page.tables.get(1..).filter(|_| !self.trends.is_empty()).unwrap_or(&page.tables),
-            "sections": sections.map(section).collect::<Vec<_>>(),
         });
-        report::render_html(include_str!("page.html"), values)
+        let mut html = Html::open(out, page.title)?;
+        html.add(include_str!("page.html"), values)?;
+        html.add_each(include_str!("trends.html"), sections.map(section))?;
+        html.add_note(CHARTS_KEY)?;
+        html.close()
     }
 
     fn chart(&self, trend: &Trend) -> Option<Chart> {

@@ -149,10 +149,18 @@ fn default_stem(settings: &Settings, setup: &Setup) -> String {
 }
 
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    stream_atomically(path, |out| out.write_all(content))
+}
+
+/// The same, for what is too long to be held whole.
+pub fn stream_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     // Renaming a file over a pipe or a device, such as /dev/null, would do away with that.
     let is_special = fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir());
-    let written =
-        if is_special { fs::write(path, content) } else { replace(path, false, |file| file.write_all(content)) };
+    let written = if is_special {
+        File::create(path).map(BufWriter::new).and_then(|mut out| write(&mut out).and_then(|()| out.flush()))
+    } else {
+        replace(path, false, |file| write(file))
+    };
     written.map_err(|error| failed(path, error))
 }
 

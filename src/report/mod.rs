@@ -15,13 +15,13 @@ mod table;
 mod usage;
 
 pub use console::console;
-pub use destination::{Destination, RANKS_FOLDER, is_rank_file, write_atomically};
+pub use destination::{Destination, RANKS_FOLDER, is_rank_file, stream_atomically, write_atomically};
 pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
 pub use json::{object, result_json};
 pub use pages::{
-    Chart, Mark, Page, SIMULATED, Scale, Series, Table, Tone, add_to_step_summary, decimal, grouped, is_higher_better,
-    is_worse, one_line, page, page_path, percent, render_html, text, without_log, write_page,
+    Chart, Html, Mark, Page, SIMULATED, Scale, Series, Table, Tone, add_to_step_summary, decimal, grouped,
+    is_higher_better, is_worse, one_line, page, page_path, percent, text, without_log, write_page,
 };
 pub use saved::{
     Check, Collection, Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Reading, Row, Saved,

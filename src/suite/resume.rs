@@ -60,7 +60,7 @@ fn is_current(step: &Step, saved: &Saved, notes: &mut Vec<String>) -> bool {
         let flags = line.split(" --").filter(|flag| other.split(" --").all(|its| its != *flag));
         flags.map(|flag| format!("--{flag}")).reduce(|all, flag| format!("{all} {flag}"))
     };
-    let what = match (only_in(then, &now), only_in(&now, then)) {
+    let what = match (only_in(&then, &now), only_in(&now, &then)) {
         (None, None) => "its prompts, its engine's size or a starred value has changed".into(),
         (then, now) => {
             let [then, now] = [then, now].map(|flags| flags.unwrap_or_else(|| "nothing".into()));

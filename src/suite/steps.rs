@@ -7,6 +7,7 @@ use super::layers::{Axis, Choice, Layer, Merged, Reach, Setting};
 use super::slo::Rule;
 use crate::error::{Error, Result, require};
 use crate::experiment::engine_command;
+use crate::hub::short_hash;
 use crate::report::{Check, Row, Saved, SuitePart, Trust};
 use crate::server::Demand;
 use crate::settings::{Benchmark, Dialect, Flag, Given, Seconds, Settings, SuiteSettings};
@@ -190,7 +191,8 @@ fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usiz
     Ok(steps)
 }
 
-fn what_is_run(settings: &Settings) -> (String, Vec<String>) {
+/// As a hash.
+fn what_is_run(settings: &Settings) -> String {
     let resolved = serde_json::json!(settings);
     let is_plain =
         |flag: &&Flag| resolved.get(flag.name().replace('-', "_")).is_some_and(|v| v.is_number() || v.is_null());
@@ -199,7 +201,7 @@ fn what_is_run(settings: &Settings) -> (String, Vec<String>) {
         "prefix-len",
         "multi-turn-concurrency",
     ]);
-    (resolved.to_string(), settings.words(&Vec::from_iter(plain)))
+    short_hash(&format!("{resolved} {:?}", settings.words(&Vec::from_iter(plain))))
 }
 
 /// Why the step's name would not be true of it.

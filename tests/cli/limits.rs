@@ -90,6 +90,20 @@ fn when_the_records_cannot_be_written_the_figures_are_still_shown_and_saved() {
 }
 
 #[test]
+fn the_reports_on_200_results_are_made_in_12_mb() {
+    let workspace = Workspace::new();
+    let sample = |name| std::fs::read(format!("{}/tests/formats/1/single/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    workspace.write("many/serving.records.jsonl", sample("serving.records.jsonl"));
+    for number in 0..200 {
+        workspace.write(&format!("many/{number}.json"), sample("serving.json"));
+    }
+    assert_eq!(capped(&workspace, "ulimit -d 12288;", "report many").exit, Some(0));
+    let page = workspace.read("many/benchmark_results.html");
+    assert!(page.matches("in the order sent").count() == 200 && page.ends_with("</html>"));
+    assert_eq!(workspace.read("many/benchmark_results.csv").lines().count(), 201);
+}
+
+#[test]
 fn a_client_that_runs_out_of_ports_takes_the_blame() {
     let workspace = Workspace::new();
     let ((_sim, url), library) = (workspace.sim(""), workspace.compile("few_ports.c", "-shared -fPIC", "ports.so"));

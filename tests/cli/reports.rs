@@ -2,9 +2,10 @@
 
 use crate::bad_input::assert_refused;
 use crate::mock::*;
-use crate::support::Workspace;
+use crate::support::{PROGRAM, Workspace};
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::json;
+use std::process::Stdio;
 
 const NASTY: &str =
     "=1+1;@SUM(A1) <img src=x onerror=alert(1)> | **b** `c` [d](http://e) www.f.g @user #1 $x$ _i_ &lt;";
@@ -145,5 +146,23 @@ fn what_is_no_result_is_refused_by_name() {
         ("a -o a/latency_m.json", "must end in .md"),
     ] {
         assert_refused(&workspace.run(&format!("report {arguments}")), 2, words);
+    }
+}
+
+#[test]
+fn a_reader_that_leaves_is_no_failure_and_a_full_disk_is_one() {
+    let workspace = with_vllms_results();
+    let result = workspace.read("a/serving_m_qps_inf.json");
+    workspace.write("long.json", result.repeat(40));
+    for format in ["md", "html", "csv"] {
+        let to = |out: Stdio| {
+            let ended =
+                workspace.command(PROGRAM).args(["report", "long.json", "--format", format]).stdout(out).output();
+            ended.map(|ended| (ended.status.code(), String::from_utf8(ended.stderr).unwrap())).unwrap()
+        };
+        let (_, closed_pipe) = std::io::pipe().unwrap();
+        assert_eq!(to(closed_pipe.into()), (Some(0), String::new()), "{format}");
+        let (exit, words) = to(std::fs::File::create("/dev/full").unwrap().into());
+        assert!(exit == Some(1) && words.contains("cannot write to stdout: No space left"), "{format}: {words}");
     }
 }

@@ -72,9 +72,9 @@ impl Study<'_> {
             }
             let [Some(a), Some(b)] = runs else { continue };
             rounds.push([a, b]);
-            let names = rounds[0].each_ref().map(|run| {
-                run.saved.text("/engine/command").or(run.saved.text("/server/urls/0")).unwrap_or_default().to_owned()
-            });
+            let names = rounds[0]
+                .each_ref()
+                .map(|run| run.saved.text("/engine/command").or(run.saved.text("/server/urls/0")).unwrap_or_default());
             self.save(Comparison::of_rounds(names, &rounds, &flags.judging).conclusion()?)?;
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! The report for a spreadsheet: a row for each result, and the same columns every time.
 
 use super::tables;
-use crate::error::{Error, Result, printable};
-use crate::report::{Collection, Row};
+use crate::error::printable;
+use crate::report::{Collection, Row, Saved};
+use std::io::{self, Write};
 
 const TEXTS: [&str; 13] = [
     "name",
@@ -27,16 +28,24 @@ const FIGURES: &str = "max_concurrency completed failed duration total_input_tok
     num_requests total_num_tokens elapsed_time requests_per_second tokens_per_second \
     peak_memory_mib joules_per_output_token startup_s";
 
-pub fn csv(collection: &Collection) -> Result<String> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(TEXTS.into_iter().chain(FIGURES.split_whitespace())).map_err(Error::failed)?;
+pub fn csv(collection: &Collection, out: &mut dyn Write) -> io::Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    writer.write_record(TEXTS.into_iter().chain(FIGURES.split_whitespace())).map_err(io_error)?;
     for row in &collection.rows {
         let figure = |name| row.measured().and_then(|saved| saved.figure(name)).map(|figure| figure.to_string());
         let texts = texts(row).map(|text| text.map(|text| no_formula(&text)));
         let cells = texts.into_iter().chain(FIGURES.split_whitespace().map(figure));
-        writer.write_record(cells.map(Option::unwrap_or_default)).map_err(Error::failed)?;
+        writer.write_record(cells.map(Option::unwrap_or_default)).map_err(io_error)?;
     }
-    Ok(String::from_utf8_lossy(&writer.into_inner().map_err(Error::failed)?).into_owned())
+    writer.flush()
+}
+
+/// It keeps its kind, by which a closed pipe is known.
+fn io_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    }
 }
 
 fn texts(row: &Row) -> [Option<String>; TEXTS.len()] {
@@ -52,10 +61,10 @@ fn texts(row: &Row) -> [Option<String>; TEXTS.len()] {
         row.entry.reason.clone().or(saved.map(|saved| saved.reasons.join(" "))),
         saved.map(|saved| saved.is_simulated().to_string()),
         saved.map(|saved| tables::method(saved).into()),
-        saved.and_then(|saved| saved.model().map(String::from)),
+        saved.and_then(Saved::model),
         saved.and_then(tables::engine),
         saved.and_then(tables::machine),
-        saved.and_then(|saved| saved.request_rate()),
+        saved.and_then(Saved::request_rate),
     ]
 }
 

@@ -120,12 +120,12 @@ fn family_key(row: &Row, saved: &Saved) -> String {
     }
     let mut conditions = Conditions::of(saved);
     conditions.0.retain(|name, _| !LOAD_SETTINGS.contains(&name.as_str()));
-    format!("{} {conditions:?}", saved.json["label"])
+    format!("{} {conditions:?}", saved.stated("label"))
 }
 
 fn family_name(row: &Row, saved: &Saved, members: usize) -> String {
-    let part = &row.entry.part;
-    let shared = scripts_test(row).or(saved.json["label"].as_str()).or(saved.model()).filter(|_| members > 1);
+    let (part, label, model) = (&row.entry.part, saved.stated("label"), saved.model());
+    let shared = scripts_test(row).or(label.as_str()).or(model.as_deref()).filter(|_| members > 1);
     let name = if part.test.is_empty() { shared.unwrap_or(&part.name) } else { &part.test };
     named_with(name.into(), variant(row))
 }
@@ -163,7 +163,7 @@ impl<'a> Point<'a> {
         let rate = saved.request_rate().filter(|rate| rate != "inf").map(|rate| format!("{rate} req/s"));
         match (rate, saved.figure("max_concurrency")) {
             _ if saved.ours("/settings/self_timed") == true => "the trace's pace".into(),
-            _ if saved.json["ramp_up_strategy"].is_string() => "a rising rate".into(),
+            _ if saved.stated("ramp_up_strategy").is_string() => "a rising rate".into(),
             (Some(rate), Some(cap)) => format!("{rate}, at most {cap} at once"),
             (Some(rate), None) => rate,
             (None, Some(cap)) => format!("{cap} at once"),

@@ -35,16 +35,14 @@ pub fn blocks(collection: &Collection) -> Vec<String> {
     let tables = tables::results(collection).into_iter().chain([tables::hardware(collection)]);
     blocks.extend(tables.filter(|table| table.height() > 0).map(|each| table_as_markdown(&each)));
     let rules = collection.rows.iter().flat_map(|row| &row.entry.checks).map(|check| format!("SLO: {}", check.rule));
-    let notes = collection.measured().flat_map(|(_, saved)| saved.ours("/notes").as_array()).flatten();
-    let notes: BTreeSet<String> =
-        rules.chain(notes.filter_map(|note| Some(format!("Note: {}", note.as_str()?)))).collect();
+    let notes = collection.measured().flat_map(|(_, saved)| saved.notes());
+    let notes: BTreeSet<String> = rules.chain(notes.map(|note| format!("Note: {note}"))).collect();
     blocks.extend(
         (!notes.is_empty())
             .then(|| notes.iter().map(|note| format!("- {}\n", escaped(note))).collect::<String>() + "\n"),
     );
     let commands = collection.rows.iter().filter_map(|row| Some((row.name(), row.saved.as_ref()?.text("/command")?)));
-    let lines: Vec<String> =
-        commands.flat_map(|(name, line)| [format!("# {}", printable(&name)), line.into()]).collect();
+    let lines: Vec<String> = commands.flat_map(|(name, line)| [format!("# {}", printable(&name)), line]).collect();
     if !lines.is_empty() {
         blocks.push(format!("<details><summary>Commands</summary>\n\n{}</details>\n", fenced(&lines)));
     }

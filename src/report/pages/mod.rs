@@ -11,18 +11,18 @@ mod text;
 
 pub use families::grouped;
 pub use findings::{Tone, main_figure};
-pub use html::{Chart, Mark, Scale, Series, render_html, study_html};
+pub use html::{Chart, Html, Mark, Scale, Series, study_html};
 pub use markdown::{escaped, table_as_markdown};
 pub use page::Page;
 pub use tables::Table;
 pub use text::{one_line, table_as_text, text, without_log};
 
 use super::Collection;
-use super::destination::write_atomically;
+use super::destination::stream_atomically;
 use crate::error::{Error, Result};
 use crate::net::variable;
 use crate::settings::Format;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 const STEM: &str = "benchmark_results";
@@ -31,11 +31,11 @@ pub const SIMULATED: &str = "Simulated figures say nothing about any real model 
 /// GitHub drops a step's summary that is over 1 MiB.
 const LARGEST_SUMMARY: usize = 1_000_000;
 
-pub fn page(collection: &Collection, format: Format) -> Result<String> {
+pub fn page(collection: &Collection, format: Format, out: &mut dyn Write) -> io::Result<()> {
     match format {
-        Format::Markdown => Ok(markdown::blocks(collection).concat()),
-        Format::Html => html::html(collection),
-        Format::Csv => csv::csv(collection),
+        Format::Markdown => markdown::blocks(collection).iter().try_for_each(|block| out.write_all(block.as_bytes())),
+        Format::Html => html::html(collection, out),
+        Format::Csv => csv::csv(collection, out),
     }
 }
 
@@ -44,7 +44,7 @@ pub fn page_path(folder: &Path, format: Format) -> PathBuf {
 }
 
 pub fn write_page(collection: &Collection, format: Format, path: &Path) -> Result<()> {
-    write_atomically(path, page(collection, format)?.as_bytes())
+    stream_atomically(path, |out| page(collection, format, out))
 }
 
 pub fn add_to_step_summary(collection: &Collection) -> Result<()> {

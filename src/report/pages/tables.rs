@@ -147,7 +147,7 @@ fn of_kind(collection: &Collection, benchmark: Benchmark) -> Table {
 }
 
 pub fn method(saved: &Saved) -> &'static str {
-    match saved.text("/method") {
+    match saved.text("/method").as_deref() {
         Some("http") => "HTTP",
         None if saved.benchmark == Benchmark::Serve => "HTTP",
         _ => "in process",
@@ -197,10 +197,10 @@ fn caveats(base: &Point, point: &Point) -> Option<String> {
 
 /// The server's, where it is known.
 pub fn machine(saved: &Saved) -> Option<String> {
-    let processor = saved.text("/hardware/cpu").or(saved.text("/hardware/arch"))?;
+    let processor = saved.text("/hardware/cpu").or_else(|| saved.text("/hardware/arch"))?;
     let cores = saved.ours("/hardware/cores").as_u64().map(|cores| format!("{cores} cores"));
     let memory = saved.ours("/hardware/memory_bytes").as_u64().map(|bytes| format!("{} GiB", bytes.div_ceil(1 << 30)));
-    let parts = [saved.text("/hardware/accelerators").map(String::from), Some(processor.into()), cores, memory];
+    let parts = [saved.text("/hardware/accelerators"), Some(processor), cores, memory];
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
@@ -208,14 +208,14 @@ pub fn engine(saved: &Saved) -> Option<String> {
     let named = saved
         .text("/server/owned_by")
         .map(|name| format!("{name} {}", saved.text("/server/version").unwrap_or_default()));
-    named.or_else(|| saved.text("/method").filter(|&method| method == "in_process").map(|_| "vllm".into()))
+    named.or_else(|| saved.text("/method").filter(|method| method == "in_process").map(|_| "vllm".into()))
 }
 
 pub fn hardware(collection: &Collection) -> Table {
     let mut kinds: Vec<([Option<String>; 4], usize)> = Vec::new();
     for (row, saved) in collection.measured() {
         let machine = machine(saved).or(Some("not known".into()));
-        let kind = [row.source.clone(), saved.model().map(String::from), engine(saved), machine];
+        let kind = [row.source.clone(), saved.model(), engine(saved), machine];
         match kinds.iter_mut().find(|(known, _)| *known == kind) {
             Some((_, count)) => *count += 1,
             None => kinds.push((kind, 1)),

@@ -32,10 +32,10 @@ impl Conditions {
         let mut conditions = Self::default();
         conditions.set("model", saved.model());
         conditions.set("hardware", hardware(saved));
-        if saved.json["tokpace"].is_null() {
-            conditions.add_foreign(saved);
-        } else {
+        if saved.is_ours() {
             conditions.add_ours(saved);
+        } else {
+            conditions.add_foreign(saved);
         }
         conditions
     }
@@ -58,8 +58,9 @@ impl Conditions {
     fn add_ours(&mut self, saved: &Saved) {
         self.set("method", saved.text("/method").map(|method| format!("tokpace, {}", method.replace('_', " "))));
         self.set("simulated", saved.is_simulated().then_some(true));
-        let (defaults, dataset) = (&DEFAULTS[saved.benchmark.name()], saved.text("/settings/dataset_name"));
-        for (name, value) in saved.ours("/settings").as_object().into_iter().flatten() {
+        let settings = saved.ours("/settings");
+        let (defaults, dataset) = (&DEFAULTS[saved.benchmark.name()], settings["dataset_name"].as_str());
+        for (name, value) in settings.as_object().into_iter().flatten() {
             let is_idle =
                 IDLE_SETTINGS.split(' ').any(|idle| idle == name) || !dataset_reads(dataset.unwrap_or_default(), name);
             match value.as_array() {
@@ -75,12 +76,10 @@ impl Conditions {
         let file =
             ["sample_sha256", "sha256", "name"].iter().find_map(|key| saved.text(&format!("/workload/file/{key}")));
         self.set("prompts", file.map(|hash| format!("{hash:.16}")));
-        let slots = saved.text("/engine/command").and_then(|line| line.split_once(" --parallel ")?.1.split(' ').next());
-        self.set("slots", slots);
-        let urls = saved
-            .ours("/server/urls")
-            .as_array()
-            .filter(|_| saved.ours("/hardware").is_null() && saved.ours("/engine").is_null());
+        let command = saved.text("/engine/command").unwrap_or_default();
+        self.set("slots", command.split_once(" --parallel ").and_then(|(_, rest)| rest.split(' ').next()));
+        let urls = saved.ours("/server/urls");
+        let urls = urls.as_array().filter(|_| saved.ours("/hardware").is_null() && saved.ours("/engine").is_null());
         let host = |url: &Value| Some(url::Url::parse(url.as_str()?).ok()?.host_str()?.to_owned());
         self.set("server", urls.map(|urls| urls.iter().filter_map(host).collect::<Vec<_>>().join(" ")));
         self.set("served_by", saved.text("/server/owned_by"));
@@ -92,9 +91,12 @@ impl Conditions {
         for name in
             ["num_prompts", "num_requests", "request_rate", "burstiness", "max_concurrency", "tensor_parallel_size"]
         {
-            self.set(name, &saved.json[name]);
+            self.set(name, saved.stated(name));
         }
-        self.set("backend", saved.json.get("backend").or(saved.json.get("endpoint_type")));
+        self.set(
+            "backend",
+            ["backend", "endpoint_type"].map(|key| saved.stated(key)).into_iter().find(|name| !name.is_null()),
+        );
         let tokens = saved.figure("total_input_tokens").or(saved.figure("total_num_tokens"));
         let mean =
             tokens.zip(saved.figure("completed").or(saved.figure("num_requests"))).map(|(all, count)| all / count);
@@ -133,9 +135,9 @@ fn in_order(words: &[Value]) -> Option<String> {
 
 /// Without the memory's size, which moves with the kernel.
 fn hardware(saved: &Saved) -> Option<String> {
-    let processor = saved.text("/hardware/cpu").or(saved.text("/hardware/arch"))?;
+    let processor = saved.text("/hardware/cpu").or_else(|| saved.text("/hardware/arch"))?;
     let cores = saved.ours("/hardware/cores").as_u64().map(|cores| format!("{cores} cores"));
-    let parts = [saved.text("/hardware/accelerators").map(String::from), Some(processor.into()), cores];
+    let parts = [saved.text("/hardware/accelerators"), Some(processor), cores];
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 

@@ -4,7 +4,7 @@
 use super::{is_plain_name, read_text};
 use crate::error::{Error, Result, require};
 use crate::report::SuitePart;
-use crate::report::destination::write_atomically;
+use crate::report::destination::stream_atomically;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -80,6 +80,9 @@ impl Ledger {
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        write_atomically(&folder.join(LEDGER_NAME), format!("{:#}\n", serde_json::json!(self)).as_bytes())
+        stream_atomically(&folder.join(LEDGER_NAME), |out| {
+            serde_json::to_writer_pretty(&mut *out, self)?;
+            writeln!(out)
+        })
     }
 }

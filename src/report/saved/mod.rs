@@ -3,6 +3,7 @@
 mod collection;
 mod conditions;
 mod detail;
+mod document;
 mod foreign;
 mod ledger;
 
@@ -18,6 +19,7 @@ use super::{Outcome, SuitePart};
 use crate::analysis::Interval;
 use crate::error::{Error, Result, printable, require};
 use crate::settings::Benchmark;
+use document::Document;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,8 +43,10 @@ pub enum Trust {
 #[derive(Debug, Clone)]
 pub struct Saved {
     pub benchmark: Benchmark,
-    /// Without its lists by request.
-    pub json: Value,
+    /// Without its lists by request, and with null for `ours`.
+    stated: Document,
+    /// Its `tokpace` key, if it has one.
+    ours: Option<Document>,
     pub trust: Trust,
     pub reasons: Vec<String>,
     /// `None` if neither the result nor a records file has single requests.
@@ -110,24 +114,53 @@ impl Saved {
             json["num_iters"] = times.len().into();
         }
         json.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_array()));
-        Ok(Some(Self { benchmark, json, trust, reasons, detail }))
+        let ours = json.get_mut("tokpace").filter(|ours| !ours.is_null()).map(|ours| Document::of(&ours.take()));
+        Ok(Some(Self { benchmark, stated: Document::of(&json), ours, trust, reasons, detail }))
+    }
+
+    /// Without its lists by request.
+    pub fn json(&self) -> Value {
+        let mut json = self.stated.at([]);
+        self.ours.iter().for_each(|ours| json["tokpace"] = ours.at([]));
+        json
+    }
+
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        self.stated == other.stated && self.ours == other.ours
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.ours.is_some()
+    }
+
+    /// What lies at one of the keys that vLLM's results have too.
+    pub fn stated(&self, key: &str) -> Value {
+        self.stated.at([key])
+    }
+
+    pub fn stated_keys(&self) -> Vec<String> {
+        keys(self.stated.at([]))
     }
 
     /// What lies at the pointer under the `tokpace` key.
-    pub fn ours(&self, pointer: &str) -> &Value {
-        self.json["tokpace"].pointer(pointer).unwrap_or(&Value::Null)
+    pub fn ours(&self, pointer: &str) -> Value {
+        self.ours.as_ref().map(|ours| ours.at(pointer.split('/').skip(1))).unwrap_or_default()
     }
 
-    pub fn text(&self, pointer: &str) -> Option<&str> {
-        self.ours(pointer).as_str()
+    pub fn text(&self, pointer: &str) -> Option<String> {
+        self.ours(pointer).as_str().map(String::from)
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        self.ours("/notes").as_array().into_iter().flatten().filter_map(Value::as_str).map(String::from).collect()
     }
 
     pub fn suite_part(&self) -> Option<SuitePart> {
         SuitePart::deserialize(self.ours("/suite")).ok()
     }
 
-    pub fn model(&self) -> Option<&str> {
-        self.json["model_id"].as_str().or(self.json["model_name"].as_str())
+    pub fn model(&self) -> Option<String> {
+        ["model_id", "model_name"].into_iter().find_map(|key| self.stated(key).as_str().map(String::from))
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -137,7 +170,7 @@ impl Saved {
     /// By its key in a result, or by one of the further names that `docs/suites.md` lists.
     pub fn figure(&self, name: &str) -> Option<f64> {
         let ours = |pointer: &str| self.ours(pointer).as_f64();
-        let count = |key: &str| self.json[key].as_f64();
+        let count = |key: &str| self.stated(key).as_f64();
         let further = || match name {
             "good_share" => Some(ours("/metrics/good_requests")? / (count("completed")? + count("failed")?)),
             "error_rate" => ours("/metrics/error_rate"),
@@ -147,9 +180,9 @@ impl Saved {
             "output_throughput" => Some(ours("/metrics/output_tokens/total")? / count("elapsed_time")?),
             _ => match name.strip_suffix("_ms")?.split_once('_')? {
                 ("mean", "latency") => Some(count("avg_latency")? * 1e3),
-                ("median", "latency") => Some(self.json["percentiles"]["50"].as_f64()? * 1e3),
+                ("median", "latency") => Some(self.stated("percentiles")["50"].as_f64()? * 1e3),
                 (percentile, "latency") => {
-                    Some(self.json["percentiles"][percentile.strip_prefix('p')?].as_f64()? * 1e3)
+                    Some(self.stated("percentiles")[percentile.strip_prefix('p')?].as_f64()? * 1e3)
                 }
                 (statistic, latency) => ours(&format!("/metrics/latencies/{latency}/{statistic}_ms")),
             },
@@ -161,15 +194,14 @@ impl Saved {
     pub fn figure_names(&self) -> Vec<String> {
         let throughputs = "request_throughput request_goodput output_throughput total_token_throughput \
                            requests_per_second tokens_per_second";
-        let is_held_back = self.json["request_rate"].is_number() && self.json["max_concurrency"].is_number();
+        let is_held_back = self.stated("request_rate").is_number() && self.stated("max_concurrency").is_number();
         let latencies = match self.benchmark {
             Benchmark::Serve if is_held_back => "ttft ttft_from_due tpot itl e2el e2el_from_due",
             Benchmark::Serve => "ttft tpot itl e2el",
             Benchmark::Latency => "latency",
             Benchmark::Throughput => "",
         };
-        let keys = |object: &Value| Vec::from_iter(object.as_object().into_iter().flat_map(|all| all.keys().cloned()));
-        let stated = keys(&self.json).into_iter().chain(keys(self.ours("/metrics/latencies/e2el")));
+        let stated = self.stated_keys().into_iter().chain(keys(self.ours("/metrics/latencies/e2el")));
         let mut percents: Vec<f64> =
             stated.filter_map(|key| key.strip_prefix('p')?.split('_').next()?.parse().ok()).collect();
         percents.extend((self.benchmark == Benchmark::Latency).then_some(99.0));
@@ -189,19 +221,24 @@ impl Saved {
 
     /// A number, or `inf`.
     pub fn request_rate(&self) -> Option<String> {
-        let rate = &self.json["request_rate"];
+        let rate = self.stated("request_rate");
         rate.as_f64().map(|rate| rate.to_string()).or(rate.as_str().map(printable))
     }
 
     /// Each kind of failure, with its count and the server's words.
     pub fn errors(&self) -> Vec<(u64, String)> {
-        let groups = self.ours("/metrics/failures").as_object().or(self.json["errors"].as_object());
+        let (ours, foreign) = (self.ours("/metrics/failures"), self.stated("errors"));
+        let groups = ours.as_object().or(foreign.as_object());
         let words = |kind: &str, group: &Value| match group["message"].as_str() {
             Some(message) => printable(&format!("{kind}: {message}")),
             None => printable(kind),
         };
         groups.into_iter().flatten().map(|(kind, g)| (g["count"].as_u64().unwrap_or(0), words(kind, g))).collect()
     }
+}
+
+fn keys(object: Value) -> Vec<String> {
+    object.as_object().into_iter().flat_map(|members| members.keys().cloned()).collect()
 }
 
 fn verdict(ours: &Value) -> (Trust, Vec<String>) {

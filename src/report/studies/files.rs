@@ -4,7 +4,7 @@ use super::{Conclusion, Tone};
 use crate::error::{Error, Result, require};
 use crate::report::details::FORMAT_VERSION;
 use crate::report::pages::study_html;
-use crate::report::{Collection, Destination, Trust, read_text, write_atomically};
+use crate::report::{Collection, Destination, Trust, read_text, stream_atomically, write_atomically};
 use crate::settings::OutputSettings;
 use serde_json::{Value, json};
 use std::fs;
@@ -64,7 +64,7 @@ impl StudyFiles {
         write_atomically(&self.json, json.to_string().as_bytes())?;
         let shown = Collection { rows: conclusion.shown.clone(), ..Collection::default() };
         let tone = if conclusion.is_regression { Tone::Bad } else { conclusion.tone };
-        write_atomically(&self.html, study_html(&conclusion.page, tone, &conclusion.charts, &shown)?.as_bytes())
+        stream_atomically(&self.html, |out| study_html(&conclusion.page, tone, &conclusion.charts, &shown, out))
     }
 
     /// The folder of the runs that a sweep's or repeats' file stands for.

@@ -57,8 +57,7 @@ fn groups(collection: &Collection) -> Result<Vec<Group<'_>>> {
     for row in rows {
         let (part, saved, name) = (&row.entry.part, row.saved.as_ref(), name_of(row));
         // vLLM's offline results have too few settings to tell a repeat's number from a test's.
-        let is_described =
-            saved.is_some_and(|saved| saved.benchmark == Benchmark::Serve || !saved.json["tokpace"].is_null());
+        let is_described = saved.is_some_and(|saved| saved.benchmark == Benchmark::Serve || saved.is_ours());
         let stem = Some(numbered.replace(&name, "").into_owned());
         let stem =
             stem.filter(|stem| is_described && part.test.is_empty() && counts_runs(stem)).unwrap_or(name.clone());
@@ -66,8 +65,8 @@ fn groups(collection: &Collection) -> Result<Vec<Group<'_>>> {
         match groups.iter_mut().find(|(its_stem, its, _)| (its_stem, its) == (&stem, &conditions)) {
             // A copy of a run is no further run.
             Some((.., group))
-                if saved
-                    .is_some_and(|new| group.rows.iter().flat_map(|r| &r.saved).any(|old| old.json == new.json)) => {}
+                if saved.is_some_and(|new| group.rows.iter().flat_map(|r| &r.saved).any(|old| new.is_copy_of(old))) => {
+            }
             Some((.., group)) => {
                 group.name = if group.name == name { name } else { stem };
                 group.rows.push(row);

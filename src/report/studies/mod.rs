@@ -64,7 +64,7 @@ impl Measured {
 
     fn as_felt(&self, name: &str) -> String {
         let stem = name.strip_suffix("_ms").filter(|stem| stem.ends_with("_ttft") || stem.ends_with("_e2el"));
-        stem.filter(|_| self.saved.json["request_rate"].is_number())
+        stem.filter(|_| self.saved.stated("request_rate").is_number())
             .map_or(name.into(), |stem| format!("{stem}_from_due_ms"))
     }
 
@@ -79,8 +79,8 @@ impl Measured {
         json!({
             "result": self.file(),
             "verdict": self.saved.trust,
-            "completed": self.saved.json["completed"],
-            "failed": self.saved.json["failed"],
+            "completed": self.saved.stated("completed"),
+            "failed": self.saved.stated("failed"),
             "figures": Value::from_iter(figures),
         })
     }

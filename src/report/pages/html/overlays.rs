@@ -3,9 +3,9 @@
 use super::chart::{Chart, Mark, Scale, Series};
 use crate::analysis::Latency;
 use crate::error::printable;
-use crate::report::pages::families::{Family, Point, families};
+use crate::report::pages::families::{Family, Point};
 use crate::report::pages::rounded;
-use crate::report::{Collection, Line, Row, Saved};
+use crate::report::{Line, Row, Saved};
 use crate::settings::Benchmark;
 use serde::Serialize;
 
@@ -28,20 +28,21 @@ pub struct Overlay {
     charts: Vec<Chart>,
 }
 
-pub fn overlays(collection: &Collection) -> Vec<Overlay> {
-    let families = families(collection);
+pub fn overlays<'a>(families: &'a [Family<'a>]) -> impl Iterator<Item = Overlay> {
     let serving: Vec<&Family> = families.iter().filter(|family| family.benchmark == Benchmark::Serve).collect();
     let has_several = serving.iter().map(|family| family.points.len()).sum::<usize>() > 1;
-    let mut overlays: Vec<Overlay> = serving.chunks(COLOURS).filter(|_| has_several).map(load_curves).collect();
+    let by_load: Vec<Vec<&Family>> = serving.chunks(COLOURS).filter(|_| has_several).map(Vec::from).collect();
     let runs = |family: &&'_ Family<'_>| family.points.iter().map(|point| point.rows.len()).sum::<usize>();
     let together = serving.iter().map(runs).sum::<usize>() <= COLOURS || serving.iter().all(|family| runs(family) == 1);
+    let mut by_percentile = Vec::new();
     for group in serving.chunks(if together { serving.len().max(1) } else { 1 }) {
         let rows: Vec<&Row> = group.iter().flat_map(|f| &f.points).flat_map(|point| point.rows.clone()).collect();
         let title = if together { "Percentiles".into() } else { format!("Percentiles: {}", printable(&group[0].name)) };
-        overlays.extend(rows.chunks(COLOURS).map(|rows| percentile_curves(title.clone(), rows)));
+        by_percentile.extend(rows.chunks(COLOURS).map(|rows| (title.clone(), rows.to_vec())));
     }
-    overlays.retain(|overlay| !overlay.charts.is_empty());
-    overlays
+    let percentiles = by_percentile.into_iter().map(|(title, rows)| percentile_curves(title, &rows));
+    let all = by_load.into_iter().map(|families| load_curves(&families)).chain(percentiles);
+    all.filter(|overlay| !overlay.charts.is_empty())
 }
 
 fn colour(place: usize) -> String {
@@ -123,7 +124,7 @@ fn stated_percentiles(saved: &Saved, latency: Latency) -> Line {
         };
         Some((percent, saved.figure(key)?))
     };
-    let mut points: Line = saved.json.as_object().into_iter().flat_map(|json| json.keys()).filter_map(point).collect();
+    let mut points: Line = saved.stated_keys().iter().filter_map(point).collect();
     points.sort_by(|one, other| one.0.total_cmp(&other.0));
     points
 }

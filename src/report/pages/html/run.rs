@@ -25,10 +25,10 @@ pub fn run_part(row: &Row, saved: &Saved) -> RunPart {
     let checks =
         row.entry.checks.iter().map(|check| format!("{} ({})", check.rule, if check.met { "met" } else { "missed" }));
     let facts = [
-        ("Model", saved.model().map(String::from)),
+        ("Model", saved.model()),
         ("Engine", tables::engine(saved)),
         ("Hardware", tables::machine(saved)),
-        ("Dataset", saved.text("/workload/file/name").or(saved.text("/settings/dataset_name")).map(String::from)),
+        ("Dataset", saved.text("/workload/file/name").or_else(|| saved.text("/settings/dataset_name"))),
         ("Requests done", count("completed").or(count("num_requests"))),
         ("Requests failed", count("failed")),
         ("Started", saved.text("/started").map(|time| format!("{:.19} UTC", time.replace('T', " ")))),
@@ -39,7 +39,6 @@ pub fn run_part(row: &Row, saved: &Saved) -> RunPart {
         .detail
         .iter()
         .flat_map(|detail| [("Prompt lengths", &detail.input_lengths), ("Reply lengths", &detail.output_lengths)]);
-    let notes = saved.ours("/notes").as_array().into_iter().flatten().filter_map(|note| note.as_str());
     RunPart {
         name: printable(&row.name()),
         status: row.status(),
@@ -48,8 +47,8 @@ pub fn run_part(row: &Row, saved: &Saved) -> RunPart {
         timeline: saved.detail.as_ref().and_then(timeline).unwrap_or_default(),
         lengths: lengths.filter_map(|(title, lengths)| histogram(title, lengths)).collect(),
         errors: saved.errors(),
-        notes: notes.map(printable).collect(),
-        commands: commands.into_iter().filter_map(|(what, line)| Some((what, line?.into()))).collect(),
+        notes: saved.notes().iter().map(|note| printable(note)).collect(),
+        commands: commands.into_iter().filter_map(|(what, line)| Some((what, line?))).collect(),
     }
 }
 

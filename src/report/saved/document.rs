@@ -1,0 +1,109 @@
+//! JSON kept as text and read on demand. As a tree, a result takes ten times the memory, and a suite holds thousands.
+
+use serde::Deserializer;
+use serde::de::{MapAccess, Visitor};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use std::fmt;
+
+/// An object.
+#[derive(Debug, Clone)]
+pub struct Document {
+    text: Box<str>,
+    /// Where each member's key starts, so that only that member need be read.
+    starts: Box<[usize]>,
+}
+
+impl Document {
+    pub fn of(object: &Value) -> Self {
+        let (mut text, mut starts) = (String::from("{"), Vec::new());
+        for (key, value) in object.as_object().into_iter().flatten() {
+            text.extend((!starts.is_empty()).then_some(','));
+            starts.push(text.len());
+            text += &format!("{}:{value}", quoted(key));
+        }
+        text.push('}');
+        // Copies, since shrinking in place leaves holes in the heap.
+        Self { text: text.as_str().into(), starts: starts.as_slice().into() }
+    }
+
+    /// Null if there is nothing. Each step is an object's key or a place in a list.
+    pub fn at<'a>(&self, steps: impl IntoIterator<Item = &'a str>) -> Value {
+        let mut steps = steps.into_iter();
+        let first = steps.next().map_or(Some(&*self.text), |key| self.member(key));
+        first.and_then(|text| serde_json::from_str(steps.try_fold(text, part)?).ok()).unwrap_or_default()
+    }
+
+    fn member(&self, key: &str) -> Option<&str> {
+        let key = quoted(key);
+        let place = self.starts.iter().position(|&start| self.text[start..].starts_with(&key))?;
+        let next = self.starts.get(place + 1).copied().unwrap_or(self.text.len());
+        Some(&self.text[self.starts[place] + key.len() + ":".len()..next - ",".len()])
+    }
+}
+
+/// Whatever the order of their keys.
+impl PartialEq for Document {
+    fn eq(&self, other: &Self) -> bool {
+        self.text.len() == other.text.len() && self.at([]) == other.at([])
+    }
+}
+
+fn quoted(key: &str) -> String {
+    serde_json::to_string(key).unwrap_or_default()
+}
+
+fn part<'a>(text: &'a str, step: &str) -> Option<&'a str> {
+    let found = match text.as_bytes().first()? {
+        b'{' => serde_json::Deserializer::from_str(text).deserialize_map(Member(quoted(step))).ok()?,
+        b'[' => serde_json::from_str::<Vec<&RawValue>>(text).ok()?.get(step.parse::<usize>().ok()?).copied(),
+        _ => None,
+    };
+    found.map(RawValue::get)
+}
+
+/// Finds the member with this quoted key.
+struct Member(String);
+
+impl<'a> Visitor<'a> for Member {
+    type Value = Option<&'a RawValue>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+        let mut found = None;
+        while let Some((key, value)) = members.next_entry::<&RawValue, &RawValue>()? {
+            found = found.or((key.get() == self.0).then_some(value));
+        }
+        Ok(found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn each_part_comes_back_exactly_and_a_missing_one_is_null() {
+        let whole = json!({"a": {"b": [1, {"c": 0.1 + 0.2}], "a": "\"b\": 2"}, "b": u64::MAX, "x/\"é\n": true});
+        let document = Document::of(&whole);
+        assert_eq!(document.at([]), whole);
+        assert_eq!(document.at(["a", "b", "1", "c"]), 0.1 + 0.2);
+        assert_eq!(document.at(["a", "a"]), "\"b\": 2");
+        assert_eq!(document.at(["b"]), u64::MAX);
+        assert_eq!(document.at(["x/\"é\n"]), true);
+        for steps in [&["c"][..], &[""], &["x"], &["a", "b", "2"], &["a", "b", "c"], &["a", "a", "b"], &["b", "0"]] {
+            assert_eq!(document.at(steps.iter().copied()), Value::Null, "{steps:?}");
+        }
+    }
+
+    #[test]
+    fn documents_are_equal_by_their_values() {
+        let [one, reordered, other] = [json!({"a": 1, "b": 2}), json!({"b": 2, "a": 1}), json!({"a": 2, "b": 1})];
+        assert_eq!(Document::of(&one), Document::of(&reordered));
+        assert_ne!(Document::of(&one), Document::of(&other));
+    }
+}
