@@ -260,6 +260,23 @@ fn stamps_that_merged_are_judged_by_how_far_they_may_be_off() {
 }
 
 #[test]
+fn a_few_merged_stamps_that_push_real_gaps_into_the_tail_are_suspect() {
+    let reply = |place: i64| {
+        let mut record = request(place * 100, 50, 20, 20);
+        let Reply { token_times, doubts, .. } = &mut record.reply;
+        if place < 15 {
+            token_times[5] = token_times[6];
+            doubts.push(Doubt { event: 5, earliest: token_times[6] - ms(30) });
+        } else if place < 25 {
+            token_times[5] = token_times[5] + ms(4);
+        }
+        record
+    };
+    let verdict = judge((0..100).map(reply).collect(), "");
+    assert!(verdict.ends_with("may have moved p99 itl from 20.0 to 24.0 ms"), "{verdict}");
+}
+
+#[test]
 fn replies_in_lumps_are_suspect() {
     let one_lump = hundred(|_, record| lump(record, 20));
     assert!(judge(one_lump, "").starts_with("suspect; buffered_replies: 100 of 100"));

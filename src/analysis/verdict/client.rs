@@ -1,5 +1,6 @@
 //! Did the client bend the numbers? Each check works the figures out again without its cause, and compares.
 
+use super::doubts::{self, Bound, widest_doubt};
 use super::{Code, Evidence, Reason};
 use crate::analysis::{Distribution, Latency};
 use crate::record::{Nanos, Row, Timing};
@@ -57,16 +58,8 @@ fn moved_by_wait(evidence: &Evidence, wait: impl Fn(Row) -> Nanos, avoidable: im
 pub fn merged_stamps(evidence: &Evidence) -> Option<Reason> {
     evidence.successes().find(|&record| widest_doubt(record) > TIME_THAT_MATTERS)?;
     let latencies = [Latency::Ttft, Latency::Tpot, Latency::Itl, Latency::E2el];
-    let moved = [false, true].into_iter().find_map(|spread| {
-        largest_move(evidence, &latencies, |latency, percents| {
-            let (records, timing) = (evidence.successes(), |record| redated_timing(record, spread));
-            match latency {
-                Latency::Ttft => Distribution::of(records.filter_map(|record| timing(record).ttft()), percents),
-                Latency::Tpot => Distribution::of(records.filter_map(|record| timing(record).tpot()), percents),
-                Latency::E2el => Distribution::of(records.filter_map(|record| timing(record).e2el()), percents),
-                _ => Distribution::of(records.flat_map(|record| redated_gaps(record, spread)), percents),
-            }
-        })
+    let moved = [Bound::Least, Bound::Most].into_iter().find_map(|bound| {
+        largest_move(evidence, &latencies, |latency, percents| at_bound(evidence, bound, latency, percents))
     })?;
     let (doubtful, events) = (evidence.summary.doubtful_events, evidence.summary.token_events);
     Code::MergedStamps.because(
@@ -77,40 +70,19 @@ pub fn merged_stamps(evidence: &Evidence) -> Option<Reason> {
     )
 }
 
-/// Empty for a record without doubts.
-fn times_in_doubt(record: Row) -> Vec<Nanos> {
-    if record.doubts().len() == 0 { Vec::new() } else { record.token_times().collect() }
-}
-
-pub fn widest_doubt(record: Row) -> Nanos {
-    let times = times_in_doubt(record);
-    record.doubts().filter_map(|doubt| Some(*times.get(doubt.event)? - doubt.earliest)).max().unwrap_or_default()
-}
-
-/// Its times with the doubtful ones as early as they can have been, or else spread evenly over their wait.
-fn redated(record: Row, spread: bool) -> Vec<Nanos> {
-    let (mut times, doubts) = (Vec::from_iter(record.token_times()), Vec::from_iter(record.doubts()));
-    for read in doubts.chunk_by(|one, next| one.earliest == next.earliest) {
-        for (place, doubt) in (1..).zip(read) {
-            if let Some(time) = times.get_mut(doubt.event) {
-                *time =
-                    doubt.earliest + (*time - doubt.earliest) * (place * i64::from(spread)) / (read.len() as i64 + 1);
-            }
+fn at_bound(evidence: &Evidence, bound: Bound, latency: Latency, percents: &[f64]) -> Option<Distribution> {
+    let records = evidence.successes();
+    let decoding = records.clone().map(|record| doubts::decoding_timing(record, bound));
+    match latency {
+        Latency::Ttft => Distribution::of(records.map(doubts::earliest_timing).filter_map(Timing::ttft), percents),
+        Latency::E2el => Distribution::of(records.map(doubts::earliest_timing).filter_map(Timing::e2el), percents),
+        Latency::Tpot => Distribution::of(decoding.filter_map(Timing::tpot), percents),
+        _ => {
+            let gaps = Distribution::of(records.flat_map(|record| doubts::gaps(record, bound)), percents)?;
+            let total_ms: f64 = decoding.filter_map(|timing| Some((timing.e2el()? - timing.ttft()?).as_millis())).sum();
+            Some(Distribution { mean_ms: total_ms / gaps.samples as f64, ..gaps })
         }
     }
-    times
-}
-
-fn redated_timing(record: Row, spread: bool) -> Timing {
-    if record.doubts().len() == 0 {
-        return record.timing();
-    }
-    let times = redated(record, spread);
-    Timing { first_token: times.first().copied(), last_token: times.last().copied(), ..record.timing() }
-}
-
-fn redated_gaps(record: Row, spread: bool) -> Vec<Nanos> {
-    redated(record, spread).array_windows().map(|&[one, next]| next - one).collect()
 }
 
 /// Describes the figure that `undo` changes most, if that change matters.

@@ -2,6 +2,7 @@
 
 mod client;
 mod company;
+mod doubts;
 mod outcome;
 mod ranks;
 mod server;

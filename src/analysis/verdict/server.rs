@@ -1,6 +1,6 @@
 //! Did the server do the work that was asked for, and pass it on as it went?
 
-use super::client::widest_doubt;
+use super::doubts::widest_doubt;
 use super::{Code, Evidence, Reason};
 use crate::record::{CountSource, Nanos, Row};
 use crate::settings::Api;
