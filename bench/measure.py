@@ -208,6 +208,8 @@ def run_once(client: list[str] | None, s: Scenario) -> Figures:
         offsets_ms = [at / 1e6 - i * 1e3 / s.rate for i, at in enumerate(truth["arrivals_ns"])]
         centre_ms = statistics.median(offsets_ms)
         figures["median_pacing_error_ms"] = statistics.median(abs(offset - centre_ms) for offset in offsets_ms)
+    else:
+        figures["slots_filled_ms"] = (truth["arrivals_ns"][s.streams - 1] - truth["arrivals_ns"][0]) / 1e6
     return figures
 
 

@@ -1,13 +1,12 @@
 #!/usr/bin/env python3
 """Times tokpace on a run, a dataset, a trace, a suite and a history of the usual size, and of ten times that.
 
-Needs Linux, cargo, 10 GB of disk and about a quarter of an hour. Prints a Markdown table, and exits with 1
+Needs Linux, cargo, GNU time, 10 GB of disk and about a quarter of an hour. Prints a Markdown table, and exits with 1
 if any time grows by much more than its input.
 """
 
 import argparse
 import json
-import os
 import random
 import subprocess
 import sys
@@ -98,15 +97,14 @@ CASES: dict[str, tuple[Case, int]] = {
 
 
 def measure(tokpace: Path, case: Case, size: int) -> tuple[float, float]:
-    """Seconds, and peak megabytes. A child's peak starts from this script's, which is 40 to 60."""
+    """Seconds, and peak megabytes. GNU time stands between, since a child's peak starts from its parent's."""
     with tempfile.TemporaryDirectory(dir=BUILD) as name, case(tokpace, Path(name), size) as line:
-        log, started = Path(name, "log"), time.perf_counter()
+        log, peak, started = Path(name, "log"), Path(name, "peak"), time.perf_counter()
         with log.open("w") as out:
-            child = subprocess.Popen([tokpace, *line.split()], cwd=name, stdout=out, stderr=out)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"{line} failed:\n{log.read_text()[-1500:]}")
-        return time.perf_counter() - started, usage.ru_maxrss / 1024
+            command = ["time", "--format=%M", f"--output={peak}", str(tokpace), *line.split()]
+            if subprocess.run(command, cwd=name, stdout=out, stderr=out, check=False).returncode:
+                sys.exit(f"{line} failed:\n{log.read_text()[-1500:]}")
+        return time.perf_counter() - started, int(peak.read_text()) / 1024
 
 
 def main() -> int:

@@ -171,6 +171,7 @@ fn truth(mut timelines: Vec<Timeline>, last: usize) -> Value {
     let timelines = &timelines[timelines.len().saturating_sub(last)..];
     let mut result = summarize(timelines);
     result.insert("arrivals_ns".into(), timelines.iter().map(|t| t.start).collect());
+    result.insert("ends_ns".into(), timelines.iter().map(|t| t.tokens.last().copied()).collect());
     result.into()
 }
 
