@@ -48,7 +48,9 @@ def run_of(output_len: int) -> Case:
 
 @contextmanager
 def dataset(_tokpace: Path, folder: Path, rows: int) -> Iterator[str]:
+    """It is read once ahead, or the small file would come from memory and the large one from the disk."""
     make_dataset(folder / "rows.json", rows)
+    subprocess.run(["cat", "rows.json"], cwd=folder, stdout=subprocess.DEVNULL, check=True)
     yield f"{PLAN} --dataset-name sharegpt --dataset-path rows.json"
 
 
