@@ -19,6 +19,7 @@ const USUAL_FILES: [&str; 7] = [
 ];
 const CONFIG: &str = "tokenizer_config.json";
 const TEMPLATE: &str = "chat_template.jinja";
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone)]
 pub enum ModelFiles {
@@ -65,21 +66,23 @@ impl ModelFiles {
         for name in names {
             if let Some(content) = self.read(name).map_err(unusable)? {
                 return self
-                    .parse(name, &content)
+                    .parse(name, content)
                     .map_err(|why| unusable(format!("{name} is not a usable tokenizer: {why}")));
             }
         }
         Err(Missing::Here("it has no tokenizer.json, nor a tiktoken, Tekken or SentencePiece file".into()))
     }
 
-    fn parse(&self, name: &str, content: &[u8]) -> Result<Arc<dyn Tokenizer>, String> {
-        let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
+    fn parse(&self, name: &str, mut content: Vec<u8>) -> Result<Arc<dyn Tokenizer>, String> {
+        if content.starts_with(BYTE_ORDER_MARK) {
+            content.drain(..BYTE_ORDER_MARK.len());
+        }
         let is_json = name.ends_with(".json") || content.trim_ascii_start().starts_with(b"{");
-        let is_tekken = name != USUAL_FILES[0] && memchr::memmem::find(content, b"\"token_bytes\"").is_some();
+        let is_tekken = name != USUAL_FILES[0] && memchr::memmem::find(&content, b"\"token_bytes\"").is_some();
         if is_json && !is_tekken {
             return Ok(Arc::new(RememberedTokenizer::new(content, words_folder())?));
         }
-        Ok(Arc::new(ForeignTokenizer::new(name, content, &self.json(CONFIG)?)?))
+        Ok(Arc::new(ForeignTokenizer::new(name, &content, &self.json(CONFIG)?)?))
     }
 
     /// `tokenizer_config.json`, with the chat template in it wherever that is kept. Null if there is neither.
@@ -98,7 +101,7 @@ impl ModelFiles {
     /// An object, or null if there is no such file.
     fn json(&self, name: &str) -> Result<Value, String> {
         let Some(content) = self.read(name)? else { return Ok(Value::Null) };
-        let json = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
+        let json = content.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&content);
         serde_json::from_slice(json).map(Value::Object).map_err(|error| format!("{name}: {error}"))
     }
 

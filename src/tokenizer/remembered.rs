@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 /// Raise it when the same file would give other words.
-const EDITION: u32 = 1;
+const EDITION: u32 = 2;
 
 pub struct RememberedTokenizer {
     /// Empty once it has been loaded from the start.
@@ -20,12 +20,12 @@ pub struct RememberedTokenizer {
 
 impl RememberedTokenizer {
     /// A file whose words are not known is loaded now, so that a broken one shows before the run.
-    pub fn new(json: &[u8], folder: Option<PathBuf>) -> Result<Self, String> {
-        let file = folder.map(|folder| folder.join(format!("{EDITION}-{}", hex::encode(digest(&SHA256, json)))));
+    pub fn new(json: Vec<u8>, folder: Option<PathBuf>) -> Result<Self, String> {
+        let file = folder.map(|folder| folder.join(format!("{EDITION}-{}", hex::encode(digest(&SHA256, &json)))));
         let words = file.as_deref().and_then(read);
         let (json, loaded) = match words {
-            Some(_) => (json.to_vec(), OnceLock::new()),
-            None => (Vec::new(), Ok(LocalTokenizer::from_json(json)?).into()),
+            Some(_) => (json, OnceLock::new()),
+            None => (Vec::new(), Ok(LocalTokenizer::from_json(&json)?).into()),
         };
         Ok(Self { json, loaded, file, words })
     }

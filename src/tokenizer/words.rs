@@ -5,7 +5,6 @@ use crate::error::{Error, Result};
 use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::cmp::Ordering;
-use std::ops::Range;
 use std::sync::Arc;
 
 const FEWEST_WORDS: usize = 8;
@@ -13,8 +12,7 @@ const MOST_OPENERS: usize = 2048;
 /// Each candidate costs a count, which for a server is a request. So an eighth of the words are tried.
 const WORDS_PER_OPENER: usize = 8;
 const BATCH: usize = 256;
-/// Copying this much and writing over the rest is faster than copying a word by its own length.
-const STRIDE: usize = 16;
+const SLOT_BYTES: usize = 16;
 
 pub fn common() -> Vec<&'static str> {
     include_str!("common_words.txt").split_ascii_whitespace().collect()
@@ -25,13 +23,36 @@ pub fn special_tokens(tokenizer: &dyn Tokenizer) -> Result<u32> {
     Ok(tokenizer.count("the", true)?.saturating_sub(tokenizer.count("the", false)?))
 }
 
+/// A word after a space, with the length of both in the last byte. Copying all of it and writing over the rest is
+/// several times faster than copying a word by its own length.
+#[derive(Clone, Copy)]
+struct Slot([u8; SLOT_BYTES]);
+
+impl Slot {
+    /// `None` for the few words that are too long.
+    fn of(word: &str) -> Option<Self> {
+        let mut bytes = [b' '; SLOT_BYTES];
+        bytes[1..SLOT_BYTES - 1].get_mut(..word.len())?.copy_from_slice(word.as_bytes());
+        bytes[SLOT_BYTES - 1] = word.len() as u8 + 1;
+        Some(Self(bytes))
+    }
+
+    fn join<'a>(slots: impl ExactSizeIterator<Item = &'a Self>) -> String {
+        let (mut text, mut end) = (vec![0; slots.len() * SLOT_BYTES], 0);
+        for Self(bytes) in slots {
+            text[end..end + SLOT_BYTES].copy_from_slice(bytes);
+            end += usize::from(bytes[SLOT_BYTES - 1]);
+        }
+        text.truncate(end);
+        String::from_utf8(text).unwrap_or_default()
+    }
+}
+
 #[derive(Clone)]
 pub struct Words {
-    /// Each word after a space.
-    text: String,
-    spans: Vec<Range<u32>>,
+    slots: Arc<[Slot]>,
     /// Words that are also one token with no space before them. Chat templates often trim a leading space.
-    openers: Vec<String>,
+    openers: Arc<[String]>,
     /// The tokens that the server adds to a completion's prompt, such as BOS.
     pub special_tokens: u32,
     /// Set when words split, or merge with their neighbours, so that each text must be counted.
@@ -41,7 +62,7 @@ pub struct Words {
 impl Words {
     /// Common English words, which are one token each in most vocabularies.
     pub fn unchecked() -> Self {
-        Self::of(&common(), common().into_iter().map(Into::into).collect())
+        Self::of(common(), common().into_iter().map(Into::into).collect())
     }
 
     pub fn checked_by(tokenizer: &Arc<dyn Tokenizer>) -> Result<Self> {
@@ -50,14 +71,15 @@ impl Words {
 
     /// `None` for words that are of no use without their tokenizer.
     pub(super) fn to_text(&self) -> Option<String> {
-        self.recount.is_none().then(|| format!("{}\n{}\n{}", self.special_tokens, self.openers.join(","), self.text))
+        let (special_tokens, openers) = (self.special_tokens, self.openers.join(","));
+        self.recount.is_none().then(|| format!("{special_tokens}\n{openers}\n{}", Slot::join(self.slots.iter())))
     }
 
     pub(super) fn from_text(text: &str) -> Option<Self> {
         let [special_tokens, openers, words] = Vec::from_iter(text.lines())[..] else { return None };
-        let (words, openers) = (Vec::from_iter(words.split_ascii_whitespace()), openers.split(',').map(Into::into));
-        let known = Self { special_tokens: special_tokens.parse().ok()?, ..Self::of(&words, openers.collect()) };
-        (text.is_ascii() && words.len() >= FEWEST_WORDS).then_some(known)
+        let (words, openers) = (words.split_ascii_whitespace(), openers.split(',').map(Into::into));
+        let known = Self { special_tokens: special_tokens.parse().ok()?, ..Self::of(words, openers.collect()) };
+        (text.is_ascii() && known.slots.len() >= FEWEST_WORDS).then_some(known)
     }
 
     fn check(tokenizer: &Arc<dyn Tokenizer>) -> Result<Self> {
@@ -81,25 +103,20 @@ impl Words {
             }
         }
         let special_tokens = special_tokens(tokenizer.as_ref())?;
-        if survivors.len() < FEWEST_WORDS {
+        let mut words = Self { special_tokens, ..Self::of(survivors, openers.into()) };
+        if words.slots.len() < FEWEST_WORDS {
             return Ok(Self { special_tokens, recount: Some(tokenizer.clone()), ..Self::unchecked() });
         }
-        let mut words = Self { special_tokens, ..Self::of(&survivors, openers) };
-        let merges = tokenizer.count(&words.text, false)?.abs_diff(survivors.len() as u32) > 1;
+        let merges = tokenizer.count(&Slot::join(words.slots.iter()), false)?.abs_diff(words.slots.len() as u32) > 1;
         if merges || !words.hold_for(tokenizer.as_ref())? {
             words.recount = Some(tokenizer.clone());
         }
         Ok(words)
     }
 
-    fn of(words: &[&str], openers: Vec<String>) -> Self {
-        let mut text = String::new();
-        let spans = words.iter().map(|word| {
-            let start = text.len() as u32;
-            text.extend([" ", word]);
-            start..text.len() as u32
-        });
-        Self { spans: spans.collect(), text, openers, special_tokens: 0, recount: None }
+    fn of<'a>(words: impl IntoIterator<Item = &'a str>, openers: Arc<[String]>) -> Self {
+        let slots = words.into_iter().filter_map(Slot::of).collect();
+        Self { slots, openers, special_tokens: 0, recount: None }
     }
 
     pub fn need_recounting(&self) -> bool {
@@ -107,7 +124,7 @@ impl Words {
     }
 
     pub fn vocabulary_size(&self) -> usize {
-        self.spans.len()
+        self.slots.len()
     }
 
     /// Whether this tokenizer counts a sample text as it was meant.
@@ -152,22 +169,10 @@ impl Words {
             text.push_str(&self.openers[rng.random_range(..self.openers.len())]);
             words -= 1;
         }
-        // In separate passes, the processor waits for many words from memory at once.
         let mut draws = vec![0u32; words as usize];
         rng.fill(&mut draws[..]);
-        let place = |draw: u32| ((u64::from(draw) * self.spans.len() as u64) >> u32::BITS) as usize;
-        let spans = Vec::from_iter(draws.iter().map(|&draw| self.spans[place(draw)].clone()));
-        let (all, mut end) = (self.text.as_bytes(), 0);
-        let mut written = vec![0; spans.iter().map(Range::len).sum::<usize>() + STRIDE];
-        for span in spans {
-            let (from, to) = (&all[span.start as usize..], &mut written[end..]);
-            match from.first_chunk::<STRIDE>().filter(|_| span.len() <= STRIDE) {
-                Some(stride) => to[..STRIDE].copy_from_slice(stride),
-                None => to[..span.len()].copy_from_slice(&from[..span.len()]),
-            }
-            end += span.len();
-        }
-        text.push_str(str::from_utf8(&written[..end]).unwrap_or_default());
+        let place = |draw: u32| ((u64::from(draw) * self.slots.len() as u64) >> u32::BITS) as usize;
+        text.push_str(&Slot::join(draws.iter().map(|&draw| &self.slots[place(draw)])));
     }
 }
 
@@ -203,6 +208,12 @@ mod tests {
             let merged = if self.merges { text.matches("e t").count() } else { 0 };
             Ok((pieces - merged) as u32 + u32::from(with_special))
         }
+    }
+
+    #[test]
+    fn a_word_is_written_whole_or_left_out() {
+        let words = Words::of(["a", "responsibility", "characteristics", "be"], [].into());
+        assert_eq!(Slot::join(words.slots.iter()), " a responsibility be");
     }
 
     #[test]
