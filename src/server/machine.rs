@@ -63,10 +63,11 @@ impl MachineMeter {
         };
         let mut device_notes = Vec::new();
         let (devices, readings) = Devices::find(&[], &mut device_notes);
-        let holds_device = |p: &Process| readings.iter().flat_map(|r| &r.holders).any(|holder| holder.pid == p.id);
-        let is_engine = |root: &Process| {
-            has_engine_name(root) || sys::process_trees(std::slice::from_ref(root)).iter().any(holds_device)
+        let holders = Vec::from_iter(readings.iter().flat_map(|reading| &reading.holders).map(|holder| holder.pid));
+        let holds_device = |root: &Process| {
+            sys::process_trees(std::slice::from_ref(root)).iter().any(|process| holders.contains(&process.id))
         };
+        let is_engine = |root: &Process| has_engine_name(root) || (!holders.is_empty() && holds_device(root));
         let all_are_engines = roots.iter().all(is_engine);
         (all_are_engines || choice == HardwareChoice::Local).then(|| {
             notes.extend(device_notes);

@@ -6,8 +6,8 @@ use crate::sys::{self, Signal};
 use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const LONGEST_OUTPUT: u64 = 16 << 20;
@@ -21,7 +21,12 @@ pub enum ToolError {
 /// Its output, and the middle of the time that it took. The line is split at spaces.
 pub fn run(line: &str) -> Result<(String, Nanos), ToolError> {
     let mut words = line.split(' ');
-    let mut command = Command::new(words.next().unwrap_or_default());
+    let program = words.next().unwrap_or_default();
+    // Most tools are missing on most machines, and a fork to find that out would slow each start.
+    if env::var_os("PATH").is_some_and(|path| env::split_paths(&path).all(|folder| !folder.join(program).exists())) {
+        return Err(ToolError::Missing);
+    }
+    let mut command = Command::new(program);
     let failed = |why: &dyn std::fmt::Display| ToolError::Failed(format!("`{line}` failed: {why}"));
     let mut output = tempfile::tempfile().map_err(|error| failed(&error))?;
     command.args(words).stdin(Stdio::null()).stderr(Stdio::null());
