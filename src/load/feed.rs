@@ -1,11 +1,12 @@
 //! A bounded queue of requests that are ready to send.
 
+use super::stock::Stock;
 use crate::error::Result;
 use crate::protocol::Conversation;
 use crate::record::{Asked, Nanos, Record};
 use crate::settings::Api;
+use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
@@ -20,7 +21,7 @@ pub struct Request {
     pub asked: Asked,
     pub api: Api,
     pub choices: u32,
-    pub bytes: Arc<Vec<u8>>,
+    pub bytes: Bytes,
     /// What follows a good reply, and how long after it.
     pub sequel: Option<Box<(Conversation, Nanos)>>,
 }
@@ -35,7 +36,7 @@ impl Request {
         let mut sequel = self.sequel.filter(|_| record.succeeded())?;
         let (conversation, think_time) = &mut *sequel;
         let ((asked, bytes), offset) = (conversation.next_turn(record)?, record.reply.ended - start + *think_time);
-        Some(Self { offset, asked, api: self.api, choices: self.choices, bytes: Arc::new(bytes), sequel: Some(sequel) })
+        Some(Self { offset, asked, api: self.api, choices: self.choices, bytes: bytes.into(), sequel: Some(sequel) })
     }
 }
 
@@ -61,21 +62,30 @@ impl Feed {
         Self { sender, receiver, bytes: 0.into(), stocked: false.into(), ended: false.into() }
     }
 
-    pub fn fill(&self, mut requests: impl Iterator<Item = Result<Request>>, stop: &AtomicBool) -> Result<()> {
-        let _end_even_on_panic = EndOnDrop(self);
+    /// What it returns is to be kept until the loops have ended.
+    pub fn fill(&self, mut requests: impl Iterator<Item = Result<Request>>, stop: &AtomicBool) -> Result<Stock> {
+        let (_end_even_on_panic, mut stock) = (EndOnDrop(self), Stock::default());
         while !stop.load(Ordering::Relaxed) {
+            let is_stocked = self.stocked.load(Ordering::Relaxed);
+            if is_stocked {
+                stock.close();
+            }
             if self.bytes.load(Ordering::Relaxed) >= MOST_BYTES || self.sender.len() >= MOST_REQUESTS {
                 self.stocked.store(true, Ordering::Release);
                 thread::sleep(REFILL_EVERY);
                 continue;
             }
             let Some(request) = requests.next() else { break };
-            let request = request.inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
+            let mut request = request.inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
+            if !is_stocked {
+                request.bytes = stock.keep(request.bytes);
+            }
             self.bytes.fetch_add(request.size_in_bytes(), Ordering::Relaxed);
             // The receiver is ours, so this cannot fail.
             let _ = self.sender.send(request);
         }
-        Ok(())
+        stock.close();
+        Ok(stock)
     }
 
     /// Holds back until the queue is stocked, so that no connection stands idle while prompts are built.

@@ -7,6 +7,7 @@ mod clock;
 mod connection;
 mod feed;
 mod pool;
+mod stock;
 mod worker;
 
 pub use feed::Request;

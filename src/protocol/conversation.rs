@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 /// A request but for its length and its history.
 pub(super) struct Draft {
     pub head: String,
-    /// The body up to the value of its last member.
+    /// The body up to the value of its last member, with the opening quote of a plain text.
     pub opening: String,
     /// That value, which in a conversation is a list of messages.
     pub content: Vec<u8>,

@@ -50,13 +50,13 @@ impl RequestEncoder {
     pub fn encode(&self, first: Call, later: Vec<Call>) -> (Vec<u8>, Option<Conversation>) {
         let asked = first.asked;
         let (mut members, content) = self.translate(first.prompt, asked.turn.is_some());
-        let opening = self.draft(&asked, members.clone(), first.cache_salt, &content);
+        let opening = self.draft(&asked, members.clone(), first.cache_salt, content);
         let bytes = opening.assemble(&[]);
         let drafts = later.into_iter().map(|call| {
             // A system prompt or tools stay for the whole conversation.
             let (own, content) = self.translate(call.prompt, true);
             members.extend(own);
-            (call.asked, self.draft(&call.asked, members.clone(), call.cache_salt, &content))
+            (call.asked, self.draft(&call.asked, members.clone(), call.cache_salt, content))
         });
         let drafts: VecDeque<_> = drafts.collect();
         (bytes, (!drafts.is_empty()).then(|| Conversation::new(self.api, &opening, drafts, self.keeps_history)))
@@ -85,7 +85,7 @@ impl RequestEncoder {
         (members, content)
     }
 
-    fn draft(&self, asked: &Asked, own: Members, salt: Option<String>, (key, content): &(&str, Value)) -> Draft {
+    fn draft(&self, asked: &Asked, own: Members, salt: Option<String>, (key, content): (&str, Value)) -> Draft {
         let mut members = self.defaults.clone();
         members.extend(own);
         members.extend(self.api.length_key().map(|key| (key.into(), asked.output_tokens.into())));
@@ -100,18 +100,20 @@ impl RequestEncoder {
         opening.extend([",\"", key, "\":"]);
         let id = self.id_prefix.as_ref().map(|prefix| format!("x-request-id: {prefix}{}\r\n", asked.index));
         let head = self.heads[asked.target].clone() + &id.unwrap_or_default();
-        Draft { head, opening, content: to_json(content) }
+        let content = match content {
+            Value::String(text) if is_plain(&text) => {
+                opening.push('"');
+                (text + "\"").into_bytes()
+            }
+            other => serde_json::to_vec(&other).unwrap_or_default(),
+        };
+        Draft { head, opening, content }
     }
 }
 
 /// Random text has nothing to escape, and finding that out is far quicker than encoding it.
-fn to_json(content: &Value) -> Vec<u8> {
-    let is_plain =
-        |text: &&str| text.bytes().fold(true, |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\'));
-    match content.as_str().filter(is_plain) {
-        Some(text) => [b"\"", text.as_bytes(), b"\""].concat(),
-        None => serde_json::to_vec(content).unwrap_or_default(),
-    }
+fn is_plain(text: &str) -> bool {
+    text.bytes().fold(true, |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\'))
 }
 
 fn defaults(settings: &Settings, model: &str) -> Members {

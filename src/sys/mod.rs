@@ -7,9 +7,11 @@ mod platform;
 mod process;
 
 pub use platform::clock::clock_state;
+pub use platform::listeners::listening_sockets;
+pub use platform::memory::HugePages;
 pub use platform::processes::{
-    adopt_orphans, all_processes, command_line, environment, find_process, listening_sockets, proportional_bytes,
-    send_signal, signal_when_orphaned, sockets_of, this_program,
+    adopt_orphans, all_processes, command_line, environment, find_process, proportional_bytes, send_signal,
+    signal_when_orphaned, sockets_of, this_program,
 };
 pub use platform::sockets::{Alarm, data_segments_received, favour_this_thread, receive, stamp_arrivals};
 pub use process::{Host, Process, SocketId, descendants, host, host_name, numa_nodes, process_trees};

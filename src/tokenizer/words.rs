@@ -13,6 +13,8 @@ const MOST_OPENERS: usize = 2048;
 const WORDS_PER_OPENER: usize = 8;
 const BATCH: usize = 256;
 const SLOT_BYTES: usize = 16;
+/// So few stay in the first cache, and leave the second to the vocabulary.
+const SLOTS_AT_ONCE: usize = 256;
 
 pub fn common() -> Vec<&'static str> {
     include_str!("common_words.txt").split_ascii_whitespace().collect()
@@ -37,14 +39,20 @@ impl Slot {
         Some(Self(bytes))
     }
 
-    fn join<'a>(slots: impl ExactSizeIterator<Item = &'a Self>) -> String {
-        let (mut text, mut end) = (vec![0; slots.len() * SLOT_BYTES], 0);
+    /// At most `SLOTS_AT_ONCE` of them.
+    fn write<'a>(slots: impl IntoIterator<Item = &'a Self>, text: &mut String) {
+        let (mut written, mut end) = ([0; SLOTS_AT_ONCE * SLOT_BYTES], 0);
         for Self(bytes) in slots {
-            text[end..end + SLOT_BYTES].copy_from_slice(bytes);
+            written[end..end + SLOT_BYTES].copy_from_slice(bytes);
             end += usize::from(bytes[SLOT_BYTES - 1]);
         }
-        text.truncate(end);
-        String::from_utf8(text).unwrap_or_default()
+        text.push_str(str::from_utf8(&written[..end]).unwrap_or_default());
+    }
+
+    fn join(slots: &[Self]) -> String {
+        let mut text = String::new();
+        slots.chunks(SLOTS_AT_ONCE).for_each(|slots| Self::write(slots, &mut text));
+        text
     }
 }
 
@@ -72,7 +80,7 @@ impl Words {
     /// `None` for words that are of no use without their tokenizer.
     pub(super) fn to_text(&self) -> Option<String> {
         let (special_tokens, openers) = (self.special_tokens, self.openers.join(","));
-        self.recount.is_none().then(|| format!("{special_tokens}\n{openers}\n{}", Slot::join(self.slots.iter())))
+        self.recount.is_none().then(|| format!("{special_tokens}\n{openers}\n{}", Slot::join(&self.slots)))
     }
 
     pub(super) fn from_text(text: &str) -> Option<Self> {
@@ -107,7 +115,7 @@ impl Words {
         if words.slots.len() < FEWEST_WORDS {
             return Ok(Self { special_tokens, recount: Some(tokenizer.clone()), ..Self::unchecked() });
         }
-        let merges = tokenizer.count(&Slot::join(words.slots.iter()), false)?.abs_diff(words.slots.len() as u32) > 1;
+        let merges = tokenizer.count(&Slot::join(&words.slots), false)?.abs_diff(words.slots.len() as u32) > 1;
         if merges || !words.hold_for(tokenizer.as_ref())? {
             words.recount = Some(tokenizer.clone());
         }
@@ -139,7 +147,7 @@ impl Words {
     pub fn extend(&self, text: &mut String, so_far: u32, tokens: u32, rng: &mut impl Rng) -> Result<()> {
         const DRAWS: usize = 100;
         let (start, wanted) = (text.len(), so_far + tokens);
-        text.reserve(tokens as usize * 8);
+        text.reserve(tokens as usize * 9);
         let Some(tokenizer) = self.recount.as_ref().filter(|_| tokens > 0) else {
             self.append(text, tokens, rng);
             return Ok(());
@@ -169,10 +177,13 @@ impl Words {
             text.push_str(&self.openers[rng.random_range(..self.openers.len())]);
             words -= 1;
         }
-        let mut draws = vec![0u32; words as usize];
-        rng.fill(&mut draws[..]);
         let place = |draw: u32| ((u64::from(draw) * self.slots.len() as u64) >> u32::BITS) as usize;
-        text.push_str(&Slot::join(draws.iter().map(|&draw| &self.slots[place(draw)])));
+        let mut draws = [0u32; SLOTS_AT_ONCE];
+        for left in (1..=words as usize).rev().step_by(SLOTS_AT_ONCE) {
+            let draws = &mut draws[..left.min(SLOTS_AT_ONCE)];
+            rng.fill(draws);
+            Slot::write(draws.iter().map(|&draw| &self.slots[place(draw)]), text);
+        }
     }
 }
 
@@ -213,7 +224,7 @@ mod tests {
     #[test]
     fn a_word_is_written_whole_or_left_out() {
         let words = Words::of(["a", "responsibility", "characteristics", "be"], [].into());
-        assert_eq!(Slot::join(words.slots.iter()), " a responsibility be");
+        assert_eq!(Slot::join(&words.slots), " a responsibility be");
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! What only Linux offers.
 
 pub mod clock;
+pub mod listeners;
+pub mod memory;
 pub mod processes;
 pub mod sockets;

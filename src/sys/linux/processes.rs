@@ -7,7 +7,6 @@ use rustix::process::{self, PidfdFlags, Signal};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::net::IpAddr;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
@@ -91,39 +90,6 @@ pub fn signal_when_orphaned(command: &mut Command, signal: Signal) {
 /// This very program, even after its file has been replaced.
 pub fn this_program() -> io::Result<Command> {
     Ok(Command::new("/proc/self/exe"))
-}
-
-/// Those that a connection to the address may reach. `None` if the system does not tell.
-pub fn listening_sockets(address: IpAddr, port: u16) -> Option<Vec<SocketId>> {
-    const LISTENING: &str = "0A";
-    /// Linux lists those that listen first, and then maybe a million others. Some sandboxes mix them.
-    const MOST_OTHER_ROWS: usize = 256;
-    let mut sockets = Vec::new();
-    for table in [Some(File::open("/proc/net/tcp").ok()?), File::open("/proc/net/tcp6").ok()].into_iter().flatten() {
-        let mut other_rows = 0;
-        for line in BufReader::new(table).lines().map_while(Result::ok) {
-            match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => {
-                    let bound = table_address(local).filter(|&(_, bound_port)| bound_port == port);
-                    let is_reached = bound.is_some_and(|(bound, _)| bound.is_unspecified() || bound == address);
-                    sockets.extend(inode.parse::<SocketId>().ok().filter(|_| is_reached));
-                }
-                _ if other_rows == MOST_OTHER_ROWS => break,
-                _ => other_rows += 1,
-            }
-        }
-    }
-    Some(sockets)
-}
-
-/// The address is printed as 32-bit words in the machine's byte order.
-fn table_address(text: &str) -> Option<(IpAddr, u16)> {
-    let (address, port) = text.split_once(':')?;
-    let words = hex::decode(address).ok()?;
-    let bytes: Vec<u8> = words.as_chunks().0.iter().flat_map(|word| u32::from_be_bytes(*word).to_ne_bytes()).collect();
-    let short = <[u8; 4]>::try_from(&bytes[..]).map(IpAddr::from);
-    let address = short.or_else(|_| <[u8; 16]>::try_from(&bytes[..]).map(IpAddr::from)).ok()?;
-    Some((address.to_canonical(), u16::from_str_radix(port, 16).ok()?))
 }
 
 /// `None` if this user may not look.

@@ -1,5 +1,7 @@
 //! What stands in for `linux` elsewhere.
 
 pub mod clock;
+pub mod listeners;
+pub mod memory;
 pub mod processes;
 pub mod sockets;

@@ -1,11 +1,10 @@
-//! Processes through `ps`, and sockets through `lsof`. An orphan is found only while it stays in its session.
+//! Processes through `ps`. An orphan is found only while it stays in its session.
 
 use crate::sys::process::{Process, SocketId, pid};
 use rustix::process::{self, Signal};
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
-use std::net::IpAddr;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -47,7 +46,7 @@ fn describe(line: &str) -> Option<Process> {
     })
 }
 
-fn output(program: &str, arguments: &[&str]) -> Option<String> {
+pub(super) fn output(program: &str, arguments: &[&str]) -> Option<String> {
     let output = Command::new(program).args(arguments).stdin(Stdio::null()).output().ok()?;
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
@@ -79,12 +78,6 @@ pub fn signal_when_orphaned(_: &mut Command, _: Signal) {}
 
 pub fn this_program() -> io::Result<Command> {
     std::env::current_exe().map(Command::new)
-}
-
-/// A listening process's id stands for its socket.
-pub fn listening_sockets(_: IpAddr, port: u16) -> Option<Vec<SocketId>> {
-    let ids = output("lsof", &["-nPt", &format!("-iTCP:{port}"), "-sTCP:LISTEN"])?;
-    Some(ids.lines().filter_map(|id| id.parse().ok()).collect())
 }
 
 pub fn sockets_of(id: u32) -> Option<Vec<SocketId>> {
