@@ -57,13 +57,17 @@ pub struct Times {
 pub struct WideColumn([Column<u64>; 2]);
 
 impl WideColumn {
-    fn push(&mut self, number: i128) {
+    pub fn push(&mut self, number: i128) {
         self.0[0].push((number >> 64) as u64);
         self.0[1].push(number as u64);
     }
 
+    pub fn get(&self, place: usize) -> i128 {
+        i128::from(self.0[0].get(place)) << 64 | i128::from(self.0[1].get(place))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = i128> {
-        self.0[0].iter().zip(self.0[1].iter()).map(|(upper, lower)| i128::from(upper) << 64 | i128::from(lower))
+        (0..self.0[0].len()).map(|place| self.get(place))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::python_random::pandas_sample;
 use super::sharing::are_repeated;
 use super::timestamps::{Times, Timestamps};
-use super::trace_rows::{TraceRow, TraceRows};
+use super::trace_rows::{Offsets, TraceRow, TraceRows};
 use super::{Context, FileFacts, Loaded, or_usual};
 use crate::error::{Result, require};
 use crate::record::{Asked, Column, Nanos};
@@ -48,7 +48,7 @@ pub struct Trace {
     /// Never none.
     rows: TraceRows,
     /// Of each row. Empty unless the trace times itself.
-    times: Column<Nanos>,
+    offsets: Offsets,
     /// How many of each row's blocks, from the first on, another request also begins with.
     shared_blocks: Column<u32>,
     block_tokens: u32,
@@ -67,7 +67,7 @@ struct Reader<'a> {
 
 impl Trace {
     pub(in crate::workload) fn times(&self, speed: f64) -> impl Iterator<Item = Nanos> + Send + '_ {
-        self.times.iter().map(move |at| Nanos::from_secs(at.as_secs() / speed))
+        self.offsets.iter().map(move |at| Nanos::from_secs(at.as_secs() / speed))
     }
 
     pub(in crate::workload) fn draw(&self, arrival: u64, special_tokens: u32) -> Step {
@@ -93,33 +93,33 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
         GO_ON
     })?;
     facts.sha256 = file.sha256();
-    let Reader { rows, spans, timestamps, first, names, .. } = reader;
+    let Reader { mut rows, spans, timestamps, first, names, .. } = reader;
     let Some(first) = first.filter(|_| rows.len() > 0) else { return Err(facts.nothing_usable("")) };
 
     let settings = &context.settings.trace;
     let block_tokens = block_size(&rows, settings, &file.name, &mut notes)?;
-    let mut offsets = Column::default();
+    let mut offsets = Offsets::default();
     if context.self_timed {
         let times = timestamps.finish().map_err(|(row, why)| file.error(spans.get(row), why))?;
         let column = member(&first.members, &names[0]).map_or("", |(name, _)| name);
         let is_mooncake = fits(&rows, MOONCAKE_BLOCK) && rows.has_blocks();
         let unit = seconds_in_unit(settings, &times, column, is_mooncake, first.get(&[BURSTGPT_INPUT]).is_some());
         let (unit_s, reason) = unit.map_err(|why| file.error(spans.get(0), why))?;
-        let start = times.nanos.iter().min().unwrap_or_default();
-        if let Some(row) = times.nanos.iter().position(|nanos| (nanos - start) as f64 * unit_s / 1e9 > LONGEST_SPAN_S) {
+        offsets = Offsets::new(times.nanos, unit_s);
+        if let Some(row) = offsets.iter().position(|offset| offset.as_secs() > LONGEST_SPAN_S) {
             return Err(file
                 .error(spans.get(row), "this time is over 100 years after the first; check the column and its unit"));
         }
-        offsets.extend(times.nanos.iter().map(|nanos| Nanos(((nanos - start) as f64 * unit_s).round() as i64)));
         let span_s = offsets.iter().max().unwrap_or_default().as_secs();
         notes.push(format!("the trace's times are read as {reason}, so it spans {span_s:.1} s"));
     }
     drop(spans);
     let (places, most_arrivals) = pick(context, rows.len(), &offsets, &mut notes);
-    let times = places.iter().filter(|_| context.self_timed).map(|place| offsets.get(place)).collect();
-    let rows = rows.select(places.iter());
+    if !places.iter().eq(0..rows.len()) {
+        (rows, offsets) = (rows.select(places.iter()), offsets.select(places.iter().filter(|_| context.self_timed)));
+    }
     facts.rows_used = rows.len() as u64;
-    let trace = Trace { shared_blocks: shared_blocks(&rows), rows, times, block_tokens };
+    let trace = Trace { shared_blocks: shared_blocks(&rows), rows, offsets, block_tokens };
     Ok(Loaded { source: Source::Trace(Box::new(trace)), most_arrivals, facts, notes })
 }
 
@@ -256,12 +256,7 @@ fn seconds_in_unit(
 }
 
 /// The places of the rows that the run uses, and how many arrivals they can fill, unless they may be repeated.
-fn pick(
-    context: &Context,
-    all: usize,
-    offsets: &Column<Nanos>,
-    notes: &mut Vec<String>,
-) -> (Column<usize>, Option<u64>) {
+fn pick(context: &Context, all: usize, offsets: &Offsets, notes: &mut Vec<String>) -> (Column<usize>, Option<u64>) {
     const MOST_SAMPLED: u64 = 1_000_000;
     let settings = context.settings;
     let may_repeat = settings.dataset_name == DatasetName::Burstgpt && !context.self_timed;

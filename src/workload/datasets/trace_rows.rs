@@ -1,6 +1,7 @@
 //! A trace's rows in memory. All of them are held, since the last may be the earliest, so they are packed.
 
-use crate::record::Column;
+use super::timestamps::WideColumn;
+use crate::record::{Column, Nanos};
 
 #[derive(Default)]
 pub struct TraceRows {
@@ -8,6 +9,15 @@ pub struct TraceRows {
     outputs: Column<u32>,
     blocks: Column<u64>,
     block_ends: Column<usize>,
+}
+
+/// The rows' times from the earliest. They stay as they were read, since a copy would double the memory.
+#[derive(Default)]
+pub struct Offsets {
+    /// In billionths of their unit.
+    times: WideColumn,
+    earliest: i128,
+    unit_s: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +55,31 @@ impl TraceRows {
         let mut chosen = Self::default();
         places.map(|place| self.get(place)).for_each(|row| chosen.push(row.input(), row.output(), row.blocks()));
         chosen
+    }
+}
+
+impl Offsets {
+    pub fn new(times: WideColumn, unit_s: f64) -> Self {
+        Self { earliest: times.iter().min().unwrap_or_default(), times, unit_s }
+    }
+
+    pub fn get(&self, place: usize) -> Nanos {
+        self.of(self.times.get(place))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Nanos> {
+        self.times.iter().map(|time| self.of(time))
+    }
+
+    fn of(&self, time: i128) -> Nanos {
+        Nanos(((time - self.earliest) as f64 * self.unit_s).round() as i64)
+    }
+
+    /// Those at these places, in this order.
+    pub fn select(&self, places: impl Iterator<Item = usize>) -> Self {
+        let mut times = WideColumn::default();
+        places.for_each(|place| times.push(self.times.get(place)));
+        Self { times, ..*self }
     }
 }
 
