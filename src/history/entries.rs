@@ -1,5 +1,6 @@
 //! What a history holds.
 
+use super::measurements::Measurements;
 use crate::analysis::median;
 use crate::hub::short_hash;
 use crate::report::{Conditions, Trust, without_log};
@@ -8,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 /// Those that are kept of a result.
 pub const FIGURES: [&str; 28] = [
@@ -71,15 +73,20 @@ pub struct Series {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Figures(Vec<(&'static str, f64)>);
+pub struct Figures {
+    /// A bit for each of `FIGURES`.
+    known: u32,
+    values: Box<[f64]>,
+}
 
 #[derive(Debug, Clone)]
 pub struct Measurement {
     /// Of its result, so that it is stored once.
-    pub digest: String,
+    pub digest: Box<str>,
     pub verdict: Trust,
     pub figures: Figures,
-    pub facts: Facts,
+    /// Shared by those that have the same.
+    pub facts: Rc<Facts>,
 }
 
 /// What is known of a measurement, and may change within its series.
@@ -159,8 +166,7 @@ pub struct Known {
 pub struct Snapshot {
     /// By branch, each after the one that it starts from, and oldest first in each.
     pub commits: Vec<Known>,
-    /// With their measurements, by the commit's place.
-    pub series: Vec<(Series, BTreeMap<usize, Vec<Measurement>>)>,
+    pub series: Vec<(Series, Measurements)>,
     pub acceptances: Vec<Acceptance>,
 }
 
@@ -205,7 +211,10 @@ impl Series {
 
 impl Figures {
     pub fn of(figure: impl Fn(&'static str) -> Option<f64>) -> Self {
-        Self(FIGURES.into_iter().filter_map(|name| Some((name, figure(name).filter(|f| f.is_finite())?))).collect())
+        let all = FIGURES.map(|name| figure(name).filter(|figure| figure.is_finite()));
+        let known = all.iter().rfold(0, |later, figure| later << 1 | u32::from(figure.is_some()));
+        // A copy, since shrinking in place leaves holes in the heap.
+        Self { known, values: Vec::from_iter(all.into_iter().flatten()).as_slice().into() }
     }
 
     /// Each figure's median.
@@ -214,7 +223,13 @@ impl Figures {
     }
 
     pub fn get(&self, name: &str) -> Option<f64> {
-        self.0.iter().find(|(known, _)| *known == name).map(|(_, figure)| *figure)
+        self.named().find(|(known, _)| *known == name).map(|(_, figure)| figure)
+    }
+
+    fn named(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        const { assert!(FIGURES.len() <= u32::BITS as usize) };
+        let places = (0..FIGURES.len()).filter(|place| self.known >> place & 1 == 1);
+        places.map(|place| FIGURES[place]).zip(self.values.iter().copied())
     }
 }
 
@@ -224,7 +239,7 @@ pub fn median_of<'a>(repeats: impl Iterator<Item = &'a Measurement>, figure: &st
 
 impl Serialize for Figures {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().copied())
+        serializer.collect_map(self.named())
     }
 }
 

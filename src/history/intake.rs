@@ -128,8 +128,8 @@ fn measurement(saved: &Saved, name: &str, device: Option<&str>) -> Measurement {
         caches: caches.map(String::from),
         doubts: saved.reasons.clone(),
     };
-    let digest = short_hash(&format!("{name} {}", saved.json()));
-    Measurement { digest, verdict: saved.trust, figures: Figures::of(|name| saved.figure(name)), facts }
+    let digest = short_hash(&format!("{name} {}", saved.json())).into();
+    Measurement { digest, verdict: saved.trust, figures: Figures::of(|name| saved.figure(name)), facts: facts.into() }
 }
 
 /// From the engine's flags, or else from the name, as escli has it.

@@ -5,6 +5,7 @@ mod entries;
 mod git;
 mod index;
 mod intake;
+mod measurements;
 mod pages;
 mod store;
 mod trends;

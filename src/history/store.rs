@@ -1,7 +1,10 @@
 //! The history's SQLite file. Each change is one transaction, under a rollback journal: that keeps it one file, and
 //! works on network file systems.
 
-use super::entries::{Acceptance, Addition, Attempt, Commit, Failure, Known, Measurement, Series, Snapshot, TRUNKS};
+use super::entries::{
+    Acceptance, Addition, Attempt, Commit, Facts, Failure, Known, Measurement, Series, Snapshot, TRUNKS,
+};
+use super::measurements::Measurements;
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
 use rusqlite::backup::Backup;
@@ -9,8 +12,10 @@ use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, Transaction, TransactionBehavior, params};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 /// The file's version is how many of these it has had. A released one never changes.
@@ -195,24 +200,24 @@ fn snapshot(connection: &Transaction, with_measurements: bool) -> Sql<Snapshot> 
         series_places.insert(row.get(0)?, series.len());
         series.push((
             Series { test: row.get(1)?, benchmark: named(row, 2)?, conditions: parsed(row, 3)? },
-            BTreeMap::new(),
+            Measurements::default(),
         ));
         Ok(())
     })?;
+    let mut known_facts = HashMap::new();
     let add_measurement = |row: &Row| {
-        let measurement = Measurement {
-            digest: row.get(2)?,
-            verdict: named(row, 3)?,
-            figures: parsed(row, 4)?,
-            facts: parsed(row, 5)?,
+        let facts = match known_facts.entry(row.get::<_, String>(5)?) {
+            Entry::Occupied(known) => Rc::clone(known.get()),
+            Entry::Vacant(new) => new.insert(Rc::new(parsed::<Facts>(row, 5)?)).clone(),
         };
-        let (_, by_commit) = &mut series[place_of(&series_places, row, 1)?];
-        by_commit.entry(place_of(&places, row, 0)?).or_insert_with(|| Vec::with_capacity(1)).push(measurement);
+        let measurement = Measurement { digest: row.get(2)?, verdict: named(row, 3)?, figures: parsed(row, 4)?, facts };
+        series[place_of(&series_places, row, 1)?].1.add(place_of(&places, row, 0)?, measurement);
         Ok(())
     };
     if with_measurements {
         let query = "SELECT commit_id, series_id, digest, verdict, figures, facts FROM measurements";
         each_row(connection, query, add_measurement)?;
+        series.iter_mut().for_each(|(_, measurements)| measurements.put_in_order());
     }
     each_row(connection, "SELECT acceptance FROM acceptances ORDER BY rowid", |row| {
         parsed(row, 0).map(|a| acceptances.push(a))
@@ -238,7 +243,7 @@ impl Writer<'_> {
         let (mut new, mut twin) = (0, None);
         for (_, series, measurement) in measurements {
             let query = "SELECT commit_id FROM measurements WHERE digest = ? AND commit_id != ? LIMIT 1";
-            twin = twin.or(self.0.query_row(query, [&measurement.digest, &commit.id], |row| row.get(0)).optional()?);
+            twin = twin.or(self.0.query_row(query, [&*measurement.digest, &commit.id], |row| row.get(0)).optional()?);
             new += self.put_measurement(&commit.id, series, measurement)?;
         }
         let digests: Vec<_> = measurements.iter().map(|(.., measurement)| &measurement.digest).collect();

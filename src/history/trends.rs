@@ -1,6 +1,7 @@
 //! Each series' figures over the commits of a branch, and the changes in them.
 
-use super::entries::{Acceptance, Commit, FIGURES, Facts, Measurement, REWRITTEN, Series, Snapshot, median_of};
+use super::entries::{Acceptance, Commit, FIGURES, Facts, REWRITTEN, Series, Snapshot, median_of};
+use super::measurements::Measurements;
 use crate::analysis::{Change, Levels, SHORTEST_LEVEL, Sensitivity};
 use crate::error::{Error, Result, require};
 use crate::report::is_worse;
@@ -49,7 +50,7 @@ pub struct Trend<'a> {
     /// These count for nothing.
     pub suspect: Vec<(usize, f64)>,
     pub levels: Levels,
-    measurements: &'a BTreeMap<usize, Vec<Measurement>>,
+    measurements: &'a Measurements,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -110,7 +111,8 @@ impl<'a> Review<'a> {
         let lines: Vec<_> = branches.map(|branch| (branch, history.line_of(branch))).collect();
         for (series, measurements) in history.series.iter().filter(|(series, _)| select.is_match(&series.test)) {
             for (branch, line) in &lines {
-                let places: Vec<usize> = line.iter().copied().filter(|at| measurements.contains_key(at)).collect();
+                let places: Vec<usize> =
+                    line.iter().copied().filter(|&at| measurements.at(at).next().is_some()).collect();
                 if places.last().is_some_and(|&last| history.commits[last].commit.branch == *branch) {
                     trends.extend(Trend::all(series, measurements, &places, branch, &scope.trends.metric));
                 }
@@ -200,7 +202,10 @@ impl<'a> Review<'a> {
 
     /// What else changed with it, and may be the cause.
     pub fn other_causes(&self, finding: &Finding) -> Vec<String> {
-        let facts = |place: usize| self.trends[finding.trend].measurements[&place][0].facts.clone();
+        let facts = |place: usize| {
+            let first = self.trends[finding.trend].measurements.at(place).next();
+            first.map(|measurement| Facts::clone(&measurement.facts)).unwrap_or_default()
+        };
         let named = |Facts { engine_version, driver, tokpace_version, caches, .. }| {
             [("engine", engine_version), ("driver", driver), ("tokpace", tokpace_version), ("caches", caches)]
         };
@@ -257,17 +262,17 @@ impl<'a> Review<'a> {
 impl<'a> Trend<'a> {
     fn all(
         series: &'a Series,
-        measurements: &'a BTreeMap<usize, Vec<Measurement>>,
+        measurements: &'a Measurements,
         places: &[usize],
         branch: &'a str,
         asked: &[String],
     ) -> Vec<Self> {
         let points = |figure: &str, is_suspect: bool| -> Vec<(usize, f64)> {
-            let median = |place| median_of(measurements[place].iter().filter(|m| m.is_suspect() == is_suspect), figure);
-            places.iter().filter_map(|place| Some((*place, median(place).filter(|&figure| figure > 0.0)?))).collect()
+            let median = |place| median_of(measurements.at(place).filter(|m| m.is_suspect() == is_suspect), figure);
+            places.iter().filter_map(|place| Some((*place, median(*place).filter(|&figure| figure > 0.0)?))).collect()
         };
         let has = |figure: &str| {
-            places.iter().flat_map(|place| &measurements[place]).any(|m| m.figures.get(figure) > Some(0.0))
+            places.iter().flat_map(|&place| measurements.at(place)).any(|m| m.figures.get(figure) > Some(0.0))
         };
         let trend = |figure| Self {
             series,
@@ -289,7 +294,7 @@ impl<'a> Trend<'a> {
     /// Why its newest result is suspect, if it is.
     pub fn newest_doubt(&self) -> Option<&'a str> {
         let (place, _) = self.suspect.last().filter(|last| self.points.last().is_none_or(|point| point.0 < last.0))?;
-        Some(self.measurements[place].iter().flat_map(|m| &m.facts.doubts).next().map_or("", String::as_str))
+        Some(self.measurements.at(*place).flat_map(|m| &m.facts.doubts).next().map_or("", String::as_str))
     }
 
     fn key(&self) -> String {

@@ -232,7 +232,8 @@ pub fn read_result(source: &Value, benchmark: Benchmark) -> Option<Result<(Serie
         return Some(Err(Failure { test, reason: "no_tokens: its document in the index has no throughput".into() }));
     }
     let digest = short_hash(&json!([source["commit_id"], figures]).to_string());
-    Some(Ok((Series { test, benchmark, conditions }, Measurement { digest, verdict, figures, facts })))
+    let measurement = Measurement { digest: digest.into(), verdict, figures, facts: facts.into() };
+    Some(Ok((Series { test, benchmark, conditions }, measurement)))
 }
 
 fn esclis_figure(source: &Value, name: &str) -> Option<f64> {

@@ -129,9 +129,9 @@ pub fn publish(store: &mut Store, index: &Index, settings: &PublishSettings) -> 
 impl<'a> Publisher<'a> {
     /// Suspect repeats count only where there are no others.
     fn repeats(&self, series: usize, commit: usize) -> Vec<&'a Measurement> {
-        let all = &self.history.series[series].1[&commit];
-        let takes_suspects = self.settings.include_suspect && all.iter().all(Measurement::is_suspect);
-        all.iter().filter(|repeat| takes_suspects || !repeat.is_suspect()).collect()
+        let all = self.history.series[series].1.at(commit);
+        let takes_suspects = self.settings.include_suspect && all.clone().all(Measurement::is_suspect);
+        all.filter(|repeat| takes_suspects || !repeat.is_suspect()).collect()
     }
 
     /// By the commit's place.
@@ -166,7 +166,7 @@ impl<'a> Publisher<'a> {
         for (number, (series, measurements)) in history.series.iter().enumerate() {
             let (id, own_index) = (series.id(), index.of(series.benchmark));
             let ending = ending(&id, self.settings);
-            for &place in measurements.keys().filter(|&&place| history.commits[place].failures.is_empty()) {
+            for place in measurements.places().filter(|&place| history.commits[place].failures.is_empty()) {
                 match &self.repeats(number, place)[..] {
                     [] => self.tally.suspect += 1,
                     repeats => add(

@@ -4,6 +4,7 @@ use super::publish::{FAILURE, digest_of, digest_of_failure, subject_of};
 use super::{Hit, Index, documents};
 use crate::error::{Result, counted};
 use crate::history::entries::{Acceptance, Commit, Failure, Known, Measurement, Series, Snapshot};
+use crate::history::measurements::Measurements;
 use crate::history::store::{Sent, Store, Writer};
 use crate::settings::{Benchmark, IndexSettings};
 use serde::Deserialize;
@@ -83,9 +84,9 @@ struct Existing<'a> {
 
 impl<'a> Existing<'a> {
     fn of(history: &'a Snapshot) -> Self {
-        let of_series = |(series, by_commit): &(Series, BTreeMap<usize, _>)| {
+        let of_series = |(series, by_commit): &(Series, Measurements)| {
             let id = series.id();
-            by_commit.keys().map(|&place| (place, id.clone())).collect::<Vec<_>>()
+            by_commit.places().map(|place| (place, id.clone())).collect::<Vec<_>>()
         };
         let places = history.commits.iter().map(|known| known.commit.id.as_str()).zip(0..).collect();
         Self { history, places, measured: history.series.iter().flat_map(of_series).collect() }

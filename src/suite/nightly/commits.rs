@@ -119,7 +119,7 @@ impl Commits {
         for (series, by_commit) in
             history.series.iter().filter(|(s, _)| recipe.tests.contains(&s.test) || s.is_esclis())
         {
-            by_commit.keys().for_each(|&place| _ = measured.entry(place).or_default().insert(&series.test));
+            by_commit.places().for_each(|place| _ = measured.entry(place).or_default().insert(&series.test));
         }
         let standing = |id: &String| {
             let Some(place) = history.place_of(id) else { return Standing::New };
