@@ -1,6 +1,7 @@
 //! Skips the tests that need more devices than there are.
 
 use super::steps::Step;
+use crate::error::Result;
 use crate::server::Devices;
 use crate::settings::{PARALLEL_FLAGS, last_value};
 use crate::sys;
@@ -24,14 +25,13 @@ impl Need {
     }
 }
 
-pub fn skip_where_too_few(steps: &mut [Step], stated: Option<usize>, notes: &mut Vec<String>) {
+pub fn skip_where_too_few(steps: &mut [Step], stated: Option<usize>, notes: &mut Vec<String>) -> Result<()> {
     let mut counts = HashMap::new();
-    let launched = steps.iter_mut().filter(|step| step.will_run() && step.settings.launch.launches());
+    let launched = steps.iter_mut().filter(|step| step.will_run() && step.outline.launches);
     for step in launched.filter(|step| ![Need::Workers(1), Need::Accelerators(0)].contains(&step.need)) {
-        let count = || {
-            let variables = step.settings.launch.variables();
-            *counts.entry(variables).or_insert_with_key(|variables| Devices::count_visible(variables, notes))
-        };
+        let variables = step.settings()?.launch.variables();
+        let count =
+            || *counts.entry(variables).or_insert_with_key(|variables| Devices::count_visible(variables, notes));
         let (needed, there, what) = match (step.need, stated.unwrap_or_else(count)) {
             (Need::Workers(needed), 0) if stated.is_none() => {
                 (needed, sys::numa_nodes(), "no accelerator, and NUMA nodes for")
@@ -42,6 +42,7 @@ pub fn skip_where_too_few(steps: &mut [Step], stated: Option<usize>, notes: &mut
             format!("it needs {needed} devices, and this machine has {what} {there}; if that is wrong, give --devices")
         });
     }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -15,13 +15,8 @@ pub struct Estimate {
     rests: HashMap<(Benchmark, bool), (f64, u32)>,
 }
 
-/// How long its requests take to fall due.
-fn schedule_s(step: &Step) -> f64 {
-    step.settings.schedule_s().unwrap_or(0.0)
-}
-
 fn kind(step: &Step) -> (Benchmark, bool) {
-    (step.settings.benchmark, schedule_s(step) > 0.0)
+    (step.outline.benchmark, step.outline.schedule_s > 0.0)
 }
 
 fn mean((sum, count): (f64, u32)) -> Option<f64> {
@@ -31,7 +26,7 @@ fn mean((sum, count): (f64, u32)) -> Option<f64> {
 impl Estimate {
     pub fn learn(&mut self, step: &Step, took_s: f64, startup_s: Option<f64>) {
         let rest = self.rests.entry(kind(step)).or_default();
-        *rest = (rest.0 + took_s - startup_s.unwrap_or(0.0) - schedule_s(step), rest.1 + 1);
+        *rest = (rest.0 + took_s - startup_s.unwrap_or(0.0) - step.outline.schedule_s, rest.1 + 1);
         self.startups = startup_s.map_or(self.startups, |time| (self.startups.0 + time, self.startups.1 + 1));
     }
 
@@ -39,15 +34,15 @@ impl Estimate {
     pub fn words<'a>(&self, steps: impl Iterator<Item = &'a Step>, mut running: Option<usize>) -> String {
         let (mut left_s, mut is_whole) = (0.0, true);
         for step in steps {
-            let starts = step.settings.launch.launches() && running.replace(step.server) != Some(step.server);
+            let starts = step.outline.launches && running.replace(step.server) != Some(step.server);
             let own_rest_s = self.rests.get(&kind(step)).copied().and_then(mean);
             // What was seen of vLLM's own benchmark has its loading in it.
-            let adds_startup = starts && !(step.settings.is_in_process() && own_rest_s.is_some());
+            let adds_startup = starts && !(step.outline.is_in_process && own_rest_s.is_some());
             let startup_s = mean(self.startups).filter(|_| adds_startup).unwrap_or(0.0);
             let rest_s = own_rest_s.or(mean(self.rests.values().fold((0.0, 0), |all, r| (all.0 + r.0, all.1 + r.1))));
             let earlier_s = self.earlier_s.get(&step.part.name).copied();
             is_whole &= earlier_s.or(rest_s).is_some();
-            left_s += earlier_s.unwrap_or((startup_s + schedule_s(step) + rest_s.unwrap_or(0.0)).max(0.0));
+            left_s += earlier_s.unwrap_or((startup_s + step.outline.schedule_s + rest_s.unwrap_or(0.0)).max(0.0));
         }
         let left = Duration::try_from_secs_f64(left_s.min(1e9)).ok().filter(|left| left.as_secs() > 0);
         let how = if is_whole { "about" } else { "at least" };

@@ -4,7 +4,9 @@ use super::files::Place;
 use crate::error::{Error, Result};
 use crate::net::Secrets;
 use crate::settings::{Benchmark, Flag, Given, PARALLEL_FLAGS, Settings, names_secret};
+use std::collections::HashMap;
 use std::path::Path;
+use std::rc::Rc;
 
 /// A longer value is no label.
 const LONGEST_LABEL: usize = 60;
@@ -89,12 +91,12 @@ pub enum Reach {
 #[derive(Debug, Clone, Default)]
 pub struct Merged {
     /// With the number of each one's layer.
-    settings: Vec<(Setting, Reach, usize)>,
+    settings: Vec<(Rc<Setting>, Reach, usize)>,
     layers: usize,
     /// As in the scripts' files, a flag of the client's is not the server's of the same name.
     pub keeps_sides_apart: bool,
     /// Engine flags and variables that were for another server than the one measured.
-    pub left_out: Vec<Setting>,
+    pub left_out: Vec<Rc<Setting>>,
 }
 
 impl Key {
@@ -259,7 +261,7 @@ impl Merged {
         };
         self.settings.retain(|(earlier, ..)| !is_replaced(earlier));
         let new = Self {
-            settings: layer.iter().map(|setting| (setting.clone(), reach, self.layers)).collect(),
+            settings: layer.iter().map(|setting| (Rc::new(setting.clone()), reach, self.layers)).collect(),
             ..Self::default()
         };
         if let Some((_, after)) = before.zip(new.server()).filter(|(before, after)| before != after) {
@@ -286,7 +288,9 @@ impl Merged {
             let ours = Flag::named(&name).filter(|_| is_engine && HANDED_ON.contains(&name.as_str()));
             match (&setting.key, ours) {
                 (Key::Engine(_), _) if to == "engine sglang" && ALSO_SGLANGS.contains(&name.as_str()) => {}
-                (Key::Engine(_), Some(flag)) if !new.has(flag.name()) => setting.key = Key::Ours(flag, String::new()),
+                (Key::Engine(_), Some(flag)) if !new.has(flag.name()) => {
+                    Rc::make_mut(&mut setting).key = Key::Ours(flag, String::new())
+                }
                 (Key::Engine(_), _) | (Key::Variable(_), _) if !name.is_empty() || to == "running" => {
                     self.left_out.push(setting);
                     continue;
@@ -305,6 +309,7 @@ impl Merged {
     /// For running in another checkout. The data stays the same for every commit, and the engine's program is each one's.
     pub fn move_to(&mut self, checkout: &Path, worktree: &Path) {
         for (setting, ..) in &mut self.settings {
+            let setting = Rc::make_mut(setting);
             setting.locate_paths(".".as_ref());
             for program in
                 setting.values.iter_mut().flatten().filter(|p| setting.key.is("engine-path") && p.contains('/'))
@@ -332,10 +337,25 @@ impl Merged {
         });
     }
 
-    pub fn resolve(&mut self, benchmark: Benchmark) -> Result<Settings> {
-        let all = || self.settings.iter().map(|(setting, ..)| setting);
+    /// The results of a matrix have most of their settings in common, so each is kept once.
+    pub fn share(&mut self, known: &mut HashMap<String, Rc<Setting>>) {
+        for setting in self.settings.iter_mut().map(|(setting, ..)| setting).chain(&mut self.left_out) {
+            let Setting { key, values, place } = &**setting;
+            let identity = format!("{:?}", (std::mem::discriminant(key), key.name(), values, place));
+            *setting = known.entry(identity).or_insert_with(|| setting.clone()).clone();
+        }
+        self.settings.shrink_to_fit();
+    }
+
+    pub fn parse(&self, benchmark: Benchmark) -> Result<Settings> {
+        let all = || self.settings.iter().map(|(setting, ..)| &**setting);
         let (ours, engines) = (all().flat_map(Setting::our_words), all().flat_map(Setting::engine_words));
-        let settings = Settings::of(benchmark, &Vec::from_iter(ours), &Vec::from_iter(engines))?;
+        Settings::of(benchmark, &Vec::from_iter(ours), &Vec::from_iter(engines))
+    }
+
+    /// Leaves out the settings that a later layer's stand for.
+    pub fn resolve(&mut self, benchmark: Benchmark) -> Result<Settings> {
+        let settings = self.parse(benchmark)?;
         // An earlier `input-len` would win over a later `random-input-len`.
         let dataset = settings.dataset.dataset_name.to_string();
         let flags =

@@ -3,6 +3,7 @@
 mod devices;
 mod dry_run;
 mod estimate;
+mod expansion;
 mod files;
 mod folder;
 mod layers;
@@ -43,7 +44,7 @@ impl Suite {
 
     pub fn of(sources: Vec<Source>, settings: &SuiteSettings, mut notes: Vec<String>) -> Result<Self> {
         let (title, tests) = files::read(sources, settings, &mut notes)?;
-        let mut steps = steps::expand(&tests, settings)?;
+        let mut steps = expansion::expand(&tests, settings)?;
         select(&mut steps, settings, &mut notes)?;
         let mut errors = Errors::default();
         steps
@@ -52,7 +53,7 @@ impl Suite {
             .flat_map(|step| step.objection.clone())
             .for_each(|error| errors.add(error));
         errors.finish()?;
-        devices::skip_where_too_few(&mut steps, settings.devices, &mut notes);
+        devices::skip_where_too_few(&mut steps, settings.devices, &mut notes)?;
         Ok(Self { title, steps, notes })
     }
 }

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::experiment::{Observer, engine_command, rehearse};
 use crate::hub::short_hash;
 use crate::server::{Demand, EngineCommand};
+use crate::settings::Settings;
 use std::collections::{HashMap, HashSet};
 
 /// These change no figure, so a result stays finished when they change.
@@ -34,16 +35,18 @@ pub fn get_ready(
     for group in steps.chunk_by_mut(|one, next| one.server == next.server) {
         let (mut rehearsals, is_needed) = (Vec::new(), group.iter().any(|step| step.will_run() || is_finished(step)));
         for step in group.iter().filter(|_| is_needed) {
-            let rehearsal = known.entry(what_is_sent(step)).or_insert_with(|| {
-                EngineCommand::check_installed(&step.settings).and_then(|()| rehearse(step.settings.clone(), observer))
+            let settings = step.settings()?;
+            let rehearsal = known.entry(what_is_sent(&settings)).or_insert_with(|| {
+                EngineCommand::check_installed(&settings).and_then(|()| rehearse(settings, observer))
             });
             rehearsals.push(errors.keep(rehearsal.clone().map_err(|error| step.locate(error))).unwrap_or_default());
         }
         let demand = rehearsals.iter().map(|rehearsal| rehearsal.demand).fold(Demand::default(), Demand::or);
         for (place, step) in group.iter_mut().enumerate() {
-            step.part.fingerprint = short_hash(&serde_json::json!(step.settings.words(&IDLE_FLAGS)).to_string());
+            let settings = step.settings()?;
+            step.part.fingerprint = short_hash(&serde_json::json!(settings.words(&IDLE_FLAGS)).to_string());
             if let Some(rehearsal) = rehearsals.get(place) {
-                let engine = engine_command(&step.settings, demand)?.map(|engine| engine.arguments().to_vec());
+                let engine = engine_command(&settings, demand)?.map(|engine| engine.arguments().to_vec());
                 step.part.fingerprint +=
                     &short_hash(&serde_json::json!([rehearsal.dataset_sha256, engine]).to_string());
             }
@@ -56,15 +59,18 @@ pub fn get_ready(
 /// The same checks and downloads, while the engine is not yet built.
 pub fn fetch_all(steps: &[Step], observer: &mut dyn Observer) -> Result<()> {
     let (mut errors, mut known) = (Errors::default(), HashSet::new());
-    for step in steps.iter().filter(|step| step.will_run() && known.insert(what_is_sent(step))) {
-        errors.keep(rehearse(step.settings.clone(), observer).map_err(|error| step.locate(error)));
+    for step in steps.iter().filter(|step| step.will_run()) {
+        let settings = step.settings()?;
+        if known.insert(what_is_sent(&settings)) {
+            errors.keep(rehearse(settings, observer).map_err(|error| step.locate(error)));
+        }
     }
     errors.finish()
 }
 
-/// Steps that differ only in a finite rate need one rehearsal.
-fn what_is_sent(step: &Step) -> Vec<String> {
-    let (mut words, load) = (step.settings.words(&[]), &step.settings.load);
+/// As a hash. Steps that differ only in a finite rate need one rehearsal.
+fn what_is_sent(settings: &Settings) -> String {
+    let (mut words, load) = (settings.words(&[]), &settings.load);
     words.retain(|word| !word.starts_with("--request-rate=") || load.duration.is_some() || load.is_closed_loop());
-    words
+    short_hash(&format!("{words:?}"))
 }

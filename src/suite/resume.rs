@@ -55,7 +55,8 @@ fn is_current(step: &Step, saved: &Saved, notes: &mut Vec<String>) -> bool {
     if part.fingerprint.starts_with(&step.part.fingerprint) {
         return true;
     }
-    let (then, now) = (saved.text("/command").unwrap_or_default(), command_line(&step.settings));
+    let now = step.settings().map(|settings| command_line(&settings));
+    let (then, now) = (saved.text("/command").unwrap_or_default(), now.unwrap_or_default());
     let only_in = |line: &str, other: &str| {
         let flags = line.split(" --").filter(|flag| other.split(" --").all(|its| its != *flag));
         flags.map(|flag| format!("--{flag}")).reduce(|all, flag| format!("{all} {flag}"))

@@ -8,7 +8,7 @@ use crate::error::{Error, Result, printable};
 use crate::experiment::{Cancel, Finished, Observer, Point, Session};
 use crate::report::{self, Collection, Ledger, Row, State};
 use crate::server::Demand;
-use crate::settings::{Benchmark, Dialect, Format, SuiteSettings};
+use crate::settings::{Benchmark, Dialect, Format, Settings, SuiteSettings};
 use serde_json::json;
 use std::time::{Duration, Instant};
 
@@ -116,9 +116,10 @@ impl<'a> Runner<'a> {
             let left = self.estimate.words(waiting[done..].iter().map(|&place| steps[place].0), running);
             let label = format!("[{}/{}]", done + 1, waiting.len());
             self.observer.step(&printable(&format!("{label} {}{left}", step.part.name)));
-            self.observer.next_run(&label, &step.settings);
+            let settings = step.settings()?;
+            self.observer.next_run(&label, &settings);
             let mut row = self.collection.rows[place].clone();
-            self.run_step(step, demand, &mut row)?;
+            self.run_step(step, settings, demand, &mut row)?;
             self.observer.step(&format!("{label} {}", report::one_line(&row)));
             self.collection.rows[place] = row;
             self.record()?;
@@ -126,7 +127,7 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn run_step(&mut self, step: &'a Step, demand: Demand, row: &mut Row) -> Result<()> {
+    fn run_step(&mut self, step: &'a Step, settings: Settings, demand: Demand, row: &mut Row) -> Result<()> {
         let began = Instant::now();
         if self.test.is_none_or(|(name, _)| name != step.part.test) {
             self.test = Some((&step.part.test, step.time_limit.map(|limit| began + limit.0)));
@@ -146,6 +147,7 @@ impl<'a> Runner<'a> {
                 let (suite, notes, is_resumed) = (Some(step.part.clone()), step.notes.clone(), self.is_resumed);
                 self.measure(
                     step,
+                    settings,
                     Point {
                         demand,
                         deadline: deadline.into_iter().chain(self.settings.deadline).min(),
@@ -170,8 +172,8 @@ impl<'a> Runner<'a> {
         self.folder.write_reason(&step.stem, row.entry.reason.as_deref().unwrap_or_default())
     }
 
-    fn measure(&mut self, step: &Step, point: Point, row: &mut Row) -> Result<()> {
-        let (began, mut settings, mut notes) = (Instant::now(), step.settings.clone(), Vec::new());
+    fn measure(&mut self, step: &Step, mut settings: Settings, point: Point, row: &mut Row) -> Result<()> {
+        let (began, mut notes) = (Instant::now(), Vec::new());
         self.folder.aim(&mut settings, &step.stem);
         let outcome = self.session.run(settings, Some(point), self.observer);
         let has_started = self.folder.path.join(log_name(&step.stem)).exists();
@@ -209,7 +211,7 @@ impl<'a> Runner<'a> {
             let hardware = outcome.summary.hardware.as_ref();
             let names: Vec<_> =
                 hardware.iter().flat_map(|h| h.used_devices()).map(|f| f.device.name.as_str()).collect();
-            let mut commands = match step.settings.benchmark {
+            let mut commands = match step.outline.benchmark {
                 Benchmark::Serve => json!({"server_command": engine.map_or("", |e| e), "client_command": client}),
                 other => json!({format!("{}_command", other.name()): engine.unwrap_or(client)}),
             };
@@ -230,9 +232,8 @@ impl<'a> Runner<'a> {
 
     /// Brings the ledger and the reports up to date, so that they are true whenever the suite is killed.
     fn record(&mut self) -> Result<()> {
-        let (began, Collection { title, rows, troubles, .. }) = (Instant::now(), &self.collection);
-        let entries = rows.iter().map(|row| row.entry.clone()).collect();
-        Ledger::new(title.clone(), entries, troubles.clone()).write(&self.folder.path)?;
+        let began = Instant::now();
+        Ledger::write(&self.collection, &self.folder.path)?;
         if began >= self.next_report {
             for format in Format::ALL {
                 report::write_page(&self.collection, format, &report::page_path(&self.folder.path, format))?;

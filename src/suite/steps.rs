@@ -1,28 +1,21 @@
-//! Tests into steps: one for each result, with its name and its resolved settings.
+//! What gives one result of a suite: its name, its settings and its assertions.
 
-use super::Errors;
 use super::devices::Need;
 use super::files::{Place, Test};
-use super::layers::{Axis, Choice, Layer, Merged, Reach, Setting};
+use super::layers::Merged;
 use super::slo::Rule;
-use crate::error::{Error, Result, require};
-use crate::experiment::engine_command;
-use crate::hub::short_hash;
+use crate::error::{Error, Result};
 use crate::report::{Check, Row, Saved, SuitePart, Trust};
-use crate::server::Demand;
-use crate::settings::{Benchmark, Dialect, Flag, Given, Seconds, Settings, SuiteSettings};
-use std::collections::{HashMap, HashSet};
+use crate::settings::{Benchmark, Dialect, Seconds, Settings, SuiteSettings};
 
-const MOST_RESULTS: usize = 10_000;
 /// Leaves room for the files' endings.
 const LONGEST_STEM: usize = 200;
-const COMMAND_LINE: &str = "the command line";
 
 pub struct Step {
     pub part: SuitePart,
     /// Its name, made safe for files.
     pub stem: String,
-    pub settings: Settings,
+    pub outline: Outline,
     /// Steps with the same number share one start of the engine.
     pub server: usize,
     pub slo: Vec<Rule>,
@@ -34,23 +27,99 @@ pub struct Step {
     pub notes: Vec<String>,
     /// What keeps it from being run, if it is selected.
     pub objection: Option<Error>,
-    place: Place,
-    merged: Merged,
+    pub(super) place: Place,
+    pub(super) merged: Merged,
+    hides_progress: bool,
 }
 
-/// A value from each axis, with the layer that the axis is of.
-type Combination<'a> = Vec<(&'a Axis, &'a Choice, Reach)>;
+/// What is asked of a step's settings again and again.
+pub struct Outline {
+    pub benchmark: Benchmark,
+    pub launches: bool,
+    pub is_in_process: bool,
+    /// How long its requests take to fall due.
+    pub schedule_s: f64,
+    is_strict: bool,
+}
 
 impl Step {
+    /// Also gives its settings.
+    pub fn new(
+        test: &Test,
+        matrix: Vec<(String, String)>,
+        repeat: u32,
+        mut merged: Merged,
+        suite: &SuiteSettings,
+    ) -> Result<(Self, Settings)> {
+        let mut name = test.name.clone();
+        name.extend(matrix.iter().map(|(key, label)| format!("_{}_{label}", SuitePart::load_word(key).unwrap_or(key))));
+        name.extend((test.repeats > 1).then(|| format!("_run_{repeat}")));
+        let stem = stem(&name);
+        if test.name.trim().is_empty() || stem.len() > LONGEST_STEM {
+            return Err(test
+                .place
+                .error(format_args!("a result's name must have 1 to {LONGEST_STEM} bytes: {name:.300}")));
+        }
+        suite.moves.iter().for_each(|(checkout, worktree)| merged.move_to(checkout, worktree));
+        let resolved = merged.resolve(test.benchmark);
+        let settings = resolved.map_err(|error| merged.locate(error, &test.place))?;
+        if !settings.dataset.can_be_read_twice() {
+            return Err(test.place.error("a suite reads its dataset more than once, so that cannot be a pipe"));
+        }
+        let names: Vec<_> = merged.left_out.iter().map(|setting| setting.key.name()).collect();
+        let note = format!("left out, since they are for another server than this: {}", names.join(" "));
+        let rule = |(text, place): &(String, Place)| {
+            Rule::new(text, &settings, test.inherits_slo).map_err(|why| place.error(why))
+        };
+        let step = Self {
+            part: SuitePart { name, test: test.name.clone(), matrix, repeat, fingerprint: String::new() },
+            stem,
+            server: 0,
+            slo: test.slo.iter().filter_map(|text| rule(text).transpose()).collect::<Result<_>>()?,
+            time_limit: suite.time_limit.or(test.time_limit),
+            need: Need::of(test.devices, &engine_words(&merged, &settings)),
+            // Another model for both ends the disagreement.
+            skip: test.skip.clone().filter(|_| !suite.overrides.0.iter().any(|given| given.flag.name() == "model")),
+            is_selected: true,
+            objection: None,
+            dialect: test.dialect,
+            notes: Vec::from_iter(Some(note).filter(|_| !names.is_empty())),
+            outline: Outline {
+                benchmark: test.benchmark,
+                launches: settings.launch.launches(),
+                is_in_process: settings.is_in_process(),
+                schedule_s: settings.schedule_s().unwrap_or(0.0),
+                is_strict: settings.metrics.strict,
+            },
+            place: test.place.clone(),
+            merged,
+            hides_progress: suite.disable_tqdm,
+        };
+        let settings = step.complete(settings);
+        Ok((step, settings))
+    }
+
     pub fn will_run(&self) -> bool {
         self.is_selected && self.skip.is_none()
+    }
+
+    /// They are parsed anew each time, since they would be most of a large suite's memory.
+    pub fn settings(&self) -> Result<Settings> {
+        self.merged.parse(self.outline.benchmark).map(|settings| self.complete(settings))
+    }
+
+    fn complete(&self, mut settings: Settings) -> Settings {
+        settings.output.disable_tqdm = self.hides_progress;
+        let keys = scripts_keys(self.dialect, &settings, &engine_words(&self.merged, &settings));
+        settings.output.metadata.splice(..0, keys);
+        settings
     }
 
     /// Puts the result in its row, with the outcome of each assertion.
     pub fn judge(&self, row: &mut Row, saved: Saved) {
         if saved.trust != Trust::Invalid {
             row.entry.checks = self.slo.iter().map(|rule| rule.check(&saved)).collect();
-            let is_too_doubtful = self.settings.metrics.strict && saved.trust == Trust::Suspect;
+            let is_too_doubtful = self.outline.is_strict && saved.trust == Trust::Suspect;
             row.entry.checks.extend(is_too_doubtful.then(|| Check {
                 rule: "strict".into(),
                 found: "suspect".into(),
@@ -65,209 +134,10 @@ impl Step {
     }
 }
 
-pub fn expand(tests: &[Test], suite: &SuiteSettings) -> Result<Vec<Step>> {
-    let (mut steps, mut errors, overrides) = (Vec::<Step>::new(), Errors::default(), overrides(suite)?);
-    let mut names = HashMap::new();
-    for test in tests {
-        if let Some(first) = names.insert(&test.name, &test.place) {
-            errors.add(test.place.error(format_args!("the test at {first} has this name too")));
-        } else if let Some(mut own) = errors.keep(of_test(test, suite, &overrides, MOST_RESULTS - steps.len())) {
-            let first_server = steps.last().map_or(0, |step| step.server + 1);
-            own.iter_mut().for_each(|step| step.server += first_server);
-            steps.extend(own);
-        }
-    }
-    // Some file systems do not tell case apart.
-    let mut stems = HashMap::new();
-    for step in &steps {
-        if let Some(first) = stems.insert(step.stem.to_lowercase(), &step.place) {
-            let message = format!("two results would be saved as {}.json; the other is from {first}", step.stem);
-            errors.add(step.place.error(message));
-        }
-    }
-    errors.finish()?;
-    let checked: HashSet<&str> = steps.iter().flat_map(|step| &step.slo).map(|rule| rule.as_written.as_str()).collect();
-    if let Some((rule, place)) = tests.iter().flat_map(|test| &test.slo).find(|(rule, _)| !checked.contains(&**rule)) {
-        return Err(place.error(format_args!("no test of this suite measures what {rule:?} is about")));
-    }
-    for given in suite.overrides.0.iter().filter(|given| given.flag.name() != "engine-env") {
-        let name = given.flag.name();
-        require!(steps.iter().any(|step| step.merged.has(name)), "no test of this suite takes --{name}");
-    }
-    Ok(steps)
-}
-
-fn overrides(suite: &SuiteSettings) -> Result<Vec<Setting>> {
-    let place = Place::whole(COMMAND_LINE);
-    let mut layer = Setting::engine_flags(&suite.engine_flags, &place)?;
-    layer.extend(suite.overrides.0.iter().flat_map(|Given { flag, values }| match flag.name() {
-        "engine-env" => Setting::variables(flag, values, &place),
-        _ => vec![Setting::new(flag, values.clone(), &place)],
-    }));
-    let has = |name| layer.iter().any(|setting| setting.key.is(name));
-    // As for the other commands, a port alone names a running server.
-    if has("port") && !["engine", "launch", "host", "base-url"].into_iter().any(has) {
-        layer.extend(Setting::given("host", "127.0.0.1".into(), COMMAND_LINE));
-    }
-    let in_process = Flag::named("in-process").filter(|_| suite.no_in_process);
-    layer.extend(in_process.map(|flag| Setting { values: None, ..Setting::new(flag, Vec::new(), &place) }));
-    Ok(layer)
-}
-
-fn merge(test: &Test, combination: &Combination, overrides: &[Setting]) -> Merged {
-    let mut merged = Merged::default();
-    merged.keeps_sides_apart = test.dialect.is_some();
-    let strictness = Setting::given("max-error-rate", "0".into(), &test.place.file);
-    merged.add(&Vec::from_iter(strictness.filter(|_| test.benchmark == Benchmark::Serve)), Reach::Defaults);
-    for (Layer { settings, .. }, reach) in [(&test.defaults, Reach::Defaults), (&test.own, Reach::OneTest)] {
-        merged.add(settings, reach);
-        let chosen = combination.iter().filter(|(.., of)| *of == reach);
-        chosen.for_each(|(_, choice, _)| merged.add(&choice.settings, reach));
-    }
-    merged.add(&test.remote, Reach::CommandLine);
-    merged.add(overrides, Reach::CommandLine);
-    merged.fit(test.benchmark);
-    merged
-}
-
-/// A flag on the command line takes the place of a whole list, so that the names stay true.
-fn axes(test: &Test, overrides: &[Setting]) -> Vec<(Axis, Reach)> {
-    let in_process = merge(test, &Vec::new(), overrides).has("in-process");
-    let is_inherited = |axis: &&Axis| {
-        axis.is_for(test.benchmark, in_process)
-            && test.own.axes.iter().all(|own| own.name != axis.name)
-            && test.own.settings.iter().all(|own| !axis.varies(&own.key))
-    };
-    let inherited = test.defaults.axes.iter().filter(is_inherited).map(|axis| (axis.clone(), Reach::Defaults));
-    let mut axes: Vec<_> = inherited.chain(test.own.axes.iter().map(|axis| (axis.clone(), Reach::OneTest))).collect();
-    for (axis, _) in &mut axes {
-        if let Some(given) = overrides.iter().find(|given| axis.varies(&given.key)) {
-            let label = match given.values.as_deref() {
-                None => Some("off".into()),
-                Some([]) => Some(if given.key.name().starts_with("--no-") { "off" } else { "on" }.into()),
-                Some(values) => Choice::label_for(&axis.name, &values.join(",")),
-            };
-            axis.choices.truncate(1);
-            axis.choices[0].label = label.unwrap_or_else(|| "given".into());
-        }
-    }
-    axes
-}
-
-/// Numbers its servers from 0.
-fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usize) -> Result<Vec<Step>> {
-    let axes = axes(test, overrides);
-    let count = axes.iter().try_fold(test.repeats as usize, |count, (axis, _)| count.checked_mul(axis.choices.len()));
-    if count.is_none_or(|count| count > room) {
-        return Err(test.place.error(format_args!("with this test, the suite has over {MOST_RESULTS} results")));
-    }
-    let mut combinations: Vec<Combination> = vec![Vec::new()];
-    for (axis, reach) in &axes {
-        combinations = combinations
-            .iter()
-            .flat_map(|start| axis.choices.iter().map(move |choice| [&start[..], &[(axis, choice, *reach)]].concat()))
-            .collect();
-    }
-    let (mut steps, mut servers, mut commands) = (Vec::new(), HashMap::new(), HashSet::new());
-    for repeat in 1..=test.repeats {
-        for combination in &combinations {
-            let mut step = step(test, combination, repeat, merge(test, combination, overrides), suite)?;
-            let engine = engine_command(&step.settings, Demand::default()).map_err(|error| step.locate(error))?;
-            // vLLM's own benchmark ends with its result.
-            let alone = step.settings.is_in_process().then_some(steps.len());
-            let (launch, target) = (&step.settings.launch, &step.settings.target);
-            let how = format!(
-                "{:?}",
-                (target.port, step.settings.watch.hardware, launch.stop_timeout, launch.cleanup_timeout)
-            );
-            let count = servers.len();
-            step.server = *servers.entry((engine, alone, how)).or_insert(count);
-            let is_repeated = repeat == 1 && !commands.insert(what_is_run(&step.settings));
-            step.objection = objection(&step, combination, overrides, is_repeated).map(|why| test.place.error(why));
-            steps.push(step);
-        }
-    }
-    steps.sort_by_key(|step| step.server);
-    Ok(steps)
-}
-
-/// As a hash.
-fn what_is_run(settings: &Settings) -> String {
-    let resolved = serde_json::json!(settings);
-    let is_plain =
-        |flag: &&Flag| resolved.get(flag.name().replace('-', "_")).is_some_and(|v| v.is_number() || v.is_null());
-    let plain = Flag::all().iter().filter(is_plain).map(Flag::name).chain([
-        "input-len",
-        "prefix-len",
-        "multi-turn-concurrency",
-    ]);
-    short_hash(&format!("{resolved} {:?}", settings.words(&Vec::from_iter(plain))))
-}
-
-/// Why the step's name would not be true of it.
-fn objection(step: &Step, combination: &Combination, overrides: &[Setting], is_repeated: bool) -> Option<String> {
-    let (name, way_out) = (&step.part.name, "--without KEY takes a key out of the matrix");
-    let variants =
-        combination.iter().filter(|(axis, ..)| axis.key.is_none()).flat_map(|(_, choice, _)| &choice.settings);
-    let is_overridden = |setting: &&Setting| overrides.iter().any(|given| given.key.replaces(&setting.key));
-    if let Some(setting) = variants.into_iter().find(is_overridden) {
-        return Some(format!(
-            "the command line would replace {} in a variant that names {name}; {way_out}",
-            setting.key.name()
-        ));
-    }
-    let why = step.notes.first().map_or("a value is repeated, or another setting wins over it", String::as_str);
-    is_repeated.then(|| format!("{name} would be the same run as another: {why}; {way_out}"))
-}
-
-fn step(
-    test: &Test,
-    combination: &Combination,
-    repeat: u32,
-    mut merged: Merged,
-    suite: &SuiteSettings,
-) -> Result<Step> {
-    let matrix: Vec<_> =
-        combination.iter().map(|(axis, choice, _)| (axis.name.clone(), choice.label.clone())).collect();
-    let mut name = test.name.clone();
-    name.extend(matrix.iter().map(|(key, label)| format!("_{}_{label}", SuitePart::load_word(key).unwrap_or(key))));
-    name.extend((test.repeats > 1).then(|| format!("_run_{repeat}")));
-    let stem = stem(&name);
-    if test.name.trim().is_empty() || stem.len() > LONGEST_STEM {
-        return Err(test.place.error(format_args!("a result's name must have 1 to {LONGEST_STEM} bytes: {name:.300}")));
-    }
-    suite.moves.iter().for_each(|(checkout, worktree)| merged.move_to(checkout, worktree));
-    let resolved = merged.resolve(test.benchmark);
-    let mut settings = resolved.map_err(|error| merged.locate(error, &test.place))?;
-    if !settings.dataset.can_be_read_twice() {
-        return Err(test.place.error("a suite reads its dataset more than once, so that cannot be a pipe"));
-    }
-    settings.output.disable_tqdm = suite.disable_tqdm;
-    let left_out: Vec<String> = merged.left_out.iter().flat_map(Setting::engine_words).collect();
-    let engine_words: Vec<_> =
-        left_out.into_iter().chain(settings.launch.engine_flags.iter().map(|f| f.0.clone())).collect();
-    add_scripts_keys(test, &mut settings, &engine_words);
-    let names: Vec<_> = merged.left_out.iter().map(|setting| setting.key.name()).collect();
-    let note = format!("left out, since they are for another server than this: {}", names.join(" "));
-    let rule =
-        |(text, place): &(String, Place)| Rule::new(text, &settings, test.inherits_slo).map_err(|why| place.error(why));
-    Ok(Step {
-        part: SuitePart { name, test: test.name.clone(), matrix, repeat, fingerprint: String::new() },
-        stem,
-        server: 0,
-        slo: test.slo.iter().filter_map(|text| rule(text).transpose()).collect::<Result<_>>()?,
-        time_limit: suite.time_limit.or(test.time_limit),
-        need: Need::of(test.devices, &engine_words),
-        // Another model for both ends the disagreement.
-        skip: test.skip.clone().filter(|_| !suite.overrides.0.iter().any(|given| given.flag.name() == "model")),
-        is_selected: true,
-        objection: None,
-        dialect: test.dialect,
-        notes: Vec::from_iter(Some(note).filter(|_| !names.is_empty())),
-        settings,
-        place: test.place.clone(),
-        merged,
-    })
+/// With those that were left out.
+fn engine_words(merged: &Merged, settings: &Settings) -> Vec<String> {
+    let left_out = merged.left_out.iter().flat_map(|setting| setting.engine_words());
+    left_out.chain(settings.launch.engine_flags.iter().map(|flag| flag.0.clone())).collect()
 }
 
 /// It can name no other folder, no hidden file and no option.
@@ -277,8 +147,8 @@ fn stem(name: &str) -> String {
 }
 
 /// The keys that the scripts add to a result, and their readers look for.
-fn add_scripts_keys(test: &Test, settings: &mut Settings, engine_words: &[String]) {
-    let keys = match (test.dialect, test.benchmark) {
+fn scripts_keys(dialect: Option<Dialect>, settings: &Settings, engine_words: &[String]) -> Vec<(String, String)> {
+    match (dialect, settings.benchmark) {
         (Some(Dialect::Vllm), Benchmark::Serve) => {
             ["tensor_parallel_size", "compilation_config.mode", "optimization_level"]
                 .map(|key| (key.into(), crate::settings::last_value(engine_words, &[key]).unwrap_or_default()))
@@ -286,6 +156,5 @@ fn add_scripts_keys(test: &Test, settings: &mut Settings, engine_words: &[String
         }
         (None, _) | (_, Benchmark::Serve) => Vec::new(),
         _ => Vec::from_iter(settings.target.model.clone().map(|model| ("model_name".into(), model))),
-    };
-    settings.output.metadata.splice(..0, keys);
+    }
 }

@@ -89,18 +89,34 @@ fn when_the_records_cannot_be_written_the_figures_are_still_shown_and_saved() {
     assert!(ran.stderr.contains("cannot write result.records.jsonl: File too large"));
 }
 
-#[test]
-fn the_reports_on_200_results_are_made_in_12_mb() {
+fn with_many_results(count: usize) -> Workspace {
     let workspace = Workspace::new();
     let sample = |name| std::fs::read(format!("{}/tests/formats/1/single/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     workspace.write("many/serving.records.jsonl", sample("serving.records.jsonl"));
-    for number in 0..200 {
+    for number in 0..count {
         workspace.write(&format!("many/{number}.json"), sample("serving.json"));
     }
-    assert_eq!(capped(&workspace, "ulimit -d 12288;", "report many").exit, Some(0));
+    workspace
+}
+
+#[test]
+fn the_reports_on_500_results_are_made_in_8_mb() {
+    let workspace = with_many_results(500);
+    assert_eq!(capped(&workspace, "ulimit -d 8192;", "report many").exit, Some(0));
     let page = workspace.read("many/benchmark_results.html");
-    assert!(page.matches("in the order sent").count() == 200 && page.ends_with("</html>"));
-    assert_eq!(workspace.read("many/benchmark_results.csv").lines().count(), 201);
+    assert!(page.matches("in the order sent").count() == 500 && page.ends_with("</html>"));
+    assert_eq!(workspace.read("many/benchmark_results.csv").lines().count(), 501);
+}
+
+#[test]
+fn reports_are_the_same_with_no_folder_for_temporary_files_and_leave_none_behind() {
+    let workspace = with_many_results(40);
+    let [with, without] = ["mkdir spare; export TMPDIR=spare;", "export TMPDIR=missing;"].map(|setting| {
+        assert_eq!(capped(&workspace, setting, "report many").exit, Some(0));
+        ["html", "md", "csv"].map(|ending| workspace.read(&format!("many/benchmark_results.{ending}")))
+    });
+    assert!(with == without && with[0].matches("in the order sent").count() == 40);
+    assert_eq!(capped(&workspace, "rmdir spare || exit;", "--version").exit, Some(0));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use crate::analysis::{Distribution, Latency};
 use crate::record::{Column, Nanos, Record, RunFacts, read_records};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -17,7 +18,7 @@ const BYTES_IN_A_GIB: f64 = 1_073_741_824.0;
 /// Pairs of x and y.
 pub type Line = Vec<(f64, f64)>;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Detail {
     /// Percent and milliseconds, as far as there are samples.
     pub curves: BTreeMap<Latency, Line>,
@@ -27,7 +28,7 @@ pub struct Detail {
 }
 
 /// Bins of one width, the first of which starts at `least`.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Histogram {
     pub least: u32,
     pub width: u32,
@@ -35,7 +36,7 @@ pub struct Histogram {
 }
 
 /// In seconds from when the first request was due.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Timeline {
     pub length_s: f64,
     pub requests: usize,
@@ -53,7 +54,7 @@ pub struct Timeline {
     pub process_gib: Line,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Bar {
     /// In the order of sending.
     pub place: usize,

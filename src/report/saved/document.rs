@@ -1,52 +1,41 @@
-//! JSON kept as text and read on demand. As a tree, a result takes ten times the memory, and a suite holds thousands.
+//! JSON kept as text and read on demand. As trees, the results of a large suite would fill the memory.
 
+use super::shelf::Shelved;
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::fmt;
 
-/// An object.
+/// An object, with a line for each member, so that only that member need be parsed.
 #[derive(Debug, Clone)]
-pub struct Document {
-    text: Box<str>,
-    /// Where each member's key starts, so that only that member need be read.
-    starts: Box<[usize]>,
-}
+pub struct Document(Shelved);
 
 impl Document {
     pub fn of(object: &Value) -> Self {
-        let (mut text, mut starts) = (String::from("{"), Vec::new());
-        for (key, value) in object.as_object().into_iter().flatten() {
-            text.extend((!starts.is_empty()).then_some(','));
-            starts.push(text.len());
-            text += &format!("{}:{value}", quoted(key));
-        }
-        text.push('}');
-        // Copies, since shrinking in place leaves holes in the heap.
-        Self { text: text.as_str().into(), starts: starts.as_slice().into() }
+        let members = object.as_object().into_iter().flatten().map(|(key, value)| format!("{}:{value}", quoted(key)));
+        Self(Shelved::new(&format!("{{\n{}\n}}", Vec::from_iter(members).join(",\n"))))
     }
 
     /// Null if there is nothing. Each step is an object's key or a place in a list.
     pub fn at<'a>(&self, steps: impl IntoIterator<Item = &'a str>) -> Value {
-        let mut steps = steps.into_iter();
-        let first = steps.next().map_or(Some(&*self.text), |key| self.member(key));
+        let (whole, mut steps) = (self.0.text(), steps.into_iter());
+        let first = steps.next().map_or(Some(&*whole), |key| member(&whole, key));
         first.and_then(|text| serde_json::from_str(steps.try_fold(text, part)?).ok()).unwrap_or_default()
-    }
-
-    fn member(&self, key: &str) -> Option<&str> {
-        let key = quoted(key);
-        let place = self.starts.iter().position(|&start| self.text[start..].starts_with(&key))?;
-        let next = self.starts.get(place + 1).copied().unwrap_or(self.text.len());
-        Some(&self.text[self.starts[place] + key.len() + ":".len()..next - ",".len()])
     }
 }
 
 /// Whatever the order of their keys.
 impl PartialEq for Document {
     fn eq(&self, other: &Self) -> bool {
-        self.text.len() == other.text.len() && self.at([]) == other.at([])
+        self.0.len() == other.0.len() && self.at([]) == other.at([])
     }
+}
+
+fn member<'a>(lines: &'a str, key: &str) -> Option<&'a str> {
+    let start = format!("\n{}:", quoted(key));
+    let rest = &lines[memchr::memmem::find(lines.as_bytes(), start.as_bytes())? + start.len()..];
+    Some(rest.lines().next()?.trim_end_matches(','))
 }
 
 fn quoted(key: &str) -> String {

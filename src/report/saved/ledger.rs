@@ -1,7 +1,7 @@
 //! `suite.state`: what became of each result that a suite was to give. It is JSON under a name that no reader of
 //! `*.json` takes for a result.
 
-use super::{is_plain_name, read_text};
+use super::{Collection, is_plain_name, read_text};
 use crate::error::{Error, Result, require};
 use crate::report::SuitePart;
 use crate::report::destination::stream_atomically;
@@ -16,10 +16,10 @@ const FORMAT_VERSION: u32 = 1;
 const LARGEST_LEDGER: u64 = 256 << 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct Ledger<E = Entry> {
     format_version: u32,
     pub title: Option<String>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<E>,
     /// Failures that belong to no result, such as a device that stayed in use.
     pub troubles: Vec<String>,
 }
@@ -59,10 +59,6 @@ pub struct Check {
 }
 
 impl Ledger {
-    pub fn new(title: Option<String>, entries: Vec<Entry>, troubles: Vec<String>) -> Self {
-        Self { format_version: FORMAT_VERSION, title, entries, troubles }
-    }
-
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(LEDGER_NAME);
         if !path.exists() {
@@ -79,9 +75,12 @@ impl Ledger {
         Ok(Some(ledger))
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
+    pub fn write(Collection { title, rows, troubles, .. }: &Collection, folder: &Path) -> Result<()> {
+        let entries = Vec::from_iter(rows.iter().map(|row| &row.entry));
+        let ledger =
+            Ledger { format_version: FORMAT_VERSION, title: title.clone(), entries, troubles: troubles.clone() };
         stream_atomically(&folder.join(LEDGER_NAME), |out| {
-            serde_json::to_writer_pretty(&mut *out, self)?;
+            serde_json::to_writer_pretty(&mut *out, &ledger)?;
             writeln!(out)
         })
     }

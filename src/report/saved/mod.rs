@@ -6,6 +6,7 @@ mod detail;
 mod document;
 mod foreign;
 mod ledger;
+mod shelf;
 
 pub use collection::{Collection, Reading, Row};
 pub use conditions::Conditions;
@@ -24,6 +25,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use shelf::Shelved;
 use std::io::Read;
 use std::path::Path;
 
@@ -49,8 +51,8 @@ pub struct Saved {
     ours: Option<Document>,
     pub trust: Trust,
     pub reasons: Vec<String>,
-    /// `None` if neither the result nor a records file has single requests.
-    pub detail: Option<Detail>,
+    /// As JSON.
+    detail: Option<Shelved>,
 }
 
 /// Our own lists by request can be long. They are of use only for batches, and as `--save-detailed` has them.
@@ -107,6 +109,7 @@ impl Saved {
                 None => None,
             };
         let detail = detail.or_else(|| foreign::detail(benchmark, &json));
+        let detail = detail.and_then(|detail| Some(Shelved::new(&serde_json::to_string(&detail).ok()?)));
         if json["tokpace"].is_null() {
             json["errors"] = foreign::errors(&json);
         }
@@ -123,6 +126,11 @@ impl Saved {
         let mut json = self.stated.at([]);
         self.ours.iter().for_each(|ours| json["tokpace"] = ours.at([]));
         json
+    }
+
+    /// `None` if neither the result nor a records file has single requests.
+    pub fn detail(&self) -> Option<Detail> {
+        serde_json::from_str(&self.detail.as_ref()?.text()).ok()
     }
 
     pub fn is_copy_of(&self, other: &Self) -> bool {

@@ -309,15 +309,16 @@ impl<'a> Loop<'a> {
             super::folder::wait_for_writers(&earlier.path(), &mut |words| self.observer.step(words))?;
         }
         // A device that stayed in use would fail every commit from here on.
-        if let Some(step) = self.suite.steps.iter().find(|step| step.will_run() && step.settings.launch.launches()) {
-            wait_for_clean_devices(&step.settings, &mut Vec::new(), &mut |words| self.observer.step(words))?;
+        if let Some(step) = self.suite.steps.iter().find(|step| step.will_run() && step.outline.launches) {
+            wait_for_clean_devices(&step.settings()?, &mut Vec::new(), &mut |words| self.observer.step(words))?;
         }
         worktree.check_out(&commit.id)?;
         let _inside = worktree.enter()?;
         (self.settings.suite.result_dir, self.settings.suite.resume) = (Some(folder.clone()), resumes);
         let unbuilt = |steps: &[Step]| {
             let mut runs = steps.iter().filter(|step| step.will_run());
-            runs.find_map(|step| EngineCommand::check_installed(&step.settings).err()).map(|error| error.to_string())
+            runs.find_map(|step| step.settings().and_then(|settings| EngineCommand::check_installed(&settings)).err())
+                .map(|error| error.to_string())
         };
         let ran = match self
             .set_up(&commit, &folder)?

@@ -95,10 +95,11 @@ fn offered(point: &Point) -> f64 {
 }
 
 fn percentile_curves(title: String, rows: &[&Row]) -> Overlay {
+    let details = Vec::from_iter(rows.iter().map(|row| row.measured()?.detail()));
     let chart = |(latency, title): (Latency, &str)| {
         let series = |(place, row): (usize, &&Row)| {
             let saved = row.measured()?;
-            let known = saved.detail.as_ref().and_then(|detail| detail.curves.get(&latency).cloned());
+            let known = details[place].as_ref().and_then(|detail| detail.curves.get(&latency).cloned());
             let points = known.clone().unwrap_or_else(|| stated_percentiles(saved, latency));
             let tips = points.iter().filter(|_| known.is_none()).map(|(p, ms)| format!("p{p}: {} ms", rounded(*ms)));
             Some(Series { tips: tips.collect(), ..Series::new(colour(place), Mark::Line, points) })

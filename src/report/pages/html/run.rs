@@ -35,8 +35,8 @@ pub fn run_part(row: &Row, saved: &Saved) -> RunPart {
         ("SLO", checks.reduce(|all, check| format!("{all}, {check}"))),
     ];
     let commands = [("To repeat it", saved.text("/command")), ("The engine's command", saved.text("/engine/command"))];
-    let lengths = saved
-        .detail
+    let detail = saved.detail();
+    let lengths = detail
         .iter()
         .flat_map(|detail| [("Prompt lengths", &detail.input_lengths), ("Reply lengths", &detail.output_lengths)]);
     RunPart {
@@ -44,7 +44,7 @@ pub fn run_part(row: &Row, saved: &Saved) -> RunPart {
         status: row.status(),
         tone: tone(row),
         facts: facts.into_iter().filter_map(|(name, value)| Some((name, printable(&value?)))).collect(),
-        timeline: saved.detail.as_ref().and_then(timeline).unwrap_or_default(),
+        timeline: detail.as_ref().and_then(timeline).unwrap_or_default(),
         lengths: lengths.filter_map(|(title, lengths)| histogram(title, lengths)).collect(),
         errors: saved.errors(),
         notes: saved.notes().iter().map(|note| printable(note)).collect(),
