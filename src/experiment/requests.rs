@@ -9,6 +9,7 @@ use crate::report;
 use crate::settings::Settings;
 use crate::workload::Plan;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 const LISTED_REQUESTS: u64 = 10;
 const STAND_IN_REPLY: &str = "(the server's reply)";
@@ -42,7 +43,7 @@ pub fn encoded<'a>(
         let first = calls.remove(0);
         let (asked, (bytes, conversation)) = (first.asked, encoder.encode(first, calls));
         let sequel = conversation.zip(plan.think_time).map(Box::new);
-        Ok(Request { offset: entry.offset, asked, api: plan.api, choices, bytes: bytes.into(), sequel })
+        Ok(Request { offset: entry.offset, asked, api: plan.api, choices, bytes: Arc::new(bytes), sequel })
     })
 }
 

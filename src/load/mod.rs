@@ -7,7 +7,6 @@ mod clock;
 mod connection;
 mod feed;
 mod pool;
-mod stock;
 mod worker;
 
 pub use feed::Request;
@@ -146,7 +145,7 @@ fn run_round(
     let shared = Shared {
         settings,
         routes,
-        feed: Feed::new(),
+        feed: Feed::new((settings.is_closed_loop() && gate.is_none()).then(|| settings.most_streams())),
         preparing: AtomicUsize::new(slots.len()),
         earliest_start: OnceLock::new(),
         start: OnceLock::new(),

@@ -2,11 +2,11 @@
 
 use super::{Route, tls};
 use crate::sys;
-use bytes::Bytes;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use rustls::ClientConnection;
 use std::io::{self, ErrorKind, Read, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 const LONGEST_TUNNEL_REPLY: usize = 16 << 10;
@@ -76,7 +76,7 @@ pub struct Link {
     phase: Phase,
     tls: Option<Box<ClientConnection>>,
     /// Plain bytes, and how many of them are written. TLS keeps its own.
-    outbox: Option<(Bytes, usize)>,
+    outbox: Option<(Arc<Vec<u8>>, usize)>,
     /// The segments known of: those counted by the kernel when last asked, and one for each read since.
     segments: u32,
 }
@@ -109,7 +109,7 @@ impl Link {
             }
             match route.tunnel_request() {
                 Some(request) => {
-                    self.stage(&request.into())?;
+                    self.stage(&Arc::new(request.into_bytes()))?;
                     self.phase = Phase::Tunnelling(Vec::new());
                 }
                 None => self.start_tls(route)?,
@@ -148,7 +148,7 @@ impl Link {
     }
 
     /// Gets bytes ready for `flush`, so that encrypting them comes before the request's clock.
-    pub fn stage(&mut self, bytes: &Bytes) -> Result<(), LinkError> {
+    pub fn stage(&mut self, bytes: &Arc<Vec<u8>>) -> Result<(), LinkError> {
         match &mut self.tls {
             Some(tls) => tls.writer().write_all(bytes).map_err(LinkError::lost)?,
             None => self.outbox = Some((bytes.clone(), 0)),

@@ -3,9 +3,9 @@
 use crate::error::printable;
 use crate::net::{Link, LinkError, LinkErrorKind, ReadBuffers, Route};
 use crate::protocol::{Piece, ResponseParser, error_words};
-use bytes::Bytes;
 use mio::{Events, Poll, Token};
 use serde_json::Value;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const LONGEST_BODY: usize = 64 << 20;
@@ -48,7 +48,7 @@ fn exchange(route: &Route, request: String, patience: Duration) -> Result<Answer
     let mut link = Link::connect(route, poll.registry(), Token(0))?;
     let (mut events, mut buffers, mut parser) =
         (Events::with_capacity(4), ReadBuffers::default(), ResponseParser::default());
-    let (mut unsent, mut answer) = (Some(Bytes::from(request.into_bytes())), Answer { status: 0, body: Vec::new() });
+    let (mut unsent, mut answer) = (Some(Arc::new(request.into_bytes())), Answer { status: 0, body: Vec::new() });
     let deadline = Instant::now() + patience;
     let time_left = || {
         let left = deadline.checked_duration_since(Instant::now());

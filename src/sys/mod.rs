@@ -8,7 +8,6 @@ mod process;
 
 pub use platform::clock::clock_state;
 pub use platform::listeners::listening_sockets;
-pub use platform::memory::HugePages;
 pub use platform::processes::{
     adopt_orphans, all_processes, command_line, environment, find_process, proportional_bytes, send_signal,
     signal_when_orphaned, sockets_of, this_program,

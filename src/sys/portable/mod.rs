@@ -2,6 +2,5 @@
 
 pub mod clock;
 pub mod listeners;
-pub mod memory;
 pub mod processes;
 pub mod sockets;
