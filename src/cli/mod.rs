@@ -95,9 +95,11 @@ enum Command {
 
 /// Runs the `tokpace` program with these arguments, the program's name first.
 ///
-/// It prints to the standard streams, and handles SIGINT and SIGTERM for the whole process. To launch an engine it
-/// runs the current executable again, which must pass its arguments here.
+/// It prints to the standard streams, and handles SIGINT, SIGTERM and SIGXFSZ for the whole process. To launch an
+/// engine it runs the current executable again, which must pass its arguments here.
 pub fn run_command_line(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    // A write past `ulimit -f` then fails like one to a full disk. Children get the default back.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let outcome = parse(arguments).and_then(|parsed| parsed.map_or_else(|words| Ok(show_usage(&words)), run));
     ExitCode::from(outcome.unwrap_or_else(fail))
 }

@@ -1,7 +1,7 @@
 //! Ctrl-C and SIGTERM.
 
 use crate::error::{Error, Result};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use slab::Slab;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
@@ -32,8 +32,6 @@ impl Cancel {
     pub fn on_signals() -> Result<Self> {
         let (cancel, failed) = (Self::default(), |error| Error::failed(format!("cannot handle signals: {error}")));
         let (mut signals, listener) = (Signals::new([SIGINT, SIGTERM]).map_err(failed)?, cancel.clone());
-        // A write past `ulimit -f` then fails like one to a full disk. Children get the default back.
-        signal_hook::flag::register(SIGXFSZ, Arc::default()).map_err(failed)?;
         let listen = move || signals.forever().for_each(|signal| listener.receive(128 + signal as u8));
         thread::Builder::new().name("signals".into()).spawn(listen).map_err(failed)?;
         Ok(cancel)

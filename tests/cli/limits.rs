@@ -109,13 +109,15 @@ fn the_reports_on_500_results_are_made_in_8_mb() {
 }
 
 #[test]
-fn reports_are_the_same_with_no_folder_for_temporary_files_and_leave_none_behind() {
+fn reports_are_the_same_with_no_room_for_temporary_files_and_leave_none_behind() {
     let workspace = with_many_results(40);
     let [with, without] = ["mkdir spare; export TMPDIR=spare;", "export TMPDIR=missing;"].map(|setting| {
         assert_eq!(capped(&workspace, setting, "report many").exit, Some(0));
         ["html", "md", "csv"].map(|ending| workspace.read(&format!("many/benchmark_results.{ending}")))
     });
     assert!(with == without && with[0].matches("in the order sent").count() == 40);
+    let to_stdout = capped(&workspace, "ulimit -f 200;", "report many --format markdown");
+    assert_eq!((to_stdout.exit, &to_stdout.stdout), (Some(0), &with[1]));
     assert_eq!(capped(&workspace, "rmdir spare || exit;", "--version").exit, Some(0));
 }
 
