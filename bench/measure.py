@@ -205,7 +205,9 @@ def run_once(client: list[str] | None, s: Scenario) -> Figures:
     for reason in run.reasons():
         print(f"{reason['code']}: {reason['message']}", file=sys.stderr)
     if s.rate:
-        offsets_ms = [at / 1e6 - i * 1e3 / s.rate for i, at in enumerate(truth["arrivals_ns"])]
+        # From the first, since a float holds the time since 1970 only to a quarter of a microsecond.
+        first_ns = truth["arrivals_ns"][0]
+        offsets_ms = [(at - first_ns) / 1e6 - i * 1e3 / s.rate for i, at in enumerate(truth["arrivals_ns"])]
         centre_ms = statistics.median(offsets_ms)
         figures["median_pacing_error_ms"] = statistics.median(abs(offset - centre_ms) for offset in offsets_ms)
     else:

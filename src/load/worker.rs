@@ -29,6 +29,10 @@ const LONGEST_IDLE: Nanos = Nanos::millis(1_000);
 const PREPARE_PATIENCE: Nanos = Nanos::millis(500);
 /// Time for the other loops to notice the start.
 const START_DELAY: Nanos = Nanos::millis(3);
+/// A thread takes an uneven time to wake, so it wakes this long before a send and then watches the clock.
+const LONGEST_WATCH: Nanos = Nanos::micros(40);
+/// Watching takes at most one part in this many of the time between sends.
+const WATCH_SHARE: i64 = 16;
 
 pub struct Worker<'a> {
     shared: &'a Shared<'a>,
@@ -53,6 +57,8 @@ pub struct Worker<'a> {
     thinking: VecDeque<Job>,
     /// The offsets and connections of the requests that only wait to be due, in order.
     waiting: VecDeque<(Nanos, usize)>,
+    /// That of the last request which left them.
+    last_offset: Nanos,
     /// Requests that have a connection, sent or not.
     jobs: usize,
     exhausted: bool,
@@ -81,6 +87,7 @@ impl<'a> Worker<'a> {
             upcoming: None,
             thinking: VecDeque::new(),
             waiting: VecDeque::new(),
+            last_offset: Nanos::ZERO,
             jobs: 0,
             exhausted: false,
             start: None,
@@ -167,7 +174,7 @@ impl<'a> Worker<'a> {
             let can_take = self.wants_request() && self.shared.feed.has_requests();
             return if can_take { now } else { now + HEARTBEAT };
         };
-        let send = self.waiting.front().map(|&(offset, _)| start + offset);
+        let send = self.waiting.front().map(|&(offset, _)| start + offset - self.watch_before(offset));
         // Half of the lead is left for a wake-up that comes anyway, so that none of its own delays a send.
         let connect = self.upcoming.iter().chain(self.thinking.front());
         let connect = connect.map(|job| start + job.request.offset - self.lead(job) / 2).min();
@@ -273,13 +280,19 @@ impl<'a> Worker<'a> {
         connection
     }
 
+    fn watch_before(&self, offset: Nanos) -> Nanos {
+        (offset.since(self.last_offset) / WATCH_SHARE).min(LONGEST_WATCH)
+    }
+
     fn send_due(&mut self) {
         for _ in 0..BURST {
             let (Some(start), Some(&(offset, key))) = (self.start, self.waiting.front()) else { return };
-            if start + offset > self.reader.clock.now() {
+            if start + offset - self.watch_before(offset) > self.reader.clock.now() {
                 return;
             }
             self.waiting.pop_front();
+            self.last_offset = offset;
+            while start + offset > self.reader.clock.now() {}
             self.send_if_ready(key);
         }
     }
