@@ -1,6 +1,7 @@
 //! The samples at given places in sorted order, exactly, in two passes and with no copy of them.
 
 use crate::record::Nanos;
+use foldhash::HashMap;
 use std::collections::BTreeMap;
 
 /// Each doubling of time has 1,024 buckets.
@@ -40,8 +41,11 @@ impl Census {
             }
             left_out += if *is_kept { 0 } else { count };
         }
-        let mut counts = BTreeMap::<Nanos, usize>::new();
+        // A steady server puts nearly all its gaps in one bucket, so they are counted before they are sorted.
+        let mut counts = HashMap::<Nanos, usize>::default();
         samples.filter(|&sample| is_kept[bucket(sample)]).for_each(|sample| *counts.entry(sample).or_default() += 1);
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_unstable();
         let (mut found, mut passed) = (BTreeMap::new(), 0);
         among_kept.reverse();
         for (sample, count) in counts {

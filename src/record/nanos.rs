@@ -3,7 +3,7 @@ use std::ops::{Add, Div, Mul, Sub};
 use std::time::Duration;
 
 /// A length of time, or a moment on a run's clock. Arithmetic saturates, so "never" stays never.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Nanos(pub i64);
 
