@@ -5,6 +5,7 @@ mod chunk;
 mod conversation;
 mod dialect;
 mod http;
+mod pattern;
 mod pooling;
 mod prompt;
 mod reply;

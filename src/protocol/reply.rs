@@ -1,9 +1,10 @@
 //! Turns the bytes of one reply into token events and an outcome.
 
 use super::http::{Piece, ResponseParser};
+use super::pattern::Pattern;
 use super::said::error_words;
 use super::sse::{Event, EventParser, LONGEST_EVENT};
-use super::{anthropic, chunk, pooling, responses};
+use super::{anthropic, pooling, responses};
 use crate::record::{Asked, Failure, FailureKind, Nanos, Reply};
 use crate::settings::Api;
 use std::borrow::Cow;
@@ -51,6 +52,7 @@ struct Tally {
     most_token_events: usize,
     choices: u32,
     reply: Reply,
+    pattern: Pattern,
     events: u64,
     finished_at: Option<Nanos>,
     done_at: Option<Nanos>,
@@ -255,7 +257,7 @@ impl Tally {
         let reply = &mut self.reply;
         let text_before = reply.text.len();
         let said = match self.api {
-            Api::Completions | Api::Chat => chunk::read(event.data, &mut reply.text),
+            Api::Completions | Api::Chat => self.pattern.read(event.data, &mut reply.text),
             Api::Responses => responses::read(event.data, &mut reply.text),
             Api::Anthropic => anthropic::read(event.data, &mut reply.text, reply.usage),
             Api::Embeddings | Api::ChatEmbeddings => pooling::read(event.data, Some(self.inputs)),

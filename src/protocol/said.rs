@@ -5,13 +5,16 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
+use std::ops::Range;
 
 /// Its output is appended to the reply's text, reasoning first.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Said<'a> {
     pub reasoning_bytes: usize,
     /// It holds output other than reasoning.
     pub answer: bool,
+    /// The addresses in memory that the last piece of its output was copied from.
+    pub last_part: Range<usize>,
     /// It holds a token that has no text yet.
     pub partial_character: bool,
     /// Under OpenAI's names, where the API's own mean the same.
@@ -29,13 +32,19 @@ pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 impl Said<'_> {
     pub fn add_reasoning(&mut self, part: Option<&str>, text: &mut String) {
-        text.push_str(part.unwrap_or_default());
-        self.reasoning_bytes += part.map_or(0, str::len);
+        self.reasoning_bytes += self.add(part, text);
     }
 
     pub fn add_answer(&mut self, part: Option<&str>, text: &mut String) {
-        text.push_str(part.unwrap_or_default());
-        self.answer |= part.is_some_and(|part| !part.is_empty());
+        self.answer |= self.add(part, text) > 0;
+    }
+
+    /// Returns its length.
+    fn add(&mut self, part: Option<&str>, text: &mut String) -> usize {
+        let Some(part) = part.filter(|part| !part.is_empty()) else { return 0 };
+        text.push_str(part);
+        self.last_part = part.as_ptr().addr()..part.as_ptr().addr() + part.len();
+        part.len()
     }
 }
 

@@ -22,8 +22,15 @@ pub struct EventParser {
 
 impl EventParser {
     /// Takes the next event off the front of `input`; `None` when it needs more.
-    pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<Event<'_>>, EventTooLong> {
+    pub fn next<'a, 'input: 'a>(&'a mut self, input: &mut &'input [u8]) -> Result<Option<Event<'a>>, EventTooLong> {
         self.forget_delivered();
+        if self.line.is_empty()
+            && !self.has_event()
+            && let Some((data, rest)) = split_off_single_line_event(input)
+        {
+            (self.after_carriage_return, *input) = (false, rest);
+            return Ok(Some(Event { data, is_error: false }));
+        }
         while let Some(&first) = input.first() {
             if std::mem::take(&mut self.after_carriage_return) && first == b'\n' {
                 *input = &input[1..];
@@ -99,4 +106,11 @@ impl EventParser {
         self.data.extend_from_slice(value);
         self.data.push(b'\n');
     }
+}
+
+/// The usual event, which needs no copy when it has come whole.
+fn split_off_single_line_event(input: &[u8]) -> Option<(&[u8], &[u8])> {
+    let value = input.strip_prefix(b"data:")?;
+    let (data, rest) = value.split_at(memchr::memchr2(b'\n', b'\r', value)?);
+    (input.len() <= LONGEST_EVENT).then_some((data.trim_ascii(), rest.strip_prefix(b"\n\n")?))
 }

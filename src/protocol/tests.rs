@@ -192,6 +192,20 @@ fn real_servers_replies_are_read_right() {
     insta::assert_snapshot!(captures().iter().map(line).collect::<String>());
 }
 
+#[test]
+fn real_servers_events_often_need_no_parsing() {
+    let line = |(name, bytes): &(String, Vec<u8>)| {
+        let (mut pattern, mut unparsed) = (pattern::Pattern::default(), 0);
+        for data in bytes.split(|&byte| byte == b'\n').filter_map(|line| line.strip_prefix(b"data: ")) {
+            unparsed += usize::from(pattern.text_of(data).is_some());
+            _ = pattern.read(data, &mut String::new());
+        }
+        let tokens = decode([bytes]).token_times.len();
+        (tokens > 2).then(|| format!("{name}: {unparsed} of {tokens}\n"))
+    };
+    insta::assert_snapshot!(captures().iter().filter_map(line).collect::<String>());
+}
+
 /// With one time for all parts, so that only the cuts differ.
 fn decode_cut(api: Api, bytes: &[u8], mut cuts: Vec<usize>) -> Reply {
     cuts.extend([0, bytes.len()]);
