@@ -22,7 +22,8 @@ const MOST_REDIRECTS: usize = 10;
 const MOST_RETRIES: u32 = 4;
 const MOST_RETRIES_IN_ALL: u32 = 200;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Hugging Face limits requests in windows of five minutes.
+const LONGEST_PAUSE: Duration = Duration::from_secs(310);
 
 pub struct Client {
     /// The only place to which `credentials` go.
@@ -84,8 +85,10 @@ impl Client {
                 return Err(error);
             }
             let asked = std::mem::take(&mut *self.asked_pause.lock().unwrap_or_else(PoisonError::into_inner));
-            self.watcher.note(&format!("{}; trying again", error.message));
-            thread::sleep((FIRST_PAUSE * (1 << (in_a_row - 1))).max(asked).min(LONGEST_PAUSE));
+            let pause = (FIRST_PAUSE * (1 << (in_a_row - 1))).max(asked).min(LONGEST_PAUSE);
+            let when = if asked.is_zero() { String::new() } else { format!(" in {} s", pause.as_secs()) };
+            self.watcher.note(&format!("{}; trying again{when}", error.message));
+            thread::sleep(pause);
         }
     }
 
@@ -166,7 +169,8 @@ impl Client {
     }
 
     fn refusal(&self, status: u16, headers: &HeaderMap, url: &Url) -> HubError {
-        let pause = header(headers, "retry-after").and_then(|seconds| seconds.parse().ok());
+        let until_reset = header(headers, "ratelimit").filter(|_| status == 429).and_then(seconds_until_reset);
+        let pause = until_reset.or_else(|| header(headers, "retry-after")?.parse().ok());
         *self.asked_pause.lock().unwrap_or_else(PoisonError::into_inner) = Duration::from_secs(pause.unwrap_or(0));
         let (problem, why) = match (status, header(headers, "x-error-code")) {
             (_, Some("GatedRepo")) => {
@@ -181,6 +185,16 @@ impl Client {
         };
         failure(problem, url, format!("HTTP {status}{why}"))
     }
+}
+
+/// From such as `"api";r=0;t=55`: the longest wait among the limits with no requests remaining, and a second to be safe.
+fn seconds_until_reset(limits: &str) -> Option<u64> {
+    let wait = |limit: &str| {
+        let parameter =
+            |name| limit.split(';').find_map(|part| part.trim().strip_prefix(name)?.trim().parse::<u64>().ok());
+        parameter("t=").filter(|_| parameter("r=").is_none_or(|remaining| remaining == 0))
+    };
+    limits.split(',').filter_map(wait).max().map(|seconds| seconds.saturating_add(1))
 }
 
 fn is_cut(error: &std::io::Error) -> bool {
@@ -200,4 +214,16 @@ pub fn content_range(headers: &HeaderMap) -> Option<(u64, Option<u64>)> {
 
 pub fn failure(problem: Problem, url: &Url, why: impl Display) -> HubError {
     HubError::new(problem, format!("{}: {}", shown_url(url), printable(&why.to_string())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_is_that_of_the_limit_that_is_used_up() {
+        assert_eq!(seconds_until_reset(r#""api";r=0;t=55"#), Some(56));
+        assert_eq!(seconds_until_reset(r#""pages"; r=9; t=280, "resolvers"; r=0; t=120"#), Some(121));
+        assert_eq!(seconds_until_reset(r#""api";r=3;t=55"#), None);
+    }
 }
