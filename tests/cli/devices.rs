@@ -106,6 +106,12 @@ fn nvml_gives_energy_and_utilisation_from_its_own_accounts_and_hidden_devices_ar
 }
 
 #[test]
+fn memory_that_a_numa_gpu_goes_on_counting_is_no_leak() {
+    let ran = launch(&machine(&[]).with("NVML_NUMA", "1"), "--cleanup-timeout 1");
+    assert_figures(&ran, "1 x NVIDIA L40S", 9000, 60.0, 200.0);
+}
+
+#[test]
 fn in_a_container_the_rise_in_memory_shows_the_device_and_a_stranger_on_it_is_named() {
     let workspace = machine(&[("npu-smi", NPU_SMI)]).with("HOST_PID", "4999998");
     assert_eq!(of_devices(&launch(&workspace, ""), "used_by_server"), json!([null, "memory_rose"]));

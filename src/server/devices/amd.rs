@@ -6,17 +6,20 @@ use crate::error::printable;
 use crate::record::{Holder, Nanos, Vendor};
 use serde_json::Value;
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 const METRICS: &str = "amd-smi metric -m -u -p --json";
 /// Virtual functions have no power or usage.
 const MEMORY_ALONE: &str = "amd-smi metric -m --json";
 const PROCESSES: &str = "amd-smi process --json";
+/// The first is of ROCm 6.4 and later, and has HIP's UUIDs too.
+const LISTS: [&str; 2] = ["amd-smi list -e --json", "amd-smi list --json"];
 
 #[derive(Default)]
 pub struct AmdSmi {
     /// By device, since each costs a call.
     names: Mutex<HashMap<String, String>>,
+    list: OnceLock<Vec<Value>>,
 }
 
 impl AmdSmi {
@@ -27,7 +30,20 @@ impl AmdSmi {
         for device in readings.iter_mut().map(|reading| &mut reading.device) {
             device.name = names.entry(device.id.clone()).or_insert_with(|| name(&device.id)).clone();
         }
+        let list =
+            || LISTS.iter().map(|call| entries(&tool::run(call).unwrap_or_default().0)).find(|list| !list.is_empty());
+        put_in_hips_order(&mut readings, self.list.get_or_init(|| list().unwrap_or_default()));
         tool::unless_empty(readings, MEMORY_ALONE)
+    }
+}
+
+/// The visible-device variables count in the order of the driver's nodes, and amd-smi in that of the bus.
+fn put_in_hips_order(readings: &mut [Reading], list: &[Value]) {
+    let entry = |reading: &Reading| list.iter().find(|entry| entry["gpu"].as_u64() == reading.device.id.parse().ok());
+    readings.sort_by_key(|reading| entry(reading).and_then(|entry| entry["node_id"].as_u64()));
+    for reading in readings {
+        let uuid = entry(reading).and_then(|entry| entry["hip_uuid"].as_str());
+        reading.uuid = uuid.filter(|uuid| uuid.starts_with("GPU-")).map(Into::into);
     }
 }
 
@@ -89,6 +105,20 @@ fn holder(entry: &Value) -> Option<Holder> {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn a_visible_device_is_counted_in_hips_order() {
+        let list = [(0, 3), (1, 5), (2, 4), (3, 2)]
+            .map(|(gpu, node)| json!({"gpu": gpu, "node_id": node, "hip_uuid": format!("GPU-{gpu}f")}));
+        for (variable, value, expected) in [("HIP_VISIBLE_DEVICES", "0", "3"), ("ROCR_VISIBLE_DEVICES", "GPU-2f", "2")]
+        {
+            let mut readings = [0, 1, 2, 3].map(|id| Reading::new(Vendor::Amd, id, "", Nanos::ZERO));
+            put_in_hips_order(&mut readings, &list);
+            super::super::visible::mark(&mut readings, |name| (name == variable).then(|| value.into()));
+            let visible: String = readings.iter().filter(|r| r.is_visible).map(|r| r.device.id.as_str()).collect();
+            assert_eq!(visible, expected, "{variable}");
+        }
+    }
 
     #[test]
     fn both_layouts_give_the_same_reading() {

@@ -27,6 +27,8 @@ pub struct Reading {
     pub holders: Vec<Holder>,
     /// Whether the visible-device variables let an engine use it.
     pub is_visible: bool,
+    /// Its memory is the operating system's, which may go on counting it after its process has ended.
+    pub is_numa_node: bool,
     uuid: Option<String>,
 }
 
@@ -114,6 +116,7 @@ impl Reading {
             periods: Vec::new(),
             holders: Vec::new(),
             is_visible: true,
+            is_numa_node: false,
             uuid: None,
         }
     }

@@ -29,6 +29,7 @@ pub fn read_library(library: &Nvml) -> Result<Vec<Reading>, ToolError> {
         reading.periods = periods(kept, UNIX_EPOCH.elapsed().unwrap_or_default(), now());
         reading.device.memory_total_bytes = memory.map(|memory| memory.total);
         (reading.device.driver, reading.uuid) = (library.sys_driver_version().ok(), gpu.uuid().ok());
+        reading.is_numa_node = gpu.numa_node_id().is_ok();
         reading.holders.extend(gpu.running_compute_processes().into_iter().flatten().map(|process| Holder {
             pid: process.pid,
             name: crate::sys::find_process(process.pid).map(|process| printable(&process.name)),

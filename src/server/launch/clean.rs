@@ -32,7 +32,9 @@ impl Leftover {
         let mut holders = now.map(|now| now.holders.clone()).unwrap_or_default();
         let earlier_pids: Vec<u32> = before.holders.iter().map(|holder| holder.pid).collect();
         holders.retain(|holder| !earlier_pids.contains(&holder.pid));
-        let is_dirty = is_above(device, used_bytes, clean_bytes) || (used_bytes.is_none() && clean_bytes.is_some());
+        let is_only_counted = before.is_numa_node && holders.is_empty();
+        let is_held = is_above(device, used_bytes, clean_bytes) && !is_only_counted;
+        let is_dirty = is_held || (used_bytes.is_none() && clean_bytes.is_some());
         is_dirty.then(|| Self { device: device.clone(), clean_bytes, used_bytes, holders, earlier_pids })
     }
 
@@ -43,7 +45,7 @@ impl Leftover {
         let has_new_job = is_above(device, used, self.used_bytes)
             || now.holders.iter().any(|holder| !self.earlier_pids.contains(&holder.pid));
         let holder_stays = now.holders.iter().any(|holder| self.holders.iter().any(|left| left.pid == holder.pid));
-        is_above(device, used, self.clean_bytes) && (holder_stays || !has_new_job)
+        is_above(device, used, self.clean_bytes) && (holder_stays || !(has_new_job || now.is_numa_node))
     }
 
     fn in_words(&self) -> String {
