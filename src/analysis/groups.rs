@@ -1,7 +1,8 @@
-//! The figures of parts of a run: by adapter, by turn, and of whole conversations.
+//! The figures of parts of a run: by server, adapter and turn, and of whole conversations.
 
+use super::summary::tally;
 use super::{Distribution, Latency};
-use crate::record::{Nanos, Records, Row};
+use crate::record::{FailureKind, Nanos, Records, Row, Run};
 use crate::settings::Settings;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -11,6 +12,8 @@ use std::collections::BTreeMap;
 pub struct Group {
     pub completed: u64,
     pub failed: u64,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub failures: BTreeMap<FailureKind, u64>,
     pub total_input_tokens: Option<u64>,
     pub total_output_tokens: u64,
     pub cached_tokens: Option<u64>,
@@ -43,6 +46,7 @@ impl Group {
         Self {
             completed,
             failed: records.iter().filter(|record| record.failed()).count() as u64,
+            failures: tally(records.iter().filter(|record| record.failed()).filter_map(|record| record.failure_kind())),
             total_input_tokens: successes().map(|record| record.input_tokens().map(u64::from)).sum(),
             total_output_tokens: output,
             cached_tokens: successes().filter_map(|r| r.usage_cached().map(u64::from)).reduce(|sum, more| sum + more),
@@ -53,6 +57,17 @@ impl Group {
                 .collect(),
         }
     }
+}
+
+/// In the order of `--base-url`. Empty with only one.
+pub fn by_server(run: &Run, settings: &Settings, duration: Nanos) -> Vec<(String, Group)> {
+    let servers = &run.facts.servers;
+    if servers.len() < 2 {
+        return Vec::new();
+    }
+    let mut parts = parted(&run.records, |record| servers.get(record.target()));
+    let group = |name: &String| Some((name.clone(), Group::of(&parts.remove(name)?, settings, duration)));
+    servers.iter().filter_map(group).collect()
 }
 
 /// In the order of `--lora-modules`, with those that no request used.

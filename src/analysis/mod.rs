@@ -1,8 +1,10 @@
 //! Records into figures and a verdict. Everything here is a pure function.
 
+mod accounts;
+mod audit;
+mod cache;
 mod changes;
 mod confidence;
-mod counting;
 mod difference;
 mod distribution;
 mod groups;
@@ -13,15 +15,18 @@ mod peaks;
 mod probe;
 mod ranking;
 mod search;
+mod stability;
 mod standing;
 mod steady;
 mod summary;
 mod usage;
 mod verdict;
 
+pub use accounts::balance;
+pub use audit::{Audit, Witness};
+pub use cache::{CacheUse, are_all_called_cached};
 pub use changes::{Change, Levels, SHORTEST_LEVEL, Sensitivity, Shift, median, rough_noise};
 pub use confidence::Confidence;
-pub use counting::count_tokens;
 pub use difference::{Difference, Side};
 pub use distribution::{Distribution, has_too_few_samples, percentile_name};
 pub use groups::{Conversations, Group};
@@ -32,6 +37,7 @@ pub use probe::{Pace, most_misses};
 pub use search::{
     Answer, FIRST_STREAMS, MOST_PROBES, Probe, SCOUT_STREAMS, Search, Stay, Trial, is_idle, requests_for, tidy,
 };
+pub use stability::{Drift, Stability, Stop, StopKind};
 pub use standing::{Finding, Standing, is_miss, pace_of};
 pub use summary::Summary;
 pub use usage::{HardwareUse, Level, ServerUse};

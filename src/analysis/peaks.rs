@@ -4,12 +4,27 @@ use crate::record::{Nanos, Records, Row};
 use std::collections::BTreeMap;
 
 const SECOND: Nanos = Nanos::millis(1_000);
+/// A server may state any number of tokens.
+const MOST_PARTS: u32 = 1024;
 
-/// A successful request's token events, each with the tokens that it stands for.
+/// A successful request's token events, each with the tokens that it stands for. Tokens that were made unseen before
+/// or after them are spread over the time that they can have taken.
 pub fn weighted_events(record: Row) -> impl Iterator<Item = (Nanos, f64)> {
-    let first = f64::from(record.in_first_event());
-    let later = (f64::from(record.output_tokens()) - first) / record.token_events().saturating_sub(1).max(1) as f64;
-    record.token_times().enumerate().map(move |(place, at)| (at, if place == 0 { first } else { later }))
+    let (before, after) = (record.unseen_before(), record.unseen_after());
+    let (first_event, last_event) = (record.first_event().unwrap_or_default(), record.last_event().unwrap_or_default());
+    let in_events = f64::from(record.output_tokens().saturating_sub(before + after));
+    let first = if record.token_events() == 1 { in_events } else { f64::from(record.in_first_event()) };
+    let later = (in_events - first) / record.token_events().saturating_sub(1).max(1) as f64;
+    let shown = record.token_times().enumerate().map(move |(place, at)| (at, if place == 0 { first } else { later }));
+
+    let sooner = record.unseen_lead() + record.leeway().unwrap_or_default().first_sooner;
+    spread(before, first_event - sooner, sooner).chain(shown).chain(spread(after, last_event, record.unseen_tail()))
+}
+
+fn spread(tokens: u32, from: Nanos, time: Nanos) -> impl Iterator<Item = (Nanos, f64)> {
+    let parts = tokens.min(MOST_PARTS);
+    let at = move |part: u32| from + time.times(f64::from(part) / f64::from(parts));
+    (1..=parts).map(move |part| (at(part), f64::from(tokens) / f64::from(parts)))
 }
 
 /// The most output tokens in one of the seconds that are counted from the first send.

@@ -1,7 +1,8 @@
 //! All the figures of one run.
 
 use super::steady::SteadyState;
-use super::{Conversations, Distribution, Group, HardwareUse, Latency, ServerUse, groups, peaks};
+use super::{Audit, CacheUse, Conversations, Distribution, Group, HardwareUse, Latency, ServerUse, Stability};
+use super::{groups, peaks};
 use crate::record::{CountSource, FailureKind, Lengths, Nanos, Records, Row, Run};
 use crate::settings::{Settings, Slo, SloMetric};
 use std::collections::BTreeMap;
@@ -21,12 +22,13 @@ pub struct Summary {
     pub inputs_from_usage: u64,
     pub output: Lengths,
     pub output_sources: BTreeMap<CountSource, u64>,
-    pub cached_tokens: Option<u64>,
+    pub cache: CacheUse,
     pub token_events: u64,
     pub doubtful_events: u64,
     pub events_sent_together: u64,
     pub stopped_at_once: u64,
     pub reasoned: u64,
+    pub repetitive: u64,
     /// Of all requests.
     pub resent: u64,
     pub good_requests: Option<u64>,
@@ -42,11 +44,14 @@ pub struct Summary {
     /// The texts that were embedded or ranked. `None` where the server generates.
     pub inputs: Option<u64>,
     pub images: u64,
+    pub by_server: Vec<(String, Group)>,
     pub by_adapter: Vec<(String, Group)>,
     pub by_turn: Vec<(String, Group)>,
     pub conversations: Option<Conversations>,
     pub server: Option<ServerUse>,
     pub hardware: Option<HardwareUse>,
+    pub audit: Audit,
+    pub stability: Stability,
 }
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
@@ -73,7 +78,6 @@ impl Summary {
         let generates = settings.request.api().generates();
         let generated = || records.successes().filter(|_| generates);
         let sends = || records.openers().filter_map(|record| Some((record.sent()?, record.scheduled())));
-        let cached = records.successes().filter_map(|record| record.usage_cached().map(u64::from));
         let finish_reasons = tally(generated().map(|record| record.finish_reason().unwrap_or("none")));
 
         let mut summary = Self {
@@ -88,12 +92,13 @@ impl Summary {
             inputs_from_usage: total(|record| record.usage_input().is_some().into()),
             output: records.successes().map(|record| record.output_tokens()).collect(),
             output_sources: tally(generated().map(|record| record.output_source())),
-            cached_tokens: cached.reduce(|sum, tokens| sum + tokens).or(run.facts.server.cached_tokens()),
+            cache: CacheUse::of(run, settings),
             token_events: total(|record| record.token_events() as u64),
             doubtful_events: total(|record| record.doubts().len() as u64),
             events_sent_together: total(|record| record.sent_together().into()),
             stopped_at_once: total(|record| record.stopped_at_once().into()),
             reasoned: total(|record| record.reasoned().into()),
+            repetitive: total(|record| record.repetitive().into()),
             resent: records.iter().filter(|record| record.resent()).count() as u64,
             good_requests: (!slos.is_empty()).then(|| {
                 records.successes().filter(|&record| slos.iter().all(|slo| meets(record, slo, closed_loop))).count()
@@ -110,15 +115,21 @@ impl Summary {
             steady_state: SteadyState::of(records, settings, start, duration),
             inputs: (!generates).then(|| total(|record| record.inputs().unwrap_or(1).into())),
             images: total(|record| record.images().into()),
+            by_server: groups::by_server(run, settings, duration),
             by_adapter: groups::by_adapter(records, settings, duration),
             by_turn: groups::by_turn(records, settings, duration),
             conversations: Conversations::of(records, &settings.metrics.metric_percentiles),
             server: None,
             hardware: None,
+            audit: Audit::default(),
+            stability: Stability::default(),
         };
+        summary.audit = Audit::of(run, &summary, settings);
+        summary.stability = Stability::of(run, &summary, settings);
         let window = run.facts.monotonic_origin + start..=run.facts.monotonic_origin + start + busy;
-        let cached = summary.cached_tokens.zip(summary.total_input_tokens().filter(|&all| all > 0));
-        summary.server = ServerUse::of(&run.facts.server, &window, cached.map(|(hits, all)| hits as f64 / all as f64));
+        let cached = summary.cache.tokens().zip(summary.total_input_tokens().filter(|&all| all > 0));
+        let cached_share = cached.map(|(hits, all)| hits as f64 / all as f64);
+        summary.server = ServerUse::of(&run.facts.server, &window, cached_share, summary.cache.is_disaggregated);
         let (output, all) = (Some(summary.output.total), summary.all_tokens());
         summary.hardware = run.facts.machine.as_ref().map(|log| HardwareUse::of(log, &window, output, all));
         // The last second is only partly filled, so in a short run every count can fall below the mean rate.
@@ -162,7 +173,8 @@ impl Summary {
     }
 
     pub fn tokens_per_chunk(&self) -> Option<f64> {
-        (self.token_events > 0).then(|| self.output.total as f64 / self.token_events as f64)
+        let shown = self.output.total.saturating_sub(self.audit.unseen_tokens_before + self.audit.unseen_tokens_after);
+        (self.token_events > 0).then(|| shown as f64 / self.token_events as f64)
     }
 
     fn per_second(&self, count: u64) -> Option<f64> {
@@ -190,7 +202,7 @@ fn rate(moments: impl Iterator<Item = Nanos> + Clone) -> Option<f64> {
     (span > Nanos::ZERO).then(|| (moments.count() - 1) as f64 / span.as_secs())
 }
 
-fn tally<K: Ord>(keys: impl Iterator<Item = K>) -> BTreeMap<K, u64> {
+pub(super) fn tally<K: Ord>(keys: impl Iterator<Item = K>) -> BTreeMap<K, u64> {
     let mut counts = BTreeMap::new();
     keys.for_each(|key| *counts.entry(key).or_default() += 1);
     counts

@@ -18,7 +18,7 @@ fn request(sent: i64, ttft: i64, gap: i64, events: u32) -> Record {
         reply: Reply {
             ended: *token_times.last().unwrap(),
             token_times,
-            usage: Usage { input: Some(1000), output: Some(events), cached: None },
+            usage: Usage { input: Some(1000), output: Some(events), ..Usage::default() },
             finish_reason: Some("length".into()),
             ..Reply::default()
         },
@@ -36,7 +36,7 @@ fn hundred(change: impl Fn(i64, &mut Record)) -> Vec<Record> {
     (0..100).map(changed).collect()
 }
 
-struct WordCounter;
+pub(super) struct WordCounter;
 
 impl Tokenizer for WordCounter {
     fn count(&self, text: &str, _: bool) -> crate::error::Result<u32> {
@@ -44,12 +44,18 @@ impl Tokenizer for WordCounter {
     }
 }
 
-fn analyse_with(facts: RunFacts, mut records: Vec<Record>, flags: &str) -> (Summary, Verdict) {
-    records.iter_mut().for_each(|record| record.tokens = count_tokens(record, Some(&WordCounter)));
-    let (run, settings) = (Run { records: records.into_iter().collect(), facts }, Settings::from_flags(flags).unwrap());
+pub(super) fn analyse_with(facts: RunFacts, mut records: Vec<Record>, flags: &str) -> (Summary, Verdict) {
+    let settings = Settings::from_flags(flags).unwrap();
+    records.iter_mut().for_each(|record| balance(record, &settings.request, Some(&WordCounter)));
+    let run = Run { records: records.into_iter().collect(), facts };
     let summary = Summary::of(&run, &settings);
     let verdict = Verdict::of(&run, &summary, &settings);
     (summary, verdict)
+}
+
+fn counted_without_tokenizer(mut record: Record) -> TokenCounts {
+    balance(&mut record, &Settings::from_flags("").unwrap().request, None);
+    record.tokens
 }
 
 fn analyse(records: Vec<Record>, flags: &str) -> (Summary, Verdict) {
@@ -122,7 +128,7 @@ fn without_usage_the_text_is_counted_and_the_limit_is_never_assumed() {
     assert_eq!((summary.output.total, summary.latencies[&Latency::Tpot].mean_ms), (24, 5.0));
     assert_eq!(summary.output_sources.keys().collect::<Vec<_>>(), [&CountSource::Tokenizer]);
     record.asked.input_estimated = true;
-    let counts = count_tokens(&record, None);
+    let counts = counted_without_tokenizer(record);
     assert_eq!((counts.input, counts.output, counts.output_source), (None, 24, CountSource::Chunks));
 }
 
@@ -130,8 +136,8 @@ fn without_usage_the_text_is_counted_and_the_limit_is_never_assumed() {
 fn chunks_weigh_as_their_tokens() {
     let mut record = request(0, 40, 40, 100);
     (record.asked.output_tokens, record.reply.usage.output) = (400, Some(400));
-    (record.reply.text, record.reply.first_event_bytes) = (" w".repeat(400), 8);
-    assert_eq!(count_tokens(&record, None).in_first_event, 4);
+    (record.reply.text, record.reply.first_event_bytes, record.reply.packs_words) = (" w".repeat(400), 8, true);
+    assert_eq!(counted_without_tokenizer(record.clone()).in_first_event, 4);
     let (summary, verdict) = analyse(vec![record], "");
     assert_eq!((summary.peak_output_tokens_per_s, summary.tokens_per_chunk()), (Some(100.0), Some(4.0)));
     assert_eq!([Latency::Tpot, Latency::Itl].map(|latency| summary.latencies[&latency].mean_ms), [10.0, 40.0]);
@@ -332,4 +338,72 @@ fn only_unplanned_cache_hits_are_suspect() {
     };
     assert!(words(&analyse_with(facts, hundred(|_, _| {}), "").1).starts_with("suspect; cache_hits"));
     assert!(judge(hundred(|i, record| record.asked.repeats_prompt = i >= 90), "").contains("10 requests repeat"));
+}
+
+#[test]
+fn a_freeze_is_told_with_its_length_and_a_long_prefill_is_none() {
+    let frozen = |i: i64| match i {
+        ..50 => request(i * 250, 50, 10, 20),
+        50 => request(i * 250, 5_050, 10, 20),
+        _ => request(i * 250 + 5_000, 50, 10, 20),
+    };
+    let (summary, verdict) = analyse((0..100).map(frozen).collect(), "--max-concurrency 1");
+    let [stop] = &summary.stability.stops[..] else { panic!("{:?}", summary.stability) };
+    assert_eq!((stop.kind, stop.start_s, stop.duration_s, stop.requests), (StopKind::Freeze, 12.5, 5.05, 1));
+    assert_eq!(summary.stability.output_throughput_otherwise.map(f64::round), Some(80.0));
+    assert_eq!(words(&verdict), "valid");
+
+    let long_prompts = (0..20).map(|i| request(i * 6_000, 5_000, 10, 20)).collect();
+    assert_eq!(analyse(long_prompts, "--max-concurrency 1").0.stability, Stability::default());
+}
+
+#[test]
+fn an_outage_lasts_from_the_first_refusal_to_the_next_answer() {
+    let away = hundred(|i, record| {
+        if (40..60).contains(&i) {
+            fail(record, FailureKind::Connect);
+            record.reply.token_times.clear();
+            record.reply.ended = record.dispatch.due + ms(1);
+        }
+    });
+    let stability = analyse(away, "--request-rate 10").0.stability;
+    let [stop] = &stability.stops[..] else { panic!("{stability:?}") };
+    assert_eq!((stop.kind, stop.start_s, stop.duration_s, stop.requests), (StopKind::Outage, 4.001, 1.999, 20));
+}
+
+#[test]
+fn a_drift_is_told_with_its_size_and_its_start() {
+    let slowing = (0..200).map(|i| request(i * 500, 50, if i < 120 { 10 } else { 15 }, 20)).collect();
+    let drifts = analyse(slowing, "--request-rate 2").0.stability.drifts;
+    let [drift] = &drifts[..] else { panic!("{drifts:?}") };
+    assert_eq!((drift.latency, drift.first_ms, drift.last_ms), (Latency::Tpot, 10.0, 15.0));
+    assert!((55.0..66.0).contains(&drift.since_s), "{drift:?}");
+}
+
+#[test]
+fn hits_in_an_offload_tier_count_unless_the_prompts_are_new_or_a_prefill_server_counts_them_too() {
+    let judge = |sources: usize, flags: &str| {
+        let server = ServerLog {
+            sources: vec![String::new(); sources],
+            prompt_tokens: Some(100_000 * sources as u64),
+            cache_hit_tokens: Some(0),
+            external_hit_tokens: Some(99_900),
+            ..ServerLog::default()
+        };
+        let records = hundred(|_, record| record.reply.usage.cached = Some(0));
+        let (summary, verdict) = analyse_with(RunFacts { server, ..RunFacts::default() }, records, flags);
+        (verdict.status, summary.cache.is_disaggregated)
+    };
+    assert_eq!(judge(1, "--seed 1"), (Status::Suspect, false));
+    assert_eq!(judge(1, ""), (Status::Valid, true));
+    assert_eq!(judge(2, "--seed 1"), (Status::Valid, true));
+}
+
+#[test]
+fn a_short_reply_with_no_finish_reason_among_others_is_suspect() {
+    let cut = hundred(|i, record| {
+        record.asked.output_tokens = 100;
+        record.reply.finish_reason = (i >= 10).then(|| "stop".into());
+    });
+    assert!(judge(cut, "--no-ignore-eos").starts_with("suspect; no_finish_reason: 10 of 100"));
 }

@@ -112,10 +112,12 @@ fn length_s(window: &Window) -> Option<f64> {
 
 impl ServerUse {
     /// `cached_share` is from the replies' usage, for an engine whose metrics lack it.
-    pub fn of(log: &ServerLog, window: &Window, cached_share: Option<f64>) -> Option<Self> {
+    pub fn of(log: &ServerLog, window: &Window, cached_share: Option<f64>, is_disaggregated: bool) -> Option<Self> {
         let gauge = |of: fn(&ServerSample) -> Option<f64>| level(log.samples.iter().map(|s| (s.at, of(s))), window);
         let queried = log.cache_queried_tokens.filter(|&tokens| tokens > 0);
-        let hit_share = log.cache_hit_tokens.zip(queried).map(|(hits, queried)| hits as f64 / queried as f64);
+        let offloaded = log.external_hit_tokens.filter(|_| !is_disaggregated).unwrap_or(0) as f64;
+        let hit_share =
+            log.cache_hit_tokens.zip(queried).map(|(hits, queried)| (hits as f64 + offloaded) / queried as f64);
         let counted_length = log.speculation.as_ref().map(|counts| counts.acceptance_length());
         (!log.sources.is_empty()).then(|| Self {
             sources: log.sources.clone(),

@@ -17,7 +17,9 @@ pub fn run(command: HistoryCommand) -> Result<u8> {
             let review = review(&history, &settings.selection)?;
             let page = review.check_page();
             _ = print(&if settings.json { format!("{}\n", review.json(false)) } else { page.text() })?;
-            page.add_to_step_summary().map(|()| if review.regressions().next().is_some() { REGRESSION } else { 0 })
+            let otherwise = if review.method_changes().next().is_some() { FAILED } else { 0 };
+            page.add_to_step_summary()
+                .map(|()| if review.regressions().next().is_some() { REGRESSION } else { otherwise })
         }
         HistoryCommand::Compare(settings) => {
             let history = Store::open(&settings.selection.database.db)?.snapshot()?;
@@ -26,7 +28,7 @@ pub fn run(command: HistoryCommand) -> Result<u8> {
             let has_branch = settings.selection.branch.as_deref().is_none_or(|name| history.branches().contains(&name));
             check_matched(has_branch && !comparison.is_empty(), &history, &settings.selection)?;
             _ = print(&comparison.page().text())?;
-            let otherwise = if addition.failures.is_empty() { 0 } else { FAILED };
+            let otherwise = if addition.failures.is_empty() && !comparison.has_method_changes() { 0 } else { FAILED };
             comparison
                 .page()
                 .add_to_step_summary()

@@ -1,14 +1,61 @@
 //! Keeps a run from finding the prompts of an earlier one in the server's caches.
 
+use super::planning::fresh_number;
 use super::prepare::Prepared;
 use crate::error::Result;
 use crate::net::Route;
-use crate::server;
+use crate::record::Asked;
+use crate::server::{self, Identity, Kind, Salting};
 use crate::settings::{Benchmark, Settings};
+use serde_json::Value;
 
 /// Prompts that share less than this do so by chance.
 const MEANT_SHARE: f64 = 0.05;
 const LLAMA_SWITCH: &str = "cache_prompt";
+pub const SALT: &str = "cache_salt";
+
+/// What each request carries to keep earlier prompts out of its way.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Guard {
+    #[default]
+    None,
+    /// Unique to this run. `is_sure` if the servers are known to keep a cache for each.
+    Salt { salt: String, is_sure: bool },
+    /// llama.cpp's switch, on the requests that are not meant to share anything.
+    Switch,
+    /// Not the request but its text differs from run to run, although a seed was given.
+    FreshText,
+}
+
+impl Guard {
+    pub fn choose(settings: &Settings, servers: &[Identity], routes: &[Route]) -> Self {
+        let is_wanted = !settings.dataset.has_fresh_text() && !settings.output.dry_run;
+        if !is_wanted || settings.request.extra_body.0.contains_key(SALT) {
+            return Self::None;
+        }
+        match servers.iter().zip(routes).map(|(server, route)| server.salting(route, settings.request.api())).min() {
+            None | Some(Salting::Nothing) => Self::None,
+            Some(salting) => Self::Salt { salt: String::new(), is_sure: salting == Salting::Honoured },
+        }
+    }
+
+    /// A request that it keeps from an earlier copy of its prompt no longer counts as a repeat.
+    pub fn member(&self, asked: &mut Asked) -> Option<(&'static str, Value)> {
+        match self {
+            // A repeated prompt gets a cache of its own.
+            Self::Salt { salt, is_sure } if asked.repeats_prompt => {
+                asked.repeats_prompt = !is_sure;
+                Some((SALT, format!("{salt}-{}", asked.arrival()).into()))
+            }
+            Self::Salt { salt, .. } => Some((SALT, salt.as_str().into())),
+            Self::Switch if !asked.is_follow_up() && (asked.shared_tokens == 0 || asked.repeats_prompt) => {
+                asked.repeats_prompt = false;
+                Some((LLAMA_SWITCH, false.into()))
+            }
+            Self::None | Self::Switch | Self::FreshText => None,
+        }
+    }
+}
 
 /// Runs with different origins have different prompts.
 pub fn origin_of_prompts(Prepared { setup, plan, .. }: &Prepared) -> String {
@@ -18,29 +65,72 @@ pub fn origin_of_prompts(Prepared { setup, plan, .. }: &Prepared) -> String {
 }
 
 /// It has no route that resets its cache, and a slot that has the start of a prompt draws the request to itself.
-pub fn keep_llama_from_caching(settings: &mut Settings, Prepared { setup, survey, .. }: &Prepared, has_others: bool) {
-    let means_to_share = survey.shared_tokens as f64 > survey.input.total as f64 * MEANT_SHARE;
-    let would_hit = settings.benchmark != Benchmark::Serve || (has_others && !settings.dataset.has_fresh_text());
-    if would_hit && setup.server.owned_by.as_deref() == Some("llamacpp") && !means_to_share {
-        settings.request.extra_body.0.entry(LLAMA_SWITCH).or_insert(false.into());
+/// `name` is what the run was named by, if others must come to the same text.
+pub fn keep_llama_from_caching(settings: &mut Settings, prepared: &mut Prepared, name: Option<u64>) -> Result<()> {
+    let (dataset, survey) = (&settings.dataset, &prepared.survey);
+    let would_hit = settings.benchmark != Benchmark::Serve || !dataset.has_fresh_text();
+    if !is_llama(prepared) || !would_hit || settings.request.extra_body.0.contains_key(LLAMA_SWITCH) {
+        return Ok(());
     }
+    let means_to_share = survey.shared_tokens as f64 > survey.input.total as f64 * MEANT_SHARE;
+    if !means_to_share {
+        settings.request.extra_body.0.insert(LLAMA_SWITCH.into(), false.into());
+    } else if !dataset.dataset_name.has_random_text() {
+        prepared.guard = Guard::Switch;
+    } else if dataset.seed.is_some() && dataset.text_seed.is_none() && !settings.launch.launches() {
+        prepared.guard = Guard::FreshText;
+        prepared.name_run(name.map_or_else(fresh_number, Ok)?, settings);
+        prepared.setup.notes.push(
+            "llama.cpp's cache can be neither emptied nor salted, and these prompts are meant to share some of it, \
+             so --seed sets their lengths and times while their words are new; --text-seed sets those"
+                .into(),
+        );
+    }
+    Ok(())
+}
+
+fn is_llama(prepared: &Prepared) -> bool {
+    prepared.servers.first().is_some_and(|server| server.kind == Kind::LlamaCpp)
+}
+
+/// Whether the requests themselves keep earlier prompts out.
+fn is_guarded(settings: &Settings, prepared: &Prepared) -> bool {
+    let is_off = settings.request.extra_body.0.get(LLAMA_SWITCH).is_some_and(|caches| caches == false);
+    match prepared.guard {
+        // A salt does not reach the caches of images.
+        Guard::Salt { is_sure, .. } => is_sure && prepared.survey.images == 0,
+        Guard::FreshText => true,
+        Guard::None | Guard::Switch => is_off && is_llama(prepared),
+    }
+}
+
+fn reset_each(prepared: &Prepared) -> impl Iterator<Item = Result<bool>> {
+    prepared.servers.iter().zip(prepared.routes.iter()).map(|(server, route)| server::reset_caches(server, route))
 }
 
 /// Whether earlier prompts will bring no hits. It resets the caches to find out.
 pub fn can_forget(settings: &Settings, prepared: &Prepared) -> bool {
     let has_images = prepared.survey.images > 0;
-    let is_llama = prepared.setup.server.owned_by.as_deref() == Some("llamacpp");
-    let is_off = is_llama && settings.request.extra_body.0.get(LLAMA_SWITCH).is_some_and(|caches| caches == false);
-    let resets = |route| server::reset_caches(route).is_ok_and(|images_too| images_too || !has_images);
-    // A salt does not reach the caches of images.
-    is_off || (prepared.salt.is_some() && !has_images) || prepared.routes.iter().all(resets)
+    is_guarded(settings, prepared)
+        || reset_each(prepared).all(|reset| reset.is_ok_and(|images_too| images_too || !has_images))
 }
 
-/// A lone `serve` leaves the caches of somebody's running server alone unless asked. Returns whether they were emptied.
-pub fn reset(settings: &Settings, routes: &[Route], has_others: bool) -> Result<bool> {
+/// Somebody's running server keeps its caches in a lone `serve`, unless nothing else keeps earlier prompts out.
+/// Returns whether they were emptied.
+pub fn reset(settings: &Settings, prepared: &Prepared, has_others: bool) -> Result<bool> {
     if settings.target.reset_prefix_cache {
-        return routes.iter().try_for_each(|route| server::reset_caches(route).map(drop)).map(|()| true);
+        return reset_each(prepared).try_for_each(|reset| reset.map(drop)).map(|()| true);
     }
     let is_ours = has_others || settings.launch.launches() || settings.benchmark != Benchmark::Serve;
-    Ok(is_ours && routes.iter().filter(|route| server::reset_caches(route).is_ok()).count() == routes.len())
+    // A salt that the user gives may be meant to find an earlier run's prompts.
+    let has_own_salt = settings.request.extra_body.0.contains_key(SALT);
+    let is_needed = !(settings.dataset.has_fresh_text() || is_guarded(settings, prepared) || has_own_salt);
+    Ok((is_ours || is_needed) && reset_each(prepared).filter(Result::is_ok).count() == prepared.routes.len())
+}
+
+/// Whether prompts that an earlier run has sent, of this process or another, may still be in the cache.
+pub fn may_be_warm(settings: &Settings, prepared: &Prepared) -> bool {
+    let is_salted = matches!(prepared.guard, Guard::Salt { is_sure: true, .. });
+    let is_kept_out = is_salted || is_guarded(settings, prepared) || prepared.setup.workload.cache_reset;
+    !(is_kept_out || settings.launch.launches())
 }

@@ -6,7 +6,7 @@ use super::vllm_bench::{self, Handover};
 use super::watching::Watching;
 use super::{Finished, Observer};
 use crate::analysis::{Confidence, HardwareUse, Offline, Summary, Throughput, Verdict};
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::hub::read_small;
 use crate::record::{Nanos, Run};
 use crate::report::{Destination, Outcome};
@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 const POLL: Duration = Duration::from_millis(50);
 /// What Python's parser says of a flag that this version lacks.
 const UNKNOWN_FLAGS: &str = "unrecognized arguments:";
+const UNKNOWN_CHOICE: &str = "invalid choice";
 
 pub fn run(session: &mut Session, mut settings: Settings, observer: &mut dyn Observer) -> Result<Finished> {
     vllm_bench::check(&settings)?;
@@ -35,6 +36,12 @@ pub fn run(session: &mut Session, mut settings: Settings, observer: &mut dyn Obs
         let (waited, mut run) = (wait(session, &engine, &settings, &handover.result_file(), observer), Run::default());
         watching.finish(&mut run, 0);
         let lines = engine.last_lines();
+        let lacks_dataset = lines.iter().any(|line| line.contains("--dataset-name") && line.contains(UNKNOWN_CHOICE));
+        require!(
+            waited.is_ok() || !lacks_dataset,
+            "this vLLM's own benchmark has no --dataset-name {} (sonnet went in 0.33); leave out --in-process",
+            settings.dataset.dataset_name
+        );
         let unknown =
             lines.iter().filter_map(|line| line.split_once(UNKNOWN_FLAGS)).flat_map(|(_, rest)| rest.split(' '));
         let unknown = vllm_bench::dispensable(unknown);

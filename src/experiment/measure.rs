@@ -1,26 +1,26 @@
 //! Warm-up, the measured run, and saving what it gave.
 
+use super::execution::{Executed, Execution, REJECTIONS_TO_GIVE_UP};
+use super::planning::fresh_number;
 use super::prepare::Prepared;
 use super::ranks::{self, Meeting};
 use super::session::Session;
 use super::watching::Watching;
-use super::{Observer, caches, requests};
-use crate::analysis::{count_tokens, is_miss, most_misses, pace_of};
+use super::{Observer, caches, refusals};
+use crate::analysis::are_all_called_cached;
 use crate::error::{Error, Result};
 use crate::load::{self, Gate};
 use crate::net::Route;
-use crate::record::{CutShort, Record, RecordWriter, Records, Row, Run};
+use crate::record::{CutShort, Row, Run};
 use crate::report::{Destination, Outcome, setup_json};
 use crate::server::{self, Launched, MetricsSources};
 use crate::settings::Settings;
-use crate::workload::Plan;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// After this many rejections and nothing else, the rest of a run would only waste time.
-const REJECTIONS_TO_GIVE_UP: usize = 20;
+/// With one token, a request may never reach the server that decodes.
+const TOKENS_TO_DECODE: u32 = 2;
 const LONGEST_BACKLOG: Duration = Duration::from_secs(60);
 
 pub struct Finished {
@@ -33,7 +33,7 @@ pub struct Finished {
 /// profiles and samples the server.
 pub fn run(
     session: &Session,
-    settings: Settings,
+    mut settings: Settings,
     mut prepared: Prepared,
     seen_before: bool,
     mut meeting: Option<&mut Meeting>,
@@ -44,7 +44,7 @@ pub fn run(
     session.describe(&mut prepared.setup);
     load::check_capacity(&prepared.plan.own_load())?;
     if settings.load.num_warmups > 0 {
-        warm_up(session, &settings, &mut prepared, observer)?;
+        warm_up(session, &mut settings, &mut prepared, observer)?;
     }
     let routes = prepared.routes.clone();
     match &mut meeting {
@@ -52,7 +52,7 @@ pub fn run(
         Some(_) => return measure(session, settings, prepared, seen_before, meeting, observer),
         None => {}
     }
-    prepared.setup.workload.cache_reset = caches::reset(&settings, &routes, session.point.is_some())?;
+    prepared.setup.workload.cache_reset = caches::reset(&settings, &prepared, session.point.is_some())?;
     let mut profiled: Vec<&Route> = Vec::new();
     let profiling = routes
         .iter()
@@ -92,7 +92,12 @@ fn wait_for_backlog(
     Ok(())
 }
 
-fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, observer: &mut dyn Observer) -> Result<()> {
+fn warm_up(
+    session: &Session,
+    settings: &mut Settings,
+    prepared: &mut Prepared,
+    observer: &mut dyn Observer,
+) -> Result<()> {
     // An engine is slow to stop while it has streams open.
     let _close_streams_before_exiting = session.cancel.defer();
     let mut plan = prepared.plan.warm_up();
@@ -100,9 +105,12 @@ fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, obse
         (plan.load.request_rate, plan.load.burstiness.0) = (settings.load.request_rate, f64::INFINITY);
     }
     observer.begin("warm-up", plan.own_load().num_prompts);
-    let run = execute(session, settings, prepared, &plan, None, observer, None);
+    let executed = Execution { session, settings, prepared }.run(&plan, None, observer, None);
     observer.end();
-    let Run { records, facts } = run?;
+    let Executed { run: Run { records, facts }, refused } = executed?;
+    if tries_again(session, &refused, settings, prepared, observer) {
+        return warm_up(session, settings, prepared, observer);
+    }
     if session.cancel.exit_status().is_some() || facts.cut_short.is_some_and(|why| why != CutShort::AllRejected) {
         return Err(Error::failed("the warm-up was cut short, so nothing was measured"));
     }
@@ -119,9 +127,24 @@ fn warm_up(session: &Session, settings: &Settings, prepared: &mut Prepared, obse
     Ok(())
 }
 
+/// Whether the server has refused members that the requests will now go without.
+fn tries_again(
+    session: &Session,
+    refused: &[&str],
+    settings: &mut Settings,
+    prepared: &mut Prepared,
+    observer: &mut dyn Observer,
+) -> bool {
+    let goes_on = session.cancel.exit_status().is_none();
+    let Some(note) = goes_on.then(|| refusals::leave_out(refused, settings, prepared)).flatten() else { return false };
+    observer.note(&note);
+    prepared.setup.notes.push(note);
+    true
+}
+
 fn measure(
     session: &Session,
-    settings: Settings,
+    mut settings: Settings,
     mut prepared: Prepared,
     seen_before: bool,
     mut meeting: Option<&mut Meeting>,
@@ -132,6 +155,7 @@ fn measure(
         Some(meeting) if !meeting.leads() => Watching::default(),
         _ => Watching::start(&settings, &prepared, session.engine(), &mut notes)?,
     };
+    notes.retain(|note| !prepared.setup.notes.contains(note));
     notes.iter().for_each(|note| observer.note(note));
     prepared.setup.notes.extend(notes);
 
@@ -143,14 +167,22 @@ fn measure(
     observer.begin("run", planned);
     let mut agree = meeting.as_mut().map(|meeting| || meeting.agree_on_start());
     let (gate, writer) = (agree.as_mut().map(|agree| agree as Gate), files.as_mut().map(|(_, writer)| writer));
-    let run = execute(session, &settings, &prepared, plan, gate, observer, writer);
+    let executed = Execution { session, settings: &settings, prepared: &prepared }.run(plan, gate, observer, writer);
     observer.end();
     // With nothing measured, the folder stays free for another try.
     if let Some((_, records)) = files.take_if(|_| meeting.as_ref().is_some_and(|meeting| !meeting.has_started())) {
         records.discard();
     }
-    let mut run = run?;
+    let Executed { mut run, refused } = executed?;
+    // Ranks have one start, so only their warm-up can begin again.
+    if meeting.is_none() && tries_again(session, &refused, &mut settings, &mut prepared, observer) {
+        files.into_iter().for_each(|(_, records)| records.discard());
+        drop(watching);
+        return measure(session, settings, prepared, seen_before, None, observer);
+    }
+    let (plan, survey) = (&prepared.plan, &prepared.survey);
     run.facts.prompts_seen_before = seen_before;
+    run.facts.prompts_may_recur = !session.has_fresh_text(&settings) && caches::may_be_warm(&settings, &prepared);
     if let Some(engine) = session.engine() {
         let has_failures = run.records.iter().any(Row::failed);
         run.facts.engine_death = if has_failures { engine.await_death() } else { engine.death() };
@@ -169,6 +201,11 @@ fn measure(
         }
         None => {
             watching.finish(&mut run, 0);
+            let is_whole = run.facts.cut_short.is_none();
+            if is_whole && !settings.dataset.has_fresh_text() && are_all_called_cached(&run.records) {
+                run.facts.calls_new_prompts_cached =
+                    calls_a_new_prompt_cached(session, &settings, &mut prepared, observer);
+            }
             None
         }
     };
@@ -180,70 +217,29 @@ fn measure(
     Ok(Finished { outcome, saved: saved.transpose() })
 }
 
-fn died(engine: &Launched, death: &str) -> Error {
-    engine.failure(&format!("the engine {death} during the run"))
-}
-
-/// Runs a plan through the load loop. Each record is completed, shown and written as it arrives.
-fn execute(
+/// A warm cache and a server that does the prefill elsewhere both call each prompt cached. Only the second does so for a
+/// prompt that nobody has seen.
+fn calls_a_new_prompt_cached(
     session: &Session,
     settings: &Settings,
-    prepared: &Prepared,
-    plan: &Plan,
-    gate: Option<Gate>,
+    prepared: &mut Prepared,
     observer: &mut dyn Observer,
-    mut writer: Option<&mut RecordWriter>,
-) -> Result<Run> {
-    let (mut records, mut cut_short, mut all_rejected) = (Records::new(settings.output.save_detailed), None, true);
-    let attainment = session.point.as_ref().and_then(|point| point.attainment).filter(|_| !plan.is_warm_up);
-    let load = plan.own_load();
-    let planned = prepared.survey.complete.then_some(prepared.survey.requests).or(load.num_prompts);
-    let allowed = planned.zip(attainment).map(|(planned, share)| most_misses(planned, share, pace_of(&load)));
-    let mut misses = 0;
-    let requests = requests::encoded(settings, prepared, plan);
-    let mut facts = load::execute(&load, &prepared.routes, requests, gate, |mut ended, activity| {
-        ended.iter_mut().for_each(|record| complete(record, settings, prepared));
-        observer.advance(&ended, activity);
-        if let Some(writer) = &mut writer {
-            ended.iter().for_each(|record| writer.append(record));
-            writer.flush();
-        }
-        all_rejected &= ended.iter().all(|record| matches!(record.reply.status, Some(401 | 403..=405)));
-        for record in &ended {
-            let row = records.push(record);
-            misses += u64::from(allowed.is_some() && is_miss(row, settings));
-        }
-        let has_more = load.num_prompts.is_none_or(|count| activity.sent < count);
-        if session.cancel.exit_status().is_some() {
-            cut_short = Some(CutShort::Interrupted);
-        } else if cut_short.is_none() && session.engine().and_then(Launched::death).is_some() {
-            cut_short = Some(CutShort::EngineDied);
-        } else if cut_short.is_none() && session.is_out_of_time() && (has_more || activity.in_flight > 0) {
-            cut_short = Some(CutShort::TimeLimit);
-        } else if all_rejected && has_more && records.len() >= REJECTIONS_TO_GIVE_UP {
-            cut_short = Some(CutShort::AllRejected);
-        } else if cut_short.is_none()
-            && allowed.is_some_and(|most| misses > most)
-            && (has_more || activity.in_flight > 0)
-        {
-            cut_short = Some(CutShort::Hopeless);
-        }
-        if cut_short.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })?;
-    facts.cut_short = cut_short;
-    records.put_in_plan_order();
-    Ok(Run { records, facts })
+) -> bool {
+    let note =
+        "every prompt was called cached, so one new prompt was sent after the run to tell a cache from disaggregation";
+    observer.note(note);
+    prepared.setup.notes.push(note.into());
+    let mut plan = prepared.plan.warm_up();
+    plan.load.num_prompts = Some(1);
+    plan.forced_output_tokens = Some(TOKENS_TO_DECODE);
+    let Ok(text_seed) = fresh_number() else { return false };
+    plan.text_seed = text_seed;
+    observer.begin("check", Some(1));
+    let executed = Execution { session, settings, prepared }.run(&plan, None, observer, None);
+    observer.end();
+    executed.is_ok_and(|executed| are_all_called_cached(&executed.run.records))
 }
 
-/// Counts the tokens, and takes out what must not be kept.
-fn complete(record: &mut Record, settings: &Settings, prepared: &Prepared) {
-    record.tokens = count_tokens(record, prepared.tokenizer.local());
-    let reply = &mut record.reply;
-    if !settings.output.save_detailed {
-        reply.text = String::new();
-    }
-    prepared.secrets.blank(&mut reply.text);
-    if let Some(failure) = &mut reply.failure {
-        prepared.secrets.blank(&mut failure.message);
-    }
+fn died(engine: &Launched, death: &str) -> Error {
+    engine.failure(&format!("the engine {death} during the run"))
 }

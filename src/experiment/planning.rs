@@ -73,9 +73,9 @@ impl Planner<'_> {
     }
 }
 
-pub fn text_seed(Settings { dataset, .. }: &Settings, fresh_number: u64) -> u64 {
+pub fn text_seed(Settings { dataset, .. }: &Settings, fresh_number: u64, ignores_seed: bool) -> u64 {
     // 53 bits, so that it survives a JSON reader that has only floats.
-    dataset.text_seed.or(dataset.seed).unwrap_or(fresh_number >> 11)
+    dataset.text_seed.or(dataset.seed.filter(|_| !ignores_seed)).unwrap_or(fresh_number >> 11)
 }
 
 pub fn check_context(survey: &Survey, limit: Option<u64>) -> Result<()> {

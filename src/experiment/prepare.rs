@@ -1,17 +1,20 @@
 //! Everything before the first request: checking the input and the server, and making the plan.
 
 use super::Observer;
+use super::caches::Guard;
 use super::command_line::{command_line, starred_settings};
 use super::planning::{Planner, check_context, fresh_number, text_seed};
+use super::refusals::CHAT_LIMIT;
 use super::tokenizers::{self, Chosen};
 use crate::error::{Error, Result, require};
 use crate::hub::{Hub, Kind};
 use crate::net::{Route, Secrets};
-use crate::report::{ServerSetup, Setup, WorkloadSetup};
+use crate::report::{METHOD_VERSION, ServerSetup, Setup, WorkloadSetup};
 use crate::server::{self, Identity, ModelNames, ServerTokenizer};
 use crate::settings::{Api, Engine, Settings};
 use crate::tokenizer::Words;
 use crate::workload::{self, Plan, Survey};
+use indexmap::IndexSet;
 use serde_json::{Map, Value};
 use std::sync::Arc;
 
@@ -23,8 +26,10 @@ pub struct Prepared {
     pub adapters: Vec<Map<String, Value>>,
     pub plan: Plan,
     pub survey: Survey,
-    /// Unique to this run. `None` unless the servers keep a separate cache for each `cache_salt`.
-    pub salt: Option<String>,
+    pub guard: Guard,
+    /// One for each route, where the servers were asked.
+    pub servers: Vec<Identity>,
+    pub model_names: Vec<String>,
     pub setup: Setup,
 }
 
@@ -32,11 +37,13 @@ impl Prepared {
     /// Sets all that tells this run from another with the same settings.
     pub fn name_run(&mut self, fresh_number: u64, settings: &Settings) {
         let (workload, id) = (&mut self.setup.workload, format!("{fresh_number:016x}"));
-        self.plan.text_seed = text_seed(settings, fresh_number);
+        self.plan.text_seed = text_seed(settings, fresh_number, self.guard == Guard::FreshText);
         workload.text_seed = self.plan.text_seed;
         workload.request_id_prefix =
             settings.request.request_id_prefix.clone().unwrap_or_else(|| format!("bench-{}-", &id[..8]));
-        self.salt = workload.cache_salted.then(|| format!("tokpace-{id}"));
+        if let Guard::Salt { salt, .. } = &mut self.guard {
+            *salt = format!("tokpace-{id}");
+        }
     }
 }
 
@@ -57,7 +64,7 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
     let servers = identify(&routes, settings, reach, observer, &mut notes)?;
     let first = servers.first().cloned().unwrap_or_default();
     require!(
-        settings.request.choices() == 1 || first.owner.as_deref() != Some("llamacpp"),
+        settings.request.choices() == 1 || first.kind != server::Kind::LlamaCpp,
         "--n cannot be measured on llama.cpp, which counts the tokens of only one reply; send more prompts instead"
     );
     let unknown = || ModelNames { id: String::new(), served: "(the server's first)".into() };
@@ -104,7 +111,13 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
         check_context(&survey, servers.iter().filter_map(|server| server.context_tokens(&model.served)).min())?;
     }
 
+    let guard = Guard::choose(settings, &servers, &routes);
+    let model_names = model_names(settings, &model, &servers, &routes);
+    // Ollama takes no notice of the limit under this name.
+    let is_ollama = |(server, route): (&Identity, &Route)| server.is_ollama(route);
+    let ignores_limit = settings.request.api() == Api::Chat && servers.iter().zip(routes.iter()).any(is_ollama);
     let setup = Setup {
+        method_version: METHOD_VERSION,
         began: jiff::ZonedDateTime::now(),
         model_id: model.id,
         command: command_line(settings),
@@ -119,6 +132,7 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
             version: routes.first().and_then(|route| first.version(route)),
             listed_models: first.models.into_iter().take(100).map(|model| model.id).collect(),
             owned_by: first.owner,
+            members_left_out: Vec::from_iter(ignores_limit.then(|| CHAT_LIMIT.into())),
         },
         engine: None,
         tokenizer: tokenizer.setup.clone(),
@@ -126,7 +140,7 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
             seed: plan.seed,
             vocabulary: is_random.then(|| plan.words.vocabulary_size()),
             file,
-            cache_salted: needs_salt(settings, &servers),
+            cache_salted: matches!(guard, Guard::Salt { .. }),
             ..WorkloadSetup::default()
         },
         notes,
@@ -134,7 +148,8 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
     let mut secrets = Secrets::default();
     routes.iter().for_each(|route| secrets.merge(&route.secrets));
     settings.request.extra_body.secrets().iter().for_each(|secret| secrets.add(secret));
-    let mut prepared = Prepared { routes, secrets, tokenizer, adapters, plan, survey, salt: None, setup };
+    let mut prepared =
+        Prepared { routes, secrets, tokenizer, adapters, plan, survey, guard, servers, model_names, setup };
     prepared.name_run(fresh_number()?, settings);
     Ok(prepared)
 }
@@ -152,7 +167,7 @@ fn identify(
         return Ok(Vec::new());
     } else if !patience.is_zero() && reach == Reach::Needed {
         observer.note(&format!("waiting up to {patience:?} for the server to be ready"));
-        routes.iter().try_for_each(|route| server::wait_until_ready(route, patience))?;
+        routes.iter().try_for_each(|route| server::wait_until_ready(route, &settings.target))?;
     }
     match routes.iter().map(|route| Identity::ask(route, &settings.target)).collect() {
         Err(Error::Failed(_)) if reach == Reach::IfThere => {
@@ -171,14 +186,16 @@ fn adapter(
     routes: &[Route],
     base: &str,
 ) -> Result<Map<String, Value>> {
-    let ways =
-        servers.iter().zip(routes).map(|(server, route)| match server::select_adapter(server, route, name, base) {
+    let api = settings.request.api();
+    let ways = servers.iter().zip(routes).map(|(server, route)| {
+        match server::select_adapter(server, route, api, name, base) {
             // A server that answers to any name would measure its base model.
             Err(_) if settings.target.skip_server_check && !server.serves_any_name() => {
                 Ok(server::adapter_as_model(name))
             }
             outcome => outcome,
-        });
+        }
+    });
     let mut ways = ways.collect::<Result<Vec<_>>>()?;
     ways.dedup();
     require!(
@@ -188,11 +205,15 @@ fn adapter(
     Ok(ways.pop().unwrap_or_else(|| server::adapter_as_model(name)))
 }
 
-/// Whether prompts can recur from an earlier run, and the servers keep a cache for each salt.
-fn needs_salt(settings: &Settings, servers: &[Identity]) -> bool {
-    let request = &settings.request;
-    let can_salt = servers.iter().all(Identity::takes_cache_salt)
-        && matches!(request.api(), Api::Completions | Api::Chat | Api::Responses)
-        && !request.extra_body.0.contains_key("cache_salt");
-    can_salt && !settings.dataset.has_fresh_text() && !settings.output.dry_run
+/// The model that is asked for, and then each other name that its replies may give. None where they cannot be known.
+fn model_names(settings: &Settings, model: &ModelNames, servers: &[Identity], routes: &[Route]) -> Vec<String> {
+    if routes.iter().any(Route::is_azure) && model.id == model.served {
+        return Vec::new();
+    }
+    let mut names = vec![model.served.clone(), model.id.clone()];
+    for name in [&model.served].into_iter().chain(&settings.request.lora_modules) {
+        names.push(name.clone());
+        names.extend(servers.iter().flat_map(|server| server.other_names(name)));
+    }
+    Vec::from_iter(IndexSet::<String>::from_iter(names))
 }

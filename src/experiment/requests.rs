@@ -22,22 +22,16 @@ pub fn encoded<'a>(
     let setup = &prepared.setup;
     let id_prefix = format!("{}{}", setup.workload.request_id_prefix, if plan.is_warm_up { "warmup-" } else { "" });
     let encoder =
-        RequestEncoder::new(settings, &prepared.routes, &setup.server.served_model, &prepared.adapters, &id_prefix);
+        RequestEncoder::new(settings, &prepared.routes, &setup.server.served_model, &prepared.adapters, &id_prefix)
+            .leaving_out(&setup.server.members_left_out);
     let choices = settings.request.choices();
     plan.requests().map(move |request| {
         let (entry, prompts) = request?;
         let mut calls: Vec<Call> = (entry.steps.into_iter().zip(prompts))
             .map(|(step, prompt)| {
                 let mut asked = step.asked;
-                // A repeated prompt gets a cache of its own.
-                let cache_salt = prepared.salt.as_ref().map(|salt| {
-                    if std::mem::take(&mut asked.repeats_prompt) {
-                        format!("{salt}-{}", asked.arrival())
-                    } else {
-                        salt.clone()
-                    }
-                });
-                Call { asked, prompt, cache_salt }
+                let cache_guard = prepared.guard.member(&mut asked);
+                Call { asked, prompt, cache_guard }
             })
             .collect();
         let first = calls.remove(0);

@@ -46,6 +46,8 @@ pub struct Point {
     pub attainment: Option<f64>,
     /// The warm-up keeps to the run's rate.
     pub paces_warm_up: bool,
+    /// Its text's seed was drawn for these runs, so no earlier one has had its prompts.
+    pub has_fresh_text: bool,
 }
 
 struct Running {
@@ -112,8 +114,8 @@ impl Session {
         }
         aimed.target.ready_check_timeout_sec.0 = self.within_time(aimed.target.ready_check_timeout_sec.0);
         let prepared = self.load_adapters(&aimed, observer).and_then(|()| prepare(&aimed, Reach::Needed, observer));
-        let prepared = prepared.map_err(|error| self.explain(error))?;
-        caches::keep_llama_from_caching(settings, &prepared, self.point.is_some());
+        let mut prepared = prepared.map_err(|error| self.explain(error))?;
+        caches::keep_llama_from_caching(settings, &mut prepared, None)?;
         Ok(prepared)
     }
 
@@ -239,6 +241,10 @@ impl Session {
     pub(super) fn describe(&self, setup: &mut Setup) {
         setup.engine = self.engine.as_ref().map(|running| running.setup.clone());
         setup.suite = self.point.as_ref().and_then(|point| point.suite.clone());
+    }
+
+    pub(super) fn has_fresh_text(&self, settings: &Settings) -> bool {
+        settings.dataset.has_fresh_text() || self.point.as_ref().is_some_and(|point| point.has_fresh_text)
     }
 
     pub(super) fn is_out_of_time(&self) -> bool {

@@ -65,9 +65,8 @@ impl Chosen {
 
     /// What to do with the prompts for a completions backend. `server` is the first, if it answers.
     pub fn templating(&self, settings: &TokenizerSettings, server: Option<(&Identity, &Route)>) -> Result<Templating> {
-        if settings.skip_chat_template
-            || server.is_some_and(|(server, route)| server::templates_completions(server, route))
-        {
+        // Ollama applies the model's template even to a completion.
+        if settings.skip_chat_template || server.is_some_and(|(server, route)| server.is_ollama(route)) {
             return Ok(Templating::Skip);
         }
         let config = match &self.files {

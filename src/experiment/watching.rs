@@ -22,7 +22,7 @@ impl<'a> Watching<'a> {
     ) -> Result<Self> {
         let (choice, interval) = (settings.watch.hardware, settings.watch.sample_interval.0);
         let machine = match engine {
-            Some(engine) => (choice != HardwareChoice::None).then(|| engine.meter()),
+            Some(engine) => (choice != HardwareChoice::None).then(|| engine.meter()).flatten(),
             None => MachineMeter::of_running(&prepared.routes, choice, notes),
         };
         let server =

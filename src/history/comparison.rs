@@ -17,6 +17,7 @@ struct Row {
     test: String,
     figure: &'static str,
     now: f64,
+    method: Option<u32>,
     usual: Option<f64>,
     shift: Option<Shift>,
     outcome: Outcome,
@@ -25,6 +26,7 @@ struct Row {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Outcome {
     Worse,
+    MethodChanged,
     Better,
     Usual,
     Suspect,
@@ -41,13 +43,14 @@ impl Comparison {
         for group in grouped(selected, |(_, series, _)| series.id()) {
             let (series, repeats) = (&group[0].1, group.iter().map(|(.., measurement)| measurement));
             let is_suspect = repeats.clone().all(|measurement| measurement.is_suspect());
+            let method = repeats.clone().filter_map(|measurement| measurement.facts.method()).max();
             let figures = Figures::of_repeats(repeats.filter(|measurement| measurement.is_suspect() == is_suspect));
             for figure in followed(series.benchmark, &scope.trends.metric, |name| figures.get(name) > Some(0.0)) {
                 let namesakes = by_test.get(&*series.test).into_iter().flatten().copied();
                 let trends = namesakes.filter(|trend| trend.series == series && trend.figure == figure);
                 let outcome = if is_suspect { Outcome::Suspect } else { Outcome::NoHistory };
                 let now = figures.get(figure).unwrap_or_default();
-                let row = Row { test: series.test.clone(), figure, now, usual: None, shift: None, outcome };
+                let row = Row { test: series.test.clone(), figure, now, method, usual: None, shift: None, outcome };
                 pairs
                     .push((row, trends.rev().max_by_key(|trend| (TRUNKS.contains(&trend.branch), trend.points.len()))));
             }
@@ -67,8 +70,20 @@ impl Comparison {
         self.rows.iter().any(|row| row.outcome == Outcome::Worse)
     }
 
+    /// Whether a figure is worse that the history has by another version of tokpace's method.
+    pub fn has_method_changes(&self) -> bool {
+        self.rows.iter().any(|row| row.outcome == Outcome::MethodChanged)
+    }
+
     pub fn page(&self) -> Page {
-        let outcomes = [Outcome::Worse, Outcome::Better, Outcome::Usual, Outcome::Suspect, Outcome::NoHistory];
+        let outcomes = [
+            Outcome::Worse,
+            Outcome::MethodChanged,
+            Outcome::Better,
+            Outcome::Usual,
+            Outcome::Suspect,
+            Outcome::NoHistory,
+        ];
         let counts = outcomes.map(|outcome| (outcome, self.rows.iter().filter(|row| row.outcome == outcome).count()));
         let parts = counts
             .iter()
@@ -109,6 +124,9 @@ impl Row {
             let is_clear = shift.low * shift.high > 0.0 && shift.size.abs() >= sensitivity.smallest_change;
             self.outcome = match is_worse(self.figure, shift.size) {
                 _ if !is_clear => Outcome::Usual,
+                true if trend.points.last().is_some_and(|point| trend.method_at(point.0) != self.method) => {
+                    Outcome::MethodChanged
+                }
                 true => Outcome::Worse,
                 false => Outcome::Better,
             };
@@ -121,6 +139,7 @@ impl Outcome {
     fn words(self) -> &'static str {
         match self {
             Self::Worse => "worse",
+            Self::MethodChanged => "changed along with tokpace's method, so not judged",
             Self::Better => "better",
             Self::Usual => "not distinguishable",
             Self::Suspect => "suspect, so not judged",

@@ -3,7 +3,7 @@
 use super::measurements::Measurements;
 use crate::analysis::median;
 use crate::hub::short_hash;
-use crate::report::{Conditions, Trust, without_log};
+use crate::report::{Conditions, Trust, first_method_version, without_log};
 use crate::settings::Benchmark;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -95,6 +95,8 @@ pub struct Measurement {
 pub struct Facts {
     pub engine_version: Option<String>,
     pub tokpace_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method_version: Option<u32>,
     pub driver: Option<String>,
     /// A number, or `inf`.
     pub request_rate: Option<String>,
@@ -246,6 +248,13 @@ impl Serialize for Figures {
 impl<'de> Deserialize<'de> for Figures {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         BTreeMap::<String, f64>::deserialize(deserializer).map(|all| Self::of(|name| all.get(name).copied()))
+    }
+}
+
+impl Facts {
+    /// `None` unless tokpace's own client measured it. Only then is anything known of the caches.
+    pub fn method(&self) -> Option<u32> {
+        self.method_version.or(self.caches.as_ref().map(|_| first_method_version()))
     }
 }
 

@@ -4,7 +4,7 @@ use super::Git;
 use super::entries::{Addition, Commit, DEFAULT_BRANCH, Facts, Failure, Figures, Measurement, Series, Snapshot};
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
-use crate::report::{Collection, Conditions, Row, Saved, State};
+use crate::report::{Collection, Conditions, Row, Saved, State, first_method_version};
 use crate::settings::{AddSettings, PARALLEL_FLAGS, last_value};
 use jiff::Timestamp;
 use regex::Regex;
@@ -121,6 +121,7 @@ fn measurement(saved: &Saved, name: &str, device: Option<&str>) -> Measurement {
     let facts = Facts {
         engine_version: saved.text("/server/version"),
         tokpace_version: saved.text("/version"),
+        method_version: saved.method_version().filter(|&version| version > first_method_version()),
         driver: used.and_then(|used| used["driver"].as_str()).map(String::from),
         request_rate: saved.request_rate(),
         device: named.or(device.map(String::from)).or(saved.text("/hardware/cpu")),

@@ -24,7 +24,8 @@ const BELOW_THE_LINE: f64 = 0.97;
 impl Review<'_> {
     /// What needs attention.
     pub fn check_page(&self) -> Page {
-        let tables = self.change_tables(|kind| kind == Kind::Regression).chain([self.unconfirmed(), self.failures()]);
+        let tables =
+            self.change_tables(|kind| kind <= Kind::MethodChanged).chain([self.unconfirmed(), self.failures()]);
         Page::new("Performance history", self.verdict(), tables.collect(), self.remarks())
     }
 
@@ -43,6 +44,13 @@ impl Review<'_> {
         let (judged, smallest) =
             (self.trends.iter().filter(|t| t.can_be_judged()).count(), self.sensitivity.smallest_change);
         let surest = self.regressions().min_by_key(|finding| finding.last - finding.after);
+        if let (None, Some(finding)) = (surest, self.method_changes().next()) {
+            return format!(
+                "A change {} came with a new version of tokpace's method, so it may be a correction and not the engine's. \
+                 Measure the commits before it again (--again), or accept it.",
+                self.culprit(finding)
+            );
+        }
         match (surest, causes.len()) {
             (Some(finding), 1) => format!("A regression stands {}.", self.culprit(finding)),
             (Some(_), count) => format!("Regressions stand at {count} commits."),
@@ -83,6 +91,7 @@ impl Review<'_> {
         groups.filter(move |group| wanted(group[0].kind)).map(|group| {
             let kind = match group[0].kind {
                 Kind::Regression => "Regression",
+                Kind::MethodChanged => "Change with tokpace's method",
                 Kind::Accepted => "Accepted regression",
                 Kind::Undone => "Regression, since undone,",
                 Kind::Improvement => "Improvement",
@@ -176,7 +185,7 @@ impl Review<'_> {
         let is_judged = self.trends.iter().any(Trend::can_be_judged);
         let tone = if self.regressions().next().is_some() {
             "bad"
-        } else if is_judged {
+        } else if is_judged && self.method_changes().next().is_none() {
             "good"
         } else {
             "doubtful"

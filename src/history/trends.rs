@@ -57,6 +57,8 @@ pub struct Trend<'a> {
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Regression,
+    /// Worse, but tokpace's method of measuring changed with it, so the figure may only have become right.
+    MethodChanged,
     Accepted,
     /// A regression that a later commit has taken back.
     Undone,
@@ -158,6 +160,7 @@ impl<'a> Review<'a> {
             _ if !is_worse(trend.figure, change.shift.size) => Kind::Improvement,
             _ if change.is_undone => Kind::Undone,
             Some(_) => Kind::Accepted,
+            None if trend.method_at(after) != trend.method_at(last) => Kind::MethodChanged,
             None => Kind::Regression,
         };
         Finding { trend: place, kind, change: change.clone(), after, likeliest, last, acceptance }
@@ -171,6 +174,11 @@ impl<'a> Review<'a> {
 
     pub fn regressions(&self) -> impl Iterator<Item = &Finding<'a>> + Clone {
         self.findings.iter().filter(|finding| finding.kind == Kind::Regression)
+    }
+
+    /// The changes for the worse that may be tokpace's own, and so cannot be judged.
+    pub fn method_changes(&self) -> impl Iterator<Item = &Finding<'a>> {
+        self.findings.iter().filter(|finding| finding.kind == Kind::MethodChanged)
     }
 
     pub fn commit(&self, place: usize) -> &'a Commit {
@@ -206,8 +214,16 @@ impl<'a> Review<'a> {
             let first = self.trends[finding.trend].measurements.at(place).next();
             first.map(|measurement| Facts::clone(&measurement.facts)).unwrap_or_default()
         };
-        let named = |Facts { engine_version, driver, tokpace_version, caches, .. }| {
-            [("engine", engine_version), ("driver", driver), ("tokpace", tokpace_version), ("caches", caches)]
+        let named = |facts: Facts| {
+            let method = facts.method().map(|version| version.to_string());
+            let Facts { engine_version, driver, tokpace_version, caches, .. } = facts;
+            [
+                ("engine", engine_version),
+                ("driver", driver),
+                ("tokpace", tokpace_version),
+                ("tokpace's method", method),
+                ("caches", caches),
+            ]
         };
         let pairs = named(facts(finding.after)).into_iter().zip(named(facts(finding.last)));
         let changed = pairs.filter_map(|((what, old), (_, new))| {
@@ -233,10 +249,9 @@ impl<'a> Review<'a> {
         };
         let (named, mut by_commit) = (commit.map(named).transpose()?, BTreeMap::<[usize; 2], Vec<String>>::new());
         let tests = pattern(select)?;
-        for finding in self.findings.iter().filter(|finding| [Kind::Regression, Kind::Accepted].contains(&finding.kind))
-        {
+        for finding in self.findings.iter().filter(|finding| finding.kind <= Kind::Accepted) {
             let is_meant =
-                named.map_or(finding.kind == Kind::Regression, |place| finding.after < place && place <= finding.last);
+                named.map_or(finding.kind != Kind::Accepted, |place| finding.after < place && place <= finding.last);
             let (trend, place) = (&self.trends[finding.trend], named.unwrap_or(finding.likeliest));
             if let Some(before) = self.before(trend, place).filter(|_| is_meant && tests.is_match(&trend.series.test)) {
                 by_commit.entry([before, place]).or_default().push(trend.key());
@@ -289,6 +304,10 @@ impl<'a> Trend<'a> {
 
     pub fn can_be_judged(&self) -> bool {
         self.points.len() >= 2 * SHORTEST_LEVEL
+    }
+
+    pub fn method_at(&self, place: usize) -> Option<u32> {
+        self.measurements.at(place).filter_map(|measurement| measurement.facts.method()).max()
     }
 
     /// Why its newest result is suspect, if it is.

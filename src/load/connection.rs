@@ -17,6 +17,9 @@ const END_GRACE: Nanos = Nanos::millis(1_000);
 /// And after its finish reason, which the usage may follow.
 const FINISH_GRACE: Nanos = Nanos::millis(5_000);
 
+/// An event loop that keeps up looks at its sockets more often.
+const SHORT_WAIT: Nanos = Nanos::millis(1);
+
 const MOST_REOPENINGS: u32 = 3;
 
 /// What reading needs, and what it counts. One serves all the connections of a thread.
@@ -177,18 +180,24 @@ impl Connection {
                 *(if stamp.is_some() { &mut reader.stamped_reads } else { &mut reader.unstamped_reads }) += 1;
 
                 let first = job.decoder.reply().token_times.len();
+                let first_blank = job.decoder.reply().blanks.len();
                 job.decoder.feed(arrival.bytes, at);
                 let end = job.decoder.reply().token_times.len();
                 reader.token_events += (end - first) as u64;
                 // Segments that wait unread merge and keep the newest stamp, even that of a FIN.
                 let stamp_is_of_data = stamp.is_some() && !self.hung_up;
                 let shadowed = first..end.saturating_sub(usize::from(stamp_is_of_data && job.decoder.ends_on_token()));
-                if !shadowed.is_empty() {
-                    let reply = job.decoder.reply();
+                let own_blank = usize::from(stamp_is_of_data && job.decoder.ends_on_blank());
+                let reply = job.decoder.reply();
+                let shadowed_blanks = first_blank..reply.blanks.len().saturating_sub(own_blank).max(first_blank);
+                // Nearly every finish shares a read with the usage, which is worth no system call after a short wait.
+                if !shadowed.is_empty() || (!shadowed_blanks.is_empty() && at - earliest > SHORT_WAIT) {
                     if stamp_is_of_data && link.reads_were_single_segments() {
                         reply.sent_together += shadowed.len() as u32;
                     } else {
-                        reply.doubts.extend(shadowed.map(|event| Doubt { event, earliest: earliest.min(at) }));
+                        let earliest = earliest.min(at);
+                        reply.doubts.extend(shadowed.map(|event| Doubt { event, earliest }));
+                        reply.blanks[shadowed_blanks].iter_mut().for_each(|blank| blank.earliest = earliest);
                     }
                 }
                 if job.is_over() {
@@ -239,7 +248,7 @@ impl Connection {
         }
         let Some(job) = &mut self.job else { return };
         let Some(sent) = job.dispatch.sent else { return };
-        let last_token = job.decoder.reply().token_times.last().copied();
+        let last_token = job.decoder.last_progress();
         let ends = [(job.decoder.done_at(), END_GRACE), (job.decoder.finished_at(), FINISH_GRACE)];
         if let Some((end, grace)) = ends.into_iter().find_map(|(end, grace)| Some((end?, grace))) {
             if now - end > grace {

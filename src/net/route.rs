@@ -18,6 +18,10 @@ pub const USER_AGENT: &str = concat!("tokpace/", env!("CARGO_PKG_VERSION"));
 const DEFAULT_HOST: &str = "127.0.0.1";
 const DEFAULT_PORT: u16 = 8000;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
+const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
+const AZURE_HOSTS: [&str; 3] = [".openai.azure.", ".cognitiveservices.azure.", ".services.ai.azure."];
+/// How every JSON web token begins.
+const TOKEN_START: &str = "eyJ";
 
 pub struct Route {
     /// Where the measured requests go.
@@ -66,7 +70,7 @@ impl Route {
         }
         let tls = (url.scheme() == "https").then(|| tls::client_config(&settings)).transpose()?;
         let mut route = Self::new(url, &settings, Backend::Openai, tls)?;
-        route.headers.retain(|(_, value)| is_same_server || !value.starts_with("Bearer "));
+        route.headers.retain(|(name, value)| is_same_server || !(value.starts_with("Bearer ") || name == "api-key"));
         Ok(route)
     }
 
@@ -74,7 +78,7 @@ impl Route {
         let base_path = base.path().trim_end_matches('/');
         let url = endpoint_url(&base, settings.endpoint.as_ref().map(|endpoint| endpoint.0.as_str()), backend)?;
         let root = base_path.trim_end_matches(backend.path()).trim_end_matches("/v1").to_owned();
-        let beside_endpoint = url.path().strip_suffix(backend.path()).filter(|api| *api != root);
+        let beside_endpoint = url.path().strip_suffix(backend.path()).filter(|api| *api != root || has_version(api));
         let models_path = beside_endpoint.map_or_else(|| format!("{root}/v1/models"), |api| format!("{api}/models"));
 
         let mut secrets = Secrets::default();
@@ -108,6 +112,12 @@ impl Route {
         self.proxy.as_ref().map(|proxy| shown_url(&proxy.url))
     }
 
+    /// There a request names a deployment, which is not in the list of models.
+    pub fn is_azure(&self) -> bool {
+        let host = self.url.host_str().unwrap_or_default();
+        self.url.path().contains(AZURE_DEPLOYMENTS) || AZURE_HOSTS.iter().any(|part| host.contains(part))
+    }
+
     pub fn is_loopback(&self) -> bool {
         proxy::is_loopback(&self.url)
     }
@@ -138,7 +148,9 @@ impl Route {
     pub fn head(&self, method: &str, path: &str) -> String {
         let forwarder = self.proxy.as_ref().filter(|_| self.tls.is_none());
         let place = if forwarder.is_some() { self.shown_at(path) } else { path.to_owned() };
-        let mut head = format!("{method} {place}{} HTTP/1.1\r\n", &self.url[Position::AfterPath..Position::AfterQuery]);
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let query = self.url.query().map(|query| format!("{separator}{query}")).unwrap_or_default();
+        let mut head = format!("{method} {place}{query} HTTP/1.1\r\n");
         head.extend(self.headers.iter().flat_map(|(name, value)| [name, ": ", value, "\r\n"]));
         head + forwarder.map_or("", |proxy| &proxy.authorization)
     }
@@ -202,6 +214,16 @@ fn parse_base(text: &str) -> Result<Url> {
     Url::parse(text).map_err(|error| Error::input(format!("the base URL {shown} is not valid: {error}")))
 }
 
+/// Whether the routes follow it with no `/v1` between, as after `/api/v3`, Gemini's `/v1beta/openai` or an Azure deployment.
+fn has_version(base_path: &str) -> bool {
+    let last = base_path.trim_end_matches("/openai").rsplit('/').next().unwrap_or_default();
+    let after_number = last.strip_prefix('v').map(|rest| (rest, rest.trim_start_matches(|c: char| c.is_ascii_digit())));
+    let is_version = after_number.is_some_and(|(rest, stage)| {
+        stage.len() < rest.len() && (stage.is_empty() || stage.starts_with("beta") || stage.starts_with("alpha"))
+    });
+    is_version || base_path.contains(AZURE_DEPLOYMENTS)
+}
+
 fn endpoint_url(base: &Url, endpoint: Option<&str>, backend: Backend) -> Result<Url> {
     let base_path = base.path().trim_end_matches('/');
     let mut url = base.clone();
@@ -212,6 +234,9 @@ fn endpoint_url(base: &Url, endpoint: Option<&str>, backend: Backend) -> Result<
             url.set_query(query);
         }
         None if Backend::for_path(base_path).is_some() => {}
+        None if has_version(base_path) && !base_path.ends_with("/v1") => {
+            url.set_path(&format!("{base_path}{}", backend.path()));
+        }
         None => url.set_path(&format!(
             "{}{}{}",
             base_path.trim_end_matches("/v1"),
@@ -249,7 +274,10 @@ fn headers(url: &Url, settings: &TargetSettings, api: Api, secrets: &mut Secrets
     [&given, &openai, &anthropic].into_iter().flatten().for_each(|key| secrets.add(key));
     let basic = basic_credentials(url, secrets).filter(|_| given.is_none());
     let key = given.or(anthropic.filter(|_| api == Api::Anthropic)).or(openai);
-    let authorization = basic.or_else(|| Some(format!("Bearer {}", key.as_ref()?)));
+    // An Azure deployment takes only Entra's tokens as a bearer's, and its own keys in a header of their own.
+    let is_azures = |key: &String| url.path().contains(AZURE_DEPLOYMENTS) && !key.starts_with(TOKEN_START);
+    headers.extend(key.clone().filter(is_azures).map(|key| ("api-key".into(), key)));
+    let authorization = basic.or_else(|| Some(format!("Bearer {}", key.as_ref().filter(|key| !is_azures(key))?)));
     headers.extend(authorization.map(|value| ("Authorization".into(), value)));
     if api == Api::Anthropic {
         // Anthropic reads the key from its own header, and engines that copy its API from the usual one.
@@ -304,6 +332,31 @@ mod tests {
         }
         assert_eq!(route("--host ::1 --backend openai-chat").unwrap().shown(), "http://[::1]:8000/v1/chat/completions");
         assert_eq!(route("--endpoint /api/v2/completions").unwrap().models_path(), "/api/v2/models");
+    }
+
+    #[test]
+    fn a_base_that_has_its_own_version_gets_no_other() {
+        for (base, api) in [
+            ("/v1beta/openai/", "/v1beta/openai"),
+            ("/api/paas/v4", "/api/paas/v4"),
+            ("/api/paas/v4/chat/completions", "/api/paas/v4"),
+            ("/v1/openai", "/v1/openai"),
+            ("/openai", "/openai/v1"),
+            ("/v100-pool", "/v100-pool/v1"),
+        ] {
+            let route = route(&format!("--base-url http://localhost:1{base} --backend openai-chat")).unwrap();
+            assert_eq!(route.shown(), format!("http://localhost:1{api}/chat/completions"));
+            assert_eq!(route.models_path(), format!("{api}/models"));
+        }
+    }
+
+    #[test]
+    fn an_azure_deployment_gets_its_key_in_its_own_header() {
+        let flags = "--base-url http://localhost:1/openai/deployments/d?api-version=1 --backend openai-chat --api-key";
+        let [key, token] = ["abcdef", "eyJabc"].map(|key| route(&format!("{flags} {key}")).unwrap().post_head());
+        assert!(key.starts_with("POST /openai/deployments/d/chat/completions?api-version=1 "), "{key}");
+        assert_eq!([key.contains("api-key: abcdef"), key.contains("Bearer")], [true, false]);
+        assert_eq!([token.contains("api-key"), token.contains("Bearer eyJabc")], [false, true]);
     }
 
     #[test]

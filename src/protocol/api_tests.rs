@@ -1,7 +1,7 @@
 //! Replies of the Responses and Anthropic APIs, and of embeddings and rerank.
 
 use super::tests::{decode_as, kind, stream_as, times_ms};
-use crate::record::{FailureKind, Reply, Usage};
+use crate::record::{FailureKind, Reply};
 use crate::settings::Api;
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ fn only_generated_output_is_a_token_event_and_cached_input_is_counted_in() {
             (reply.first_answer, reply.finish_reason.as_deref()),
             (reply.token_times.get(1).copied(), Some("length"))
         );
-        assert_eq!(reply.usage, Usage { input: Some(9), output: Some(4), cached: Some(2) });
+        assert_eq!([reply.usage.input, reply.usage.output, reply.usage.cached], [9, 4, 2].map(Some));
     }
 }
 
@@ -88,6 +88,8 @@ fn vectors_must_be_there_and_as_many_as_the_inputs() {
     {
         assert_eq!(outcome(Api::Embeddings, empty), Some(FailureKind::NoTokens));
     }
+    assert_eq!(outcome(Api::Rerank, json!([{"score": 0.5, "index": 0}])), None);
+    assert_eq!(outcome(Api::Rerank, json!([])), Some(FailureKind::NoTokens));
     let ranked = whole(Api::Rerank, json!({"results": [{"relevance_score": 0.1}], "usage": {"total_tokens": 7}}));
     assert_eq!((ranked.failure, ranked.usage.input), (None, Some(7)));
 }

@@ -1,9 +1,9 @@
 //! An event or whole reply of OpenAI's completions and chat APIs.
 
-use super::said::{Said, Text, filled, is_error, parse};
-use crate::record::{Nanos, ServerTiming, Usage};
+use super::said::{Said, Text, above_zero, count, filled, is_error, items, parse};
+use crate::record::{BlankKind, Nanos, ServerTiming, Usage};
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde::de::{Deserializer, Error, IgnoredAny, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
@@ -16,7 +16,27 @@ struct Chunk<'a> {
     usage: Option<ServerUsage>,
     error: Option<&'a RawValue>,
     object: Option<Text<'a>>,
+    model: Option<Loose<'a>>,
     metrics: Option<&'a RawValue>,
+    /// llama.cpp's.
+    timings: Option<&'a RawValue>,
+}
+
+/// A member that is a string on most servers, and another kind of JSON on some.
+enum Loose<'a> {
+    Text(Cow<'a, str>),
+    Other(Value),
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Loose<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(deserializer)?.get();
+        let loose = match json.starts_with('"') {
+            true => serde_json::from_str(json).map(|text: Text| Self::Text(text.0)),
+            false => serde_json::from_str(json).map(Self::Other),
+        };
+        loose.map_err(D::Error::custom)
+    }
 }
 
 /// A list of choices, read without allocating one for each token.
@@ -56,10 +76,12 @@ struct Choice<'a> {
 #[derive(Deserialize)]
 struct Message<'a> {
     #[serde(borrow)]
-    content: Option<Text<'a>>,
+    content: Option<Loose<'a>>,
+    role: Option<IgnoredAny>,
     refusal: Option<Text<'a>>,
     reasoning: Option<Text<'a>>,
     reasoning_content: Option<Text<'a>>,
+    reasoning_details: Option<Value>,
     tool_calls: Option<Vec<ToolCall<'a>>>,
     function_call: Option<Function<'a>>,
 }
@@ -81,12 +103,20 @@ struct Function<'a> {
 struct ServerUsage {
     prompt_tokens: Option<u32>,
     completion_tokens: Option<u32>,
-    prompt_tokens_details: Option<PromptDetails>,
+    total_tokens: Option<u32>,
+    prompt_tokens_details: Option<Details>,
+    completion_tokens_details: Option<Details>,
+    cached_tokens: Option<u32>,
+    prompt_cache_hit_tokens: Option<u32>,
+    cache_read_input_tokens: Option<u32>,
+    num_cached_tokens: Option<u32>,
+    reasoning_tokens: Option<u32>,
 }
 
-#[derive(Deserialize)]
-struct PromptDetails {
+#[derive(Default, Deserialize)]
+struct Details {
     cached_tokens: Option<u32>,
+    reasoning_tokens: Option<u32>,
 }
 
 pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
@@ -97,34 +127,78 @@ pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
         server_timing: chunk.metrics.and_then(server_timing),
         ..Said::default()
     };
+    said.usage.cached = said.usage.cached.or_else(|| cached_in_timings(chunk.timings?));
+    if let Some(Loose::Text(model)) = chunk.model {
+        said.model = Some(model);
+    }
     let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(said) };
-    said.finish_reason = choice.finish_reason.map(|reason| reason.0).filter(|reason| !reason.is_empty());
-    let Some(message) = choice.delta.or(choice.message) else {
-        said.add_answer(filled(&choice.text), text);
-        said.partial_character = !said.answer && said.finish_reason.is_none() && choice.text.is_some();
-        return Ok(said);
-    };
-    // vLLM sends the same reasoning under both names.
-    said.add_reasoning(filled(&message.reasoning).or(filled(&message.reasoning_content)), text);
-    said.add_answer(filled(&message.content).or(filled(&message.refusal)), text);
-    let calls = message.tool_calls.iter().flatten().map(|call| call.function.as_ref());
-    for function in calls.chain(message.function_call.as_ref().map(Some)) {
-        said.answer = true;
-        said.add_answer(function.and_then(|function| filled(&function.name)), text);
-        if let Some(json) = function.and_then(|function| function.arguments).map(RawValue::get) {
-            text.push_str(&serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0));
+    said.finish_reason = choice.finish_reason.map(|reason| reason.0).filter(|reason| !matches!(&**reason, "" | "null"));
+    match choice.delta.or(choice.message) {
+        Some(message) => read_message(&message, &mut said, text),
+        None => {
+            said.add_answer(filled(&choice.text), text);
+            said.blank = choice.text.map(|_| BlankKind::Empty);
         }
     }
     Ok(said)
 }
 
-/// A count of zero is Ollama's way to say "not yet".
-fn usage(usage: ServerUsage) -> Usage {
-    Usage {
-        input: usage.prompt_tokens.filter(|&count| count > 0),
-        output: usage.completion_tokens.filter(|&count| count > 0),
-        cached: usage.prompt_tokens_details.and_then(|details| details.cached_tokens),
+fn read_message(message: &Message, said: &mut Said, text: &mut String) {
+    said.blank = Some(if message.role.is_some() { BlankKind::Opening } else { BlankKind::Empty });
+    let (content, parts) = match &message.content {
+        Some(Loose::Text(content)) => (Some(&**content).filter(|content| !content.is_empty()), &Value::Null),
+        Some(Loose::Other(parts)) => (None, parts),
+        None => (None, &Value::Null),
+    };
+    // Servers send the same reasoning under several names at once.
+    match filled(&message.reasoning).or(filled(&message.reasoning_content)) {
+        Some(reasoning) => said.add_reasoning(Some(reasoning), text),
+        None => {
+            for detail in message.reasoning_details.iter().flat_map(items) {
+                said.add_reasoning(detail["text"].as_str().or(detail["summary"].as_str()), text);
+            }
+        }
     }
+    for thinking in items(parts).map(|part| &part["thinking"]) {
+        said.add_reasoning(thinking.as_str(), text);
+        items(thinking).for_each(|part| said.add_reasoning(part["text"].as_str(), text));
+    }
+    items(parts).for_each(|part| said.add_answer(part["text"].as_str(), text));
+    said.add_answer(content.or(filled(&message.refusal)), text);
+
+    let calls = message.tool_calls.iter().flatten().map(|call| call.function.as_ref());
+    for function in calls.chain(message.function_call.as_ref().map(Some)) {
+        said.answer = true;
+        said.calls_tool = true;
+        said.add_answer(function.and_then(|function| filled(&function.name)), text);
+        if let Some(json) = function.and_then(|function| function.arguments).map(RawValue::get) {
+            text.push_str(&serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0));
+        }
+    }
+}
+
+fn usage(usage: ServerUsage) -> Usage {
+    let cached = [
+        usage.prompt_tokens_details.unwrap_or_default().cached_tokens,
+        usage.cached_tokens,
+        usage.prompt_cache_hit_tokens,
+        usage.cache_read_input_tokens,
+        usage.num_cached_tokens,
+    ];
+    let reasoning = usage.completion_tokens_details.unwrap_or_default().reasoning_tokens;
+    Usage {
+        input: above_zero(usage.prompt_tokens),
+        output: above_zero(usage.completion_tokens),
+        // A gateway may put a zero under the usual name, beside the provider's count.
+        cached: cached.into_iter().flatten().max(),
+        reasoning: above_zero(reasoning.max(usage.reasoning_tokens)),
+        total: above_zero(usage.total_tokens),
+        cache_written: None,
+    }
+}
+
+fn cached_in_timings(timings: &RawValue) -> Option<u32> {
+    count(&serde_json::from_str::<Value>(timings.get()).ok()?["cache_n"])
 }
 
 fn server_timing(metrics: &RawValue) -> Option<ServerTiming> {

@@ -1,5 +1,7 @@
 //! HTTP/1.1 response framing, for input that is cut anywhere.
 
+use crate::net::shown_text;
+
 const LONGEST_HEAD: usize = 64 << 10;
 const MOST_HEADERS: usize = 256;
 
@@ -39,6 +41,7 @@ pub struct ResponseParser {
     state: State,
     head: Vec<u8>,
     keep_alive: bool,
+    redirect: Option<Box<str>>,
 }
 
 impl ResponseParser {
@@ -82,6 +85,11 @@ impl ResponseParser {
         self.keep_alive && self.state == State::Ended
     }
 
+    /// Where a redirect points, without the credentials and query that the address may have.
+    pub fn redirect(&self) -> Option<&str> {
+        self.redirect.as_deref()
+    }
+
     /// Whether closing the connection is how this body ends.
     pub fn ends_at_close(&self) -> bool {
         self.state == State::UntilClose
@@ -118,6 +126,10 @@ impl ResponseParser {
         if let Some(coding) = values("content-encoding").find(|v| !v.is_empty() && !v.eq_ignore_ascii_case(b"identity"))
         {
             return Err(format!("the reply is compressed ({}), which was not asked for", coding.escape_ascii()));
+        }
+        if matches!(response.code, Some(300..400)) {
+            let location = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("location"));
+            self.redirect = location.map(|header| shown_text(&String::from_utf8_lossy(header.value)).into());
         }
         self.keep_alive =
             !has("connection", "close") && (response.version == Some(1) || has("connection", "keep-alive"));

@@ -13,6 +13,7 @@ mod request;
 mod responses;
 mod said;
 mod sse;
+mod tally;
 
 pub use conversation::Conversation;
 pub use http::{Piece, ResponseParser};

@@ -45,20 +45,24 @@ impl Pattern {
             reasoning_bytes,
             answer,
             ref last_part,
-            partial_character: false,
+            calls_tool: false,
+            // An event with text is no blank, and the first one has named the model.
+            blank: _,
+            model: _,
             finish_reason: None,
             ends: false,
             is_error: false,
-            usage: Usage { input: None, output: None, cached: None },
+            usage,
             server_timing: None,
         } = *said
         else {
             return None;
         };
-        if text_bytes == 0 || text_bytes != last_part.len() || data.len() > LONGEST_EVENT {
+        let is_text_alone = text_bytes > 0 && text_bytes == last_part.len() && usage == Usage::default();
+        if !is_text_alone || data.len() > LONGEST_EVENT {
             return None;
         }
-        // A string with escapes was decoded somewhere else in memory.
+        // A string with escapes, or in a list of parts, was decoded somewhere else in memory.
         let (before, rest) = data.split_at_checked(last_part.start.checked_sub(data.as_ptr().addr())?)?;
         let after = rest.get(text_bytes..)?;
         self.frame.clear();
@@ -86,6 +90,9 @@ mod tests {
         r#"{"choices":[{"text":"@"}],"error":"@"}"#,
         r#"{"choices":[{"text":"@"},{"text":"@"}]}"#,
         r#"{"choices":[{"delta":{"content":"@"}}]}"#,
+        r#"{"choices":[{"delta":{"role":"assistant","content":"@"}}]}"#,
+        r#"{"choices":[{"delta":{"content":[{"thinking":"@"},{"text":"@"}]}}]}"#,
+        r#"{"choices":[{"delta":{"reasoning":"@","reasoning_details":[{"text":"@"}]}}]}"#,
         r#"{"choices":[{"delta":{"content":"@","refusal":"@"}}]}"#,
         r#"{"choices":[{"delta":{"reasoning":"@","content":"@"}}]}"#,
         r#"{"choices":[{"delta":{"reasoning":"@","reasoning_content":"@"}}]}"#,
@@ -120,7 +127,10 @@ mod tests {
             ),
         ) {
             let (mut pattern, mut text, mut parsed_text) = (Pattern::default(), String::new(), String::new());
-            let meaning = |said| Said { last_part: 0..0, ..said };
+            fn meaning(said: Said) -> Said {
+                let has_output = said.answer || said.reasoning_bytes > 0;
+                Said { last_part: 0..0, blank: said.blank.filter(|_| !has_output), ..said }
+            }
             let events = Vec::from_iter(
                 runs.iter().flat_map(|(event, parts)| parts.iter().map(|&parts| event_with(event, parts))),
             );

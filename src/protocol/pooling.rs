@@ -1,17 +1,19 @@
 //! A reply of vectors or scores: embeddings, pooling and rerank.
 
-use super::said::{Said, count, is_error, parse};
+use super::said::{Said, above_zero, count, is_error, parse};
 use crate::record::Usage;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Reply<'a> {
     #[serde(borrow, alias = "results")]
     data: Option<Vec<Item<'a>>>,
     #[serde(default)]
     usage: Value,
+    #[serde(default)]
+    model: Value,
     error: Option<&'a RawValue>,
 }
 
@@ -27,7 +29,13 @@ struct Item<'a> {
 
 /// A ranking may be cut to its best, so only for vectors is there a number `expected`.
 pub fn read(data: &[u8], expected: Option<u32>) -> Result<Said<'_>, String> {
-    let reply: Reply = parse(data)?;
+    let reply: Reply = match data.first() {
+        // SGLang's ranking is a bare list.
+        Some(b'[') => {
+            Reply { data: serde_json::from_slice(data).map_err(|error| error.to_string())?, ..Reply::default() }
+        }
+        _ => parse(data)?,
+    };
     let holds_numbers = |item: &&Item| {
         let output = item.embedding.or(item.data).or(item.relevance_score).or(item.score).map(RawValue::get);
         // A NaN is written as null.
@@ -43,7 +51,8 @@ pub fn read(data: &[u8], expected: Option<u32>) -> Result<Said<'_>, String> {
     Ok(Said {
         answer: outputs > 0,
         is_error: is_error(reply.error),
-        usage: Usage { input: input.filter(|&tokens| tokens > 0), ..Usage::default() },
+        usage: Usage { input: above_zero(input), ..Usage::default() },
+        model: reply.model.as_str().map(|name| name.to_owned().into()),
         ..Said::default()
     })
 }

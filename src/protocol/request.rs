@@ -15,7 +15,8 @@ type Members = Map<String, Value>;
 pub struct Call {
     pub asked: Asked,
     pub prompt: Prompt,
-    pub cache_salt: Option<String>,
+    /// The member that keeps it from the cache of earlier prompts.
+    pub cache_guard: Option<(&'static str, Value)>,
 }
 
 pub struct RequestEncoder {
@@ -30,6 +31,7 @@ pub struct RequestEncoder {
     /// For each adapter, the members that select it.
     adapters: Vec<Members>,
     keeps_history: bool,
+    length_key: Option<&'static str>,
 }
 
 impl RequestEncoder {
@@ -43,20 +45,30 @@ impl RequestEncoder {
             overrides: overrides(settings),
             adapters: adapters.to_vec(),
             keeps_history: settings.dataset.conversation.keeps_history(),
+            length_key: settings.request.api().length_key(),
         }
+    }
+
+    /// Without members that the server does not take. Chat's limit then goes under its older name.
+    pub fn leaving_out(mut self, members: &[String]) -> Self {
+        self.defaults.retain(|key, _| !members.contains(key));
+        if members.iter().any(|member| Some(member.as_str()) == self.length_key) {
+            self.length_key = Some("max_tokens");
+        }
+        self
     }
 
     /// The first call's bytes, and the conversation that the later calls make.
     pub fn encode(&self, first: Call, later: Vec<Call>) -> (Vec<u8>, Option<Conversation>) {
         let asked = first.asked;
         let (mut members, content) = self.translate(first.prompt, asked.turn.is_some());
-        let opening = self.draft(&asked, members.clone(), first.cache_salt, content);
+        let opening = self.draft(&asked, members.clone(), first.cache_guard, content);
         let bytes = opening.assemble(&[]);
         let drafts = later.into_iter().map(|call| {
             // A system prompt or tools stay for the whole conversation.
             let (own, content) = self.translate(call.prompt, true);
             members.extend(own);
-            (call.asked, self.draft(&call.asked, members.clone(), call.cache_salt, content))
+            (call.asked, self.draft(&call.asked, members.clone(), call.cache_guard, content))
         });
         let drafts: VecDeque<_> = drafts.collect();
         (bytes, (!drafts.is_empty()).then(|| Conversation::new(self.api, &opening, drafts, self.keeps_history)))
@@ -85,11 +97,11 @@ impl RequestEncoder {
         (members, content)
     }
 
-    fn draft(&self, asked: &Asked, own: Members, salt: Option<String>, (key, content): (&str, Value)) -> Draft {
+    fn draft(&self, asked: &Asked, own: Members, guard: Option<(&str, Value)>, (key, content): (&str, Value)) -> Draft {
         let mut members = self.defaults.clone();
         members.extend(own);
-        members.extend(self.api.length_key().map(|key| (key.into(), asked.output_tokens.into())));
-        members.extend(salt.map(|salt| ("cache_salt".into(), salt.into())));
+        members.extend(self.length_key.map(|key| (key.into(), asked.output_tokens.into())));
+        members.extend(guard.map(|(key, value)| (key.into(), value)));
         members
             .extend(asked.adapter.and_then(|adapter| self.adapters.get(adapter as usize)).cloned().unwrap_or_default());
         members.extend(self.overrides.clone());

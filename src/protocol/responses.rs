@@ -1,7 +1,7 @@
 //! An event or whole reply of OpenAI's Responses API.
 
-use super::said::{Said, Text, count, filled, is_error, items, parse};
-use crate::record::Usage;
+use super::said::{Said, Text, above_zero, count, filled, is_error, items, model_of, parse, reasoning_tokens};
+use crate::record::{BlankKind, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -18,11 +18,17 @@ pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
     let event: Event = parse(data)?;
     let mut said = Said { is_error: is_error(event.error), ..Said::default() };
     let delta = || event.delta.map(|json| serde_json::from_str(json.get())).transpose().map_err(|e| e.to_string());
-    match filled(&event.kind).map(|kind| kind.trim_start_matches("response.")) {
-        Some(
-            "output_text.delta" | "refusal.delta" | "function_call_arguments.delta" | "custom_tool_call_input.delta",
-        ) => {
+    let kind = filled(&event.kind).map(|kind| kind.trim_start_matches("response."));
+    said.blank = match kind {
+        Some(kind) if kind.ends_with(".delta") => Some(BlankKind::Empty),
+        Some("output_item.added") => Some(BlankKind::Opening),
+        _ => None,
+    };
+    match kind {
+        Some("output_text.delta" | "refusal.delta") => said.add_answer(filled(&delta()?), text),
+        Some("function_call_arguments.delta" | "custom_tool_call_input.delta") => {
             said.add_answer(filled(&delta()?), text);
+            said.calls_tool = true;
         }
         Some("reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta") => {
             said.add_reasoning(filled(&delta()?), text);
@@ -48,6 +54,7 @@ fn whole(response: &Value, said: &mut Said, text: &mut String) {
     for item in of_kind(false) {
         let parts = items(&item["content"]).flat_map(|part| [&part["text"], &part["refusal"]]);
         parts.chain([&item["name"], &item["arguments"]]).for_each(|part| said.add_answer(part.as_str(), text));
+        said.calls_tool |= item["name"].is_string();
     }
     end(response, "completed", said);
 }
@@ -55,10 +62,14 @@ fn whole(response: &Value, said: &mut Said, text: &mut String) {
 fn end(response: &Value, status: &str, said: &mut Said) {
     let usage = &response["usage"];
     said.usage = Usage {
-        input: count(&usage["input_tokens"]).filter(|&tokens| tokens > 0),
-        output: count(&usage["output_tokens"]).filter(|&tokens| tokens > 0),
+        input: above_zero(count(&usage["input_tokens"])),
+        output: above_zero(count(&usage["output_tokens"])),
         cached: count(&usage["input_tokens_details"]["cached_tokens"]),
+        reasoning: reasoning_tokens(usage),
+        total: above_zero(count(&usage["total_tokens"])),
+        cache_written: None,
     };
+    said.model = model_of(response);
     let status = response["status"].as_str().unwrap_or(status);
     let reason = match (status, response["incomplete_details"]["reason"].as_str()) {
         ("completed", _) => "stop",

@@ -1,6 +1,6 @@
 //! What one event or whole reply says, in terms that all the APIs share.
 
-use crate::record::{ServerTiming, Usage};
+use crate::record::{BlankKind, ServerTiming, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -15,8 +15,10 @@ pub struct Said<'a> {
     pub answer: bool,
     /// The addresses in memory that the last piece of its output was copied from.
     pub last_part: Range<usize>,
-    /// It holds a token that has no text yet.
-    pub partial_character: bool,
+    pub calls_tool: bool,
+    /// What it is if it turns out to hold no output.
+    pub blank: Option<BlankKind>,
+    pub model: Option<Cow<'a, str>>,
     /// Under OpenAI's names, where the API's own mean the same.
     pub finish_reason: Option<Cow<'a, str>>,
     /// It is the protocol's end marker.
@@ -67,6 +69,21 @@ pub fn is_error(member: Option<&RawValue>) -> bool {
 
 pub fn count(value: &Value) -> Option<u32> {
     value.as_u64()?.try_into().ok()
+}
+
+/// A count of zero is Ollama's way to say "not yet".
+pub fn above_zero(count: Option<u32>) -> Option<u32> {
+    count.filter(|&count| count > 0)
+}
+
+/// Of the Responses and Anthropic APIs.
+pub fn reasoning_tokens(usage: &Value) -> Option<u32> {
+    let details = &usage["output_tokens_details"];
+    above_zero(count(&details["reasoning_tokens"]).or(count(&details["thinking_tokens"])))
+}
+
+pub fn model_of(message: &Value) -> Option<Cow<'static, str>> {
+    message["model"].as_str().map(|name| name.to_owned().into())
 }
 
 pub fn items(value: &Value) -> impl Iterator<Item = &Value> {

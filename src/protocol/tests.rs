@@ -1,5 +1,5 @@
 use super::*;
-use crate::record::{FailureKind, Nanos, Reply};
+use crate::record::{BlankKind, FailureKind, Nanos, Reply};
 use crate::settings::Api;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -98,9 +98,53 @@ fn reasoning_and_tool_calls_are_output() {
 }
 
 #[test]
-fn an_empty_completion_is_a_partial_character_until_the_finish() {
+fn events_without_output_are_kept_as_blanks_until_the_finish() {
     let reply = stream(&[&text("", None), &text("é", None), &text("", Some("length")), &text("", None)]);
-    assert_eq!((times_ms(&reply), kind(&reply)), (vec![1, 2], None));
+    assert_eq!((times_ms(&reply), kind(&reply)), (vec![2], None));
+    let blanks = Vec::from_iter(reply.blanks.iter().map(|blank| (blank.kind, blank.at.as_millis(), blank.after)));
+    assert_eq!(blanks, [(BlankKind::Empty, 1.0, 0), (BlankKind::Finish, 3.0, 1)]);
+}
+
+#[test]
+fn reasoning_is_read_from_lists_of_parts_and_of_details() {
+    let thinking = delta(json!({"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "a"}]}]}));
+    let details = delta(json!({"content": "", "reasoning_details": [{"type": "reasoning.text", "text": "b"}]}));
+    let twice = delta(json!({"reasoning": "c", "reasoning_details": [{"text": "c"}]}));
+    let answer = delta(json!({"content": [{"type": "text", "text": "d"}]}));
+    let reply = stream(&[&thinking, &details, &twice, &answer, "[DONE]"]);
+    assert_eq!((times_ms(&reply), reply.text.as_str(), reply.answer().as_str()), (vec![1, 2, 3, 4], "abcd", "d"));
+}
+
+#[test]
+fn cache_hits_are_read_under_each_name() {
+    for closing in [
+        json!({"usage": {"prompt_tokens_details": {"cached_tokens": 7}}}),
+        json!({"usage": {"cached_tokens": 7}}),
+        json!({"usage": {"prompt_cache_hit_tokens": 7, "prompt_tokens_details": {"cached_tokens": 0}}}),
+        json!({"usage": {"cache_read_input_tokens": 7}}),
+        json!({"timings": {"cache_n": 7}}),
+    ] {
+        assert_eq!(stream(&[&text("a", Some("stop")), &closing.to_string()]).usage.cached, Some(7), "{closing}");
+    }
+}
+
+#[test]
+fn only_a_known_finish_reason_is_a_success() {
+    for (reason, failure) in [
+        ("eos_token", None),
+        ("MAX_TOKENS", None),
+        ("content_filter", Some(FailureKind::Aborted)),
+        ("insufficient_system_resource", Some(FailureKind::Aborted)),
+        ("never heard of", Some(FailureKind::Aborted)),
+    ] {
+        assert_eq!(kind(&stream(&[&text("a", Some(reason)), "[DONE]"])), failure, "{reason}");
+    }
+}
+
+#[test]
+fn a_redirect_is_named_without_its_query() {
+    let reply = decode(["HTTP/1.1 307 X\r\nLocation: /pool/v1/completions?key=k\r\nContent-Length: 0\r\n\r\n"]);
+    assert_eq!(reply.failure.unwrap().message, "HTTP 307 redirects to /pool/v1/completions?***");
 }
 
 #[test]
@@ -185,9 +229,11 @@ fn an_endless_event_or_head_is_cut_off() {
 #[test]
 fn real_servers_replies_are_read_right() {
     let line = |(name, bytes): &(String, Vec<u8>)| {
-        let Reply { token_times, usage, text, failure, .. } = decode_as(api_of(name), [bytes]);
+        let Reply { token_times, blanks, usage, text, failure, .. } = decode_as(api_of(name), [bytes]);
         let outcome = failure.map_or_else(|| format!("{text:?}"), |failure| format!("{:.70}", failure.to_string()));
-        format!("{name}: {} events, {:?} in, {:?} out, {outcome}\n", token_times.len(), usage.input, usage.output)
+        let empty = blanks.iter().filter(|blank| blank.kind == BlankKind::Empty).count();
+        let events = format!("{} events and {empty} empty", token_times.len());
+        format!("{name}: {events}, {:?} in, {:?} out, {outcome}\n", usage.input, usage.output)
     };
     insta::assert_snapshot!(captures().iter().map(line).collect::<String>());
 }

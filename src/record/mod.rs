@@ -4,24 +4,28 @@ mod column;
 mod failure;
 mod file;
 mod lengths;
+mod model_name;
 mod nanos;
 mod rank;
 mod request;
 mod table;
 mod telemetry;
+mod tokens;
 
 pub use column::Column;
 pub use failure::{Failure, FailureKind};
 pub use file::{RecordWriter, read_facts, read_header, read_records};
 pub use lengths::Lengths;
+pub use model_name::is_same_model;
 pub use nanos::Nanos;
 pub use rank::{Alignment, RankFacts, Samples, Share, rank_names};
-pub use request::{Asked, CountSource, Dispatch, Doubt, Record, Reply, ServerTiming, Timing, TokenCounts, Turn, Usage};
+pub use request::{Asked, Blank, BlankKind, Dispatch, Doubt, Record, Reply, ServerTiming, Timing, Turn, Usage};
 pub use table::{Records, Row, Rows};
 pub use telemetry::{
-    Device, DeviceFacts, DeviceLog, DevicePeriod, DeviceSample, Holder, MachineLog, ServerLog, ServerSample, Sign,
-    Speculation, TreeSample, Vendor,
+    Break, Device, DeviceFacts, DeviceLog, DevicePeriod, DeviceSample, Holder, MachineLog, Observed, ServerLog,
+    ServerSample, Sign, Speculation, TreeSample, Vendor,
 };
+pub use tokens::{CountSource, Grounds, Leeway, TokenCounts, Unseen};
 
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +55,18 @@ pub struct RunFacts {
     /// An earlier run gave the server these prompts, and its cache could be neither reset nor avoided.
     #[serde(default)]
     pub prompts_seen_before: bool,
+    /// Any earlier run may have done so, and nothing is known to have kept them out of the cache.
+    #[serde(default)]
+    pub prompts_may_recur: bool,
+    /// The server also called a prompt cached that it cannot have seen.
+    #[serde(default)]
+    pub calls_new_prompts_cached: bool,
+    /// The base URLs, as they may be shown.
+    #[serde(default)]
+    pub servers: Vec<String>,
+    /// The model that was asked for, and then the other names that are known for it and its adapters.
+    #[serde(default)]
+    pub model_names: Vec<String>,
     pub client: ClientUse,
     pub server: ServerLog,
     /// `None` unless the server is known to run on this machine.

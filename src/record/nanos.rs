@@ -31,6 +31,15 @@ impl Nanos {
         self.0 as f64 / 1e6
     }
 
+    pub fn times(self, factor: f64) -> Self {
+        Self((self.0 as f64 * factor).round() as i64)
+    }
+
+    /// How many times `unit` goes into it.
+    pub fn over(self, unit: Self) -> f64 {
+        self.0 as f64 / unit.0 as f64
+    }
+
     /// The time from `earlier` to this moment, or zero if it is not earlier.
     pub fn since(self, earlier: Self) -> Self {
         (self - earlier).max(Self::ZERO)

@@ -1,6 +1,6 @@
 //! Everything known about one request. Moments are on the run's clock.
 
-use super::{Failure, FailureKind, Nanos};
+use super::{Failure, FailureKind, Nanos, TokenCounts};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -89,8 +89,11 @@ pub struct Reply {
     pub status: Option<u16>,
     pub first_byte: Option<Nanos>,
     pub ended: Nanos,
-    /// The arrival of each event that carried output.
+    /// The arrival of each event that carried a token.
     pub token_times: Vec<Nanos>,
+    /// Those that are found to have carried one move to `token_times`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blanks: Vec<Blank>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<Doubt>,
     /// Token events that shared one TCP segment with a later event.
@@ -106,8 +109,16 @@ pub struct Reply {
     pub finish_reason: Option<Cow<'static, str>>,
     /// The finish reason came in an event of its own.
     pub bare_finish: bool,
-    /// That event stands for the only token.
+    /// No event showed any output, so that one stands for a token.
     pub stopped_at_once: bool,
+    /// What the reply says that it came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Some event held more than one word.
+    #[serde(skip)]
+    pub packs_words: bool,
+    #[serde(skip)]
+    pub calls_tools: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_timing: Option<Box<ServerTiming>>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -116,6 +127,27 @@ pub struct Reply {
     #[serde(skip)]
     pub reasoning: Vec<Range<usize>>,
     pub failure: Option<Box<Failure>>,
+}
+
+/// An event that showed no output. It may still mark the time of a token.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Blank {
+    pub kind: BlankKind,
+    pub at: Nanos,
+    /// Before `at` if it waited unread.
+    pub earliest: Nanos,
+    /// How many token events came before it.
+    pub after: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlankKind {
+    /// It announces the reply, as chat's first chunk does with the role.
+    Opening,
+    /// It has the place of a token, and no text that tokpace can read.
+    Empty,
+    Finish,
 }
 
 /// A token event that waited unread, so that it may have come before its stamp.
@@ -131,6 +163,28 @@ pub struct Usage {
     pub input: Option<u32>,
     pub output: Option<u32>,
     pub cached: Option<u32>,
+    /// Most servers count these within the output, and some beside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total: Option<u32>,
+    /// Of the input, those that were written to a cache, where an API counts them apart.
+    #[serde(skip)]
+    pub cache_written: Option<u32>,
+}
+
+impl Usage {
+    /// With the earlier counts where this has none.
+    pub fn or(self, earlier: Self) -> Self {
+        Self {
+            input: self.input.or(earlier.input),
+            output: self.output.or(earlier.output),
+            cached: self.cached.or(earlier.cached),
+            reasoning: self.reasoning.or(earlier.reasoning),
+            total: self.total.or(earlier.total),
+            cache_written: self.cache_written.or(earlier.cache_written),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -139,34 +193,13 @@ pub struct ServerTiming {
     pub ttft: Option<Nanos>,
 }
 
-/// The counts that the metrics use. A failed request has no output.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct TokenCounts {
-    pub input: Option<u32>,
-    pub output: u32,
-    pub output_source: CountSource,
-    /// Of the output, those in the first token event.
-    pub in_first_event: u32,
-    /// Of the output, those in the later token events. A closing end-of-sequence token is in neither.
-    pub in_later_events: u32,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CountSource {
-    Usage,
-    Tokenizer,
-    #[default]
-    Chunks,
-}
-
 /// What a request's latencies are made of.
 #[derive(Debug, Clone, Copy)]
 pub struct Timing {
     pub sent: Option<Nanos>,
     pub first_token: Option<Nanos>,
     pub last_token: Option<Nanos>,
-    /// Those after the first token event.
+    /// Those after the first token.
     pub later_tokens: u32,
 }
 
@@ -186,6 +219,11 @@ impl Timing {
 }
 
 impl Reply {
+    /// Whether it was ended for its length, and not by the model.
+    pub fn met_its_limit(&self) -> bool {
+        self.finish_reason.as_deref().is_some_and(|reason| reason.ends_with("length") || reason.starts_with("max_"))
+    }
+
     /// The text without the reasoning.
     pub fn answer(&self) -> String {
         let starts = [0].into_iter().chain(self.reasoning.iter().map(|span| span.end));
@@ -198,9 +236,10 @@ impl Record {
     /// Onto a clock that reads this much more.
     pub fn shift(&mut self, by: Nanos) {
         let Dispatch { scheduled, due, sent, .. } = &mut self.dispatch;
-        let Reply { first_byte, ended, token_times, doubts, first_answer, .. } = &mut self.reply;
+        let Reply { first_byte, ended, token_times, blanks, doubts, first_answer, .. } = &mut self.reply;
         let moments = [scheduled, due, ended].into_iter().chain([sent, first_byte, first_answer].into_iter().flatten());
         let moments = moments.chain(doubts.iter_mut().map(|doubt| &mut doubt.earliest)).chain(token_times);
+        let moments = moments.chain(blanks.iter_mut().flat_map(|blank| [&mut blank.at, &mut blank.earliest]));
         moments.for_each(|moment| *moment = *moment + by);
     }
 
@@ -215,8 +254,8 @@ impl Record {
     pub fn timing(&self) -> Timing {
         Timing {
             sent: self.dispatch.sent,
-            first_token: self.reply.token_times.first().copied(),
-            last_token: self.reply.token_times.last().copied(),
+            first_token: self.reply.token_times.first().map(|&at| at - self.tokens.unseen.lead),
+            last_token: self.reply.token_times.last().map(|&at| at + self.tokens.unseen.tail),
             later_tokens: self.tokens.in_later_events,
         }
     }

@@ -1,7 +1,7 @@
 //! A run's records in memory: only what its figures need, packed field by field. The file has them whole.
 
 use super::column::Column;
-use super::{CountSource, Doubt, Failure, FailureKind, Nanos, Record, Timing, Turn};
+use super::{CountSource, Doubt, Failure, FailureKind, Leeway, Nanos, Record, Timing, Turn};
 use indexmap::IndexSet;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -36,6 +36,7 @@ macro_rules! fields {
 fields! {
     |record|
     index: u64 = record.asked.index,
+    target: usize = record.asked.target,
     arrival: u64 = record.asked.arrival(),
     is_follow_up: bool = record.asked.is_follow_up(),
     turn_number: Option<u32> = record.asked.turn.map(|turn| turn.number),
@@ -62,8 +63,8 @@ fields! {
     failure_kind: Option<FailureKind> = record.reply.failure.as_ref().map(|failure| failure.kind),
     succeeded: bool = record.succeeded(),
     failed: bool = record.failed(),
-    first_token: Option<Nanos> = record.reply.token_times.first().copied(),
-    last_token: Option<Nanos> = record.reply.token_times.last().copied(),
+    first_event: Option<Nanos> = record.reply.token_times.first().copied(),
+    last_event: Option<Nanos> = record.reply.token_times.last().copied(),
     first_answer: Option<Nanos> = record.reply.first_answer,
     ended: Nanos = record.reply.ended,
     token_events: usize = record.reply.token_times.len(),
@@ -82,6 +83,14 @@ fields! {
     output_source: CountSource = record.tokens.output_source,
     in_first_event: u32 = record.tokens.in_first_event,
     in_later_events: u32 = record.tokens.in_later_events,
+    unseen_before: u32 = record.tokens.unseen.before,
+    unseen_lead: Nanos = record.tokens.unseen.lead,
+    unseen_after: u32 = record.tokens.unseen.after,
+    unseen_tail: Nanos = record.tokens.unseen.tail,
+    unseen_unread: Nanos = record.tokens.unseen.unread,
+    corrected: bool = record.tokens.corrected,
+    finish_held_back: bool = record.tokens.finish_held_back,
+    repetitive: bool = record.tokens.repetitive,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -94,12 +103,21 @@ pub struct Records {
     doubted_events: Column<usize>,
     doubted_from: Column<Nanos>,
     doubt_ends: Column<usize>,
-    finish_reasons: IndexSet<String>,
-    finish_reason_places: Column<Option<usize>>,
+    finish_reasons: Names,
+    models: Names,
+    /// By place, of the few that have any.
+    leeways: BTreeMap<usize, Leeway>,
     /// With its request's index.
     first_failures: BTreeMap<FailureKind, (u64, Failure)>,
     /// The replies' texts, and the errors.
     texts: Option<[Texts; 2]>,
+}
+
+/// A column of texts of which only a few differ.
+#[derive(Debug, Clone, Default)]
+struct Names {
+    distinct: IndexSet<String>,
+    places: Column<Option<usize>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -137,11 +155,11 @@ impl Records {
         self.doubted_events.extend(reply.doubts.iter().map(|doubt| doubt.event));
         self.doubted_from.extend(reply.doubts.iter().map(|doubt| doubt.earliest));
         self.doubt_ends.push(self.doubted_events.len());
-        let reasons = &mut self.finish_reasons;
-        self.finish_reason_places.push(
-            (reply.finish_reason.as_deref())
-                .map(|reason| reasons.get_index_of(reason).unwrap_or_else(|| reasons.insert_full(reason.into()).0)),
-        );
+        self.finish_reasons.push(reply.finish_reason.as_deref());
+        self.models.push(reply.model.as_deref());
+        if record.tokens.leeway.is_open() {
+            self.leeways.insert(place, record.tokens.leeway);
+        }
         if let Some(failure) = reply.failure.as_deref()
             && self.first_failures.get(&failure.kind).is_none_or(|(index, _)| asked.index < *index)
         {
@@ -215,6 +233,18 @@ impl FromIterator<Record> for Records {
     }
 }
 
+impl Names {
+    fn push(&mut self, name: Option<&str>) {
+        let distinct = &mut self.distinct;
+        let place = name.map(|name| distinct.get_index_of(name).unwrap_or_else(|| distinct.insert_full(name.into()).0));
+        self.places.push(place);
+    }
+
+    fn get(&self, place: usize) -> Option<&str> {
+        self.distinct.get_index(self.places.get(place)?).map(String::as_str)
+    }
+}
+
 impl Texts {
     fn push(&mut self, text: &str) {
         self.joined.push_str(text);
@@ -248,7 +278,7 @@ impl<'a> Row<'a> {
 
     pub fn token_times(self) -> impl Iterator<Item = Nanos> + use<'a> {
         let mut gaps = self.gaps();
-        std::iter::successors(self.first_token(), move |&at| Some(at + gaps.next()?))
+        std::iter::successors(self.first_event(), move |&at| Some(at + gaps.next()?))
     }
 
     pub fn doubts(self) -> impl ExactSizeIterator<Item = Doubt> + use<'a> {
@@ -258,8 +288,23 @@ impl<'a> Row<'a> {
     }
 
     pub fn finish_reason(self) -> Option<&'a str> {
-        let reason = self.table.finish_reasons.get_index(self.table.finish_reason_places.get(self.place)?);
-        reason.map(String::as_str)
+        self.table.finish_reasons.get(self.place)
+    }
+
+    pub fn model(self) -> Option<&'a str> {
+        self.table.models.get(self.place)
+    }
+
+    pub fn leeway(self) -> Option<Leeway> {
+        self.table.leeways.get(&self.place).copied()
+    }
+
+    pub fn first_token(self) -> Option<Nanos> {
+        Some(self.first_event()? - self.unseen_lead())
+    }
+
+    pub fn last_token(self) -> Option<Nanos> {
+        Some(self.last_event()? + self.unseen_tail())
     }
 
     pub fn text(self) -> &'a str {

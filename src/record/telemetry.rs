@@ -15,8 +15,36 @@ pub struct ServerLog {
     pub preemptions: Option<u64>,
     pub cache_queried_tokens: Option<u64>,
     pub cache_hit_tokens: Option<u64>,
+    /// Those that came from outside the engine: from an offload tier, or from a server that does the prefill.
+    #[serde(default)]
+    pub external_hit_tokens: Option<u64>,
     pub speculation: Option<Speculation>,
+    #[serde(default)]
+    pub ttft: Option<Observed>,
+    #[serde(default)]
+    pub tpot: Option<Observed>,
+    #[serde(default)]
+    pub e2el: Option<Observed>,
+    /// Why there are no counts.
+    #[serde(default)]
+    pub broken_by: Option<Break>,
     pub samples: Vec<ServerSample>,
+}
+
+/// What one of the server's latency histograms gained.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Observed {
+    pub count: u64,
+    pub sum: Nanos,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Break {
+    /// The counters began anew, as first seen at this moment.
+    Restart(Nanos),
+    /// A router passes each reading on to another of its workers.
+    Rotation,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -128,7 +156,14 @@ pub struct Holder {
 impl ServerLog {
     /// A preempted request finds its own blocks again, which some versions count as hits.
     pub fn cached_tokens(&self) -> Option<u64> {
-        self.cache_hit_tokens.filter(|_| self.preemptions.is_none_or(|count| count == 0))
+        let hits = self.cache_hit_tokens.into_iter().chain(self.external_hit_tokens).reduce(u64::saturating_add);
+        hits.filter(|_| self.preemptions.is_none_or(|count| count == 0))
+    }
+}
+
+impl Observed {
+    pub fn mean_ms(self) -> f64 {
+        self.sum.as_millis() / self.count as f64
     }
 }
 

@@ -1,7 +1,7 @@
 //! The summary on the console. vLLM's rows come first, unchanged, and none of ours contains one of their labels.
 
 use super::table::Table;
-use super::{Outcome, TokenizerSource, groups, offline, usage};
+use super::{Outcome, TokenizerSource, accounts, groups, offline, stability, usage};
 use crate::analysis::{Latency, Offline, percentile_name};
 use crate::record::{CountSource, Nanos, Speculation, rank_names};
 
@@ -16,7 +16,9 @@ pub fn console(outcome: &Outcome) -> String {
         None => serving_sections(&mut table, outcome, &shown),
     }
     table.title("");
-    remarks(outcome, &shown).iter().chain(&usage::remarks(outcome)).for_each(|remark| table.line(remark));
+    let remarks =
+        [remarks(outcome, &shown), usage::remarks(outcome), stability::remarks(outcome), accounts::remarks(outcome)];
+    remarks.iter().flatten().for_each(|remark| table.line(remark));
     table.line(format_args!(
         "Verdict: {}{}",
         outcome.verdict.status,
@@ -40,6 +42,7 @@ fn serving_sections(table: &mut Table, outcome: &Outcome, shown: &[Latency]) {
     groups::sections(table, &outcome.summary);
     replies_section(table, outcome);
     usage::sections(table, outcome);
+    accounts::section(table, &outcome.summary.audit);
     client_section(table, outcome);
 }
 
@@ -183,7 +186,7 @@ fn replies_section(table: &mut Table, Outcome { summary, .. }: &Outcome) {
     if summary.images > 0 {
         table.row("Images", summary.images);
     }
-    if let Some(cached) = summary.cached_tokens {
+    if let Some(cached) = summary.cache.tokens() {
         table.row("Prompt tokens from the cache", cached);
     }
     if let Some(stalls) = summary.latencies.get(&Latency::LongestStall) {

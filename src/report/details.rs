@@ -1,7 +1,7 @@
 //! What a result holds under its `tokpace` key. `docs/results.md` describes it.
 
 use super::json::object;
-use super::{Outcome, Setup};
+use super::{Outcome, Setup, stability};
 use crate::analysis::{Group, Latency, Offline};
 use crate::record::RankFacts;
 use crate::settings::Settings;
@@ -29,6 +29,8 @@ pub fn ours(outcome: &Outcome, records_file: Option<&str>) -> Value {
     let (over_http, summary) = (!outcome.settings.is_in_process(), &outcome.summary);
     keys.extend(object(json!({
         "metrics": if over_http { metrics(outcome) } else { engines_own_metrics(outcome) },
+        "accounts": over_http.then_some(&summary.audit),
+        "stability": over_http.then(|| stability(outcome)),
         "intervals": outcome.confidence,
         "server_metrics": summary.server,
         "hardware": summary.hardware,
@@ -39,7 +41,7 @@ pub fn ours(outcome: &Outcome, records_file: Option<&str>) -> Value {
         keys.insert("ranks".into(), ranks.iter().map(rank).collect());
     }
     if !over_http {
-        ["server", "tokenizer"].iter().for_each(|key| keys[*key] = Value::Null);
+        ["server", "tokenizer", "method_version"].iter().for_each(|key| keys[*key] = Value::Null);
     }
     keys.into()
 }
@@ -63,13 +65,15 @@ fn metrics(Outcome { summary, run, .. }: &Outcome) -> Value {
         "finish_reasons": summary.finish_reasons,
         "stopped_at_once": summary.stopped_at_once,
         "replies_with_reasoning": summary.reasoned,
+        "repetitive_replies": summary.repetitive,
         "good_requests": summary.good_requests,
         "request_rate_reached": summary.sent_per_s,
         "input_tokens": summary.input,
         "input_counted_by": {"usage": summary.inputs_from_usage, "tokenizer": summary.input.count - summary.inputs_from_usage},
         "output_tokens": summary.output,
         "output_counted_by": summary.output_sources,
-        "cached_tokens": summary.cached_tokens,
+        "cached_tokens": summary.cache.tokens(),
+        "prefill_apart": summary.cache.is_disaggregated,
         "token_events": summary.token_events,
         "tokens_per_chunk": summary.tokens_per_chunk(),
         "events_with_doubtful_stamps": summary.doubtful_events,
@@ -78,9 +82,16 @@ fn metrics(Outcome { summary, run, .. }: &Outcome) -> Value {
         "steady_state": summary.steady_state,
         "images": summary.images,
         "conversations": summary.conversations,
+        "by_server": groups(&summary.by_server),
         "by_turn": groups(&summary.by_turn),
         "by_adapter": groups(&summary.by_adapter),
     })
+}
+
+fn stability(outcome: &Outcome) -> Value {
+    let mut keys = json!(outcome.summary.stability);
+    keys["remarks"] = stability::remarks(outcome).into();
+    keys
 }
 
 fn client(outcome: &Outcome) -> Value {

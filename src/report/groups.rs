@@ -1,4 +1,4 @@
-//! The console's sections on conversations, turns and adapters.
+//! The console's sections on servers, conversations, turns and adapters.
 
 use super::table::{MISSING, Table};
 use crate::analysis::{Conversations, Group, Latency, Summary};
@@ -9,6 +9,7 @@ pub fn sections(table: &mut Table, summary: &Summary) {
     if let Some(conversations) = &summary.conversations {
         conversation_section(table, conversations);
     }
+    group_section(table, "By Server (medians in ms)", "server", &summary.by_server);
     group_section(table, "By Turn (medians in ms)", "turn", &summary.by_turn);
     group_section(table, "By Adapter (medians in ms)", "adapter", &summary.by_adapter);
 }

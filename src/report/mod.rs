@@ -1,5 +1,6 @@
 //! One file for each output format, where results are saved, and reading them again.
 
+mod accounts;
 mod console;
 mod destination;
 mod details;
@@ -10,6 +11,7 @@ mod offline;
 mod pages;
 mod pytorch;
 mod saved;
+mod stability;
 mod studies;
 mod table;
 mod usage;
@@ -35,6 +37,14 @@ use crate::record::{Run, Share};
 use crate::settings::Settings;
 use crate::workload::FileFacts;
 use serde::{Deserialize, Serialize};
+
+/// Rises when the same replies give other figures. `docs/metrics.md` says how the versions differ.
+pub const METHOD_VERSION: u32 = 2;
+
+/// Of results that state none.
+pub fn first_method_version() -> u32 {
+    1
+}
 
 /// A finished benchmark.
 pub struct Outcome {
@@ -64,6 +74,8 @@ pub struct Setup {
     pub began: jiff::ZonedDateTime,
     #[serde(skip)]
     pub model_id: String,
+    #[serde(default = "first_method_version")]
+    pub method_version: u32,
     /// The command line that repeats the run.
     pub command: String,
     /// Those that `Settings` does not serialise.
@@ -132,6 +144,9 @@ pub struct ServerSetup {
     pub listed_models: Vec<String>,
     pub owned_by: Option<String>,
     pub version: Option<String>,
+    /// Those of a request's usual members that it refuses or ignores.
+    #[serde(default)]
+    pub members_left_out: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

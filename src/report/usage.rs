@@ -3,7 +3,7 @@
 use super::Outcome;
 use super::table::Table;
 use crate::analysis::{HardwareUse, Level, ServerUse};
-use crate::record::Sign;
+use crate::record::{Break, Sign};
 
 pub(super) const BYTES_IN_A_MIB: f64 = 1_048_576.0;
 /// Metrics that count fewer tokens than this share of ours are not of the whole run.
@@ -65,7 +65,7 @@ fn hardware_rows(table: &mut Table, hardware: &HardwareUse) {
     }
 }
 
-pub fn remarks(Outcome { summary, settings, .. }: &Outcome) -> Vec<String> {
+pub fn remarks(Outcome { summary, settings, run, .. }: &Outcome) -> Vec<String> {
     let mut remarks = Vec::new();
     let counted =
         summary.server.as_ref().and_then(|server| server.generated_tokens).filter(|_| !settings.request.fans_out());
@@ -75,7 +75,12 @@ pub fn remarks(Outcome { summary, settings, .. }: &Outcome) -> Vec<String> {
             summary.output.total
         ));
     }
-    if summary
+    if run.facts.server.broken_by == Some(Break::Rotation) {
+        remarks.push(
+            "A router passes /metrics round its workers, so they are left out; name each worker's with --metrics-url."
+                .into(),
+        );
+    } else if summary
         .server
         .as_ref()
         .is_some_and(|server| server.generated_tokens.or(server.prompt_tokens).is_none() || settings.request.fans_out())

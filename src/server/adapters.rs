@@ -1,10 +1,10 @@
 //! Loading LoRA adapters and selecting one for a request, which each engine does in its own way.
 
-use super::Identity;
 use super::call::{self, BRIEFLY};
+use super::{Identity, Kind};
 use crate::error::{Error, Result, require};
 use crate::net::Route;
-use crate::settings::{Backend, TargetSettings};
+use crate::settings::{Api, Backend, TargetSettings};
 use serde_json::{Map, Value, json};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,6 +12,9 @@ use std::time::Duration;
 
 /// The server may first download it.
 const LOAD_PATIENCE: Duration = Duration::from_secs(600);
+const VLLM_NEEDS: &str = "vLLM needs --enable-lora and VLLM_ALLOW_RUNTIME_LORA_UPDATING=1, \
+                          its Rust front end also VLLM_RUNTIME_LORA_ALLOWED_PATH_PREFIXES";
+const SGLANG_NEEDS: &str = "SGLang needs --enable-lora and --admin-api-key, with that key as --api-key here";
 
 type Members = Map<String, Value>;
 
@@ -21,14 +24,14 @@ pub fn adapter_as_model(name: &str) -> Members {
 }
 
 /// The members that select this adapter, or else the base model. A name that the server does not list is refused.
-pub fn select_adapter(server: &Identity, route: &Route, name: &str, base: &str) -> Result<Members> {
+pub fn select_adapter(server: &Identity, route: &Route, api: Api, name: &str, base: &str) -> Result<Members> {
     let unlisted = |listed: Vec<String>| {
         let listed = if listed.is_empty() { "it lists none".into() } else { format!("only: {}", listed.join(", ")) };
         Error::input(format!("--lora-modules: {} does not list the adapter \"{name}\"; {listed}", route.shown_at("")))
     };
-    match server.owner.as_deref() {
+    match server.kind {
         // It answers to any model name, and applies all its adapters unless the request says otherwise.
-        Some("llamacpp") => {
+        Kind::LlamaCpp => {
             let loaded = call::get(route, &route.server_path("/lora-adapters"), BRIEFLY).map(|answer| answer.json());
             let loaded = loaded.ok().and_then(|list| list.as_array().cloned()).unwrap_or_default();
             let stem =
@@ -45,8 +48,21 @@ pub fn select_adapter(server: &Identity, route: &Route, name: &str, base: &str) 
         _ if !server.lists(name) => {
             Err(unlisted(server.models.iter().take(50).map(|model| model.id.clone()).collect()))
         }
-        Some("sglang") => Ok(Map::from_iter([("lora_path".into(), json!(name))])),
+        Kind::Sglang => select_on_sglang(api, name, base),
         _ => Ok(adapter_as_model(name)),
+    }
+}
+
+/// It answers to any name, and takes no notice of a member that a route does not have.
+fn select_on_sglang(api: Api, name: &str, base: &str) -> Result<Members> {
+    match api {
+        Api::Completions | Api::Chat | Api::Embeddings | Api::ChatEmbeddings => {
+            Ok(Map::from_iter([("lora_path".into(), json!(name))]))
+        }
+        Api::Anthropic => Ok(adapter_as_model(&format!("{base}:{name}"))),
+        Api::Responses | Api::Rerank => Err(Error::input(
+            "SGLang takes no adapter on this route, and would measure its base model; use --backend openai-chat",
+        )),
     }
 }
 
@@ -70,25 +86,32 @@ impl LoadedAdapters {
     pub fn load(&self, adapters: &[(String, String)], target: &TargetSettings) -> Result<()> {
         for (place, route) in self.routes.iter().enumerate() {
             if !target.ready_check_timeout_sec.0.is_zero() {
-                super::wait_until_ready(route, target.ready_check_timeout_sec.0)?;
+                super::wait_until_ready(route, target)?;
             }
-            let owner = Identity::ask(route, target)?.owner;
+            let kind = Identity::ask(route, target)?.kind;
             require!(
-                owner.as_deref() != Some("llamacpp"),
+                kind != Kind::LlamaCpp,
                 "llama.cpp cannot load an adapter while it runs: use --engine llama.cpp, or name its own with --lora-modules"
             );
-            let prefix = if owner.as_deref() == Some("sglang") { "" } else { "/v1" };
+            let prefix = if kind == Kind::Sglang { "" } else { "/v1" };
             for (name, path) in adapters {
                 // Noted first, since an interrupt may come while the server is loading it.
                 self.loaded().push((place, prefix, name.clone()));
                 let body = json!({"lora_name": name, "lora_path": path});
                 change(route, &format!("{prefix}/load_lora_adapter"), &body, LOAD_PATIENCE).map_err(|why| {
                     self.loaded().pop();
+                    let needs = if kind == Kind::Sglang { SGLANG_NEEDS } else { VLLM_NEEDS };
                     Error::failed(format!(
-                        "cannot load the adapter {path}: {why}. vLLM needs --enable-lora and \
-                         VLLM_ALLOW_RUNTIME_LORA_UPDATING=1, and the path must be one that the server can read"
+                        "cannot load the adapter {path}: {why}. {needs}, and the path must be one that the server can read"
                     ))
                 })?;
+            }
+            let listing = Identity::ask(route, target)?;
+            if let Some((name, _)) = adapters.iter().find(|(name, _)| !listing.lists(name)) {
+                let place = route.shown_at("");
+                return Err(Error::failed(format!(
+                    "{place} took the adapter {name} for loading, and does not list it"
+                )));
             }
         }
         Ok(())
@@ -114,7 +137,7 @@ impl Drop for LoadedAdapters {
 fn change(route: &Route, name: &str, body: &Value, patience: Duration) -> Result<(), String> {
     let path = route.server_path(name);
     let why = match call::post(route, &path, body, patience) {
-        Ok(answer) if answer.status == 200 => return Ok(()),
+        Ok(answer) if answer.is_yes() => return Ok(()),
         Ok(answer) => answer.describe(route),
         Err(error) => error.message,
     };

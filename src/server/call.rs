@@ -16,6 +16,7 @@ pub const BRIEFLY: Duration = Duration::from_secs(10);
 pub struct Answer {
     pub status: u16,
     pub body: Vec<u8>,
+    redirect: Option<String>,
 }
 
 impl Answer {
@@ -24,9 +25,24 @@ impl Answer {
         serde_json::from_slice(&self.body).ok().filter(|_| self.status == 200).unwrap_or_default()
     }
 
+    /// Whether it has status 200, and is not what some servers send with that for any route: an error or a web page.
+    pub fn is_yes(&self) -> bool {
+        let json = self.json();
+        let is_page = self.body.trim_ascii_start().starts_with(b"<");
+        let has_error = !json["error"].is_null() && json["error"] != "" && json["error"] != false;
+        self.status == 200 && !is_page && !has_error && json["success"] != false && json["object"] != "error"
+    }
+
+    /// Whether the server has no such route.
+    pub fn is_missing(&self) -> bool {
+        matches!(self.status, 300..400 | 404 | 405 | 501)
+            || (self.status == 200 && !self.is_yes() && self.json()["success"] != false)
+    }
+
     /// The status and the server's words, fit to be shown.
     pub fn describe(&self, route: &Route) -> String {
-        let mut words = error_words(&self.body);
+        let mut words =
+            self.redirect.as_ref().map_or_else(|| error_words(&self.body), |to| format!("redirects to {to}"));
         route.secrets.blank(&mut words);
         printable(&format!("HTTP {} {words}", self.status)).chars().take(300).collect()
     }
@@ -48,7 +64,8 @@ fn exchange(route: &Route, request: String, patience: Duration) -> Result<Answer
     let mut link = Link::connect(route, poll.registry(), Token(0))?;
     let (mut events, mut buffers, mut parser) =
         (Events::with_capacity(4), ReadBuffers::default(), ResponseParser::default());
-    let (mut unsent, mut answer) = (Some(Arc::new(request.into_bytes())), Answer { status: 0, body: Vec::new() });
+    let (mut unsent, mut answer) =
+        (Some(Arc::new(request.into_bytes())), Answer { status: 0, body: Vec::new(), redirect: None });
     let deadline = Instant::now() + patience;
     let time_left = || {
         let left = deadline.checked_duration_since(Instant::now());
@@ -67,7 +84,10 @@ fn exchange(route: &Route, request: String, patience: Duration) -> Result<Answer
         while let Some(mut arrival) = link.receive(&mut buffers)? {
             while let Some(piece) = parser.next(&mut arrival.bytes).map_err(lost)? {
                 match piece {
-                    Piece::Head { status } => answer.status = status,
+                    Piece::Head { status } => {
+                        answer.status = status;
+                        answer.redirect = parser.redirect().map(Into::into);
+                    }
                     Piece::Body(bytes) if answer.body.len() < LONGEST_BODY => answer.body.extend_from_slice(bytes),
                     Piece::Body(_) => return Err(lost(format!("the answer is over {} MiB", LONGEST_BODY >> 20))),
                     Piece::End => return Ok(answer),

@@ -3,13 +3,14 @@
 use super::call::{self, Answer, BRIEFLY};
 use crate::error::{Error, Result, printable, require};
 use crate::net::{LinkError, LinkErrorKind, Route};
-use crate::settings::{SIMULATOR_OWNER, TargetSettings};
+use crate::record::is_same_model;
+use crate::settings::{Api, SIMULATOR_OWNER, TargetSettings};
 use serde_json::Value;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const READY_POLL: Duration = Duration::from_millis(250);
+const SMG_OWNER: &str = "self_hosted";
+const DYNAMO_OWNER: &str = "nvidia";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Identity {
@@ -17,6 +18,29 @@ pub struct Identity {
     pub models: Vec<ListedModel>,
     /// The models' `owned_by`, which most engines set to their own name.
     pub owner: Option<String>,
+    pub kind: Kind,
+    /// The list has further pages.
+    is_list_partial: bool,
+}
+
+/// The engine, as far as its list of models tells. A router may pass that on, or hide it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Kind {
+    Vllm,
+    Sglang,
+    LlamaCpp,
+    Simulator,
+    #[default]
+    Other,
+}
+
+/// What a `cache_salt` in a request does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Salting {
+    Nothing,
+    /// It may reach an engine that keeps a cache for each.
+    Perhaps,
+    Honoured,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -47,6 +71,9 @@ impl Identity {
             _ if settings.skip_server_check => {}
             401 | 403 => return Err(Error::input(format!("{}; check --api-key or OPENAI_API_KEY", said()))),
             407 => return Err(Error::input(format!("{}; give the proxy's user and password in its URL", said()))),
+            300..400 if settings.model.is_none() && settings.served_model_name.is_none() => {
+                return Err(Error::input(format!("{}; give that server as --base-url", said())));
+            }
             400 if answer.describe(route).contains("HTTPS") => {
                 return Err(Error::input(format!("{}; use https://", said())));
             }
@@ -58,7 +85,10 @@ impl Identity {
             }
             _ => {}
         }
-        let identity = Self::from_list(&answer);
+        let mut identity = Self::from_list(&answer);
+        if route.is_azure() {
+            identity.models.clear();
+        }
         let is_named = settings.model.is_some() || settings.served_model_name.is_some();
         require!(
             is_named || !identity.models.is_empty(),
@@ -76,25 +106,59 @@ impl Identity {
             Some(ListedModel { id: text(&entry["id"])?, root: text(&entry["root"]), context_tokens })
         };
         let models = list["data"].as_array().into_iter().flatten().filter_map(model).collect();
-        Self { models, owner: text(&list["data"][0]["owned_by"]) }
+        let owner = text(&list["data"][0]["owned_by"]);
+        let kind = match owner.as_deref() {
+            Some("vllm" | "vllm-frontend-rs") => Kind::Vllm,
+            Some("sglang") => Kind::Sglang,
+            Some("llamacpp") => Kind::LlamaCpp,
+            Some(SIMULATOR_OWNER) => Kind::Simulator,
+            _ => Kind::Other,
+        };
+        Self { models, owner, kind, is_list_partial: list["has_more"] == true }
     }
 
     pub fn is_simulator(&self) -> bool {
-        self.owner.as_deref() == Some(SIMULATOR_OWNER)
+        self.kind == Kind::Simulator
     }
 
     pub fn version(&self, route: &Route) -> Option<String> {
-        let (name, key) = match self.owner.as_deref()? {
-            "vllm" | SIMULATOR_OWNER => ("/version", "version"),
-            "sglang" => ("/get_server_info", "version"),
-            "llamacpp" => ("/props", "build_info"),
-            _ => return None,
+        let (name, key) = match self.kind {
+            Kind::Vllm | Kind::Simulator => ("/version", "version"),
+            Kind::Sglang => ("/get_server_info", "version"),
+            Kind::LlamaCpp => ("/props", "build_info"),
+            Kind::Other => return None,
         };
         call::get(route, &route.server_path(name), BRIEFLY).ok()?.json()[key].as_str().map(printable)
     }
 
-    pub fn takes_cache_salt(&self) -> bool {
-        self.is_simulator() || self.owner.as_deref() == Some("vllm")
+    pub fn salting(&self, route: &Route, api: Api) -> Salting {
+        let is_sure = |is_sure| if is_sure { Salting::Honoured } else { Salting::Perhaps };
+        // Older versions ignore it on the other routes, and SGLang before 1.0 on all.
+        let is_usual_route = matches!(api, Api::Completions | Api::Chat | Api::Responses);
+        match (self.kind, self.owner.as_deref()) {
+            (Kind::Vllm | Kind::Simulator, _) => is_sure(is_usual_route),
+            _ if !api.generates() => Salting::Nothing,
+            (Kind::Sglang, _) => is_sure(self.version(route).is_some_and(|version| !version.starts_with("0."))),
+            (_, Some(SMG_OWNER)) => is_sure(is_usual_route && has_only_http_engines(route)),
+            (_, Some(DYNAMO_OWNER)) => Salting::Perhaps,
+            _ => Salting::Nothing,
+        }
+    }
+
+    /// Its owner field is only a namespace, so it is asked.
+    pub fn is_ollama(&self, route: &Route) -> bool {
+        let version = || call::get(route, &route.server_path("/api/version"), BRIEFLY).map(|answer| answer.json());
+        self.kind == Kind::Other && version().is_ok_and(|json| json["version"].is_string())
+    }
+
+    /// The names that its replies may give for this model.
+    pub fn other_names(&self, served: &str) -> Vec<String> {
+        let Some(asked) = self.listed(served) else {
+            return self.models.iter().filter(|_| self.serves_any_name()).map(|model| model.id.clone()).collect();
+        };
+        let is_alias =
+            |model: &&ListedModel| model.id == asked.id || (model.root.is_some() && model.root == asked.root);
+        self.models.iter().filter(is_alias).map(|model| model.id.clone()).chain(asked.root.clone()).collect()
     }
 
     pub fn model_names(&self, settings: &TargetSettings) -> Option<ModelNames> {
@@ -115,7 +179,9 @@ impl Identity {
 
     /// Refuses a model that the server lacks. Returns a note if the server will answer all the same.
     pub fn check_model(&self, route: &Route, served: &str) -> Result<Option<String>> {
-        if self.models.is_empty() || self.listed(served).is_some() {
+        // Hosted APIs take undated aliases and variants, and engines only what they list.
+        let is_alias = self.kind == Kind::Other && self.models.iter().any(|model| is_same_model(&model.id, served));
+        if self.models.is_empty() || self.is_list_partial || self.listed(served).is_some() || is_alias {
             return Ok(None);
         }
         let ids: Vec<&str> = self.models.iter().take(20).map(|model| model.id.as_str()).collect();
@@ -129,7 +195,7 @@ impl Identity {
     }
 
     pub fn serves_any_name(&self) -> bool {
-        matches!(self.owner.as_deref(), Some("llamacpp" | "sglang"))
+        matches!(self.kind, Kind::LlamaCpp | Kind::Sglang)
     }
 
     /// Ollama lists `name:latest` and answers to `name`.
@@ -138,26 +204,14 @@ impl Identity {
     }
 }
 
-pub fn wait_until_ready(route: &Route, limit: Duration) -> Result<()> {
-    let deadline = Instant::now() + limit;
-    loop {
-        let patience = deadline.saturating_duration_since(Instant::now()).clamp(READY_POLL, BRIEFLY);
-        let Err(last) = readiness(route, patience) else { return Ok(()) };
-        if Instant::now() >= deadline {
-            return Err(Error::failed(format!("{} was not ready within {limit:?}: {last}", route.shown_at(""))));
-        }
-        thread::sleep(READY_POLL);
-    }
-}
-
-/// Ready means that `/health` answers 200 or, where it does not exist, that the model list answers.
-pub(super) fn readiness(route: &Route, patience: Duration) -> Result<(), String> {
-    let mut outcome = call::get(route, &route.server_path("/health"), patience);
-    if outcome.as_ref().is_ok_and(|answer| (300..500).contains(&answer.status) || answer.status == 501) {
-        outcome = call::get(route, route.models_path(), patience);
-    }
-    let answer = outcome.map_err(|error| error.message)?;
-    if answer.status < 500 { Ok(()) } else { Err(answer.describe(route)) }
+/// smg hands such workers each body as it came.
+fn has_only_http_engines(route: &Route) -> bool {
+    let list =
+        call::get(route, &route.server_path("/workers"), BRIEFLY).map(|answer| answer.json()).unwrap_or_default();
+    let passes_on = |worker: &Value| {
+        worker["connection_mode"] == "http" && (worker["runtime_type"] == "vllm" || worker["runtime_type"] == "sglang")
+    };
+    list["workers"].as_array().is_some_and(|workers| !workers.is_empty() && workers.iter().all(passes_on))
 }
 
 fn unreachable(route: &Route, error: &LinkError) -> Error {

@@ -2,6 +2,7 @@
 
 use super::devices::{Devices, Reading, is_above};
 use super::launch::listeners;
+use super::programs;
 use super::sampling::Meter;
 use super::tree::TreeMeter;
 use crate::net::Route;
@@ -9,19 +10,7 @@ use crate::record::{DeviceFacts, DeviceLog, Holder, MachineLog, Sign, TreeSample
 use crate::settings::HardwareChoice;
 use crate::sys::{self, Process};
 use std::collections::HashSet;
-use std::path::Path;
 use std::sync::Arc;
-
-/// Any other listener may be a tunnel or a router to another machine.
-const ENGINE_PROGRAMS: [&str; 7] = [
-    "vllm",
-    "vllm.entrypoints.openai.api_server",
-    "sglang",
-    "sglang.launch_server",
-    "llama-server",
-    "ollama",
-    "tokpace",
-];
 
 pub struct MachineMeter {
     devices: Arc<Devices>,
@@ -54,7 +43,7 @@ impl MachineMeter {
         let own_listeners = |route: &Route| {
             let mut found = listeners(route.local_address()?);
             found.retain(|process| process.id != std::process::id());
-            Some(found).filter(|found| !found.is_empty())
+            Some(Vec::from_iter(found.into_iter().map(programs::topmost_of_engine))).filter(|found| !found.is_empty())
         };
         let roots = match choice {
             HardwareChoice::None => return None,
@@ -67,7 +56,7 @@ impl MachineMeter {
         let holds_device = |root: &Process| {
             sys::process_trees(std::slice::from_ref(root)).iter().any(|process| holders.contains(&process.id))
         };
-        let is_engine = |root: &Process| has_engine_name(root) || (!holders.is_empty() && holds_device(root));
+        let is_engine = |root: &Process| programs::is_engine(root) || (!holders.is_empty() && holds_device(root));
         let all_are_engines = roots.iter().all(is_engine);
         (all_are_engines || choice == HardwareChoice::Local).then(|| {
             notes.extend(device_notes);
@@ -157,12 +146,4 @@ impl Meter for MachineMeter {
         self.processes.extend(self.tree.sample());
         readings.into_iter().for_each(|reading| self.add(reading));
     }
-}
-
-/// Python's program is its script or module.
-fn has_engine_name(process: &Process) -> bool {
-    let words = sys::command_line(process.id);
-    let mut names = words.iter().filter_map(|word| Some(Path::new(word).file_name()?.to_str()?.to_lowercase()));
-    let program = names.find(|name| !name.starts_with("python") && !name.starts_with('-'));
-    program.is_some_and(|program| ENGINE_PROGRAMS.contains(&program.as_str()) || program.starts_with("vllm::"))
 }

@@ -156,6 +156,7 @@ impl<'a> Runner<'a> {
                         is_resumed,
                         attainment: None,
                         paces_warm_up: false,
+                        has_fresh_text: false,
                     },
                     row,
                 )?;

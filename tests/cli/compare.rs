@@ -3,7 +3,7 @@
 use crate::bad_input::assert_refused;
 use crate::mock::*;
 use crate::studies::SMALL;
-use crate::support::history::{latency, throughput};
+use crate::support::history::{by_method, latency, throughput};
 use crate::support::{Ran, Workspace};
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -235,4 +235,16 @@ fn the_verdict_names_the_figure_that_decided_it() {
     }
     let said = workspace.run("compare a b").stdout;
     assert!(said.contains("B is better than A: median_latency_ms -50.0%, better; mean_latency_ms "), "{said}");
+}
+
+#[test]
+fn results_of_two_methods_are_not_judged_against_each_other() {
+    let workspace = Workspace::new();
+    for (name, seconds, version) in [("old", 1.0, 1), ("new", 1.2, 2), ("slow", 1.2, 1)] {
+        workspace.write(&format!("{name}.json"), by_method(latency(seconds), version).to_string());
+    }
+    let ran = workspace.run("compare old.json new.json --fail-over 5%");
+    assert_eq!(ran.exit, Some(1));
+    assert!(ran.stdout.contains("Differs: method_version 1 → 2"));
+    assert_eq!(workspace.run("compare old.json slow.json --fail-over 5%").exit, Some(3));
 }

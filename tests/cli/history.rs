@@ -264,3 +264,23 @@ fn wrong_input_is_refused_and_changes_no_file() {
         assert_refused(&workspace.run(&format!("history {line}")), 2, words);
     }
 }
+
+#[test]
+fn a_change_that_comes_with_a_new_method_is_not_judged_a_regression() {
+    let workspace = Workspace::new();
+    let add = |number: usize, slowness: f64, version: u32| {
+        workspace.add(number, &[("latency_a", by_method(latency(slowness * noise(number)), version))], "");
+    };
+    (0..8).for_each(|number| add(number, 1.0, 1));
+    workspace.write("new/latency_a.json", by_method(latency(1.2), 2).to_string());
+    let compared = workspace.run("history compare new");
+    assert_eq!(compared.exit, Some(1));
+    assert!(compared.stdout.contains("changed along with tokpace's method"));
+
+    (8..16).for_each(|number| add(number, 1.2, 2));
+    assert_eq!(changes(&workspace), (1, vec![("method_changed".into(), 8)]));
+    assert!(workspace.run("history check").stdout.contains("tokpace's method 1 → 2"));
+    workspace.run("history accept --all");
+    (16..24).for_each(|number| add(number, 1.5, 2));
+    assert_eq!(changes(&workspace), (3, vec![("regression".into(), 16), ("accepted".into(), 8)]));
+}

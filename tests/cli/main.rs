@@ -52,3 +52,4 @@ mod templates;
 mod tokenizers;
 mod traces;
 mod transport;
+mod trust;

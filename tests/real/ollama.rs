@@ -7,7 +7,7 @@ fn nothing_fails_and_the_verdict_names_what_it_ignores() {
     let workspace = Workspace::new().with("OLLAMA_HOST", &format!("127.0.0.1:{port}")).with("OLLAMA_NO_CLOUD", "1");
     let ollama = || workspace.command(installed("ollama/bin/ollama"));
     let server = Server::start(&workspace, ollama().arg("serve"), port);
-    // Its own limit keeps the replies short that ignore ours, and the stop words end the others early.
+    // The stop words end one model's replies early.
     let stops = [".", ",", " the", " a", " of", " and"].map(|stop| format!("PARAMETER stop \"{stop}\"\n")).concat();
     for (name, parameters) in [("long", "PARAMETER num_predict 24\n"), ("short", &stops)] {
         workspace.write("Modelfile", format!("FROM {}\n{parameters}", installed("smol.gguf")));
@@ -17,16 +17,15 @@ fn nothing_fails_and_the_verdict_names_what_it_ignores() {
         workspace.serve(&server.url, &format!("--seed 1 --temperature 0 --tokenizer {} {flags}", installed("model")))
     };
 
+    // It says nothing of its cache, and the seed lets prompts recur.
     let chat = run("--model long --backend openai-chat --output-len 1");
-    assert_eq!((chat.outcome(), chat.lasting_codes()), ((0, 6, 0), vec!["output_length"]));
-    assert!(chat.stdout.contains("the server ignores max_completion_tokens"));
-    let cured = run("--model long --backend openai-chat --extra-body.max_tokens 1");
-    assert_eq!((cured.lasting_codes(), cured.result["total_output_tokens"].as_u64()), (vec![], Some(6)));
+    assert_eq!((chat.outcome(), chat.lasting_codes()), ((0, 6, 0), vec!["cache_unknown"]));
+    assert_eq!(chat.result["total_output_tokens"], 6);
 
     let completions = run("--model short --output-len 200");
     assert_eq!(
         (completions.outcome(), completions.lasting_codes()),
-        ((0, 6, 0), vec!["input_length", "output_length"])
+        ((0, 6, 0), vec!["input_length", "output_length", "cache_unknown"])
     );
     assert!(
         completions.stdout.contains("the server ignores ignore_eos")

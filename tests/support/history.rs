@@ -66,3 +66,12 @@ impl Ran {
         serde_json::from_str(&self.stdout).unwrap()
     }
 }
+
+/// As tokpace would have saved it. The first method's results state no version.
+pub fn by_method(mut result: Value, version: u32) -> Value {
+    result["tokpace"] = json!({"format_version": 1, "verdict": {"status": "valid"}, "method": "http"});
+    if version > 1 {
+        result["tokpace"]["method_version"] = version.into();
+    }
+    result
+}

@@ -79,7 +79,10 @@ fn at_bound(evidence: &Evidence, bound: Bound, latency: Latency, percents: &[f64
         Latency::Tpot => Distribution::of(decoding.filter_map(Timing::tpot), percents),
         _ => {
             let gaps = Distribution::of(records.flat_map(|record| doubts::gaps(record, bound)), percents)?;
-            let total_ms: f64 = decoding.filter_map(|timing| Some((timing.e2el()? - timing.ttft()?).as_millis())).sum();
+            let decoding_ms: f64 =
+                decoding.filter_map(|timing| Some((timing.e2el()? - timing.ttft()?).as_millis())).sum();
+            let unseen = evidence.successes().map(|record| record.unseen_lead() + record.unseen_tail());
+            let total_ms = decoding_ms - unseen.map(Nanos::as_millis).sum::<f64>();
             Some(Distribution { mean_ms: total_ms / gaps.samples as f64, ..gaps })
         }
     }

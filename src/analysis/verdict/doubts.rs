@@ -20,7 +20,7 @@ struct Window {
 
 /// None for a reply without doubts.
 fn windows(record: Row) -> Vec<Window> {
-    if record.doubts().len() == 0 {
+    if record.doubts().len() == 0 && record.unseen_unread() == Nanos::ZERO {
         return Vec::new();
     }
     let mut windows = Vec::from_iter(record.token_times().map(|at| Window { earliest: at, latest: at }));
@@ -33,7 +33,7 @@ fn windows(record: Row) -> Vec<Window> {
 }
 
 pub fn widest_doubt(record: Row) -> Nanos {
-    windows(record).iter().map(|window| window.latest - window.earliest).max().unwrap_or_default()
+    windows(record).iter().map(|window| window.latest - window.earliest).fold(record.unseen_unread(), Nanos::max)
 }
 
 /// TTFT and E2EL can only have been shorter than recorded.
@@ -50,11 +50,16 @@ pub fn decoding_timing(record: Row, bound: Bound) -> Timing {
 }
 
 fn timing(record: Row, ends: impl Fn(Window, Window) -> (Nanos, Nanos)) -> Timing {
-    let (first, last) = match windows(record)[..] {
-        [] => return record.timing(),
-        [only] => (only.earliest, only.earliest),
-        [first, .., last] => ends(first, last),
+    let windows = windows(record);
+    let (Some(&first), Some(&last)) = (windows.first(), windows.last()) else { return record.timing() };
+    // Where a blank marks an end of the reply, it is that blank's wait that counts.
+    let marked = |event: Window, by: Nanos| match event.latest + by {
+        _ if by == Nanos::ZERO => event,
+        at => Window { earliest: at - record.unseen_unread(), latest: at },
     };
+    let (first, last) = (marked(first, Nanos::ZERO - record.unseen_lead()), marked(last, record.unseen_tail()));
+    let is_one_moment = windows.len() == 1 && first.latest == last.latest;
+    let (first, last) = if is_one_moment { (first.earliest, first.earliest) } else { ends(first, last) };
     Timing { first_token: Some(first), last_token: Some(last), ..record.timing() }
 }
 

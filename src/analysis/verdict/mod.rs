@@ -1,5 +1,7 @@
 //! Whether a run's numbers can be trusted. `docs/verdicts.md` states each threshold.
 
+mod accounts;
+mod caches;
 mod client;
 mod company;
 mod doubts;
@@ -17,7 +19,7 @@ use std::fmt;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// Nothing was seen that bends them.
+    /// All the accounts that there are of the run agree.
     Valid,
     /// Something may have bent them.
     Suspect,
@@ -41,6 +43,11 @@ pub enum Code {
     InputLength,
     OutputLength,
     CacheHits,
+    CacheUnknown,
+    UnbalancedReplies,
+    ServerDisagrees,
+    OtherModel,
+    NoFinishReason,
     BufferedReplies,
     OtherTraffic,
     SharedDevice,
@@ -55,6 +62,18 @@ pub struct Reason {
     /// What was seen, with its figure.
     pub message: String,
     pub advice: String,
+    /// Where the size of the doubt is known.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ranges: Vec<Range>,
+}
+
+/// Where a figure's true value may lie.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Range {
+    /// Its key in a result.
+    pub figure: String,
+    pub least: f64,
+    pub most: f64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -85,8 +104,12 @@ impl Verdict {
             client::rate_missed,
             server::input_length,
             server::output_length,
-            server::cache_hits,
+            caches::cache_hits,
             server::buffered_replies,
+            accounts::unbalanced_replies,
+            accounts::server_disagrees,
+            accounts::other_model,
+            accounts::no_finish_reason,
             company::other_traffic,
             |evidence| company::shared_device(evidence.summary.hardware.as_ref()),
         ];
@@ -123,7 +146,19 @@ impl Code {
     }
 
     fn because(self, message: impl Into<String>, advice: impl Into<String>) -> Option<Reason> {
-        Some(Reason { code: self, message: message.into(), advice: advice.into() })
+        Some(Reason { code: self, message: message.into(), advice: advice.into(), ranges: Vec::new() })
+    }
+
+    /// No reason if no figure is in doubt.
+    fn with_ranges(self, cause: impl fmt::Display, advice: &str, ranges: Vec<Range>) -> Option<Reason> {
+        let in_words = |Range { figure, least, most }: &Range| format!("{figure} from {least:.2} to {most:.2}");
+        let listed = ranges.iter().map(in_words).reduce(|all, range| format!("{all}, {range}"))?;
+        Some(Reason {
+            code: self,
+            message: format!("{cause}; the truth may be {listed}"),
+            advice: advice.into(),
+            ranges,
+        })
     }
 }
 

@@ -1,12 +1,13 @@
 //! Did the run finish, and did its requests succeed?
 
 use super::{Code, Evidence, Reason};
-use crate::analysis::Offline;
+use crate::analysis::{Offline, Summary};
 use crate::record::{CutShort, FailureKind};
 use crate::settings::Settings;
 
 /// vLLM's random prompts drift as they are decoded and encoded again.
 const ENGINE_TOTAL_TOLERANCE: f64 = 0.05;
+const MOST_NAMED: usize = 8;
 
 pub fn interrupted(evidence: &Evidence) -> Option<Reason> {
     let summary = evidence.summary;
@@ -55,8 +56,12 @@ pub fn failures(evidence: &Evidence) -> Option<Reason> {
         let is_empty = summary.completed == 0 && evidence.run.facts.cut_short.is_none();
         return Code::NoTokens.because("no request was sent", "raise --duration").filter(|_| is_empty);
     };
-    let cause = format!("{} of them as {kind}: {}", commonest.count, commonest.message);
-    let advice = advice(kind, evidence.run.records.iter().filter(|record| record.failed()).find_map(|r| r.status()));
+    let cause = format!("{} of them as {kind}: {}{}", commonest.count, commonest.message, failing_servers(summary));
+    let status = evidence.run.records.iter().filter(|record| record.failed()).find_map(|record| record.status());
+    let advice = match status {
+        Some(400 | 422) if commonest.message.contains("ignore_eos") => "give --no-ignore-eos",
+        _ => advice(kind, status),
+    };
     let rate = summary.error_rate()?;
     if summary.completed == 0 {
         let gave_up = evidence.run.facts.cut_short == Some(CutShort::AllRejected);
@@ -69,6 +74,13 @@ pub fn failures(evidence: &Evidence) -> Option<Reason> {
     } else {
         None
     }
+}
+
+/// Empty unless there are several servers.
+fn failing_servers(summary: &Summary) -> String {
+    let failing = summary.by_server.iter().filter(|(_, group)| group.failed > 0);
+    let named = failing.take(MOST_NAMED).map(|(name, group)| format!("{} on {name}", group.failed));
+    named.reduce(|all, one| format!("{all}, {one}")).map(|all| format!(" ({all})")).unwrap_or_default()
 }
 
 pub fn client_resources(evidence: &Evidence) -> Option<Reason> {
@@ -84,7 +96,8 @@ fn advice(kind: FailureKind, status: Option<u16>) -> &'static str {
         (FailureKind::ClientResources, _) => "raise this machine's limits, or set a lower --max-concurrency",
         (FailureKind::RateLimited, _) => "lower the load, or raise the gateway's rate limit",
         (FailureKind::HttpStatus, Some(401 | 403)) => "check --api-key or OPENAI_API_KEY",
-        (FailureKind::HttpStatus, Some(300..400 | 404 | 405)) => "check --base-url, --endpoint and --model",
+        (FailureKind::HttpStatus, Some(300..400)) => "give that address as --base-url or --endpoint",
+        (FailureKind::HttpStatus, Some(404 | 405)) => "check --base-url, --endpoint and --model",
         (FailureKind::HttpStatus, Some(400 | 413 | 422)) => "change what the server objects to, such as the lengths",
         (FailureKind::Timeout | FailureKind::Stalled, _) => {
             "read the server's log; if it is only slow, raise the timeout"

@@ -13,9 +13,6 @@ const LONGEST_TEMPLATE: i64 = 1024;
 const LONGEST_UNCONFIRMED_TEMPLATE: i64 = 128;
 /// Rerankers differ by this many tokens in what they put around a query and a document.
 const SEPARATOR_TOLERANCE: i64 = 2;
-const CACHE_TOLERANCE: f64 = 0.02;
-/// Any two prompts may begin alike.
-const CHANCE_SHARED_TOKENS: u32 = 4;
 /// Events closer than this arrived together.
 const SAME_ARRIVAL: Nanos = Nanos::micros(200);
 const EVENTS_IN_A_LUMP: usize = 4;
@@ -93,7 +90,12 @@ pub fn output_length(evidence: &Evidence) -> Option<Reason> {
             format!("{count} of {all} replies were {how} than asked for (one had {got} tokens for {wanted})")
         })
     };
-    let long = off(&|record| record.output_tokens().saturating_sub(wanted(record)), "longer");
+    // Reasoning that is counted beside the output is beside its limit too.
+    let limited = |record: Row| match record.output_source() {
+        CountSource::Usage => record.usage_output().unwrap_or_default(),
+        _ => record.output_tokens(),
+    };
+    let long = off(&|record| limited(record).saturating_sub(wanted(record)), "longer");
     let short = off(&|record| wanted(record).saturating_sub(record.output_tokens()), "shorter");
 
     let (mut findings, mut advice) = (Vec::new(), Vec::new());
@@ -121,46 +123,10 @@ pub fn output_length(evidence: &Evidence) -> Option<Reason> {
     Code::OutputLength.because(findings.join("; "), advice.join("; ")).filter(|_| !findings.is_empty())
 }
 
-pub fn cache_hits(evidence: &Evidence) -> Option<Reason> {
-    if evidence.settings.request.fans_out() {
-        return None;
-    }
-    // A chat template is shared too. It is no longer than what the server added to the prompt.
-    let planned = |record: Row| {
-        let added = record.usage_input().unwrap_or_default().saturating_sub(record.asked_input());
-        u64::from(record.shared_tokens()) + u64::from(added) + u64::from(CHANCE_SHARED_TOKENS)
-    };
-    let reported = evidence.successes().filter_map(|r| Some(u64::from(r.usage_cached()?).saturating_sub(planned(r))));
-    let counted = evidence.run.facts.server.cached_tokens();
-    let hits = (reported.reduce(|sum, tokens| sum + tokens))
-        .or_else(|| Some(counted?.saturating_sub(evidence.run.records.iter().map(planned).sum())));
-    let seen_before = evidence.run.facts.prompts_seen_before;
-    let repeats = evidence.successes().filter(|record| record.repeats_prompt() || seen_before);
-    let repeated: u64 = repeats.clone().map(|record| u64::from(record.asked_input())).sum();
-    let all: u64 = evidence.successes().map(|r| u64::from(r.input_tokens().unwrap_or(r.asked_input()))).sum();
-    let share = hits.unwrap_or(repeated) as f64 / all.max(1) as f64;
-    if share <= CACHE_TOLERANCE || all == 0 {
-        return None;
-    }
-    let message = match hits {
-        Some(hits) => format!("{hits} prompt tokens ({:.1}%) came from the server's cache unplanned", share * 100.0),
-        None => {
-            format!("{} requests repeat an earlier prompt, and the server reports no cache figures", repeats.count())
-        }
-    };
-    let advice = if seen_before {
-        "an earlier run sent these prompts: have tokpace launch the engine, or switch its cache off"
-    } else if repeated > 0 {
-        "the dataset has too few different prompts: use a larger one or --no-oversample, or switch the cache off"
-    } else {
-        r#"use --reset-prefix-cache or another --seed; for llama.cpp, --extra-body '{"cache_prompt":false}'"#
-    };
-    Code::CacheHits.because(message, advice)
-}
-
 pub fn buffered_replies(evidence: &Evidence) -> Option<Reason> {
     // Where our own delay may have made the lump, `merged_stamps` speaks.
-    let can_tell = |record: &Row| record.output_tokens() as usize >= EVENTS_IN_A_LUMP && !stalled_us(*record);
+    let shown = |record: Row| record.output_tokens().saturating_sub(record.unseen_before() + record.unseen_after());
+    let can_tell = |record: &Row| shown(*record) as usize >= EVENTS_IN_A_LUMP && !stalled_us(*record);
     let is_lump = |record: &Row| {
         let arrivals = 1 + record.gaps().filter(|&gap| gap > SAME_ARRIVAL).count();
         arrivals == 1 || record.token_events() >= arrivals * EVENTS_IN_A_LUMP

@@ -12,7 +12,7 @@ pub use merge::merge;
 use super::prepare::{Prepared, Reach, prepare};
 use super::rehearsal::gather_adapters;
 use super::watching::Watching;
-use super::{Finished, Observer, Session, measure};
+use super::{Finished, Observer, Session, caches, measure};
 use crate::error::{Error, Result, require};
 use crate::experiment::Cancel;
 use crate::net::variable;
@@ -37,7 +37,9 @@ pub fn run_rank(
     let mut meeting = Meeting::open(&settings.output.folder(), share, flags, cancel)?;
     let finished = meeting.gather(observer).and_then(|job| {
         gather_adapters(&mut settings, &mut Vec::new(), observer)?;
-        let prepared = take_share(prepare(&settings, Reach::Needed, observer)?, &settings, share, job);
+        let mut prepared = prepare(&settings, Reach::Needed, observer)?;
+        caches::keep_llama_from_caching(&mut settings, &mut prepared, Some(job))?;
+        let prepared = take_share(prepared, &settings, share, job);
         meeting.offer(&settings, &prepared.setup);
         measure::run(&Session::new(cancel), settings, prepared, false, Some(&mut meeting), observer)
     });

@@ -324,6 +324,7 @@ impl<'a> Study<'a> {
             suite: Some(part.clone()),
             attainment,
             paces_warm_up: self.limits.max_load.is_some(),
+            has_fresh_text: self.base.dataset.has_fresh_text(),
             ..Point::default()
         };
         let finished = self.session.run(settings, Some(point), self.observer);

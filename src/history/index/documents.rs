@@ -105,7 +105,7 @@ pub fn is_marker_of(source: &Value, labels: &IndexSettings) -> bool {
 pub fn result(commit: &Commit, series: &Series, repeats: &[&Measurement], settings: &PublishSettings) -> Value {
     let (figures, facts, conditions) =
         (Figures::of_repeats(repeats.iter().copied()), &repeats[0].facts, &series.conditions);
-    let ours = json!({
+    let mut ours = json!({
         "method": conditions.get("method"),
         "caches": facts.caches,
         "verdict": repeats.iter().map(|repeat| repeat.verdict).max(),
@@ -119,6 +119,8 @@ pub fn result(commit: &Commit, series: &Series, repeats: &[&Measurement], settin
         "conditions": json!(conditions).to_string(),
         "figures": figures,
     });
+    // Documents of the first method stay as they were published.
+    facts.method_version.into_iter().for_each(|version| ours["method_version"] = version.into());
     let model =
         conditions.get("model").and_then(|model| model.trim_end_matches('/').rsplit('/').next()).unwrap_or("unknown");
     let vllms =
@@ -203,6 +205,7 @@ pub fn read_result(source: &Value, benchmark: Benchmark) -> Option<Result<(Serie
     let facts = Facts {
         engine_version: text(if ours.is_null() { &source["vllm_branch"] } else { &ours["engine_version"] }),
         tokpace_version: text(&ours["version"]),
+        method_version: u32::deserialize(&ours["method_version"]).ok(),
         driver: text(&ours["driver"]),
         request_rate: rate.clone(),
         device: text(&source["device"]),

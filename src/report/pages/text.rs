@@ -33,7 +33,8 @@ pub fn one_line(row: &Row) -> String {
         named.into_iter().filter_map(|(name, unit)| Some(format!("{} {unit}", rounded(saved.figure(name)?))))
     });
     let reason = row.entry.reason.iter().map(|reason| without_log(reason).into());
-    let parts: Vec<_> = figures.chain(reason).collect();
+    let trouble = row.measured().and_then(|saved| saved.troubles().into_iter().next());
+    let parts: Vec<_> = figures.chain(reason).chain(trouble).collect();
     printable(&format!("{}: {}", row.status(), parts.join("; ")))
 }
 

@@ -16,7 +16,7 @@ pub use ledger::{Check, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledge
 use super::details::FORMAT_VERSION;
 use super::result_json;
 use super::usage::BYTES_IN_A_MIB;
-use super::{Outcome, SuitePart};
+use super::{Outcome, SuitePart, first_method_version};
 use crate::analysis::Interval;
 use crate::error::{Error, Result, printable, require};
 use crate::settings::Benchmark;
@@ -160,7 +160,22 @@ impl Saved {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        self.ours("/notes").as_array().into_iter().flatten().filter_map(Value::as_str).map(String::from).collect()
+        [self.texts("/notes"), self.troubles()].concat()
+    }
+
+    /// How the server froze, drifted or restarted, in words.
+    pub fn troubles(&self) -> Vec<String> {
+        self.texts("/stability/remarks")
+    }
+
+    fn texts(&self, pointer: &str) -> Vec<String> {
+        self.ours(pointer).as_array().into_iter().flatten().filter_map(Value::as_str).map(String::from).collect()
+    }
+
+    /// `None` unless tokpace's own client measured it.
+    pub fn method_version(&self) -> Option<u32> {
+        let stated = u32::deserialize(self.ours("/method_version")).ok();
+        (self.ours("/method") == "http").then(|| stated.unwrap_or_else(first_method_version))
     }
 
     pub fn suite_part(&self) -> Option<SuitePart> {

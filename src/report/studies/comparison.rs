@@ -45,6 +45,8 @@ struct Change {
     difference: Option<Difference>,
     interval: Option<Interval>,
     has_few_samples: bool,
+    /// The sides were measured by different versions of tokpace's method.
+    spans_methods: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -64,6 +66,12 @@ impl Outcome {
     }
 }
 
+impl Test<'_> {
+    fn methods(&self) -> BTreeSet<u32> {
+        self.sides.iter().flatten().filter_map(|(_, saved)| saved.method_version()).collect()
+    }
+}
+
 impl Change {
     fn size(&self) -> Option<f64> {
         Some(self.levels[1] / self.levels[0] - 1.0).filter(|size| size.is_finite())
@@ -71,6 +79,7 @@ impl Change {
 
     fn outcome(&self) -> Outcome {
         match self.interval {
+            _ if self.spans_methods => Outcome::NotJudged,
             None => Outcome::NotJudged,
             Some(Interval { low, high }) if low * high <= 0.0 => Outcome::NotDistinguishable,
             Some(Interval { low, .. }) if is_worse(&self.figure, low) => Outcome::Worse,
@@ -85,6 +94,7 @@ impl Change {
     /// With no interval the plain change counts, or a gate on such files would always be open.
     fn is_past(&self, limit: Option<f64>) -> bool {
         self.seems_past(limit)
+            && !self.spans_methods
             && (self.outcome() == Outcome::Worse || (self.interval.is_none() && !self.has_few_samples))
     }
 }
@@ -167,7 +177,8 @@ impl<'a> Comparison<'a> {
             sides.iter().flatten().filter_map(|(_, saved)| saved.figure("completed").or(saved.figure("num_iters")));
         let has_few_samples =
             samples.reduce(f64::min).zip(percent).is_some_and(|(count, percent)| has_too_few_samples(count, percent));
-        Some(Change { test, figure, levels, difference, interval: None, has_few_samples })
+        let spans_methods = self.tests[test].methods().len() > 1;
+        Some(Change { test, figure, levels, difference, interval: None, has_few_samples, spans_methods })
     }
 
     /// The other figures of two searches' answers are at different loads, so the faster server's would look worse.
@@ -181,7 +192,9 @@ impl<'a> Comparison<'a> {
         );
         let ends = both("/capacity/bracket/0").zip(both("/capacity/bracket/1"));
         let interval = ends.map(|(low, high)| Interval { low: low[1] / high[0] - 1.0, high: high[1] / low[0] - 1.0 });
-        Ok(Some(Change { test, figure: CAPACITY.into(), levels, difference: None, interval, has_few_samples: false }))
+        let spans_methods = self.tests[test].methods().len() > 1;
+        let figure = CAPACITY.into();
+        Ok(Some(Change { test, figure, levels, difference: None, interval, has_few_samples: false, spans_methods }))
     }
 
     /// Also returns the figures that A has and B lacks.
@@ -296,9 +309,15 @@ impl<'a> Comparison<'a> {
                 && self.tests[change.test].sides.iter().any(|runs| runs.len() == 1)
         };
         let limit = self.settings.fail_over;
-        let noisy = changes.iter().filter(|change| change.seems_past(limit) && !change.is_past(limit));
+        let noisy =
+            changes.iter().filter(|change| change.seems_past(limit) && !change.is_past(limit) && !change.spans_methods);
         let noisy = Vec::from_iter(BTreeSet::from_iter(noisy.map(|change| change.figure.as_str()))).join(", ");
         let caveats = [
+            changes.iter().any(|change| change.spans_methods).then(|| {
+                "tokpace's method of measuring differs between these runs, so a change may be a correction and not the \
+                 engine's. Measure both sides with one version."
+                    .into()
+            }),
             changes.iter().filter(is_single).any(|change| change.interval.is_some()).then(|| {
                 let noise = share_words(self.settings.run_noise);
                 format!("A side has one run, so its intervals take runs to differ by {noise} (--run-noise). --num-runs measures that.")
@@ -349,6 +368,7 @@ impl<'a> Comparison<'a> {
         let differences = |test: &Test| {
             let [a, b] = test.sides.each_ref().map(|runs| {
                 let (mut conditions, saved) = (Conditions::of(runs[0].1), runs[0].1);
+                conditions.set("method_version", saved.method_version());
                 conditions.set("engine_version", saved.text("/server/version"));
                 conditions
                     .set("goodput", saved.ours("/settings/goodput").as_array().filter(|limits| !limits.is_empty()));
@@ -391,6 +411,8 @@ impl<'a> Comparison<'a> {
         let page = Page::new("Comparison", self.verdict(&changes), tables, remarks);
         let tone = match () {
             () if !self.refusals.is_empty() => Tone::Bad,
+            () if changes.iter().any(|change| change.spans_methods && change.seems_past(limit)) => Tone::Bad,
+            () if changes.iter().any(|change| change.spans_methods) => Tone::Doubtful,
             () if self.lacks_tests || !dropped.is_empty() => Tone::Doubtful,
             () if changes.iter().all(|change| change.interval.is_none()) => Tone::Doubtful,
             () => Tone::Good,

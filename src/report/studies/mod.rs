@@ -16,7 +16,7 @@ pub use repeats::Repeats;
 use super::pages::{SIMULATED, rounded};
 use super::{Chart, Mark, Page, Row, Saved, Series, SuitePart, Tone, Trust};
 use crate::analysis::Standing;
-use crate::error::{Result, require};
+use crate::error::{Result, printable, require};
 use crate::settings::nearest;
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -111,6 +111,8 @@ impl Conclusion {
                 .push(format!("Suspect runs: {count} of {all}. The first, {name}: {}", saved.reasons.join("; ")));
             self.tone = self.tone.max(Tone::Doubtful);
         }
+        let troubled = runs.clone().find_map(|(name, saved)| Some((name, saved.troubles().into_iter().next()?)));
+        self.page.remarks.extend(troubled.map(|(name, trouble)| printable(&format!("In {name}: {trouble}"))));
         self.page.remarks.extend(runs.into_iter().any(|(_, saved)| saved.is_simulated()).then(|| SIMULATED.into()));
     }
 }

@@ -95,6 +95,10 @@ impl EngineCommand {
         if !needs.adapters.is_empty() {
             command.set_default("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "1");
         }
+        if let Some((_, path)) = needs.adapters.first() {
+            // vLLM's Rust front end loads from no other place.
+            command.set_default("VLLM_RUNTIME_LORA_ALLOWED_PATH_PREFIXES", path);
+        }
         command
     }
 
@@ -230,7 +234,7 @@ impl Arguments<'_> {
     }
 
     /// What vLLM and SGLang take alike.
-    fn python_engine(&mut self, needs: &Needs, [tokenizer, seed, context, adapters, most_adapters]: [&str; 5]) {
+    fn python_engine(&mut self, needs: &Needs, [tokenizer, seed, context]: [&str; 3]) {
         let Settings { target, dataset, tokenizer: tokens, .. } = self.settings;
         self.add(&LISTEN);
         self.value(&["--served-model-name"], target.served_model_name.as_ref());
@@ -244,19 +248,20 @@ impl Arguments<'_> {
         self.value(&[context], dataset.max_model_len);
         self.switch(&["--enable-lora"], needs.lora_rank.is_some() || !needs.adapters.is_empty());
         self.value(&["--max-lora-rank"], needs.lora_rank);
-        self.adapters(needs, adapters, most_adapters);
     }
 
-    fn adapters(&mut self, needs: &Needs, flag: &str, most: &str) {
+    /// `most` names the flag for the slots in a batch, of which the engine needs `spare` beyond the adapters'.
+    fn adapters(&mut self, needs: &Needs, flag: &str, most: &[&str], spare: usize) {
         let pairs: Vec<String> = needs.adapters.iter().map(|(name, path)| format!("{name}={path}")).collect();
         let asked = self.settings.offline.as_ref().filter(|offline| offline.enable_lora).map(|o| o.max_loras as usize);
-        self.value(&[most], asked.or(Some(pairs.len())).filter(|&count| count > 0));
+        self.value(most, asked.or(Some(pairs.len())).filter(|&count| count > 0).map(|count| count + spare));
         self.list(&[flag], Some(pairs).filter(|pairs| !pairs.is_empty()));
     }
 
     fn vllm(&mut self, needs: &Needs) {
         self.add(&["serve", &self.model()]);
-        self.python_engine(needs, ["--tokenizer", "--seed", "--max-model-len", "--lora-modules", "--max-loras"]);
+        self.python_engine(needs, ["--tokenizer", "--seed", "--max-model-len"]);
+        self.adapters(needs, "--lora-modules", &["--max-loras"], 0);
         self.switch(&["--enable-prompt-tokens-details", "--no-enable-prompt-tokens-details"], true);
         let is_latency = self.settings.benchmark == Benchmark::Latency;
         self.switch(&["--no-enable-prefix-caching", "--enable-prefix-caching"], is_latency);
@@ -264,8 +269,9 @@ impl Arguments<'_> {
 
     fn sglang(&mut self, needs: &Needs) {
         self.add(&["-m", "sglang.launch_server", "--model-path", &self.model()]);
-        let names = ["--tokenizer-path", "--random-seed", "--context-length", "--lora-paths", "--max-loras-per-batch"];
-        self.python_engine(needs, names);
+        self.python_engine(needs, ["--tokenizer-path", "--random-seed", "--context-length"]);
+        // Every version takes the older name. The base model has one of the slots.
+        self.adapters(needs, "--lora-paths", &["--max-loras-per-batch", "--max-device-loras"], 1);
         ["--enable-metrics", "--enable-cache-report"].iter().for_each(|name| self.switch(&[name], true));
         self.switch(&["--disable-radix-cache"], self.settings.benchmark == Benchmark::Latency);
     }
@@ -299,6 +305,6 @@ impl Arguments<'_> {
         self.add(&LISTEN);
         self.value(&["--model"], target.served_model_name.as_ref().or(target.model.as_ref()));
         self.value(&["--max-model-len"], dataset.max_model_len);
-        self.adapters(needs, "--lora-modules", "--max-loras");
+        self.adapters(needs, "--lora-modules", &["--max-loras"], 0);
     }
 }

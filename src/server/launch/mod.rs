@@ -16,8 +16,9 @@ pub use script::Script;
 pub use supervised::GUARD_COMMAND;
 
 use super::devices::{Devices, Reading};
-use super::identity::readiness;
 use super::machine::MachineMeter;
+use super::programs;
+use super::readiness::{health, readiness};
 use super::tree::TreeMeter;
 use crate::error::{Error, Result};
 use crate::net::Route;
@@ -46,6 +47,7 @@ pub struct Launched {
     supervised: Supervised,
     /// A user's command may end, and leave its server in the background.
     is_script: bool,
+    takes_any_answer: bool,
     serving: OnceLock<Serving>,
     devices: Arc<Devices>,
     before_launch: Vec<Reading>,
@@ -86,6 +88,7 @@ impl Launched {
         let (words, variables) = (command.words_on(port), command.variables.clone());
         let order = Order { words, variables, secrets: command.secrets.clone(), stop_timeout };
         let is_script = settings.launch.launch.is_some();
+        let takes_any_answer = settings.target.skip_server_check;
         Ok(move || {
             Ok(Self {
                 began: Instant::now(),
@@ -93,6 +96,7 @@ impl Launched {
                 log,
                 port,
                 is_script,
+                takes_any_answer,
                 serving: OnceLock::new(),
                 devices: devices.into(),
                 before_launch,
@@ -123,7 +127,7 @@ impl Launched {
             if let Some(death) = self.death() {
                 return Err(self.failure(&format!("the engine {death} before it was ready")));
             }
-            let why_not = match listener()?.and_then(|_| readiness(&route, HEALTH_PATIENCE)) {
+            let why_not = match listener()?.and_then(|_| readiness(&route, HEALTH_PATIENCE, self.takes_any_answer)) {
                 Ok(()) => {
                     // Asked again, since a server may fork between listening and answering.
                     let listener = listener()?.unwrap_or_default();
@@ -187,7 +191,7 @@ impl Launched {
     /// For when something has failed, and its death may be the cause. vLLM's front end outlives its core for a while.
     pub fn await_death(&self) -> Option<String> {
         wait_until(Instant::now() + DEATH_NOTICE, || self.death().is_some());
-        let unhealthy = || readiness(&self.serving.get()?.route, HEALTH_PATIENCE).err();
+        let unhealthy = || health(&self.serving.get()?.route, HEALTH_PATIENCE).err();
         self.death().or_else(|| unhealthy().map(|why| format!("broke down (its health check: {why})")))
     }
 
@@ -200,9 +204,16 @@ impl Launched {
         Error::failed(format!("{what}. {}", log::tail(&self.log)))
     }
 
-    pub fn meter(&self) -> MachineMeter {
+    /// `None` if the command has started only a router, whose engines may be anywhere.
+    pub fn meter(&self) -> Option<MachineMeter> {
+        let listener = self.serving.get().and_then(|serving| serving.listener.as_ref());
+        let started = self.supervised.processes();
+        let is_engine = |process: &Process| process.id != self.supervised.guardian.id && programs::is_engine(process);
+        if listener.is_some_and(programs::is_router) && !started.iter().any(is_engine) {
+            return None;
+        }
         let tree = TreeMeter::new(vec![self.supervised.guardian.clone()], false);
-        MachineMeter::new(self.devices.clone(), tree, Some(self.before_launch.clone()))
+        Some(MachineMeter::new(self.devices.clone(), tree, Some(self.before_launch.clone())))
     }
 
     /// So that only these are waited for, whatever other jobs do on the rest.

@@ -1,37 +1,26 @@
 //! The engines' `/metrics`: counters as their rise over the run, and gauges as samples.
 
+mod names;
 mod prometheus;
 
 use super::call;
 use super::sampling::Meter;
 use crate::error::{Error, Result};
 use crate::net::Route;
-use crate::record::{ServerLog, ServerSample, Speculation};
+use crate::record::{Break, Nanos, Observed, ServerLog, ServerSample, Speculation};
 use crate::settings::Settings;
 use crate::sys;
+use names::*;
 use prometheus::Scrape;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 /// Some engines count a request a moment after its last token.
 const SETTLING_PAUSES_MS: [u64; 4] = [20, 80, 200, 700];
-
-const PROMPT_TOKENS: &[&str] =
-    &["vllm:prompt_tokens_total", "sglang:prompt_tokens_total", "llamacpp:prompt_tokens_total"];
-const GENERATED_TOKENS: &[&str] =
-    &["vllm:generation_tokens_total", "sglang:generation_tokens_total", "llamacpp:tokens_predicted_total"];
-const PREEMPTIONS: &[&str] = &["vllm:num_preemptions_total", "sglang:num_retracted_requests_total"];
-const CACHE_QUERIES: &[&str] =
-    &["vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total", "sglang:prompt_tokens_total"];
-const CACHE_HITS: &[&str] =
-    &["vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total", "sglang:cached_tokens_total"];
-const RUNNING: &[&str] = &["vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing"];
-const WAITING: &[&str] = &["vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred"];
-const KV_CACHE_SHARE: &[&str] =
-    &["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage", "llamacpp:kv_cache_usage_ratio"];
-const ACCEPTANCE_LENGTH: &[&str] = &["sglang:spec_accept_length"];
+/// Enough to come round to the first worker of a router again, or to meet two that differ.
+const MOST_FURTHER_READINGS: usize = 16;
 
 /// Where metrics are read.
 pub struct MetricsSources {
@@ -47,8 +36,7 @@ pub struct ServerMeter {
     /// A reading has failed since the last, which would so give counts that are too low.
     is_behind: bool,
     samples: Vec<ServerSample>,
-    /// As after a restart, or when a gateway answers from one replica and then another.
-    counters_fell: bool,
+    broken_by: Option<Break>,
 }
 
 impl MetricsSources {
@@ -71,7 +59,7 @@ impl MetricsSources {
     /// Whether requests are running or waiting. `None` if the server does not say.
     pub fn is_busy(&self) -> Option<bool> {
         let scrapes = self.scrape().ok()?;
-        Some(sum(&scrapes, RUNNING)? + sum(&scrapes, WAITING).unwrap_or(0.0) > 0.0)
+        Some(running(&scrapes)? + waiting(&scrapes).unwrap_or(0.0) > 0.0)
     }
 
     /// Each once, however often it was given.
@@ -95,7 +83,7 @@ impl MetricsSources {
         let scrape = |(route, path): (&Route, String)| {
             let why = match call::get(route, &path, PATIENCE) {
                 Ok(answer) if answer.status == 200 => match Scrape::parse(&String::from_utf8_lossy(&answer.body)) {
-                    scrape if scrape.is_empty() => "it has no metrics of vLLM, SGLang or llama.cpp".into(),
+                    scrape if scrape.is_empty() => "it has no metrics of vLLM, SGLang, llama.cpp or Dynamo".into(),
                     scrape => return Ok(scrape),
                 },
                 Ok(answer) => answer.describe(route),
@@ -119,6 +107,22 @@ fn mean(scrapes: &[Scrape], names: &[&str]) -> Option<f64> {
     Some(sum(scrapes, names)? / values(scrapes, names, None).count() as f64)
 }
 
+/// The engines' own figures win over those of a front end, which has the same requests.
+fn running(scrapes: &[Scrape]) -> Option<f64> {
+    sum(scrapes, RUNNING).or_else(|| Some((sum(scrapes, IN_FRONT_END)? - sum(scrapes, UNANSWERED)?).max(0.0)))
+}
+
+fn waiting(scrapes: &[Scrape]) -> Option<f64> {
+    sum(scrapes, WAITING).or_else(|| sum(scrapes, UNANSWERED))
+}
+
+/// Whether the two readings of one source are of different processes.
+fn is_break(before: &Scrape, after: &Scrape) -> bool {
+    let total = |scrape: &Scrape, names| scrape.values(names, None).iter().sum::<f64>();
+    let has_fallen = [PROMPT_TOKENS, GENERATED_TOKENS].iter().any(|names| total(after, names) < total(before, names));
+    has_fallen || before.start_time.zip(after.start_time).is_some_and(|(before, after)| before != after)
+}
+
 impl Meter for ServerMeter {
     fn sample(&mut self) {
         let scrapes = self.sources.scrape().ok();
@@ -128,22 +132,23 @@ impl Meter for ServerMeter {
 
 impl ServerMeter {
     fn new(sources: MetricsSources, first: Vec<Scrape>) -> Self {
-        Self { sources, last: first.clone(), first, is_behind: false, samples: Vec::new(), counters_fell: false }
+        Self { sources, last: first.clone(), first, is_behind: false, samples: Vec::new(), broken_by: None }
     }
 
     fn add(&mut self, scrapes: Option<Vec<Scrape>>) {
         self.is_behind = scrapes.is_none();
-        if let Some(newest) = scrapes {
-            let (before, scrapes) = (&std::mem::replace(&mut self.last, newest), &self.last);
-            self.counters_fell |= [PROMPT_TOKENS, GENERATED_TOKENS].iter().any(|n| sum(scrapes, n) < sum(before, n));
-            self.samples.push(ServerSample {
-                at: sys::monotonic_now().into(),
-                running: sum(scrapes, RUNNING),
-                waiting: sum(scrapes, WAITING),
-                kv_cache_percent: mean(scrapes, KV_CACHE_SHARE).map(|share| share * 100.0),
-                acceptance_length: mean(scrapes, ACCEPTANCE_LENGTH).filter(|&length| length >= 1.0),
-            });
-        }
+        let Some(scrapes) = scrapes else { return };
+        let at = sys::monotonic_now().into();
+        let has_break = self.last.iter().zip(&scrapes).any(|(before, after)| is_break(before, after));
+        self.broken_by = self.broken_by.or(has_break.then_some(Break::Restart(at)));
+        self.samples.push(ServerSample {
+            at,
+            running: running(&scrapes),
+            waiting: waiting(&scrapes),
+            kv_cache_percent: mean(&scrapes, KV_CACHE_SHARE).map(|share| share * 100.0),
+            acceptance_length: mean(&scrapes, ACCEPTANCE_LENGTH).filter(|&length| length >= 1.0),
+        });
+        self.last = scrapes;
     }
 
     /// Reads again for a moment, while the server has not answered or has counted fewer tokens than have come.
@@ -154,13 +159,45 @@ impl ServerMeter {
                 self.sample();
             }
         }
+        let differs = self.rise(GENERATED_TOKENS, None).is_some_and(|counted| counted != generated_tokens);
+        if differs || self.broken_by.is_some() {
+            self.look_for_rotation();
+        }
+    }
+
+    /// A server that has restarted answers from one process from then on, and a router goes on changing them.
+    fn look_for_rotation(&mut self) {
+        let deadline = Instant::now() + PATIENCE;
+        let mut last = self.last.clone();
+        for _ in (0..MOST_FURTHER_READINGS).take_while(|_| Instant::now() < deadline) {
+            let Ok(scrapes) = self.sources.scrape() else { return };
+            if last.iter().zip(&scrapes).any(|(before, after)| is_break(before, after)) {
+                self.broken_by = Some(Break::Rotation);
+                // Each was of only one worker.
+                self.samples.clear();
+                return;
+            }
+            last = scrapes;
+        }
     }
 
     /// A series may appear only with its first count.
-    fn rise(&self, names: &[&str], position: Option<u16>) -> Option<u64> {
+    fn exact_rise(&self, names: &[&str], position: Option<u16>) -> Option<f64> {
         let last = values(&self.last, names, position).reduce(|sum, value| sum + value)?;
         let rise = last - values(&self.first, names, position).sum::<f64>();
-        (rise >= 0.0 && !self.counters_fell && !self.is_behind).then_some(rise as u64)
+        (rise >= 0.0 && self.broken_by.is_none() && !self.is_behind).then_some(rise)
+    }
+
+    fn rise(&self, names: &[&str], position: Option<u16>) -> Option<u64> {
+        self.exact_rise(names, position).map(|rise| rise as u64)
+    }
+
+    /// Of the first histogram that has gained anything.
+    fn observed(&self, names: Names) -> Option<Observed> {
+        names.iter().find_map(|name| {
+            let count = self.rise(&[&format!("{name}_count")], None).filter(|&count| count > 0)?;
+            Some(Observed { count, sum: Nanos::from_secs(self.exact_rise(&[&format!("{name}_sum")], None)?) })
+        })
     }
 
     fn speculation(&self) -> Option<Speculation> {
@@ -181,7 +218,12 @@ impl ServerMeter {
             preemptions: self.rise(PREEMPTIONS, None),
             cache_queried_tokens: self.rise(CACHE_QUERIES, None),
             cache_hit_tokens: self.rise(CACHE_HITS, None),
+            external_hit_tokens: self.rise(EXTERNAL_HITS, None),
             speculation: self.speculation(),
+            ttft: self.observed(TTFT),
+            tpot: self.observed(TPOT),
+            e2el: self.observed(E2EL),
+            broken_by: self.broken_by,
             samples: self.samples,
         }
     }
@@ -223,7 +265,7 @@ vllm:num_preemptions_total +Inf"
     fn log(scales: &[Option<u64>]) -> ServerLog {
         let mut meter = ServerMeter::new(MetricsSources { routes: [].into(), were_named: false }, scrape(2));
         scales.iter().for_each(|scale| meter.add(scale.map(scrape)));
-        ServerLog { samples: Vec::new(), ..meter.into_log() }
+        ServerLog { samples: Vec::new(), broken_by: None, ..meter.into_log() }
     }
 
     #[test]
@@ -233,6 +275,31 @@ vllm:num_preemptions_total +Inf"
         let (generated_tokens, cache_queried_tokens) = (Some(2), Some(2));
         let expected = ServerLog { generated_tokens, cache_queried_tokens, speculation, ..ServerLog::default() };
         assert_eq!(log(&[None, Some(4)]), expected);
+    }
+
+    #[test]
+    fn dynamos_front_end_gives_counts_a_queue_and_latencies() {
+        let reading = |requests: u32| {
+            let series = [
+                ("output_tokens_total", 10 * requests),
+                ("cached_tokens_sum", requests),
+                ("time_to_first_token_seconds_sum", 2 * requests),
+                ("time_to_first_token_seconds_count", requests),
+                ("inflight_requests", 5),
+                ("queued_requests", 2),
+            ];
+            vec![Scrape::parse(
+                &series.map(|(name, value)| format!("dynamo_frontend_{name}{{model=\"m\"}} {value}\n")).concat(),
+            )]
+        };
+        let mut meter = ServerMeter::new(MetricsSources { routes: [].into(), were_named: false }, reading(1));
+        meter.add(Some(reading(4)));
+        let log = meter.into_log();
+        assert_eq!(
+            (log.generated_tokens, log.cached_tokens(), log.ttft.map(Observed::mean_ms)),
+            (Some(30), Some(3), Some(2e3))
+        );
+        assert_eq!((log.samples[0].running, log.samples[0].waiting), (Some(3.0), Some(2.0)));
     }
 
     #[test]

@@ -162,6 +162,7 @@ impl<'a> Loop<'a> {
         page.remarks.append(&mut self.remarks);
         let has_failures =
             !addition.failures.is_empty() || results.iter().flat_map(|r| &r.rows).any(report::Row::is_failure);
+        let has_failures = has_failures || comparison.has_method_changes();
         Ok(Night { page, results, has_regressions: comparison.has_regressions(), has_failures })
     }
 

@@ -52,6 +52,7 @@ impl Loop<'_> {
             format!("Given up: {}. A higher --retries, or --again, tries anew.", counted(count, "failed commit"))
         }));
         let has_regressions = review.regressions().next().is_some();
-        Ok(Night { page, results: None, has_regressions, has_failures: failed > 0 || !troubles.is_empty() })
+        let has_failures = failed > 0 || !troubles.is_empty() || review.method_changes().next().is_some();
+        Ok(Night { page, results: None, has_regressions, has_failures })
     }
 }

@@ -1,0 +1,134 @@
+//! Single shapes of reply, and what the server's own account does to them. `mixes` has them in combination.
+
+use crate::analysis::tests::analyse_with;
+use crate::analysis::{Latency, Summary, Verdict, Witness};
+use crate::record::*;
+
+const TOKENS: u32 = 40;
+const STEP_MS: i64 = 10;
+const FIRST_MS: i64 = 50;
+
+fn at(token: u32) -> Nanos {
+    Nanos::millis(FIRST_MS + STEP_MS * i64::from(token))
+}
+
+fn blank(kind: BlankKind, at: Nanos, after: u32) -> Blank {
+    Blank { kind, at, earliest: at, after }
+}
+
+/// Of its tokens, only these are shown. Its finish comes with the last that was made.
+fn showing(shown: std::ops::Range<u32>) -> Record {
+    Record {
+        asked: Asked { input_tokens: 100, output_tokens: TOKENS, ..Asked::default() },
+        dispatch: Dispatch { sent: Some(Nanos::ZERO), ..Dispatch::default() },
+        reply: Reply {
+            token_times: shown.clone().map(at).collect(),
+            blanks: vec![blank(BlankKind::Finish, at(TOKENS - 1), shown.len() as u32)],
+            text: " word".repeat(shown.len()),
+            usage: Usage { input: Some(100), output: Some(TOKENS), ..Usage::default() },
+            finish_reason: Some("length".into()),
+            bare_finish: true,
+            ended: at(TOKENS),
+            ..Reply::default()
+        },
+        ..Record::default()
+    }
+}
+
+fn analyse(record: Record, server: ServerLog) -> (Summary, Verdict) {
+    analyse_with(RunFacts { server, ..RunFacts::default() }, vec![record; 4], "")
+}
+
+/// Mean TTFT, TPOT and E2EL, and the reasons' codes.
+fn outcome(record: Record, server: ServerLog) -> ([f64; 3], String) {
+    let (summary, verdict) = analyse(record, server);
+    let means = [Latency::Ttft, Latency::Tpot, Latency::E2el].map(|latency| summary.latencies[&latency].mean_ms);
+    (means, Vec::from_iter(verdict.reasons.iter().map(|reason| reason.code.to_string())).join(" "))
+}
+
+fn right() -> ([f64; 3], String) {
+    ([50.0, 10.0, 440.0], String::new())
+}
+
+fn servers_own(ttft_ms: i64, e2el_ms: i64, tokens: u32) -> ServerLog {
+    let observed = |ms: i64| Some(Observed { count: 4, sum: Nanos::millis(4 * ms) });
+    let generated_tokens = Some(u64::from(4 * tokens));
+    ServerLog { ttft: observed(ttft_ms), e2el: observed(e2el_ms), generated_tokens, ..ServerLog::default() }
+}
+
+#[test]
+fn a_silent_tail_ends_at_the_finish_and_is_no_gap_between_tokens() {
+    assert_eq!(outcome(showing(0..10), ServerLog::default()), right());
+    let (summary, _) = analyse(showing(0..10), ServerLog::default());
+    assert_eq!(summary.latencies[&Latency::Itl].max_ms, 10.0);
+    assert_eq!((summary.audit.corrected_replies, summary.audit.unseen_tokens_after), (4, 120));
+}
+
+#[test]
+fn a_late_finish_is_no_token_where_none_is_missing() {
+    let mut record = showing(0..TOKENS);
+    record.reply.blanks = vec![blank(BlankKind::Finish, Nanos::millis(900), TOKENS)];
+    assert_eq!(outcome(record, ServerLog::default()), right());
+}
+
+#[test]
+fn an_opening_that_waited_marks_a_first_token_that_was_not_shown() {
+    let mut record = showing(3..TOKENS);
+    record.reply.blanks.insert(0, blank(BlankKind::Opening, at(0), 0));
+    assert_eq!(outcome(record, ServerLog::default()), right());
+}
+
+#[test]
+fn stated_reasoning_leaves_only_the_first_token_in_doubt() {
+    let mut record = showing(30..TOKENS);
+    record.reply.usage.reasoning = Some(30);
+    assert_eq!(outcome(record.clone(), ServerLog::default()), ([350.0, 10.0, 440.0], "unbalanced_replies".into()));
+    let [range] = &analyse(record, ServerLog::default()).1.reasons[0].ranges[..] else { panic!("not one range") };
+    assert_eq!((range.figure.as_str(), range.most), ("mean_ttft_ms", 350.0));
+    assert!(range.least <= 50.0, "{range:?}");
+}
+
+#[test]
+fn events_and_text_overrule_a_usage_that_counts_fewer() {
+    let mut record = showing(0..TOKENS);
+    record.reply.usage.output = Some(1);
+    assert_eq!(outcome(record.clone(), ServerLog::default()), right());
+    assert_eq!(analyse(record, ServerLog::default()).0.output.total, 160);
+}
+
+#[test]
+fn the_servers_own_times_settle_a_finish_that_is_too_late_for_its_tokens() {
+    let mut record = showing(0..TOKENS - 1);
+    record.reply.blanks = vec![blank(BlankKind::Finish, Nanos::millis(900), TOKENS - 1)];
+    assert_eq!(outcome(record.clone(), ServerLog::default()).1, "unbalanced_replies");
+    assert_eq!(outcome(record.clone(), servers_own(49, 899, TOKENS)).1, "");
+    assert_eq!(outcome(record, servers_own(49, 439, TOKENS)).1, "unbalanced_replies server_disagrees");
+}
+
+#[test]
+fn the_way_to_the_engine_may_add_time_but_nothing_may_take_any_away() {
+    let code = |ttft_ms, e2el_ms, tokens| outcome(showing(0..TOKENS), servers_own(ttft_ms, e2el_ms, tokens)).1;
+    assert_eq!(code(10, 400, TOKENS), "");
+    assert_eq!(code(150, 540, TOKENS), "server_disagrees");
+    assert_eq!(code(10, 440, TOKENS), "server_disagrees");
+    assert_eq!(code(50, 440, 30), "server_disagrees");
+}
+
+#[test]
+fn the_audit_lists_only_what_there_was_to_check_against() {
+    let witnesses = |record, server| analyse(record, server).0.audit.checked_against;
+    assert_eq!(witnesses(showing(0..TOKENS), servers_own(50, 440, TOKENS)).last(), Some(&Witness::ServerLatencies));
+    let mut bare = showing(0..TOKENS);
+    bare.reply.usage = Usage::default();
+    bare.reply.text.clear();
+    assert_eq!(witnesses(bare, ServerLog::default()), []);
+}
+
+#[test]
+fn one_token_over_and_over_is_told_from_text() {
+    use super::text::is_repetitive;
+    assert!(is_repetitive(&format!("Sure, here it is:{}", " the".repeat(40))));
+    assert!(is_repetitive(&"!".repeat(20)));
+    assert!(!is_repetitive(&" this text is made up by the simulator".repeat(40)));
+    assert!(!is_repetitive("no no no"));
+}

@@ -1,0 +1,222 @@
+//! How the server held up: whether it froze, went away, restarted or drifted. None of this speaks against the figures.
+
+use super::{Latency, Summary, median};
+use crate::record::{Break, FailureKind, Nanos, Row, Run};
+use crate::settings::Settings;
+use serde::Serialize;
+
+/// A freeze is a silence of at least this long, and of so many times the usual waits.
+const SHORTEST_FREEZE: Nanos = Nanos::millis(1_000);
+const FIRST_TOKENS_IN_A_FREEZE: f64 = 3.0;
+const GAPS_IN_A_FREEZE: f64 = 20.0;
+const MOST_LISTED: usize = 100;
+/// A drift is judged between the first and the last of this many parts of a run, each with enough requests.
+const PARTS: usize = 5;
+const FEWEST_IN_A_PART: usize = 8;
+const SMALLEST_DRIFT: f64 = 1.2;
+const SMALLEST_DRIFT_MS: f64 = 1.0;
+
+type Span = (Nanos, Nanos);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Stability {
+    /// The longest ones, in order of time.
+    pub stops: Vec<Stop>,
+    pub stop_count: usize,
+    /// In which any server stood still.
+    pub stopped_s: f64,
+    /// Of the rest of the run.
+    pub output_throughput_otherwise: Option<f64>,
+    pub drifts: Vec<Drift>,
+    /// When its counters were first seen to have begun anew, from the start of the run.
+    pub restarted_by_s: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Stop {
+    pub kind: StopKind,
+    /// Where there are several.
+    pub server: Option<String>,
+    pub start_s: f64,
+    pub duration_s: f64,
+    /// Those that it held up, or that failed in it.
+    pub requests: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopKind {
+    /// Requests waited, and no token came.
+    Freeze,
+    /// It took no connections, and later answered again.
+    Outage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Drift {
+    pub latency: Latency,
+    /// Medians of the run's first and last fifth.
+    pub first_ms: f64,
+    pub last_ms: f64,
+    /// From when it stayed nearer to the last.
+    pub since_s: f64,
+}
+
+impl Stability {
+    pub fn of(run: &Run, summary: &Summary, settings: &Settings) -> Self {
+        let servers = run.facts.servers.len().max(1);
+        let mut stops = Vec::new();
+        for target in 0..servers {
+            let records = run.records.iter().filter(|record| servers == 1 || record.target() == target);
+            let outages = outages(records.clone());
+            let freezes = freezes(records.clone(), &outages);
+            let found = [(StopKind::Outage, outages), (StopKind::Freeze, freezes)];
+            stops.extend(
+                found.into_iter().flat_map(|(kind, spans)| spans.into_iter().map(move |span| (span, kind, target))),
+            );
+        }
+        let stopped = joined(stops.iter().map(|(span, ..)| *span));
+        let stopped_s = stopped.iter().fold(Nanos::ZERO, |sum, (from, to)| sum + (*to - *from)).as_secs();
+        let stop_count = stops.len();
+        stops.sort_by_key(|((from, to), ..)| *from - *to);
+        stops.truncate(MOST_LISTED);
+        stops.sort_by_key(|(span, ..)| *span);
+
+        let describe = |((from, to), kind, target): (Span, StopKind, usize)| {
+            let is_touched = |record: &Row| record.due() < to && record.ended() >= from;
+            let touched =
+                run.records.iter().filter(|record| servers == 1 || record.target() == target).filter(is_touched);
+            Stop {
+                kind,
+                server: run.facts.servers.get(target).filter(|_| servers > 1).cloned(),
+                start_s: (from - summary.start).as_secs(),
+                duration_s: (to - from).as_secs(),
+                requests: touched.filter(|record| kind == StopKind::Freeze || record.failed()).count(),
+            }
+        };
+        // At a set rate the server catches up afterwards, and beside other servers it has only its share.
+        let rest_s = summary.duration.as_secs() - stopped_s;
+        let can_say = stop_count > 0 && rest_s > 0.0 && servers == 1 && settings.load.is_closed_loop();
+        let restarted = match run.facts.server.broken_by {
+            Some(Break::Restart(at)) => Some(at - run.facts.monotonic_origin - summary.start),
+            _ => None,
+        };
+        Self {
+            stops: stops.into_iter().map(describe).collect(),
+            stop_count,
+            stopped_s,
+            output_throughput_otherwise: (can_say && summary.output.total > 0)
+                .then(|| summary.output.total as f64 / rest_s),
+            drifts: drifts(run, summary, settings),
+            restarted_by_s: restarted.map(Nanos::as_secs),
+        }
+    }
+}
+
+/// In order, with those that overlap made one.
+fn joined(spans: impl Iterator<Item = Span>) -> Vec<Span> {
+    let mut spans = Vec::from_iter(spans);
+    spans.sort_unstable();
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.0 <= kept.1;
+        kept.1 = if overlaps { kept.1.max(next.1) } else { kept.1 };
+        overlaps
+    });
+    spans
+}
+
+/// From a request that could not connect to the next that was answered.
+fn outages<'a>(records: impl Iterator<Item = Row<'a>> + Clone) -> Vec<Span> {
+    let refused = records.clone().filter(|record| record.failure_kind() == Some(FailureKind::Connect));
+    let mut refused = refused.map(Row::ended).peekable();
+    if refused.peek().is_none() {
+        return Vec::new();
+    }
+    let mut answered = Vec::from_iter(records.filter(|record| record.succeeded()).filter_map(Row::sent));
+    answered.sort_unstable();
+    joined(refused.filter_map(|at| Some((at, *answered.get(answered.partition_point(|&sent| sent <= at))?))))
+}
+
+fn freezes<'a>(records: impl Iterator<Item = Row<'a>> + Clone, outages: &[Span]) -> Vec<Span> {
+    let waiting = joined(records.clone().filter_map(|record| Some((record.sent()?, record.ended()))));
+    let working = joined(records.clone().flat_map(working_spans).chain(outages.iter().copied()));
+    let mut silences = Vec::new();
+    for (mut from, to) in waiting {
+        let first = working.partition_point(|span| span.1 < from);
+        for &(start, end) in working[first..].iter().take_while(|span| span.0 < to).chain([&(to, to)]) {
+            silences.extend((start - from >= SHORTEST_FREEZE).then_some((from, start)));
+            from = from.max(end);
+        }
+    }
+    if silences.is_empty() {
+        return silences;
+    }
+    let usual_ms = |latency: Latency| latency.over(records.clone(), &[]).map_or(0.0, |times| times.median_ms);
+    let shortest_ms =
+        f64::max(usual_ms(Latency::Ttft) * FIRST_TOKENS_IN_A_FREEZE, usual_ms(Latency::Itl) * GAPS_IN_A_FREEZE);
+    silences.retain(|(from, to)| (*to - *from).as_millis() >= shortest_ms);
+    silences
+}
+
+/// The stretches in which its tokens came, or may have come while they waited unread or went unseen.
+fn working_spans(record: Row) -> Vec<Span> {
+    let (Some(first), Some(first_event), Some(last)) =
+        (record.first_token(), record.first_event(), record.last_token())
+    else {
+        return Vec::new();
+    };
+    let mut spans = vec![(first - record.leeway().unwrap_or_default().first_sooner, last)];
+    let mut at = first_event;
+    for gap in record.gaps() {
+        if let Some(open) = spans.last_mut().filter(|_| gap >= SHORTEST_FREEZE) {
+            open.1 = at;
+            spans.push((at + gap, last));
+        }
+        at = at + gap;
+    }
+    if record.doubts().any(|doubt| last - doubt.earliest >= SHORTEST_FREEZE) {
+        let times = Vec::from_iter(record.token_times());
+        spans.extend(record.doubts().filter_map(|doubt| Some((doubt.earliest, *times.get(doubt.event)?))));
+    }
+    spans
+}
+
+fn drifts(run: &Run, summary: &Summary, settings: &Settings) -> Vec<Drift> {
+    // These loads change by design.
+    if settings.load.ramp().is_some() || settings.load.self_timed || summary.conversations.is_some() {
+        return Vec::new();
+    }
+    // Filling up and draining are no drift.
+    let successes = run.records.successes();
+    let first_end = successes.clone().map(Row::ended).min();
+    let last_send = successes.clone().filter_map(Row::sent).max();
+    let steady = successes.filter(|record| record.sent() >= first_end && Some(record.ended()) <= last_send);
+    let drift = |latency: Latency| {
+        let mut samples =
+            Vec::from_iter(steady.clone().filter_map(|record| Some((record.sent()?, latency.of(record)?))));
+        samples.sort_unstable();
+        drift_in(&samples, latency, summary.start)
+    };
+    let latencies =
+        if settings.request.disable_stream { &[Latency::E2el][..] } else { &[Latency::Ttft, Latency::Tpot] };
+    latencies.iter().copied().filter_map(drift).collect()
+}
+
+/// Each sample is when a request was sent, and its latency.
+fn drift_in(samples: &[(Nanos, Nanos)], latency: Latency, start: Nanos) -> Option<Drift> {
+    let size = Some(samples.len() / PARTS).filter(|&size| size >= FEWEST_IN_A_PART)?;
+    let quartiles_ms = |part: &[(Nanos, Nanos)]| {
+        let mut times = Vec::from_iter(part.iter().map(|(_, time)| time.as_millis()));
+        times.sort_by(f64::total_cmp);
+        [1, 2, 3].map(|quarter| times[times.len() * quarter / 4])
+    };
+    let (first, last) = (quartiles_ms(&samples[..size]), quartiles_ms(&samples[samples.len() - size..]));
+    let (low, high) = if first[1] < last[1] { (first, last) } else { (last, first) };
+    let is_clear = high[1] >= (low[1] * SMALLEST_DRIFT).max(low[1] + SMALLEST_DRIFT_MS) && high[0] > low[2];
+    let is_near_last = |part: &&[(Nanos, Nanos)]| {
+        let usual = median(&mut Vec::from_iter(part.iter().map(|(_, time)| time.as_millis()))).unwrap_or_default();
+        (usual - last[1]).abs() < (usual - first[1]).abs()
+    };
+    let since = samples.rchunks(size / 2).take_while(is_near_last).last().filter(|_| is_clear)?[0].0;
+    Some(Drift { latency, first_ms: first[1], last_ms: last[1], since_s: (since - start).as_secs() })
+}

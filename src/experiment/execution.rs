@@ -1,0 +1,105 @@
+//! Runs one plan through the load loop, and says when to give it up.
+
+use super::prepare::Prepared;
+use super::session::Session;
+use super::{Observer, refusals, requests};
+use crate::analysis::{balance, is_miss, most_misses, pace_of};
+use crate::error::Result;
+use crate::load::{self, Gate};
+use crate::record::{CutShort, Record, RecordWriter, Records, Run};
+use crate::server::Launched;
+use crate::settings::Settings;
+use crate::workload::Plan;
+use std::ops::ControlFlow;
+
+/// After this many rejections and nothing else, the rest of a run would only waste time.
+pub const REJECTIONS_TO_GIVE_UP: usize = 20;
+
+pub struct Execution<'a> {
+    pub session: &'a Session,
+    pub settings: &'a Settings,
+    pub prepared: &'a Prepared,
+}
+
+pub struct Executed {
+    pub run: Run,
+    /// The members for which the server refused a request before any had succeeded. That ended the run.
+    pub refused: Vec<&'static str>,
+}
+
+impl Execution<'_> {
+    /// Each record is completed, shown and written as it arrives.
+    pub fn run(
+        &self,
+        plan: &Plan,
+        gate: Option<Gate>,
+        observer: &mut dyn Observer,
+        mut writer: Option<&mut RecordWriter>,
+    ) -> Result<Executed> {
+        let Self { session, settings, prepared } = *self;
+        let attainment = session.point.as_ref().and_then(|point| point.attainment).filter(|_| !plan.is_warm_up);
+        let load = plan.own_load();
+        let planned = prepared.survey.complete.then_some(prepared.survey.requests).or(load.num_prompts);
+        let allowed = planned.zip(attainment).map(|(planned, share)| most_misses(planned, share, pace_of(&load)));
+
+        let mut records = Records::new(settings.output.save_detailed);
+        let mut cut_short = None;
+        let mut all_rejected = true;
+        let mut has_success = false;
+        let mut refused = Vec::new();
+        let mut misses = 0;
+        let requests = requests::encoded(settings, prepared, plan);
+        let mut facts = load::execute(&load, &prepared.routes, requests, gate, |mut ended, activity| {
+            ended.iter_mut().for_each(|record| self.complete(record));
+            observer.advance(&ended, activity);
+            if let Some(writer) = &mut writer {
+                ended.iter().for_each(|record| writer.append(record));
+                writer.flush();
+            }
+            all_rejected &= ended.iter().all(|record| matches!(record.reply.status, Some(300..=399 | 401 | 403..=405)));
+            has_success |= ended.iter().any(Record::succeeded);
+            if !has_success && refused.is_empty() {
+                refused = ended.iter().map(refusals::refused_members).find(|all| !all.is_empty()).unwrap_or_default();
+            }
+            for record in &ended {
+                let row = records.push(record);
+                misses += u64::from(allowed.is_some() && is_miss(row, settings));
+            }
+            let has_more = load.num_prompts.is_none_or(|count| activity.sent < count);
+            let is_going = cut_short.is_none() && (has_more || activity.in_flight > 0);
+            let is_rejected = !refused.is_empty() || (all_rejected && records.len() >= REJECTIONS_TO_GIVE_UP);
+            if session.cancel.exit_status().is_some() {
+                cut_short = Some(CutShort::Interrupted);
+            } else if cut_short.is_none() && session.engine().and_then(Launched::death).is_some() {
+                cut_short = Some(CutShort::EngineDied);
+            } else if is_going && session.is_out_of_time() {
+                cut_short = Some(CutShort::TimeLimit);
+            } else if is_rejected && has_more {
+                cut_short = Some(CutShort::AllRejected);
+            } else if is_going && allowed.is_some_and(|most| misses > most) {
+                cut_short = Some(CutShort::Hopeless);
+            }
+            if cut_short.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        facts.cut_short = cut_short;
+        facts.servers = prepared.routes.iter().map(|route| route.shown_at(&route.server_path(""))).collect();
+        facts.model_names = prepared.model_names.clone();
+        records.put_in_plan_order();
+        Ok(Executed { run: Run { records, facts }, refused })
+    }
+
+    /// Counts the tokens, and takes out what must not be kept.
+    fn complete(&self, record: &mut Record) {
+        let secrets = &self.prepared.secrets;
+        balance(record, &self.settings.request, self.prepared.tokenizer.local());
+        let reply = &mut record.reply;
+        if !self.settings.output.save_detailed {
+            reply.text = String::new();
+        }
+        secrets.blank(&mut reply.text);
+        reply.model.iter_mut().for_each(|model| secrets.blank(model));
+        if let Some(failure) = &mut reply.failure {
+            secrets.blank(&mut failure.message);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! A strict API refuses members that are not in its own reference. Those that tokpace added unasked are then left out.
+
+use super::caches::{Guard, SALT};
+use super::prepare::Prepared;
+use crate::record::{FailureKind, Record};
+use crate::settings::{Api, Settings};
+
+const IGNORE_EOS: &str = "ignore_eos";
+pub const CHAT_LIMIT: &str = "max_completion_tokens";
+const NOT_IN_ANY_REFERENCE: [&str; 4] = [IGNORE_EOS, "repetition_penalty", "truncate_prompt_tokens", SALT];
+/// A server may also name one of these because of its value, so its words must say that it does not know it.
+const IN_OPENAIS_REFERENCE: [&str; 4] = ["logprobs", "store", "stream_options", CHAT_LIMIT];
+const WORDS_FOR_UNKNOWN: [&str; 8] = [
+    "unrecognized",
+    "unknown",
+    "unexpected",
+    "unsupported",
+    "not supported",
+    "not permitted",
+    "not allowed",
+    "extra_forbidden",
+];
+
+/// The members that this reply refuses the request for.
+pub fn refused_members(record: &Record) -> Vec<&'static str> {
+    let is_refusal = |kind| matches!(record.reply.status, Some(400 | 422)) || kind == FailureKind::ErrorEvent;
+    let Some(failure) = record.reply.failure.as_ref().filter(|failure| is_refusal(failure.kind)) else {
+        return Vec::new();
+    };
+    let words = failure.message.to_lowercase();
+    let is_named = |member: &&str| words.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == *member);
+    let says_unknown = WORDS_FOR_UNKNOWN.iter().any(|sign| words.contains(sign));
+    match Vec::from_iter(NOT_IN_ANY_REFERENCE.into_iter().filter(is_named)) {
+        others if others.is_empty() && says_unknown => IN_OPENAIS_REFERENCE.into_iter().filter(is_named).collect(),
+        others => others,
+    }
+}
+
+/// Leaves out those of the members that the user did not ask for. Returns a note, if there were any.
+pub fn leave_out(members: &[&str], settings: &mut Settings, prepared: &mut Prepared) -> Option<String> {
+    let members = Vec::from_iter(members.iter().copied().filter(|member| is_ours(member, settings, prepared)));
+    let mut note = format!(
+        "the server refuses {}, so the run began again without",
+        members.iter().copied().map(String::from).reduce(|all, one| format!("{all} and {one}"))?
+    );
+    for member in members {
+        prepared.setup.server.members_left_out.push(member.into());
+        match member {
+            IGNORE_EOS => {
+                settings.request.ignore_eos = false;
+                note += ". Replies now end when the model stops, so their lengths are only upper limits";
+            }
+            SALT => {
+                prepared.guard = Guard::None;
+                prepared.setup.workload.cache_salted = false;
+            }
+            CHAT_LIMIT => note += ". The limit on replies now goes as max_tokens",
+            "stream_options" => note += ". Replies may now come with no usage",
+            _ => {}
+        }
+    }
+    Some(note)
+}
+
+/// Whether requests have it, and not because of a flag.
+fn is_ours(member: &str, settings: &Settings, prepared: &Prepared) -> bool {
+    let (request, api) = (&settings.request, settings.request.api());
+    let is_sent = match member {
+        IGNORE_EOS => request.ignore_eos,
+        SALT => matches!(prepared.guard, Guard::Salt { .. }),
+        "repetition_penalty" | "logprobs" => api == Api::Completions,
+        "truncate_prompt_tokens" => !api.generates(),
+        "store" => api == Api::Responses,
+        CHAT_LIMIT => api == Api::Chat,
+        _ => !request.disable_stream,
+    };
+    let is_asked_for = settings.was_given(&member.replace('_', "-")) || request.extra_body.0.contains_key(member);
+    is_sent && !is_asked_for && !prepared.setup.server.members_left_out.iter().any(|earlier| earlier == member)
+}

@@ -1,0 +1,237 @@
+//! Adds up what the events of one reply say, and judges how it ended.
+
+use super::pattern::Pattern;
+use super::said::{Said, error_words};
+use super::sse::Event;
+use super::{anthropic, pooling, responses};
+use crate::record::{Asked, Blank, BlankKind, Failure, FailureKind, Nanos, Reply};
+use crate::settings::Api;
+use std::borrow::Cow;
+
+pub const LONGEST_TEXT: usize = 64 << 20;
+/// How much of a body is quoted when it makes no sense.
+pub const QUOTED_BYTES: usize = 200;
+const MOST_TOKEN_EVENTS: usize = 4_000_000;
+/// A reply with this many events beyond twice the tokens that were asked for is taken to be endless.
+const MOST_UNASKED_EVENTS: usize = 131_072;
+const LONGEST_NAME_CHARS: usize = 200;
+const LONGEST_REASON_CHARS: usize = 64;
+
+/// The model or its limit ended the reply. Any other reason may mean that the server cut it short.
+const NORMAL_FINISHES: [&str; 17] = [
+    "length",
+    "stop",
+    "tool_calls",
+    "function_call",
+    "tool_call",
+    "tool_use",
+    "pause_turn",
+    "eos",
+    "eos_token",
+    "stop_token",
+    "stop_sequence",
+    "end_turn",
+    "complete",
+    "max_tokens",
+    "max_length",
+    "max_output_tokens",
+    "model_length",
+];
+
+#[derive(Default)]
+pub struct Tally {
+    api: Api,
+    /// How many vectors a reply must hold.
+    inputs: u32,
+    wanted_tokens: usize,
+    choices: u32,
+    pattern: Pattern,
+    finished_at: Option<Nanos>,
+    pub reply: Reply,
+    pub events: u64,
+    pub done_at: Option<Nanos>,
+    pub last_progress: Option<Nanos>,
+    pub last_event_was_token: bool,
+    pub last_event_was_blank: bool,
+}
+
+impl Tally {
+    pub fn new(api: Api, asked: &Asked, choices: u32) -> Self {
+        let token_times = Vec::with_capacity(asked.output_tokens.min(1024) as usize);
+        Self {
+            api,
+            inputs: asked.inputs.unwrap_or(1),
+            wanted_tokens: asked.output_tokens.saturating_mul(choices) as usize,
+            choices,
+            reply: Reply { token_times, ..Reply::default() },
+            ..Self::default()
+        }
+    }
+
+    pub fn read_event(&mut self, event: &Event, at: Nanos) -> Result<(), Failure> {
+        self.events += 1;
+        self.last_event_was_token = false;
+        self.last_event_was_blank = false;
+        let error = || Failure::new(FailureKind::ErrorEvent, error_words(event.data));
+        match event.data {
+            _ if event.is_error => return Err(error()),
+            b"" => return Ok(()),
+            // These two have ends of their own, which a gateway's [DONE] cannot stand for.
+            b"[DONE]" if matches!(self.api, Api::Responses | Api::Anthropic) => return Ok(()),
+            b"[DONE]" => {
+                self.done_at.get_or_insert(at);
+                return Ok(());
+            }
+            _ => {}
+        }
+        let reply = &mut self.reply;
+        let text_before = reply.text.len();
+        let said = match self.api {
+            Api::Completions | Api::Chat => self.pattern.read(event.data, &mut reply.text),
+            Api::Responses => responses::read(event.data, &mut reply.text),
+            Api::Anthropic => anthropic::read(event.data, &mut reply.text, reply.usage),
+            Api::Embeddings | Api::ChatEmbeddings => pooling::read(event.data, Some(self.inputs)),
+            Api::Rerank => pooling::read(event.data, None),
+        };
+        let said = said.map_err(|why| unreadable(&format!("an event is unreadable ({why})"), event.data))?;
+        if said.is_error {
+            return Err(error());
+        } else if said.ends {
+            self.done_at.get_or_insert(at);
+        }
+        reply.usage = said.usage.or(reply.usage);
+        reply.server_timing = said.server_timing.map(Box::new).or(reply.server_timing.take());
+        if let (None, Some(model)) = (&reply.model, &said.model) {
+            reply.model = Some(kept(model, LONGEST_NAME_CHARS)).filter(|_| !model.is_empty());
+        }
+
+        if said.reasoning_bytes > 0 || said.answer {
+            self.add_token_event(&said, text_before, at)?;
+        } else if let Some(kind) = self.kind_of_blank(&said) {
+            self.add_blank(kind, at)?;
+        }
+        said.finish_reason.map_or(Ok(()), |reason| self.finish(&reason, at))
+    }
+
+    fn add_token_event(&mut self, said: &Said, text_before: usize, at: Nanos) -> Result<(), Failure> {
+        self.check_limits()?;
+        let reply = &mut self.reply;
+        if reply.token_times.is_empty() {
+            reply.first_event_bytes = reply.text.len();
+            reply.first_event_usage = said.usage.output;
+        }
+        reply.token_times.push(at);
+        reply.calls_tools |= said.calls_tool;
+        reply.packs_words = reply.packs_words || reply.text.as_bytes()[text_before..].trim_ascii().contains(&b' ');
+        if said.reasoning_bytes > 0 {
+            reply.reasoned = true;
+            let start = reply.reasoning.pop_if(|span| span.end == text_before).map_or(text_before, |span| span.start);
+            reply.reasoning.push(start..text_before + said.reasoning_bytes);
+        }
+        if said.answer {
+            reply.first_answer.get_or_insert(at);
+        }
+        self.last_event_was_token = true;
+        self.last_progress = Some(at);
+        Ok(())
+    }
+
+    fn kind_of_blank(&self, said: &Said) -> Option<BlankKind> {
+        let has_begun = !self.reply.token_times.is_empty();
+        match said.blank {
+            _ if self.finished_at.is_some() => None,
+            _ if said.finish_reason.is_some() => Some(BlankKind::Finish),
+            // Some servers name the role in every chunk.
+            Some(BlankKind::Opening) if self.api == Api::Chat && (has_begun || !self.reply.blanks.is_empty()) => {
+                Some(BlankKind::Empty)
+            }
+            Some(BlankKind::Opening) if has_begun => None,
+            kind => kind,
+        }
+    }
+
+    fn add_blank(&mut self, kind: BlankKind, at: Nanos) -> Result<(), Failure> {
+        self.check_limits()?;
+        let Reply { token_times, blanks, .. } = &mut self.reply;
+        // Blanks beyond the tokens that were asked for only keep the connection alive.
+        if self.last_progress.is_some() && token_times.len() + blanks.len() <= self.wanted_tokens {
+            self.last_progress = Some(at);
+        }
+        // Most replies have one or two, and a list would start with room for four.
+        if blanks.len() < 2 {
+            blanks.reserve_exact(1);
+        }
+        blanks.push(Blank { kind, at, earliest: at, after: token_times.len() as u32 });
+        self.last_event_was_blank = true;
+        Ok(())
+    }
+
+    fn check_limits(&self) -> Result<(), Failure> {
+        let most_events = (MOST_UNASKED_EVENTS + 2 * self.wanted_tokens).min(MOST_TOKEN_EVENTS);
+        if self.reply.text.len() > LONGEST_TEXT {
+            Err(too_long("text", LONGEST_TEXT))
+        } else if self.reply.token_times.len() + self.reply.blanks.len() >= most_events {
+            let words = format!("the reply is over the limit of {most_events} token events");
+            Err(Failure::new(FailureKind::Unreadable, words))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn finish(&mut self, reason: &str, at: Nanos) -> Result<(), Failure> {
+        let normal = NORMAL_FINISHES.into_iter().find(|normal| reason.eq_ignore_ascii_case(normal));
+        // The normal ones take no memory in a record.
+        self.reply.finish_reason =
+            Some(normal.map_or_else(|| kept(reason, LONGEST_REASON_CHARS).into(), Cow::Borrowed));
+        if normal.is_none() {
+            let words = format!("the finish reason was \"{reason}\", which is not known as a normal end");
+            return Err(Failure::new(FailureKind::Aborted, words));
+        }
+        if self.finished_at.is_none() {
+            self.finished_at = Some(at);
+            self.reply.bare_finish = !self.last_event_was_token;
+        }
+        Ok(())
+    }
+
+    /// When the finish reason came, if no token can be due after it.
+    pub fn finished_for_good(&self) -> Option<Nanos> {
+        self.finished_at.filter(|&at| self.choices <= 1 && self.reply.token_times.last() <= Some(&at))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.finished_at.is_some() || self.done_at.is_some()
+    }
+
+    pub fn judge(&mut self) -> Result<(), Failure> {
+        let has_ended = self.has_ended();
+        let reply = &mut self.reply;
+        let has_empty_events = reply.blanks.iter().any(|blank| blank.kind == BlankKind::Empty);
+        let made_tokens = reply.usage.output.is_some() || (has_empty_events && reply.met_its_limit());
+        if let Some(at) = self.finished_at.filter(|_| reply.token_times.is_empty() && made_tokens) {
+            reply.token_times.push(at);
+            reply.stopped_at_once = true;
+        }
+        match reply.token_times.len() {
+            0 => Err(Failure::new(FailureKind::NoTokens, "the reply ended with no output")),
+            _ if has_ended => Ok(()),
+            events => Err(Failure::new(
+                FailureKind::Truncated,
+                format!("the stream ended after {events} token events, with no finish reason and no end marker"),
+            )),
+        }
+    }
+}
+
+fn kept(name: &str, most_chars: usize) -> String {
+    name.chars().filter(|c| !c.is_control()).take(most_chars).collect()
+}
+
+pub fn too_long(what: &str, limit: usize) -> Failure {
+    Failure::new(FailureKind::Unreadable, format!("the {what} is over the limit of {} MiB", limit >> 20))
+}
+
+pub fn unreadable(what: &str, bytes: &[u8]) -> Failure {
+    let quote = String::from_utf8_lossy(&bytes[..bytes.len().min(QUOTED_BYTES)]);
+    Failure::new(FailureKind::Unreadable, format!("{what}: {quote}"))
+}
