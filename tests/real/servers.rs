@@ -15,7 +15,7 @@ pub fn take_turn() -> MutexGuard<'static, ()> {
 
 pub fn installed(name: &str) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/servers").join(name);
-    assert!(path.exists(), "{} is missing; run tests/real/install.sh", path.display());
+    assert!(path.exists(), "{} is missing; run the install.sh beside these tests", path.display());
     path.display().to_string()
 }
 
