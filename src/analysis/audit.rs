@@ -10,7 +10,10 @@ use serde::Serialize;
 #[serde(rename_all = "snake_case")]
 pub enum Witness {
     Usage,
-    Text,
+    /// The replies' text, as counted by it.
+    Tokenizer,
+    /// Without a tokenizer, the bounds that its words and letters give.
+    TextLength,
     FinishTimes,
     ModelNames,
     ServerCounters,
@@ -57,10 +60,13 @@ impl Audit {
         }
         let has_usage = successes().any(|record| record.usage_output().or(record.usage_input()).is_some());
         let is_counted = summary.output_sources.keys().any(|&source| source != CountSource::Chunks);
+        let has_text = is_counted && !settings.request.fans_out();
+        let has_tokenizer = successes().any(Row::recounted);
         let has_finishes = successes().any(|record| record.finish_reason().is_some());
         let witnesses = [
             (Witness::Usage, has_usage),
-            (Witness::Text, is_counted && !settings.request.fans_out()),
+            (Witness::Tokenizer, has_text && has_tokenizer),
+            (Witness::TextLength, has_text && !has_tokenizer),
             (Witness::FinishTimes, is_counted && has_finishes && !settings.request.disable_stream),
             (
                 Witness::ModelNames,

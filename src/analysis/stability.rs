@@ -9,6 +9,7 @@ use serde::Serialize;
 const SHORTEST_FREEZE: Nanos = Nanos::millis(1_000);
 const FIRST_TOKENS_IN_A_FREEZE: f64 = 3.0;
 const GAPS_IN_A_FREEZE: f64 = 20.0;
+const FILLED_WITHIN: f64 = 1.25;
 const MOST_LISTED: usize = 100;
 /// A drift is judged between the first and the last of this many parts of a run, each with enough requests.
 const PARTS: usize = 5;
@@ -167,7 +168,8 @@ fn working_spans(record: Row) -> Vec<Span> {
     };
     let mut spans = vec![(first - record.leeway().unwrap_or_default().first_sooner, last)];
     let mut at = first_event;
-    for gap in record.gaps() {
+    let has_silence = record.gaps().any(|gap| gap >= SHORTEST_FREEZE) && !is_filled_by_its_tokens(record);
+    for gap in record.gaps().take_while(|_| has_silence) {
         if let Some(open) = spans.last_mut().filter(|_| gap >= SHORTEST_FREEZE) {
             open.1 = at;
             spans.push((at + gap, last));
@@ -179,6 +181,16 @@ fn working_spans(record: Row) -> Vec<Span> {
         spans.extend(record.doubts().filter_map(|doubt| Some((doubt.earliest, *times.get(doubt.event)?))));
     }
     spans
+}
+
+/// Whether its tokens, one for each usual gap, take just its whole time, as when a parser holds a tool call back.
+fn is_filled_by_its_tokens(record: Row) -> bool {
+    let usual_ms = median(&mut Vec::from_iter(record.gaps().map(Nanos::as_millis))).unwrap_or_default();
+    let a_token_ms = record.timing().tpot().unwrap_or_default().as_millis();
+    let unshown = (record.in_later_events() as usize + 1).saturating_sub(record.token_events());
+    let longest_ms = record.gaps().max().unwrap_or_default().as_millis();
+    let fills_the_longest = unshown as f64 * usual_ms * FILLED_WITHIN >= longest_ms;
+    fills_the_longest && (1.0 / FILLED_WITHIN..=FILLED_WITHIN).contains(&(a_token_ms / usual_ms))
 }
 
 fn drifts(run: &Run, summary: &Summary, settings: &Settings) -> Vec<Drift> {

@@ -23,7 +23,7 @@ pub struct Execution<'a> {
 
 pub struct Executed {
     pub run: Run,
-    /// The members for which the server refused a request before any had succeeded. That ended the run.
+    /// Members that tokpace added, for which the server refused a request before any had succeeded. That ended the run.
     pub refused: Vec<&'static str>,
 }
 
@@ -56,10 +56,14 @@ impl Execution<'_> {
                 ended.iter().for_each(|record| writer.append(record));
                 writer.flush();
             }
-            all_rejected &= ended.iter().all(|record| matches!(record.reply.status, Some(300..=399 | 401 | 403..=405)));
             has_success |= ended.iter().any(Record::succeeded);
-            if !has_success && refused.is_empty() {
-                refused = ended.iter().map(refusals::refused_members).find(|all| !all.is_empty()).unwrap_or_default();
+            for record in ended.iter().filter(|_| !has_success) {
+                let mut members = refusals::refused_members(record);
+                all_rejected &= !members.is_empty() || matches!(record.reply.status, Some(300..=399 | 401 | 403..=405));
+                members.retain(|member| refusals::is_ours(member, settings, prepared));
+                if refused.is_empty() {
+                    refused = members;
+                }
             }
             for record in &ended {
                 let row = records.push(record);
@@ -67,7 +71,8 @@ impl Execution<'_> {
             }
             let has_more = load.num_prompts.is_none_or(|count| activity.sent < count);
             let is_going = cut_short.is_none() && (has_more || activity.in_flight > 0);
-            let is_rejected = !refused.is_empty() || (all_rejected && records.len() >= REJECTIONS_TO_GIVE_UP);
+            let is_rejected =
+                !refused.is_empty() || (all_rejected && !has_success && records.len() >= REJECTIONS_TO_GIVE_UP);
             if session.cancel.exit_status().is_some() {
                 cut_short = Some(CutShort::Interrupted);
             } else if cut_short.is_none() && session.engine().and_then(Launched::death).is_some() {
@@ -100,6 +105,7 @@ impl Execution<'_> {
         reply.model.iter_mut().for_each(|model| secrets.blank(model));
         if let Some(failure) = &mut reply.failure {
             secrets.blank(&mut failure.message);
+            reply.finish_reason.iter_mut().for_each(|reason| secrets.blank(reason.to_mut()));
         }
     }
 }

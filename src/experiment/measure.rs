@@ -6,7 +6,7 @@ use super::prepare::Prepared;
 use super::ranks::{self, Meeting};
 use super::session::Session;
 use super::watching::Watching;
-use super::{Observer, caches, refusals};
+use super::{Observer, caches, refusals, trials};
 use crate::analysis::are_all_called_cached;
 use crate::error::{Error, Result};
 use crate::load::{self, Gate};
@@ -19,8 +19,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// With one token, a request may never reach the server that decodes.
-const TOKENS_TO_DECODE: u32 = 2;
 const LONGEST_BACKLOG: Duration = Duration::from_secs(60);
 
 pub struct Finished {
@@ -108,7 +106,7 @@ fn warm_up(
     let executed = Execution { session, settings, prepared }.run(&plan, None, observer, None);
     observer.end();
     let Executed { run: Run { records, facts }, refused } = executed?;
-    if tries_again(session, &refused, settings, prepared, observer) {
+    if refusals::tries_again(session, &refused, settings, prepared, observer) {
         return warm_up(session, settings, prepared, observer);
     }
     if session.cancel.exit_status().is_some() || facts.cut_short.is_some_and(|why| why != CutShort::AllRejected) {
@@ -125,21 +123,6 @@ fn warm_up(
     observer.note(&note);
     prepared.setup.notes.push(note);
     Ok(())
-}
-
-/// Whether the server has refused members that the requests will now go without.
-fn tries_again(
-    session: &Session,
-    refused: &[&str],
-    settings: &mut Settings,
-    prepared: &mut Prepared,
-    observer: &mut dyn Observer,
-) -> bool {
-    let goes_on = session.cancel.exit_status().is_none();
-    let Some(note) = goes_on.then(|| refusals::leave_out(refused, settings, prepared)).flatten() else { return false };
-    observer.note(&note);
-    prepared.setup.notes.push(note);
-    true
 }
 
 fn measure(
@@ -175,14 +158,20 @@ fn measure(
     }
     let Executed { mut run, refused } = executed?;
     // Ranks have one start, so only their warm-up can begin again.
-    if meeting.is_none() && tries_again(session, &refused, &mut settings, &mut prepared, observer) {
+    if meeting.is_none() && refusals::tries_again(session, &refused, &mut settings, &mut prepared, observer) {
         files.into_iter().for_each(|(_, records)| records.discard());
         drop(watching);
+        // Another server may have taken some of the prompts.
+        prepared.name_run(fresh_number()?, &settings);
+        prepared.setup.workload.cache_reset = caches::reset(&settings, &prepared, session.point.is_some())?;
         return measure(session, settings, prepared, seen_before, None, observer);
     }
     let (plan, survey) = (&prepared.plan, &prepared.survey);
     run.facts.prompts_seen_before = seen_before;
-    run.facts.prompts_may_recur = !session.has_fresh_text(&settings) && caches::may_be_warm(&settings, &prepared);
+    // Of several ranks, only the first knows whether the cache was emptied.
+    let can_tell = meeting.as_ref().is_none_or(|meeting| meeting.leads());
+    let may_recur = !session.has_fresh_text(&settings) && caches::may_be_warm(&settings, &prepared);
+    run.facts.prompts_may_recur = can_tell && may_recur;
     if let Some(engine) = session.engine() {
         let has_failures = run.records.iter().any(Row::failed);
         run.facts.engine_death = if has_failures { engine.await_death() } else { engine.death() };
@@ -204,7 +193,7 @@ fn measure(
             let is_whole = run.facts.cut_short.is_none();
             if is_whole && !settings.dataset.has_fresh_text() && are_all_called_cached(&run.records) {
                 run.facts.calls_new_prompts_cached =
-                    calls_a_new_prompt_cached(session, &settings, &mut prepared, observer);
+                    trials::calls_a_new_prompt_cached(session, &settings, &mut prepared, observer);
             }
             None
         }
@@ -215,29 +204,6 @@ fn measure(
         observer.note(&format!("the server was not sampled or profiled to the end: {why}"));
     }
     Ok(Finished { outcome, saved: saved.transpose() })
-}
-
-/// A warm cache and a server that does the prefill elsewhere both call each prompt cached. Only the second does so for a
-/// prompt that nobody has seen.
-fn calls_a_new_prompt_cached(
-    session: &Session,
-    settings: &Settings,
-    prepared: &mut Prepared,
-    observer: &mut dyn Observer,
-) -> bool {
-    let note =
-        "every prompt was called cached, so one new prompt was sent after the run to tell a cache from disaggregation";
-    observer.note(note);
-    prepared.setup.notes.push(note.into());
-    let mut plan = prepared.plan.warm_up();
-    plan.load.num_prompts = Some(1);
-    plan.forced_output_tokens = Some(TOKENS_TO_DECODE);
-    let Ok(text_seed) = fresh_number() else { return false };
-    plan.text_seed = text_seed;
-    observer.begin("check", Some(1));
-    let executed = Execution { session, settings, prepared }.run(&plan, None, observer, None);
-    observer.end();
-    executed.is_ok_and(|executed| are_all_called_cached(&executed.run.records))
 }
 
 fn died(engine: &Launched, death: &str) -> Error {

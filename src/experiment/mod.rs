@@ -18,6 +18,7 @@ mod requests;
 mod session;
 mod study;
 mod tokenizers;
+mod trials;
 mod vllm_bench;
 mod watching;
 

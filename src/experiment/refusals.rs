@@ -2,6 +2,7 @@
 
 use super::caches::{Guard, SALT};
 use super::prepare::Prepared;
+use super::{Observer, Session};
 use crate::record::{FailureKind, Record};
 use crate::settings::{Api, Settings};
 
@@ -28,22 +29,40 @@ pub fn refused_members(record: &Record) -> Vec<&'static str> {
         return Vec::new();
     };
     let words = failure.message.to_lowercase();
-    let is_named = |member: &&str| words.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == *member);
+    let has_word = |word: &str| words.split(|c: char| !c.is_alphanumeric() && c != '_').any(|each| each == word);
+    let named = |members: [&'static str; 4]| Vec::from_iter(members.into_iter().filter(|member| has_word(member)));
     let says_unknown = WORDS_FOR_UNKNOWN.iter().any(|sign| words.contains(sign));
-    match Vec::from_iter(NOT_IN_ANY_REFERENCE.into_iter().filter(is_named)) {
-        others if others.is_empty() && says_unknown => IN_OPENAIS_REFERENCE.into_iter().filter(is_named).collect(),
+    // An error that quotes the whole request names every member.
+    let quotes_the_request = has_word("model") && has_word("stream");
+    match named(NOT_IN_ANY_REFERENCE) {
+        _ if quotes_the_request && !says_unknown => Vec::new(),
+        others if others.is_empty() && says_unknown => named(IN_OPENAIS_REFERENCE),
         others => others,
     }
 }
 
-/// Leaves out those of the members that the user did not ask for. Returns a note, if there were any.
-pub fn leave_out(members: &[&str], settings: &mut Settings, prepared: &mut Prepared) -> Option<String> {
-    let members = Vec::from_iter(members.iter().copied().filter(|member| is_ours(member, settings, prepared)));
+/// Whether the server has refused members that the requests will now go without.
+pub fn tries_again(
+    session: &Session,
+    refused: &[&str],
+    settings: &mut Settings,
+    prepared: &mut Prepared,
+    observer: &mut dyn Observer,
+) -> bool {
+    let goes_on = session.cancel.exit_status().is_none();
+    let Some(note) = goes_on.then(|| leave_out(refused, settings, prepared)).flatten() else { return false };
+    observer.note(&note);
+    prepared.setup.notes.push(note);
+    true
+}
+
+/// Returns a note, if there were any.
+fn leave_out(members: &[&str], settings: &mut Settings, prepared: &mut Prepared) -> Option<String> {
     let mut note = format!(
-        "the server refuses {}, so the run began again without",
+        "the server refuses {}, so requests now go without",
         members.iter().copied().map(String::from).reduce(|all, one| format!("{all} and {one}"))?
     );
-    for member in members {
+    for &member in members {
         prepared.setup.server.members_left_out.push(member.into());
         match member {
             IGNORE_EOS => {
@@ -63,7 +82,7 @@ pub fn leave_out(members: &[&str], settings: &mut Settings, prepared: &mut Prepa
 }
 
 /// Whether requests have it, and not because of a flag.
-fn is_ours(member: &str, settings: &Settings, prepared: &Prepared) -> bool {
+pub fn is_ours(member: &str, settings: &Settings, prepared: &Prepared) -> bool {
     let (request, api) = (&settings.request, settings.request.api());
     let is_sent = match member {
         IGNORE_EOS => request.ignore_eos,

@@ -9,6 +9,16 @@ use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::fmt;
 
+/// Places in the usage.
+const CACHED_TOKENS: [&str; 5] = [
+    "/prompt_tokens_details/cached_tokens",
+    "/cached_tokens",
+    "/prompt_cache_hit_tokens",
+    "/cache_read_input_tokens",
+    "/num_cached_tokens",
+];
+const REASONING_TOKENS: [&str; 2] = ["/completion_tokens_details/reasoning_tokens", "/reasoning_tokens"];
+
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
@@ -103,20 +113,9 @@ struct Function<'a> {
 struct ServerUsage {
     prompt_tokens: Option<u32>,
     completion_tokens: Option<u32>,
-    total_tokens: Option<u32>,
-    prompt_tokens_details: Option<Details>,
-    completion_tokens_details: Option<Details>,
-    cached_tokens: Option<u32>,
-    prompt_cache_hit_tokens: Option<u32>,
-    cache_read_input_tokens: Option<u32>,
-    num_cached_tokens: Option<u32>,
-    reasoning_tokens: Option<u32>,
-}
-
-#[derive(Default, Deserialize)]
-struct Details {
-    cached_tokens: Option<u32>,
-    reasoning_tokens: Option<u32>,
+    /// These only add to the two above, so one of an odd type is passed over.
+    #[serde(flatten)]
+    others: Value,
 }
 
 pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
@@ -177,22 +176,15 @@ fn read_message(message: &Message, said: &mut Said, text: &mut String) {
     }
 }
 
-fn usage(usage: ServerUsage) -> Usage {
-    let cached = [
-        usage.prompt_tokens_details.unwrap_or_default().cached_tokens,
-        usage.cached_tokens,
-        usage.prompt_cache_hit_tokens,
-        usage.cache_read_input_tokens,
-        usage.num_cached_tokens,
-    ];
-    let reasoning = usage.completion_tokens_details.unwrap_or_default().reasoning_tokens;
+fn usage(ServerUsage { prompt_tokens, completion_tokens, others }: ServerUsage) -> Usage {
+    // A gateway may put a zero under the usual name, beside the provider's count.
+    let largest = |places: &[&str]| places.iter().filter_map(|place| count(others.pointer(place)?)).max();
     Usage {
-        input: above_zero(usage.prompt_tokens),
-        output: above_zero(usage.completion_tokens),
-        // A gateway may put a zero under the usual name, beside the provider's count.
-        cached: cached.into_iter().flatten().max(),
-        reasoning: above_zero(reasoning.max(usage.reasoning_tokens)),
-        total: above_zero(usage.total_tokens),
+        input: above_zero(prompt_tokens),
+        output: above_zero(completion_tokens),
+        cached: largest(&CACHED_TOKENS),
+        reasoning: above_zero(largest(&REASONING_TOKENS)),
+        total: above_zero(count(&others["total_tokens"])),
         cache_written: None,
     }
 }

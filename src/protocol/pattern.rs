@@ -46,7 +46,7 @@ impl Pattern {
             answer,
             ref last_part,
             calls_tool: false,
-            // An event with text is no blank, and the first one has named the model.
+            // An event with text is no blank, and the model's name is in the frame.
             blank: _,
             model: _,
             finish_reason: None,

@@ -47,6 +47,7 @@ pub struct Tally {
     choices: u32,
     pattern: Pattern,
     finished_at: Option<Nanos>,
+    has_changed_model: bool,
     pub reply: Reply,
     pub events: u64,
     pub done_at: Option<Nanos>,
@@ -101,9 +102,7 @@ impl Tally {
         }
         reply.usage = said.usage.or(reply.usage);
         reply.server_timing = said.server_timing.map(Box::new).or(reply.server_timing.take());
-        if let (None, Some(model)) = (&reply.model, &said.model) {
-            reply.model = Some(kept(model, LONGEST_NAME_CHARS)).filter(|_| !model.is_empty());
-        }
+        said.model.iter().for_each(|model| self.note_model(model));
 
         if said.reasoning_bytes > 0 || said.answer {
             self.add_token_event(&said, text_before, at)?;
@@ -134,6 +133,13 @@ impl Tally {
         self.last_event_was_token = true;
         self.last_progress = Some(at);
         Ok(())
+    }
+
+    /// A gateway may open a reply in the name that was asked for, and go on in that of its fallback.
+    fn note_model(&mut self, model: &str) {
+        if !model.is_empty() && !self.has_changed_model && self.reply.model.as_deref() != Some(model) {
+            self.has_changed_model = self.reply.model.replace(kept(model, LONGEST_NAME_CHARS)).is_some();
+        }
     }
 
     fn kind_of_blank(&self, said: &Said) -> Option<BlankKind> {

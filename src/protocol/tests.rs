@@ -129,6 +129,19 @@ fn cache_hits_are_read_under_each_name() {
 }
 
 #[test]
+fn an_odd_count_beside_the_usual_two_is_passed_over() {
+    let usage = json!({"usage": {"completion_tokens": 1, "total_tokens": 9.0, "cached_tokens": -1, "prompt_tokens_details": 0}});
+    let reply = stream(&[&text("a", Some("stop")), &usage.to_string()]);
+    assert_eq!((kind(&reply), reply.usage.output, reply.usage.cached), (None, Some(1), None));
+}
+
+#[test]
+fn a_model_that_takes_over_a_reply_is_the_one_that_it_came_from() {
+    let [asked, fallback] = ["m", "small"].map(|model| json!({"model": model, "choices": [{"text": "a"}]}).to_string());
+    assert_eq!(stream(&[&asked, &asked, &fallback, &asked, "[DONE]"]).model.as_deref(), Some("small"));
+}
+
+#[test]
 fn only_a_known_finish_reason_is_a_success() {
     for (reason, failure) in [
         ("eos_token", None),

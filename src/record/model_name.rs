@@ -15,7 +15,11 @@ pub fn is_same_model(one: &str, other: &str) -> bool {
 fn stem_and_tag(name: &str) -> (&str, Option<&str>) {
     let name = name.trim_end_matches('/').rsplit('/').next().unwrap_or(name);
     let (stem, tag) = name.split_once([':', '@']).map_or((name, None), |(stem, tag)| (stem, Some(tag)));
-    let stem = stem.trim_end_matches(".gguf").trim_end_matches("-latest");
+    let mut stem = stem.trim_end_matches(".gguf").trim_end_matches("-latest");
+    // Bedrock's names are such as "us.anthropic.claude-sonnet-4-20250514-v1:0".
+    while let Some((_, rest)) = stem.split_once('.').filter(|(provider, _)| provider.chars().all(char::is_alphabetic)) {
+        stem = rest.trim_end_matches("-v1");
+    }
     (stem, tag.filter(|&tag| tag != "latest"))
 }
 
@@ -41,6 +45,7 @@ mod tests {
             ("mistral-large-latest", "mistral-large-2411"),
             ("gemini-2.0-flash", "models/gemini-2.0-flash-001"),
             ("meta-llama/llama-3.1-8b:nitro", "meta-llama/Llama-3.1-8B"),
+            ("claude-sonnet-4-20250514", "us.anthropic.claude-sonnet-4-20250514-v1:0"),
             ("smol", "smol:latest"),
             ("smol", "/models/smol.gguf"),
             ("Qwen/Qwen3-8B", "Qwen/Qwen3-8B@main"),

@@ -88,6 +88,7 @@ fields! {
     unseen_after: u32 = record.tokens.unseen.after,
     unseen_tail: Nanos = record.tokens.unseen.tail,
     unseen_unread: Nanos = record.tokens.unseen.unread,
+    recounted: bool = record.tokens.recounted,
     corrected: bool = record.tokens.corrected,
     finish_held_back: bool = record.tokens.finish_held_back,
     repetitive: bool = record.tokens.repetitive,

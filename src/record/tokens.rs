@@ -17,6 +17,9 @@ pub struct TokenCounts {
     pub unseen: Unseen,
     #[serde(default, skip_serializing_if = "is_default")]
     pub leeway: Leeway,
+    /// A tokenizer has counted its text.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recounted: bool,
     /// Its events alone would have given other figures.
     #[serde(default, skip_serializing_if = "is_default")]
     pub corrected: bool,

@@ -6,6 +6,8 @@ use crate::analysis::{Audit, Witness};
 
 /// Fewer repetitive replies than this share are a model's occasional slip.
 const REPETITIVE_SHARE: f64 = 0.1;
+/// With this many tokens for each event, the length of the text bounds their number only loosely.
+const PACKED: f64 = 1.5;
 
 pub fn section(table: &mut Table, audit: &Audit) {
     let pairs = [
@@ -47,9 +49,17 @@ pub fn remarks(Outcome { summary, setup, settings, .. }: &Outcome) -> Vec<String
     }
     if audit.corrected_replies > 0 {
         remarks.push(format!(
-            "{} of {all} replies had tokens that showed no text, or a count that was off; the figures allow for that.",
+            "{} of {all} replies had tokens that were held back or showed no text, or a wrong count; the figures allow for that.",
             audit.corrected_replies
         ));
+    }
+    let is_packed =
+        summary.tokens_per_chunk().is_some_and(|tokens| tokens >= PACKED) && !settings.request.disable_stream;
+    if is_packed && audit.checked_against.contains(&Witness::TextLength) && audit.mean_decoding_ms().is_none() {
+        remarks.push(
+            "Events held several tokens, and only --tokenizer could show that all that were counted are in them."
+                .into(),
+        );
     }
     let witnesses = Vec::from_iter(audit.checked_against.iter().map(|witness| in_words(*witness)));
     let has_a_count = audit.checked_against.iter().any(|&witness| witness != Witness::ModelNames);
@@ -63,7 +73,8 @@ pub fn remarks(Outcome { summary, setup, settings, .. }: &Outcome) -> Vec<String
 fn in_words(witness: Witness) -> &'static str {
     match witness {
         Witness::Usage => "the replies' usage",
-        Witness::Text => "their text",
+        Witness::Tokenizer => "their text by the tokenizer",
+        Witness::TextLength => "the length of their text",
         Witness::FinishTimes => "when they finished",
         Witness::ModelNames => "the model that they name",
         Witness::ServerCounters => "the server's token counts",

@@ -161,6 +161,13 @@ fn the_cap_and_the_warm_up_are_totals_and_the_cache_is_reset_once_between_them()
 }
 
 #[test]
+fn ranks_find_out_before_their_start_what_a_strict_server_refuses() {
+    let mock = crate::trust::strict(&["model", "prompt", "max_tokens", "stream", "stream_options", "logprobs"]);
+    let ran = Job::new(&mock.url).measure(2, "");
+    assert_eq!((ran.outcome(), ran.ours("/settings/ignore_eos")), ((0, 12, 0), &json!(false)));
+}
+
+#[test]
 fn conversations_stay_whole_and_the_servers_counters_cover_all_ranks() {
     let workspace = Workspace::new();
     let (_sim, url) = workspace.sim("");

@@ -23,12 +23,14 @@ fn closing_with(request: &Request, members: Value) -> Vec<Step> {
     steps
 }
 
-fn strict(known: &'static [&str]) -> Mock {
-    Mock::generating(move |request| {
-        match request.body.as_object().unwrap().keys().find(|key| !known.contains(&key.as_str())) {
-            Some(key) => plain(400, json!({"error": {"message": format!("Unknown parameter: '{key}'.")}})),
-            None => good(request),
-        }
+pub fn strict(known: &'static [&str]) -> Mock {
+    owned_by("system", move |request| {
+        request.is_generation().then(|| {
+            match request.body.as_object().unwrap().keys().find(|key| !known.contains(&key.as_str())) {
+                Some(key) => plain(400, json!({"error": {"message": format!("Unknown parameter: '{key}'.")}})),
+                None => good(request),
+            }
+        })
     })
 }
 
@@ -61,9 +63,25 @@ fn a_member_that_was_asked_for_is_never_left_out() {
     assert_eq!((ran.exit, ran.codes()), (Some(1), vec!["no_tokens"]));
     assert!(ran.stdout.contains("Try: give --no-ignore-eos"));
 
+    let quoting = Mock::generating(|request| match request.number {
+        0 => plain(400, format!("the prompt was flagged: {}", request.body)),
+        _ => [vec![Step::Sleep(150)], good(request)].concat(),
+    });
+    let ran = workspace.serve(&quoting.url, "");
+    assert_eq!((ran.outcome(), ran.ours("/server/members_left_out")), ((1, 5, 1), &json!([])));
+
     let too_long = Mock::generating(|_| plain(400, "max_completion_tokens is too large"));
     assert_eq!(workspace.serve(&too_long.url, "--backend openai-chat").outcome(), (1, 0, 6));
     assert_eq!(too_long.generations().len(), 6);
+}
+
+#[test]
+fn a_run_that_begins_again_has_new_prompts_for_the_server_that_took_the_first() {
+    let slow = Mock::generating(|request| [vec![Step::Sleep(400)], good(request)].concat());
+    let picky = strict(&["model", "messages", "max_completion_tokens", "stream", "stream_options"]);
+    let ran = Workspace::new().serve(&format!("{} {}", slow.url, picky.url), "--backend openai-chat");
+    assert_eq!(ran.outcome(), (0, 6, 0));
+    assert_eq!(HashSet::<String>::from_iter(slow.prompts()).len(), slow.prompts().len());
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub struct Count {
     /// Some account other than the shown output stands behind it.
     pub is_confirmed: bool,
     pub overrules_usage: bool,
-    /// Of the output, the reasoning that usage states and no event showed.
+    /// Of the output, what usage shows to have been made before the first text: reasoning, or by a running count.
     pub withheld: u32,
     /// The events showed only a summary of the reasoning.
     pub is_summarised: bool,
@@ -58,12 +58,15 @@ impl Count {
         let uncounted = if is_beside { over_usage } else { over_usage.max(surplus) };
         // Some servers state the reasoning that they do stream, and some stream it as the answer.
         let is_unshown = reasoning > 0 && shown.least <= output - reasoning / 2;
+        let running = reply.first_event_usage.filter(|&running| running < stated).unwrap_or(0);
+        let by_running_count = running.saturating_sub(shown.most_in_first);
+        let withheld = if is_unshown && !reply.reasoned { reasoning } else { by_running_count };
         Self {
             output,
             source: CountSource::Usage,
             is_confirmed: true,
             overrules_usage: is_beside,
-            withheld: if is_unshown && !reply.reasoned { reasoning.min(output.saturating_sub(events)) } else { 0 },
+            withheld: withheld.min(output.saturating_sub(events)),
             is_summarised: is_unshown && reply.reasoned && shown.most < output,
             uncounted,
             grounds: if uncounted > RECOUNT_SLACK { Grounds::Plain } else { Grounds::Faint },

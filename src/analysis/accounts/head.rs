@@ -49,6 +49,7 @@ impl Placing<'_> {
             self.ends.leeway.last_sooner = self.ends.unseen.tail;
         }
         self.promote(|blank| is_leading(blank) && blank.at >= from);
+        self.ends.in_leading_blanks = in_full_steps;
         self.ends.starts_unseen = true;
     }
 
@@ -86,7 +87,11 @@ impl Placing<'_> {
             self.ends.starts_unseen = true;
             if !fits {
                 self.ends.leeway.first_later = self.pace.map_or(lead, |pace| lead.since(pace.time_for(most)));
-                self.ends.leeway.last_sooner = self.ends.leeway.first_later.min(self.ends.unseen.tail);
+            }
+            // The two ends claim the same tokens.
+            if let Some(pace) = self.pace.filter(|_| by_pace > most && self.ends.unseen.after > 1) {
+                let sooner = pace.time_for(by_pace - most).min(self.ends.unseen.tail);
+                self.ends.leeway.last_sooner = self.ends.leeway.last_sooner.max(sooner);
             }
         } else if self.ends.unseen.after > 1 {
             self.doubt_both_ends(lead);
@@ -110,7 +115,7 @@ impl Placing<'_> {
     pub fn leave_the_rest_before(&mut self) {
         let timed = self.ends.unseen.before;
         let stated = self.count.withheld.saturating_sub(if timed > 0 { timed + self.blur() } else { 0 });
-        let stated = stated.min(self.most_left());
+        let stated = stated.saturating_sub(self.ends.in_leading_blanks).min(self.most_left());
         let beyond = |room: u32| self.least_left().saturating_sub(room.saturating_add(stated + self.blur()));
         let room = self.room_between(f64::INFINITY);
         let is_lump = self.pace.is_none() && self.events() > 1;

@@ -64,6 +64,8 @@ struct Mix {
     textless: [usize; 3],
     shown_as: Textless,
     stops: bool,
+    /// The first so many steps are released together.
+    held_steps: usize,
     opening: Opening,
     prefill_events: usize,
     has_heartbeats: bool,
@@ -116,6 +118,11 @@ impl Mix {
             finish_late_ms: if random.random_bool(0.12) { random.random_range(150.0..900.0) } else { 0.0 },
             usage_late_ms: if random.random_bool(0.2) { 400.0 } else { 0.0 },
             counting: if random.random_bool(0.7) { Counting::Right } else { *odd_counts.choose(random).unwrap() },
+            held_steps: if random.random_bool(0.08) {
+                random.random_range(4..=tokens / tokens_a_step / 3 + 4)
+            } else {
+                0
+            },
         }
     }
 
@@ -143,7 +150,12 @@ impl Mix {
         let has_idle_events = self.prefill_events > 0 || self.has_heartbeats || self.finish_late_ms > 0.0;
         // Without a tokenizer, nothing says how many tokens a packed event holds.
         let is_countable = self.has_tokenizer || self.tokens_a_step == 1 || !has_textless;
-        self.counting == Counting::Right && shows_first && is_countable && !(has_textless && has_idle_events)
+        let is_held = self.held_steps > 0;
+        self.counting == Counting::Right
+            && !is_held
+            && shows_first
+            && is_countable
+            && !(has_textless && has_idle_events)
     }
 
     /// Where a step makes several tokens, nothing shows to which step a token with no text belongs.
@@ -197,6 +209,7 @@ impl Mix {
         let reason = if self.stops { "stop" } else { "length" };
         let mut shown_events = 0;
         let mut has_finished = false;
+        let released = steps[self.held_steps.saturating_sub(1).min(steps.len() - 3)].0;
         for (at, texts) in &steps {
             let text: String = texts.iter().flatten().copied().collect();
             let finishes = *at == last && !self.has_bare_finish && self.finish_late_ms == 0.0;
@@ -208,7 +221,7 @@ impl Mix {
             };
             shown_events += usize::from(!text.is_empty());
             has_finished |= finishes;
-            events.push((*at, event));
+            events.push((at.max(released), event));
         }
         let ended = last + self.finish_late_ms + 0.05;
         events.extend((!has_finished).then(|| (ended, self.choice("", Some(reason)))));

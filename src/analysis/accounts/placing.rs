@@ -22,6 +22,8 @@ pub struct Ends {
     pub starts_unseen: bool,
     /// The blanks that have become token events.
     pub promoted: u32,
+    /// The tokens in those of them that came before the first text.
+    pub in_leading_blanks: u32,
 }
 
 pub struct Placing<'a> {

@@ -89,6 +89,38 @@ fn stated_reasoning_leaves_only_the_first_token_in_doubt() {
 }
 
 #[test]
+fn tokens_that_were_held_and_released_together_do_not_shrink_tpot() {
+    let mut record = showing(0..TOKENS);
+    record.reply.token_times[..20].fill(at(19));
+    assert_eq!(outcome(record.clone(), ServerLog::default()), ([240.0, 10.0, 440.0], "unbalanced_replies".into()));
+    record.reply.first_byte = Some(Nanos::ZERO);
+    record.reply.blanks.insert(0, blank(BlankKind::Opening, at(0), 0));
+    assert_eq!(outcome(record, ServerLog::default()), right());
+}
+
+#[test]
+fn a_running_count_shows_that_the_missing_tokens_are_not_in_a_late_finish() {
+    let mut record = showing(15..TOKENS);
+    record.reply.first_event_bytes = " word".len();
+    record.reply.first_event_usage = Some(16);
+    record.reply.blanks[0].at = at(TOKENS + 14);
+    assert_eq!(outcome(record, ServerLog::default()), ([200.0, 10.0, 440.0], "unbalanced_replies".into()));
+}
+
+#[test]
+fn a_gap_that_a_replys_tokens_fill_is_no_freeze() {
+    let mut record = showing(0..6);
+    record.asked.output_tokens = 200;
+    record.reply.usage.output = Some(200);
+    record.reply.text = " word".repeat(200);
+    record.reply.first_event_bytes = " word".len();
+    record.reply.token_times[5] = at(199);
+    record.reply.blanks.clear();
+    record.reply.ended = at(199);
+    assert_eq!(analyse(record, ServerLog::default()).0.stability.stop_count, 0);
+}
+
+#[test]
 fn events_and_text_overrule_a_usage_that_counts_fewer() {
     let mut record = showing(0..TOKENS);
     record.reply.usage.output = Some(1);

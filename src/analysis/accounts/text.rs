@@ -6,12 +6,14 @@ use crate::tokenizer::Tokenizer;
 /// Where events hold several tokens, up to this part of the further ones may merge when the text is tokenized again.
 const MERGING_PART: u32 = 16;
 /// Few words take more than a token for so many letters.
-const LETTERS_IN_A_SHORT_TOKEN: usize = 3;
+const LETTERS_IN_A_SHORT_TOKEN: usize = 4;
 const LONGEST_REPEATED_BYTES: usize = 24;
 const FEWEST_REPEATS: usize = 12;
 
 /// The tokens behind the text that the events showed.
 pub struct Shown {
+    /// Those that had text.
+    pub events: u32,
     /// By the tokenizer, if there is one.
     pub counted: Option<u32>,
     /// By the tokenizer, or else the words. It knows nothing of the events.
@@ -20,6 +22,7 @@ pub struct Shown {
     pub most: u32,
     /// How many of them can have been parts of a character, which have no text of their own.
     pub partial: u32,
+    pub most_in_first: u32,
     /// When the last of it came.
     pub last_at: Nanos,
 }
@@ -42,8 +45,13 @@ impl Shown {
             most_without_tokenizer(text)
         };
         let last_at = reply.token_times.last().copied().unwrap_or_default();
-        Self { counted, in_text, least, most: most.max(least), partial, last_at }
+        let most_in_first = most_without_tokenizer(of_first_event(reply)).max(1);
+        Self { events, counted, in_text, least, most: most.max(least), partial, most_in_first, last_at }
     }
+}
+
+pub fn of_first_event(reply: &Reply) -> &str {
+    reply.text.get(..reply.first_event_bytes).unwrap_or_default()
 }
 
 pub fn count(text: &str, tokenizer: Option<&dyn Tokenizer>) -> Option<u32> {

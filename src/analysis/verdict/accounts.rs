@@ -139,8 +139,8 @@ fn cause_of(open: &[Row], leeway: &impl Fn(Row) -> Leeway) -> (&'static str, &'s
         ),
         (
             &|_, leeway| leeway.first_sooner > Nanos::ZERO,
-            "are counted with tokens that no event showed, and that may have come before the first",
-            "if the model reasons, have that streamed; else check that --tokenizer is the model's",
+            "had tokens that were held back or not shown, and may have been made before the first event",
+            "have any reasoning streamed, switch off parsers and guardrails, and give the model's --tokenizer",
         ),
         (
             &|_, leeway| leeway.last_sooner > Nanos::ZERO,

@@ -12,7 +12,7 @@ pub use merge::merge;
 use super::prepare::{Prepared, Reach, prepare};
 use super::rehearsal::gather_adapters;
 use super::watching::Watching;
-use super::{Finished, Observer, Session, caches, measure};
+use super::{Finished, Observer, Session, caches, measure, trials};
 use crate::error::{Error, Result, require};
 use crate::experiment::Cancel;
 use crate::net::variable;
@@ -39,9 +39,11 @@ pub fn run_rank(
         gather_adapters(&mut settings, &mut Vec::new(), observer)?;
         let mut prepared = prepare(&settings, Reach::Needed, observer)?;
         caches::keep_llama_from_caching(&mut settings, &mut prepared, Some(job))?;
+        let session = Session::new(cancel);
+        trials::try_members(&session, &mut settings, &mut prepared, observer)?;
         let prepared = take_share(prepared, &settings, share, job);
         meeting.offer(&settings, &prepared.setup);
-        measure::run(&Session::new(cancel), settings, prepared, false, Some(&mut meeting), observer)
+        measure::run(&session, settings, prepared, false, Some(&mut meeting), observer)
     });
     finished.inspect_err(|error| meeting.give_up(error))
 }
