@@ -78,7 +78,9 @@ def started(command: str, folder: str) -> Iterator[str]:
 
 
 def measure(program: str, url: str, load: str, folder: str) -> Json:
-    common = f"--base-url {url} --tokenizer {MODEL} --ready-check-timeout-sec 300 --save-result --result-filename r.json"
+    common = (
+        f"--base-url {url} --tokenizer {MODEL} --ready-check-timeout-sec 300 --save-result --result-filename r.json"
+    )
     command = [program, "serve", *common.split(), *load.split()]
     subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=900)
     ours: Json = json.loads(Path(folder, "r.json").read_text())["tokpace"]

@@ -21,7 +21,7 @@ def main():
         for module, output in outputs.items():
             for half, shape in (("A", (RANK, width)), ("B", (output, RANK))):
                 name = f"base_model.model.model.layers.{layer}.self_attn.{module}.lora_{half}.weight"
-                tensors[name] = random.normal(0, 0.05, shape).astype("f4")
+                tensors[name] = random.normal(0, 0.15, shape).astype("f4")
     out.mkdir(exist_ok=True)
     save_file(tensors, out / "adapter_model.safetensors")
     adapter = {"peft_type": "LORA", "r": RANK, "lora_alpha": 2 * RANK, "bias": "none", "target_modules": [*outputs]}
