@@ -173,6 +173,10 @@ impl Link {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 other => other.map_err(LinkError::lost)?,
             }
+            if !self.has_unsent() {
+                // A server without TCP_NODELAY holds its first tokens until its headers are acknowledged.
+                sys::acknowledge_at_once(&self.socket);
+            }
         }
         Ok(())
     }
@@ -220,4 +224,27 @@ fn tunnel_is_up(reply: &[u8]) -> Result<bool, LinkError> {
         _ => "its reply is not HTTP".into(),
     };
     Err(LinkError::new(LinkErrorKind::Proxy, format!("the proxy refused a tunnel: {words}")))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use std::os::linux::net::TcpStreamExt;
+
+    #[test]
+    fn a_reused_connection_does_not_delay_its_acknowledgements() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut ours = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (mut servers, _) = listener.accept().unwrap();
+        let socket = TcpStream::from_std(ours.try_clone().unwrap());
+        let mut link = Link { socket, phase: Phase::Open, tls: None, outbox: None, segments: 0 };
+        for _ in 0..20 {
+            link.stage(&Arc::new(b"?".into())).unwrap();
+            link.flush().unwrap();
+            assert!(ours.quickack().unwrap());
+            servers.read_exact(&mut [0]).unwrap();
+            servers.write_all(b"!").unwrap();
+            ours.read_exact(&mut [0]).unwrap();
+        }
+    }
 }

@@ -12,7 +12,9 @@ pub use platform::processes::{
     adopt_orphans, all_processes, command_line, environment, find_process, proportional_bytes, send_signal,
     signal_when_orphaned, sockets_of, this_program,
 };
-pub use platform::sockets::{Alarm, data_segments_received, favour_this_thread, receive, stamp_arrivals};
+pub use platform::sockets::{
+    Alarm, acknowledge_at_once, data_segments_received, favour_this_thread, receive, stamp_arrivals,
+};
 pub use process::{Host, Process, SocketId, descendants, host, host_name, numa_nodes, process_trees};
 pub use rustix::process::Signal;
 

@@ -1,4 +1,4 @@
-//! Kernel receive stamps and exact wake-ups.
+//! Kernel receive stamps, prompt acknowledgements and exact wake-ups.
 
 use crate::sys::{Received, duration_of};
 use mio::net::TcpStream;
@@ -10,12 +10,19 @@ use std::{io, mem, ptr};
 
 /// Asks the kernel to note when each packet arrives. Where it will not, reads simply come with no stamp.
 pub fn stamp_arrivals(socket: &TcpStream) {
+    switch_on(socket, libc::SOL_SOCKET, libc::SO_TIMESTAMPNS);
+}
+
+/// Holds until the next write. A kernel that expects to write again delays its acknowledgements by 40 ms.
+pub fn acknowledge_at_once(socket: &TcpStream) {
+    switch_on(socket, libc::IPPROTO_TCP, libc::TCP_QUICKACK);
+}
+
+fn switch_on(socket: &TcpStream, level: libc::c_int, option: libc::c_int) {
     let on: libc::c_int = 1;
     let size = size_of_val(&on) as libc::socklen_t;
     // SAFETY: `on` is valid for a read of `size` bytes.
-    unsafe {
-        libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_TIMESTAMPNS, (&raw const on).cast(), size)
-    };
+    unsafe { libc::setsockopt(socket.as_raw_fd(), level, option, (&raw const on).cast(), size) };
 }
 
 pub fn receive(socket: &TcpStream, buffer: &mut [u8]) -> io::Result<Received> {

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 pub fn stamp_arrivals(_: &TcpStream) {}
 
+pub fn acknowledge_at_once(_: &TcpStream) {}
+
 pub fn receive(mut socket: &TcpStream, buffer: &mut [u8]) -> io::Result<Received> {
     Ok(Received { bytes: socket.read(buffer)?, wall_stamp: None })
 }
