@@ -48,25 +48,29 @@ pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, tokens: &mu
     }
     let an_event = f64::from(in_events - tokens.in_first_event) / (times.len() - 1) as f64;
     let held = tokens.in_first_event.saturating_add((burst as f64 * an_event).round() as u32).min(in_events);
-    let arrivals = times[burst..].array_windows().filter(|pair| !is_in_burst(pair)).count();
     let later = in_events - held;
-    // The parts of a character take a step each, and can show only together.
-    let first_text = text::of_first_event(reply);
-    let whole = held.saturating_sub((first_text.len() - first_text.chars().count()) as u32);
-    if later == 0 || f64::from(whole) <= f64::from(later) / arrivals as f64 * MOST_STEPS_AT_ONCE + 1.0 {
+    if later == 0 {
         return;
     }
-
     let a_token = (last - times[burst]) / i64::from(later);
     let is_late = |at: Nanos| reply.first_byte.is_some_and(|head| at - head > a_token) || at - sent >= first - at;
     let opening = reply.blanks.iter().find(|blank| blank.kind == BlankKind::Opening && is_late(blank.at));
     let lead = opening.map_or(Nanos::ZERO, |opening| first.since(opening.at));
-    tokens.corrected = true;
-    if is_about(lead.over(a_token).round() as u32 + 1, held) {
+    if is_about((lead.over(a_token).round() as u32).saturating_add(1), held) {
+        tokens.corrected = true;
         tokens.unseen.lead = lead;
         tokens.in_first_event = 1;
         return;
     }
+
+    let arrivals = times[burst..].array_windows().filter(|pair| !is_in_burst(pair)).count();
+    // The parts of a character take a step each, and can show only together.
+    let first_text = text::of_first_event(reply);
+    let whole = held.saturating_sub((first_text.len() - first_text.chars().count()) as u32);
+    if f64::from(whole) <= f64::from(later) / arrivals as f64 * MOST_STEPS_AT_ONCE + 1.0 {
+        return;
+    }
+    tokens.corrected = true;
     let sooner = tokens.leeway.first_sooner + (a_token * i64::from(held - 1)).times(PACE_SPREAD);
     tokens.leeway.first_sooner = sooner.max(lead).min(first - sent);
     tokens.in_first_event = held;

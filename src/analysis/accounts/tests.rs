@@ -99,6 +99,21 @@ fn tokens_that_were_held_and_released_together_do_not_shrink_tpot() {
 }
 
 #[test]
+fn an_opening_marks_the_first_of_even_a_few_held_tokens() {
+    let mut record = showing(0..TOKENS);
+    record.reply.token_times[..3].fill(at(2));
+    record.reply.blanks.insert(0, blank(BlankKind::Opening, at(0), 0));
+    assert_eq!(outcome(record, ServerLog::default()), right());
+}
+
+#[test]
+fn a_stall_does_not_make_a_burst_of_the_tokens_before_it() {
+    let mut record = showing(0..TOKENS);
+    record.reply.token_times[30..].iter_mut().for_each(|at| *at = *at + Nanos::millis(3_900));
+    assert_eq!(outcome(record, ServerLog::default()), ([50.0, 110.0, 4_340.0], String::new()));
+}
+
+#[test]
 fn a_running_count_shows_that_the_missing_tokens_are_not_in_a_late_finish() {
     let mut record = showing(15..TOKENS);
     record.reply.first_event_bytes = " word".len();
