@@ -122,6 +122,8 @@ def main() -> int:
             for reason in result["verdict"]["reasons"]:
                 codes[reason["code"]] += 1
                 print(f"{name}, {load}: {reason['message']}", file=sys.stderr)
+            if abs(worst([result], "ttft")) > MOST_DIFFERENCE:
+                print(f"{name}, {load}: {result['accounts']}", file=sys.stderr)
         print(row(name, results, codes), flush=True)
         agrees = all(abs(worst(results, figure)) <= MOST_DIFFERENCE for figure in ("tpot", "e2el"))
         holds &= agrees and codes.keys() <= OF_THE_CLIENT

@@ -72,7 +72,10 @@ pub fn keep_llama_from_caching(settings: &mut Settings, prepared: &mut Prepared,
     if !is_llama(prepared) || !would_hit || settings.request.extra_body.0.contains_key(LLAMA_SWITCH) {
         return Ok(());
     }
-    let means_to_share = survey.shared_tokens as f64 > survey.input.total as f64 * MEANT_SHARE;
+    // A chat template is no plan to share, whether the server applies it or tokpace.
+    let (added, all) = prepared.setup.workload.file.as_ref().map_or((0, 0), |file| file.template_bytes);
+    let unmeant_share = MEANT_SHARE + added as f64 / all.max(1) as f64;
+    let means_to_share = survey.shared_tokens as f64 > survey.input.total as f64 * unmeant_share;
     if !means_to_share {
         settings.request.extra_body.0.insert(LLAMA_SWITCH.into(), false.into());
     } else if !dataset.dataset_name.has_random_text() {

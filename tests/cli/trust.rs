@@ -180,6 +180,22 @@ fn on_llama_cpp_a_shared_prefix_stays_shared_within_a_run_and_not_between_two() 
 }
 
 #[test]
+fn on_llama_cpp_a_datasets_own_common_start_keeps_the_cache_on_and_a_chat_template_does_not() {
+    let workspace = Workspace::new();
+    workspace.write(
+        "chat.jinja",
+        "<|im_start|>system\nBe brief and kind.\n<|im_start|>user\n{{ messages[0].content }}\nReply:",
+    );
+    for (start, switch) in [("", json!(false)), (&"Read this first. ".repeat(20), json!(null))] {
+        let mock = owned_by("llamacpp", |_| None);
+        workspace.write("p.txt", ["Name a red fruit.", "Is water wet?"].map(|ask| format!("{start}{ask}\n")).concat());
+        workspace
+            .serve(&mock.url, "--dataset-name custom --dataset-path p.txt --chat-template chat.jinja --num-prompts 2");
+        assert_eq!(mock.generations()[1].body["cache_prompt"], switch);
+    }
+}
+
+#[test]
 fn a_new_prompt_tells_a_warm_cache_from_a_prefill_elsewhere() {
     let workspace = Workspace::new();
     let usage = |cached: u64| json!({"usage": {"prompt_tokens_details": {"cached_tokens": cached}}});

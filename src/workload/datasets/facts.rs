@@ -23,6 +23,9 @@ pub struct FileFacts {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canonical_sharegpt: Option<bool>,
     pub chat_template_applied: bool,
+    /// Of the prompts that it was applied to: the bytes that it added, and all their bytes.
+    #[serde(skip)]
+    pub template_bytes: (usize, usize),
     /// Those that were read.
     pub rows: u64,
     /// By reason. Lengths are judged only until there are enough rows.

@@ -286,7 +286,14 @@ impl<'a> Sampler<'a> {
             self.notes
                 .insert(format!("prompts are sent with no chat template, since {why}; --chat-template names one"));
         }
-        self.facts.chat_template_applied |= templating.apply(prompt)?;
+        let bytes_of = |prompt: &Prompt| prompt.content.texts().iter().map(|text| text.len()).sum::<usize>();
+        let own_bytes = bytes_of(prompt);
+        if templating.apply(prompt)? {
+            self.facts.chat_template_applied = true;
+            let (added, all) = &mut self.facts.template_bytes;
+            *added += bytes_of(prompt).saturating_sub(own_bytes);
+            *all += bytes_of(prompt);
+        }
         Ok(())
     }
 
