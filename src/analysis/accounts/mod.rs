@@ -28,7 +28,10 @@ pub fn balance(record: &mut Record, request: &RequestSettings, tokenizer: Option
         return;
     }
     blanks::settle_stand_in(reply);
-    let shown = Shown::of(reply, tokenizer);
+    // Counting the text again would cost a tenth of the client's CPU, and cannot outweigh three accounts that agree.
+    let limit = asked.output_tokens;
+    let is_plain = reply.usage.output == Some(limit) && reply.token_times.len() == limit as usize;
+    let shown = Shown::of(reply, tokenizer.filter(|_| !is_plain));
     let count = Count::of(reply, &shown, asked.output_tokens, request);
     tokens.output = count.output;
     tokens.output_source = count.source;
