@@ -56,7 +56,10 @@ pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, tokens: &mu
     let is_late = |at: Nanos| reply.first_byte.is_some_and(|head| at - head > a_token) || at - sent >= first - at;
     let opening = reply.blanks.iter().find(|blank| blank.kind == BlankKind::Opening && is_late(blank.at));
     let lead = opening.map_or(Nanos::ZERO, |opening| first.since(opening.at));
-    if is_about((lead.over(a_token).round() as u32).saturating_add(1), held) {
+    let by_pace = (lead.over(a_token).round() as u32).saturating_add(1);
+    // A stall may follow the first token, and no gateway's own opening takes most of the wait.
+    let has_stalled = by_pace > held && lead + lead <= first - sent;
+    if is_about(by_pace, held) || has_stalled {
         tokens.corrected = true;
         tokens.unseen.lead = lead;
         tokens.in_first_event = 1;

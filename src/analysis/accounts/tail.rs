@@ -6,16 +6,19 @@ use crate::record::{BlankKind, Nanos, Reply, Unseen};
 
 /// Tokens at the tail may take this much longer than the others do on average.
 const TAIL_SPREAD: f64 = 1.1;
+/// Between fewer, every gap may be a stall.
+const FEWEST_EVENTS_FOR_A_PACE: u32 = 6;
 
 impl Placing<'_> {
     /// An engine finishes a reply with its last token, so a finish that comes late while tokens are missing marks one.
     pub fn take_tail(&mut self) {
-        let finish = self.reply.blanks.last().copied().filter(|blank| blank.kind == BlankKind::Finish);
-        let Some(finish) = finish.filter(|finish| is_a_step(finish.at - self.last(), self.pace)) else { return };
-        let tail = finish.at - self.last();
         let withheld = self.count.withheld;
         // A model that stops has made a token to say so, even if the text, counted again, leaves no room for it.
         let has_stopped = self.may_end_unseen() && self.count.output > self.events().saturating_add(withheld);
+        let known_pace = self.pace.filter(|_| !has_stopped || self.events() >= FEWEST_EVENTS_FOR_A_PACE);
+        let finish = self.reply.blanks.last().copied().filter(|blank| blank.kind == BlankKind::Finish);
+        let Some(finish) = finish.filter(|finish| is_a_step(finish.at - self.last(), known_pace)) else { return };
+        let tail = finish.at - self.last();
         let is_one_token = has_stopped && self.pace.is_none_or(|pace| pace.is_one_step(tail));
         let most = self.most_left().saturating_sub(withheld).max(is_one_token.into());
         if most == 0 {

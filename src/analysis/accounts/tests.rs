@@ -107,6 +107,25 @@ fn an_opening_marks_the_first_of_even_a_few_held_tokens() {
 }
 
 #[test]
+fn an_opening_that_took_most_of_the_wait_marks_the_first_held_token_despite_a_stall() {
+    let mut record = showing(0..TOKENS);
+    record.reply.token_times = (0..TOKENS).map(|token| at(token.max(1) + 3)).collect();
+    record.reply.blanks = vec![blank(BlankKind::Opening, at(0), 0)];
+    let ([ttft, _, e2el], codes) = outcome(record, ServerLog::default());
+    assert_eq!((ttft, e2el, codes.as_str()), (50.0, 470.0, ""));
+}
+
+#[test]
+fn a_short_reply_whose_only_gap_is_a_stall_ends_with_its_stop() {
+    let mut record = showing(0..2);
+    record.reply.token_times[1] = at(9);
+    record.reply.blanks[0].at = at(10);
+    record.reply.usage.output = Some(3);
+    record.reply.finish_reason = Some("stop".into());
+    assert_eq!(outcome(record, ServerLog::default()).0, [50.0, 50.0, 150.0]);
+}
+
+#[test]
 fn a_stall_does_not_make_a_burst_of_the_tokens_before_it() {
     let mut record = showing(0..TOKENS);
     record.reply.token_times[30..].iter_mut().for_each(|at| *at = *at + Nanos::millis(3_900));
