@@ -49,7 +49,7 @@ fn totals_agree_with_the_servers_counters_and_nothing_fails() {
 }
 
 #[test]
-fn a_repeated_seed_hits_its_cache_and_the_advice_cures_that() {
+fn a_repeated_seed_hits_its_cache_only_when_that_is_asked_for() {
     let (_turn, workspace) = (take_turn(), Workspace::new());
     let server = llama_cpp(&workspace);
     let run = |flags| {
@@ -58,7 +58,7 @@ fn a_repeated_seed_hits_its_cache_and_the_advice_cures_that() {
             .lasting_codes()
             .join(" ")
     };
-    assert_eq!([run(""), run(""), run("--extra-body {\"cache_prompt\":false}")], ["", "cache_hits", ""]);
+    assert_eq!([run(""), run(""), run("--extra-body {\"cache_prompt\":true}")], ["", "", "cache_hits"]);
 }
 
 #[test]
