@@ -1,6 +1,6 @@
 //! What `tests/fuzz/run.sh` feeds. It is in no other build. An input's first byte picks among the parser's uses.
 
-use crate::analysis::{Confidence, Summary, Verdict, balance};
+use crate::analysis::{Confidence, Summary, Verdict, Accounts};
 use crate::api::Notes;
 use crate::experiment::{Cancel, Session};
 use crate::protocol::ReplyDecoder;
@@ -56,7 +56,7 @@ fn stream(api: Api, piece: usize, bytes: &[u8]) {
     assert_eq!(gist(&whole), gist(&reply), "where the bytes were cut changed the reply");
     let dispatch = Dispatch { sent: Some(Nanos::ZERO), ..Dispatch::default() };
     let mut record = Record { asked, dispatch, reply, ..Record::default() };
-    balance(&mut record, &SETTINGS.request, None);
+    Accounts::new(&SETTINGS.request, None).balance(&mut record);
     let run = Run { records: [record.clone(), record].into_iter().collect(), ..Run::default() };
     let summary = Summary::of(&run, &SETTINGS);
     let _ = (Verdict::of(&run, &summary, &SETTINGS), Confidence::of(&run, &summary, None, &SETTINGS));

@@ -22,7 +22,7 @@ mod summary;
 mod usage;
 mod verdict;
 
-pub use accounts::balance;
+pub use accounts::Accounts;
 pub use audit::{Audit, Witness};
 pub use cache::{CacheUse, are_all_called_cached};
 pub use changes::{Change, Levels, SHORTEST_LEVEL, Sensitivity, Shift, median, rough_noise};

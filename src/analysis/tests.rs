@@ -46,7 +46,8 @@ impl Tokenizer for WordCounter {
 
 pub(super) fn analyse_with(facts: RunFacts, mut records: Vec<Record>, flags: &str) -> (Summary, Verdict) {
     let settings = Settings::from_flags(flags).unwrap();
-    records.iter_mut().for_each(|record| balance(record, &settings.request, Some(&WordCounter)));
+    let mut accounts = Accounts::new(&settings.request, Some(&WordCounter));
+    records.iter_mut().for_each(|record| accounts.balance(record));
     let run = Run { records: records.into_iter().collect(), facts };
     let summary = Summary::of(&run, &settings);
     let verdict = Verdict::of(&run, &summary, &settings);
@@ -54,7 +55,7 @@ pub(super) fn analyse_with(facts: RunFacts, mut records: Vec<Record>, flags: &st
 }
 
 fn counted_without_tokenizer(mut record: Record) -> TokenCounts {
-    balance(&mut record, &Settings::from_flags("").unwrap().request, None);
+    Accounts::new(&Settings::from_flags("").unwrap().request, None).balance(&mut record);
     record.tokens
 }
 

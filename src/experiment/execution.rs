@@ -3,7 +3,7 @@
 use super::prepare::Prepared;
 use super::session::Session;
 use super::{Observer, refusals, requests};
-use crate::analysis::{balance, is_miss, most_misses, pace_of};
+use crate::analysis::{Accounts, is_miss, most_misses, pace_of};
 use crate::error::Result;
 use crate::load::{self, Gate};
 use crate::record::{CutShort, Record, RecordWriter, Records, Run};
@@ -43,6 +43,7 @@ impl Execution<'_> {
         let allowed = planned.zip(attainment).map(|(planned, share)| most_misses(planned, share, pace_of(&load)));
 
         let mut records = Records::new(settings.output.save_detailed);
+        let mut accounts = Accounts::new(&settings.request, prepared.tokenizer.local());
         let mut cut_short = None;
         let mut all_rejected = true;
         let mut has_success = false;
@@ -50,7 +51,7 @@ impl Execution<'_> {
         let mut misses = 0;
         let requests = requests::encoded(settings, prepared, plan);
         let mut facts = load::execute(&load, &prepared.routes, requests, gate, |mut ended, activity| {
-            ended.iter_mut().for_each(|record| self.complete(record));
+            ended.iter_mut().for_each(|record| self.complete(record, &mut accounts));
             observer.advance(&ended, activity);
             if let Some(writer) = &mut writer {
                 ended.iter().for_each(|record| writer.append(record));
@@ -94,9 +95,9 @@ impl Execution<'_> {
     }
 
     /// Counts the tokens, and takes out what must not be kept.
-    fn complete(&self, record: &mut Record) {
+    fn complete(&self, record: &mut Record, accounts: &mut Accounts) {
         let secrets = &self.prepared.secrets;
-        balance(record, &self.settings.request, self.prepared.tokenizer.local());
+        accounts.balance(record);
         let reply = &mut record.reply;
         if !self.settings.output.save_detailed {
             reply.text = String::new();

@@ -91,6 +91,7 @@ fields! {
     recounted: bool = record.tokens.recounted,
     corrected: bool = record.tokens.corrected,
     finish_held_back: bool = record.tokens.finish_held_back,
+    had_idle_events: bool = record.tokens.had_idle_events,
     repetitive: bool = record.tokens.repetitive,
 }
 

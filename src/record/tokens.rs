@@ -26,6 +26,9 @@ pub struct TokenCounts {
     /// Its finish came long after its last token.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finish_held_back: bool,
+    /// Some of its empty events were no tokens.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub had_idle_events: bool,
     /// It is one short piece of text over and over.
     #[serde(default, skip_serializing_if = "is_default")]
     pub repetitive: bool,

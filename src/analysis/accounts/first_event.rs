@@ -1,8 +1,9 @@
 //! How many tokens came at the time of the first, and whether they had been held back until then.
 
-use super::pace::{PACE_SPREAD, is_about};
+use super::opening::{Openings, possible_lead};
+use super::pace::{PACE_SPREAD, Pace, is_about};
 use super::text::{self, Shown};
-use crate::record::{BlankKind, Grounds, Nanos, Reply, TokenCounts};
+use crate::record::{Grounds, Nanos, Reply, TokenCounts};
 use crate::tokenizer::Tokenizer;
 
 /// With this many tokens for each, the events plainly hold several.
@@ -34,7 +35,7 @@ pub fn tokens_in(reply: &Reply, tokens: u32, shown: &Shown, tokenizer: Option<&d
 }
 
 /// A parser or a guardrail may hold a reply's first tokens, and release them at once.
-pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, tokens: &mut TokenCounts) {
+pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, openings: Openings, tokens: &mut TokenCounts) {
     let times = &reply.token_times[..];
     let [first, .., last] = *times else { return };
     let mean_gap = (last - first) / (times.len() as i64 - 1);
@@ -53,12 +54,11 @@ pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, tokens: &mu
         return;
     }
     let a_token = (last - times[burst]) / i64::from(later);
-    let is_late = |at: Nanos| reply.first_byte.is_some_and(|head| at - head > a_token) || at - sent >= first - at;
-    let opening = reply.blanks.iter().find(|blank| blank.kind == BlankKind::Opening && is_late(blank.at));
-    let lead = opening.map_or(Nanos::ZERO, |opening| first.since(opening.at));
+    let pace = Pace::of(&times[burst..], an_event);
+    let lead = openings.late(reply, sent, pace).first().map_or(Nanos::ZERO, |opening| first.since(opening.at));
     let by_pace = (lead.over(a_token).round() as u32).saturating_add(1);
     // A stall may follow the first token, and no gateway's own opening takes most of the wait.
-    let has_stalled = by_pace > held && lead + lead <= first - sent;
+    let has_stalled = by_pace > held && (openings.wait_for_a_token || lead + lead <= first - sent);
     if is_about(by_pace, held) || has_stalled {
         tokens.corrected = true;
         tokens.unseen.lead = lead;
@@ -69,13 +69,19 @@ pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, tokens: &mu
     let arrivals = times[burst..].array_windows().filter(|pair| !is_in_burst(pair)).count();
     // The parts of a character take a step each, and can show only together.
     let first_text = text::of_first_event(reply);
-    let whole = held.saturating_sub((first_text.len() - first_text.chars().count()) as u32);
-    if f64::from(whole) <= f64::from(later) / arrivals as f64 * MOST_STEPS_AT_ONCE + 1.0 {
+    let characters = first_text.chars().count() as u32;
+    let whole = held.saturating_sub(first_text.len() as u32 - characters);
+    let is_held = f64::from(whole) > f64::from(later) / arrivals as f64 * MOST_STEPS_AT_ONCE + 1.0;
+    if !is_held && tokens.in_first_event <= characters {
+        return;
+    }
+    let sooner = tokens.leeway.first_sooner + (a_token * i64::from(held - 1)).times(PACE_SPREAD);
+    let sooner = sooner.max(possible_lead(reply, sent, pace).unwrap_or_default());
+    tokens.leeway.first_sooner = sooner.min(first - sent);
+    if !is_held {
         return;
     }
     tokens.corrected = true;
-    let sooner = tokens.leeway.first_sooner + (a_token * i64::from(held - 1)).times(PACE_SPREAD);
-    tokens.leeway.first_sooner = sooner.max(lead).min(first - sent);
     tokens.in_first_event = held;
     if lead > a_token {
         // The engine's own stall would have held the opening too.

@@ -1,9 +1,10 @@
 //! When a reply's first token was made.
 
 use super::blanks::{is_later, is_leading};
+use super::opening::possible_lead;
 use super::pace::{LONGEST_PLAIN_STEPS, PACE_SPREAD, Pace, is_a_step, is_about};
 use super::placing::Placing;
-use crate::record::{Blank, BlankKind, Grounds, Nanos};
+use crate::record::{Blank, Grounds, Nanos};
 
 /// Up to this many tokens with no place, and this part of the reply, may be the doing of an uneven pace.
 const STRAY_TOKENS: u32 = 2;
@@ -66,8 +67,8 @@ impl Placing<'_> {
         is_exact && stalls <= 1 + all / 4 && (shows_each_token || has_no_other_place)
     }
 
-    /// Engines open a reply when its first token is made, and gateways at once. So an opening that was long in coming
-    /// marks that token, if enough tokens are missing to fill the time until the first event.
+    /// An opening that was long in coming marks the first token, if enough are missing to fill the time until the first
+    /// event.
     pub fn take_opening(&mut self) {
         let openings = self.late_openings();
         let Some(opening) = openings.iter().find(|opening| is_a_step(self.first() - opening.at, self.pace)) else {
@@ -98,12 +99,8 @@ impl Placing<'_> {
         }
     }
 
-    /// Those that did not come at once.
     fn late_openings(&self) -> Vec<Blank> {
-        let head = self.reply.first_byte.unwrap_or(self.sent);
-        let has_waited = |at: Nanos| at - self.sent >= self.first() - at || is_a_step(at - head, self.pace);
-        let openings = self.blanks(|blank| blank.kind == BlankKind::Opening);
-        openings.into_iter().filter(|opening| has_waited(opening.at)).collect()
+        self.openings.late(self.reply, self.sent, self.pace)
     }
 
     fn doubt_both_ends(&mut self, lead: Nanos) {
@@ -167,7 +164,9 @@ impl Placing<'_> {
         let waited = self.first() - self.ends.unseen.lead - self.sent;
         // Even one token takes a whole step.
         let sooner = self.pace.map_or(waited, |pace| pace.time_for(tokens).max(pace.step).times(PACE_SPREAD));
-        self.ends.leeway.first_sooner = self.ends.leeway.first_sooner.max(sooner.min(waited));
+        // A stall may have followed them.
+        let lead = possible_lead(self.reply, self.sent, self.pace).unwrap_or_default();
+        self.ends.leeway.first_sooner = self.ends.leeway.first_sooner.max(sooner.max(lead).min(waited));
     }
 
     /// The reasoning that was over before its summary began, by the pace of the answer.

@@ -1,7 +1,7 @@
 //! Runs of a made-up engine whose true times are known, behind generated mixes of the ways in which servers show them.
 //! Each goes through the decoder, the accounts and the verdict.
 
-use super::balance;
+use super::Accounts;
 use crate::analysis::tests::WordCounter;
 use crate::analysis::{Latency, Status, Summary, Verdict};
 use crate::protocol::ReplyDecoder;
@@ -256,6 +256,7 @@ impl Mix {
             output_tokens: self.tokens as u32 * (1 + u32::from(self.stops)),
             ..Asked::default()
         };
+        let mut accounts = Accounts::new(&settings.request, self.has_tokenizer.then_some(&WordCounter as &dyn Tokenizer));
         let mut truth = [0.0; 4];
         let mut records = Vec::new();
         for _ in 0..REQUESTS {
@@ -269,7 +270,7 @@ impl Mix {
             decoder.close(Nanos::from_secs(events[events.len() - 1].0 / 1e3));
             let dispatch = Dispatch { sent: Some(Nanos::ZERO), ..Dispatch::default() };
             let mut record = Record { asked, dispatch, reply: decoder.into_reply(), ..Record::default() };
-            balance(&mut record, &settings.request, self.has_tokenizer.then_some(&WordCounter as &dyn Tokenizer));
+            accounts.balance(&mut record);
             records.push(record);
         }
         let run = Run { records: records.into_iter().collect(), ..Run::default() };
@@ -282,9 +283,10 @@ impl Mix {
 
 #[test]
 fn no_mix_is_wrong_and_valid_and_no_healthy_one_is_suspect() {
-    let seeds = std::env::var("MIXES").map_or(0..600, |given| {
-        let (from, to) = given.split_once("..").expect("MIXES is FROM..TO");
-        from.parse().unwrap()..to.parse().unwrap()
+    let given = std::env::var("MIXES").unwrap_or("0..600".into());
+    let seeds = given.split(',').flat_map(|part| match part.split_once("..") {
+        Some((from, to)) => from.parse().unwrap()..to.parse().unwrap(),
+        None => part.parse().map(|seed: u64| seed..seed + 1).expect("MIXES is seeds and FROM..TO, between commas"),
     });
     let mut faults = Vec::new();
     let mut tally = std::collections::BTreeMap::<_, u32>::new();

@@ -3,6 +3,7 @@
 
 use super::blanks::{self, is_later, is_leading};
 use super::count::Count;
+use super::opening::Openings;
 use super::pace::{LONGEST_PLAIN_STEPS, PACE_SPREAD, Pace, is_a_step};
 use super::text::Shown;
 use crate::record::{Blank, Leeway, Nanos, Reply, Unseen};
@@ -31,16 +32,17 @@ pub struct Placing<'a> {
     pub sent: Nanos,
     pub count: &'a Count,
     pub shown: &'a Shown,
+    pub openings: Openings,
     pub pace: Option<Pace>,
     pub ends: Ends,
 }
 
-pub fn place(reply: &mut Reply, sent: Nanos, count: &Count, shown: &Shown) -> Ends {
+pub fn place(reply: &mut Reply, sent: Nanos, count: &Count, shown: &Shown, openings: Openings) -> Ends {
     let is_sure = count.is_confirmed && count.uncounted == 0;
     if is_sure && count.output as usize <= reply.token_times.len() {
         return Ends::default();
     }
-    let mut placing = Placing { reply, sent, count, shown, pace: None, ends: Ends::default() };
+    let mut placing = Placing { reply, sent, count, shown, openings, pace: None, ends: Ends::default() };
     placing.measure_pace();
     placing.take_later_blanks();
     placing.take_tail();

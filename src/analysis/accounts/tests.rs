@@ -115,6 +115,35 @@ fn an_opening_that_took_most_of_the_wait_marks_the_first_held_token_despite_a_st
     assert_eq!((ttft, e2el, codes.as_str()), (50.0, 470.0, ""));
 }
 
+/// Its opening comes with the reply's head and its first token. That is not shown, and a long stall follows it.
+fn stalled_after_an_unshown_start() -> Record {
+    let mut record = showing(1..TOKENS);
+    record.reply.token_times.iter_mut().for_each(|at| *at = *at + Nanos::millis(190));
+    record.reply.blanks = vec![blank(BlankKind::Opening, at(0), 0)];
+    record.reply.first_byte = Some(at(0));
+    record
+}
+
+#[test]
+fn a_server_that_opened_one_reply_with_its_first_text_opens_the_others_with_their_first_token() {
+    let mut plain = showing(0..TOKENS);
+    plain.reply.blanks.insert(0, blank(BlankKind::Opening, at(0), 0));
+    let (summary, verdict) = analyse_with(RunFacts::default(), vec![plain, stalled_after_an_unshown_start()], "");
+    assert_eq!((summary.latencies[&Latency::Ttft].max_ms, verdict.reasons.len()), (50.0, 0));
+}
+
+#[test]
+fn the_servers_own_ttft_upholds_a_doubt_on_one_start_though_decoding_agrees() {
+    let mut records = vec![showing(0..TOKENS); 40];
+    records[0] = stalled_after_an_unshown_start();
+    let observed = |ms: i64| Some(Observed { count: 40, sum: Nanos::millis(ms) });
+    let (ttft, e2el) = (observed(40 * 50), observed(40 * 440 + 190));
+    let server = ServerLog { ttft, e2el, generated_tokens: Some(1_600), ..ServerLog::default() };
+    let (_, verdict) = analyse_with(RunFacts { server, ..RunFacts::default() }, records, "");
+    let range = &verdict.reasons[0].ranges[0];
+    assert_eq!((range.figure.as_str(), range.least, range.most), ("mean_ttft_ms", 50.0, 55.0));
+}
+
 #[test]
 fn a_short_reply_whose_only_gap_is_a_stall_ends_with_its_stop() {
     let mut record = showing(0..2);

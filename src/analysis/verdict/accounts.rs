@@ -57,16 +57,24 @@ fn leeways_that_count(evidence: &Evidence) -> impl Fn(Row) -> Leeway + use<> {
     let fair =
         evidence.successes().filter_map(Row::leeway).filter(|leeway| leeway.grounds >= Grounds::Fair).count() as u64;
     let is_a_habit = is_habit(audit.open_replies, FAINT_HABIT, uneven) || is_habit(fair, FAIR_HABIT, summary.completed);
-    let held_back = evidence.successes().filter(|record| record.finish_held_back()).count() as u64;
-    let holds_finishes_back = is_habit(held_back, FAIR_HABIT, summary.completed);
+    let often = |does: fn(Row) -> bool| {
+        is_habit(evidence.successes().filter(|&record| does(record)).count() as u64, FAIR_HABIT, summary.completed)
+    };
+    let holds_finishes_back = often(|record| record.finish_held_back());
+    let sends_idle_events = often(|record| record.had_idle_events());
+    // The way to the engine is in both ends alike, and a first token that was not seen only in one.
+    let starts_sooner = audit.mean_ttft_ms.zip(audit.mean_e2el_ms).is_some_and(|(first, last)| {
+        first.excess() - last.excess() > MS_THAT_MATTER.max(first.server * SHARE_THAT_MATTERS)
+    });
     let times_agree = audit.mean_decoding_ms().is_some_and(|pair| pair.agrees(SHARE_THAT_MATTERS, MS_THAT_MATTER));
     let counts_agree = audit.output_tokens.is_some_and(|pair| pair.agrees(COUNT_TOLERANCE, 0.0));
     move |record| {
         let leeway = record.leeway().unwrap_or_default();
         match () {
             // The server's own account decides.
+            () if starts_sooner && leeway.first_sooner > Nanos::ZERO => leeway,
             () if times_agree && counts_agree => Leeway::default(),
-            () if leeway.grounds == Grounds::Plain || is_a_habit => leeway,
+            () if leeway.grounds == Grounds::Plain || is_a_habit || sends_idle_events => leeway,
             () if holds_finishes_back && leeway.last_sooner > Nanos::ZERO => leeway,
             () => Leeway::default(),
         }
