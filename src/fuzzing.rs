@@ -1,6 +1,6 @@
 //! What `tests/fuzz/run.sh` feeds. It is in no other build. An input's first byte picks among the parser's uses.
 
-use crate::analysis::{Confidence, Summary, Verdict, Accounts};
+use crate::analysis::{Accounts, Confidence, Summary, Verdict};
 use crate::api::Notes;
 use crate::experiment::{Cancel, Session};
 use crate::protocol::ReplyDecoder;

@@ -48,6 +48,7 @@ pub struct Tally {
     pattern: Pattern,
     finished_at: Option<Nanos>,
     has_changed_model: bool,
+    has_opened: bool,
     pub reply: Reply,
     pub events: u64,
     pub done_at: Option<Nanos>,
@@ -148,7 +149,7 @@ impl Tally {
             _ if self.finished_at.is_some() => None,
             _ if said.finish_reason.is_some() => Some(BlankKind::Finish),
             // Some servers name the role in every chunk.
-            Some(BlankKind::Opening) if self.api == Api::Chat && (has_begun || !self.reply.blanks.is_empty()) => {
+            Some(BlankKind::Opening) if self.api == Api::Chat && (has_begun || self.has_opened) => {
                 Some(BlankKind::Empty)
             }
             Some(BlankKind::Opening) if has_begun => None,
@@ -168,6 +169,7 @@ impl Tally {
             blanks.reserve_exact(1);
         }
         blanks.push(Blank { kind, at, earliest: at, after: token_times.len() as u32 });
+        self.has_opened |= kind == BlankKind::Opening;
         self.last_event_was_blank = true;
         Ok(())
     }

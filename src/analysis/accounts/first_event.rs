@@ -1,6 +1,7 @@
 //! How many tokens came at the time of the first, and whether they had been held back until then.
 
-use super::opening::{Openings, possible_lead};
+use super::habits::Habits;
+use super::opening::{self, possible_lead};
 use super::pace::{PACE_SPREAD, Pace, is_about};
 use super::text::{self, Shown};
 use crate::record::{Grounds, Nanos, Reply, TokenCounts};
@@ -35,7 +36,7 @@ pub fn tokens_in(reply: &Reply, tokens: u32, shown: &Shown, tokenizer: Option<&d
 }
 
 /// A parser or a guardrail may hold a reply's first tokens, and release them at once.
-pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, openings: Openings, tokens: &mut TokenCounts) {
+pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, habits: Habits, tokens: &mut TokenCounts) {
     let times = &reply.token_times[..];
     let [first, .., last] = *times else { return };
     let mean_gap = (last - first) / (times.len() as i64 - 1);
@@ -55,10 +56,10 @@ pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, openings: O
     }
     let a_token = (last - times[burst]) / i64::from(later);
     let pace = Pace::of(&times[burst..], an_event);
-    let lead = openings.late(reply, sent, pace).first().map_or(Nanos::ZERO, |opening| first.since(opening.at));
+    let lead = opening::late(reply, sent, pace, habits).first().map_or(Nanos::ZERO, |opening| first.since(opening.at));
     let by_pace = (lead.over(a_token).round() as u32).saturating_add(1);
     // A stall may follow the first token, and no gateway's own opening takes most of the wait.
-    let has_stalled = by_pace > held && (openings.wait_for_a_token || lead + lead <= first - sent);
+    let has_stalled = by_pace > held && (habits.opens_with_a_token || lead + lead <= first - sent);
     if is_about(by_pace, held) || has_stalled {
         tokens.corrected = true;
         tokens.unseen.lead = lead;
@@ -83,8 +84,7 @@ pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, openings: O
     }
     tokens.corrected = true;
     tokens.in_first_event = held;
-    if lead > a_token {
-        // The engine's own stall would have held the opening too.
-        tokens.leeway.grounds = Grounds::Plain;
-    }
+    // The engine's own stall would have held the opening too.
+    let grounds = if lead > a_token { Grounds::Plain } else { Grounds::Fair };
+    tokens.leeway.grounds = tokens.leeway.grounds.max(grounds);
 }

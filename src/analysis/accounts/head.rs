@@ -1,7 +1,7 @@
 //! When a reply's first token was made.
 
 use super::blanks::{is_later, is_leading};
-use super::opening::possible_lead;
+use super::opening::{self, possible_lead};
 use super::pace::{LONGEST_PLAIN_STEPS, PACE_SPREAD, Pace, is_a_step, is_about};
 use super::placing::Placing;
 use crate::record::{Blank, Grounds, Nanos};
@@ -16,7 +16,9 @@ impl Placing<'_> {
     /// Empty events before the first text are tokens if they keep the pace, or the count has no other place for just so
     /// many. Others come during the prefill.
     pub fn take_leading_blanks(&mut self) {
-        let leading = self.blanks(is_leading);
+        let opened = opening::all_of(self.reply).next().map_or(Nanos::ZERO, |opening| opening.at);
+        let mut leading = self.blanks(is_leading);
+        leading.retain(|blank| blank.at >= opened);
         let all = leading.len() as u32;
         let times = Vec::from_iter(leading.iter().map(|blank| blank.at).chain([self.first()]));
         let pace = self.pace.or_else(|| Pace::of(&times, 1.0));
@@ -25,7 +27,8 @@ impl Placing<'_> {
 
         let room = self.room_for_blanks();
         let run = run_in_step(&in_step, room);
-        let taken = if all <= room && self.comes_to_the_count(&in_step) { all } else { run };
+        let is_habit = all <= room && self.habits.shows_tokens_as_blanks();
+        let taken = if is_habit || (all <= room && self.comes_to_the_count(&in_step)) { all } else { run };
         let whole_run = run_in_step(&in_step, all);
         if taken < whole_run && taken + self.ends.promoted + self.ends.unseen.after > 0 {
             // What came later may have taken the tokens that these were.
@@ -38,8 +41,13 @@ impl Placing<'_> {
         let needed = (self.least_left().saturating_add(self.shown.partial.min(room))).saturating_sub(elsewhere);
         let in_blanks = all.saturating_mul(self.full_step()).saturating_add(self.room_between(1.0)).saturating_add(end);
         let in_missed_steps = self.room_between(LONGEST_PLAIN_STEPS) - self.room_between(1.0);
-        let is_all_blanks = self.most_left() <= in_blanks && in_missed_steps < all;
-        let is_sure = run == all && (is_all_blanks || all > LONGEST_PREFILL_RUN);
+        let in_later_blanks = self.ends.promoted.saturating_mul(self.full_step() - 1);
+        let is_all_blanks = self.most_left() <= in_blanks.saturating_add(in_later_blanks) && in_missed_steps < all;
+        // Slices of a prefill divide the wait evenly, so the first comes no later than the others follow.
+        let has_no_prefill = pace.is_some_and(|pace| pace.is_one_step(from - self.sent));
+        let are_like_later_ones = self.ends.promoted > 0 && self.blanks(is_later).is_empty();
+        let are_tokens = (is_all_blanks || are_like_later_ones) && !has_no_prefill;
+        let is_sure = run == all && (are_tokens || all > LONGEST_PREFILL_RUN);
         if !is_sure {
             let surely = needed.div_ceil(self.full_step()).min(taken);
             self.ends.leeway.first_later = times[(all - surely) as usize] - from;
@@ -100,7 +108,7 @@ impl Placing<'_> {
     }
 
     fn late_openings(&self) -> Vec<Blank> {
-        self.openings.late(self.reply, self.sent, self.pace)
+        opening::late(self.reply, self.sent, self.pace, self.habits)
     }
 
     fn doubt_both_ends(&mut self, lead: Nanos) {

@@ -138,6 +138,15 @@ impl Mix {
         if is_unmarked && head > 0 && tail > 0 {
             self.textless[0] = head.max(tail / 4 + 2 * self.tokens_a_step);
         }
+        // In packed events, text that is counted again may come to a sixteenth less than was made.
+        if is_unmarked && head > 0 && self.tokens_a_step > 1 {
+            self.textless[0] = self.textless[0].max(self.tokens / 16 + self.tokens_a_step);
+        }
+        // An unmarked head beside a finish that is late by as long is the very stream of an unshown tail.
+        let head_ms = self.textless[0] as f64 * self.step_ms / self.tokens_a_step as f64;
+        if is_unmarked && (0.6..1.5).contains(&(self.finish_late_ms / head_ms)) {
+            self.finish_late_ms = 2.0 * head_ms;
+        }
         self
     }
 
@@ -256,7 +265,8 @@ impl Mix {
             output_tokens: self.tokens as u32 * (1 + u32::from(self.stops)),
             ..Asked::default()
         };
-        let mut accounts = Accounts::new(&settings.request, self.has_tokenizer.then_some(&WordCounter as &dyn Tokenizer));
+        let mut accounts =
+            Accounts::new(&settings.request, self.has_tokenizer.then_some(&WordCounter as &dyn Tokenizer));
         let mut truth = [0.0; 4];
         let mut records = Vec::new();
         for _ in 0..REQUESTS {

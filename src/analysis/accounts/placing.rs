@@ -3,10 +3,10 @@
 
 use super::blanks::{self, is_later, is_leading};
 use super::count::Count;
-use super::opening::Openings;
+use super::habits::Habits;
 use super::pace::{LONGEST_PLAIN_STEPS, PACE_SPREAD, Pace, is_a_step};
 use super::text::Shown;
-use crate::record::{Blank, Leeway, Nanos, Reply, Unseen};
+use crate::record::{Blank, BlankKind, Leeway, Nanos, Reply, Unseen};
 
 /// A long silence gives its number of tokens to within this part.
 const BLUR_PART: u32 = 8;
@@ -32,21 +32,26 @@ pub struct Placing<'a> {
     pub sent: Nanos,
     pub count: &'a Count,
     pub shown: &'a Shown,
-    pub openings: Openings,
+    pub habits: Habits,
     pub pace: Option<Pace>,
     pub ends: Ends,
 }
 
-pub fn place(reply: &mut Reply, sent: Nanos, count: &Count, shown: &Shown, openings: Openings) -> Ends {
+pub fn place(reply: &mut Reply, sent: Nanos, count: &Count, shown: &Shown, habits: Habits) -> Ends {
     let is_sure = count.is_confirmed && count.uncounted == 0;
     if is_sure && count.output as usize <= reply.token_times.len() {
         return Ends::default();
     }
-    let mut placing = Placing { reply, sent, count, shown, openings, pace: None, ends: Ends::default() };
+    let mut placing = Placing { reply, sent, count, shown, habits, pace: None, ends: Ends::default() };
     placing.measure_pace();
     placing.take_later_blanks();
-    placing.take_tail();
-    placing.take_leading_blanks();
+    if habits.shows_tokens_as_blanks() {
+        placing.take_leading_blanks();
+        placing.take_tail();
+    } else {
+        placing.take_tail();
+        placing.take_leading_blanks();
+    }
     placing.take_opening();
     placing.take_untimed_end();
     placing.leave_the_rest_before();
@@ -113,9 +118,10 @@ impl Placing<'_> {
     /// The tokens that can have been made unseen between the events, in gaps of up to so many steps.
     pub fn room_between(&self, longest_steps: f64) -> u32 {
         let Some(pace) = self.pace else { return 0 };
-        // An event of several tokens may have had more than it showed. The first has the prefill's alone.
-        let shown_events = self.events() - self.ends.promoted;
-        let in_full_steps = (shown_events - 1).saturating_mul(pace.full_step()).saturating_add(1);
+        // An event of several tokens may have had more than it showed. The first is the prefill's, unless an opening was.
+        let later_events = self.events() - self.ends.promoted - 1;
+        let in_first = if self.ends.unseen.lead > Nanos::ZERO { pace.full_step() } else { self.shown.in_first };
+        let in_full_steps = later_events.saturating_mul(pace.full_step()).saturating_add(in_first);
         let within = in_full_steps.saturating_sub(self.shown.most);
         let missed = pace.missed_steps(&self.reply.token_times, longest_steps);
         missed.saturating_mul(pace.full_step()).saturating_add(within)
@@ -126,7 +132,7 @@ impl Placing<'_> {
         let timed = self.ends.unseen.after + self.ends.unseen.before - self.ends.untimed_before;
         let Some(pace) = self.pace.filter(|_| timed > 1) else { return 0 };
         let in_full_steps = (pace.steps_for(timed) * f64::from(pace.full_step())) as u32;
-        timed / BLUR_PART + in_full_steps.saturating_sub(timed) + pace.full_step() - 1
+        (timed + BLUR_PART / 2) / BLUR_PART + in_full_steps.saturating_sub(timed) + pace.full_step() - 1
     }
 
     /// Whether the model ended the reply with a token that has not been given a place.
@@ -144,7 +150,7 @@ impl Placing<'_> {
         // The parts of a character take a step each, and show in one event.
         let in_text = self.shown.least.saturating_sub(self.shown.partial);
         let later_events = self.events() - self.ends.promoted - 1;
-        let tokens_a_step = f64::from(in_text.saturating_sub(1)) / f64::from(later_events.max(1));
+        let tokens_a_step = f64::from(in_text.saturating_sub(self.shown.in_first)) / f64::from(later_events.max(1));
         // A summary of the reasoning has a pace of its own.
         let answer = self.reply.first_answer.filter(|_| self.count.is_summarised);
         let times = &times[answer.map_or(0, |answer| times.partition_point(|&at| at < answer))..];
@@ -176,7 +182,11 @@ impl Placing<'_> {
         // Tokens that an engine sends in bursts have no step of their own, but they come to the count.
         let has_bursts = self.pace.is_none_or(|pace| pace.is_uneven) || self.shown.partial > 0;
         if later.len() <= room && (in_step * 2 > later.len() || (later.len() == room && has_bursts)) {
-            let are_all_tokens = has_bursts || later.len() == room;
+            // A finish that has a step of its own claims a token too.
+            let is_a_rival =
+                |blank: &Blank| blank.kind == BlankKind::Finish && is_a_step(blank.at - times[times.len() - 1], pace);
+            let are_all_tokens =
+                has_bursts || (later.len() == room && !self.reply.blanks.last().is_some_and(is_a_rival));
             self.promote(|blank| is_later(blank) && (are_all_tokens || has_own_step(blank)));
         } else if in_step <= room && in_step * 2 > later.len() {
             self.promote(|blank| is_later(blank) && has_own_step(blank));

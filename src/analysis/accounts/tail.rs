@@ -40,13 +40,14 @@ impl Placing<'_> {
         let least = self.least_left().saturating_sub(self.count.withheld).max(1);
         let has_time_for = |tokens: u32| tail <= pace.mean_step.times(pace.steps_for(tokens) * TAIL_SPREAD + 1.0);
         let tokens = pace.tokens_in(tail);
-        let is_needed = has_time_for(least) || (has_time_for(most) && is_about(tokens, most));
+        let comes_to_most = is_about(tokens, most) || tokens.abs_diff(most) < pace.full_step();
+        let is_needed = has_time_for(least) || (has_time_for(most) && comes_to_most);
         // A stall makes room too, so long gaps speak against the tail only if they have just the room that is missing.
         let plain_room = self.room_between(LONGEST_PLAIN_STEPS);
         let is_overbooked = f64::from(tokens) > f64::from(most.saturating_sub(plain_room)) * PACE_SPREAD;
         let may_lie_between = is_about(self.room_between(f64::INFINITY), most) || (is_overbooked && plain_room <= most);
         // A server that has just sent empty events for such tokens would have gone on doing so.
-        let would_show = self.ends.promoted > 0 && self.ends_with_blank();
+        let would_show = self.ends.in_leading_blanks > 0 || (self.ends.promoted > 0 && self.ends_with_blank());
         if !is_needed || ((may_lie_between || would_show) && tail.over(pace.step) > LONGEST_PLAIN_STEPS) {
             let surely = least.saturating_sub(self.room_between(f64::INFINITY));
             self.ends.leeway.last_sooner = tail.since(pace.time_for(surely));

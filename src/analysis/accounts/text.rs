@@ -11,6 +11,7 @@ const LONGEST_REPEATED_BYTES: usize = 24;
 const FEWEST_REPEATS: usize = 12;
 
 /// The tokens behind the text that the events showed.
+#[derive(Default)]
 pub struct Shown {
     /// Those that had text.
     pub events: u32,
@@ -22,12 +23,30 @@ pub struct Shown {
     pub most: u32,
     /// How many of them can have been parts of a character, which have no text of their own.
     pub partial: u32,
+    /// By the tokenizer where events hold several, and else one.
+    pub in_first: u32,
     pub most_in_first: u32,
     /// When the last of it came.
     pub last_at: Nanos,
 }
 
 impl Shown {
+    /// Where each event is known to be one token.
+    pub fn plain(reply: &Reply) -> Self {
+        let events = reply.token_times.len() as u32;
+        let last_at = reply.token_times.last().copied().unwrap_or_default();
+        Self {
+            events,
+            in_text: events,
+            least: events,
+            most: events,
+            in_first: 1,
+            most_in_first: 1,
+            last_at,
+            ..Self::default()
+        }
+    }
+
     pub fn of(reply: &Reply, tokenizer: Option<&dyn Tokenizer>) -> Self {
         let (text, events) = (reply.text.as_str(), reply.token_times.len() as u32);
         let counted = count(text, tokenizer);
@@ -45,8 +64,10 @@ impl Shown {
             most_without_tokenizer(text)
         };
         let last_at = reply.token_times.last().copied().unwrap_or_default();
+        let is_packed = counted.is_some_and(|counted| counted > events + partial);
+        let in_first = count(of_first_event(reply), tokenizer.filter(|_| is_packed)).unwrap_or(1);
         let most_in_first = most_without_tokenizer(of_first_event(reply)).max(1);
-        Self { events, counted, in_text, least, most: most.max(least), partial, most_in_first, last_at }
+        Self { events, counted, in_text, least, most: most.max(least), partial, in_first, most_in_first, last_at }
     }
 }
 

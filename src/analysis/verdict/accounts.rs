@@ -14,6 +14,8 @@ const SERVER_SLACK_MS: f64 = 3.0;
 const COUNT_TOLERANCE: f64 = 0.01;
 /// Faint grounds count where this share of the replies with unseen tokens have some, and fair ones at this share of all.
 const FAINT_HABIT: f64 = 0.75;
+/// A long unseen tail often has a stall in it.
+const FAINT_HABIT_AT_THE_END: f64 = 0.9;
 const FAIR_HABIT: f64 = 0.2;
 const FEWEST_IN_A_HABIT: u64 = 3;
 
@@ -54,9 +56,11 @@ fn leeways_that_count(evidence: &Evidence) -> impl Fn(Row) -> Leeway + use<> {
         record.output_tokens() as usize > record.token_events() || record.corrected() || record.leeway().is_some()
     };
     let uneven = evidence.successes().filter(is_uneven).count() as u64;
-    let fair =
-        evidence.successes().filter_map(Row::leeway).filter(|leeway| leeway.grounds >= Grounds::Fair).count() as u64;
-    let is_a_habit = is_habit(audit.open_replies, FAINT_HABIT, uneven) || is_habit(fair, FAIR_HABIT, summary.completed);
+    let open =
+        |is_meant: fn(&Leeway) -> bool| evidence.successes().filter_map(Row::leeway).filter(is_meant).count() as u64;
+    let is_a_habit = is_habit(open(|leeway| leeway.last_sooner == Nanos::ZERO), FAINT_HABIT, uneven)
+        || is_habit(audit.open_replies, FAINT_HABIT_AT_THE_END, uneven)
+        || is_habit(open(|leeway| leeway.grounds >= Grounds::Fair), FAIR_HABIT, summary.completed);
     let often = |does: fn(Row) -> bool| {
         is_habit(evidence.successes().filter(|&record| does(record)).count() as u64, FAIR_HABIT, summary.completed)
     };
