@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times tokpace on a run, a dataset, a trace, a suite and a history of the usual size, and of ten times that.
+"""Times tokpace on a run, a dataset, a trace, a suite, a history and a comparison of the usual size, and of ten times that.
 
 Needs Linux, cargo, GNU time, 10 GB of disk and about a quarter of an hour. Prints a Markdown table, and exits with 1
 if any time grows by much more than its input.
@@ -88,6 +88,20 @@ def history(tokpace: Path, folder: Path, commits: int) -> Iterator[str]:
     yield "history show"
 
 
+@contextmanager
+def compare(_tokpace: Path, folder: Path, tests: int) -> Iterator[str]:
+    generator = random.Random(0)
+    for side in ("a", "b"):
+        (folder / side).mkdir()
+        for test in range(tests):
+            figures = {
+                key: generator.gauss(100, 1) for key in ("request_throughput", "output_throughput", "mean_ttft_ms")
+            }
+            result = {"model_id": "m", "request_rate": test + 1, "completed": 100, "total_output_tokens": 9, **figures}
+            (folder / side / f"serving_qps_{test + 1}.json").write_text(json.dumps(result))
+    yield "compare a b"
+
+
 CASES: dict[str, tuple[Case, int]] = {
     "short-replies": (run_of(4), 100_000),
     "long-replies": (run_of(128), 10_000),
@@ -95,6 +109,7 @@ CASES: dict[str, tuple[Case, int]] = {
     "trace": (trace, 500_000),
     "suite": (suite, 100),
     "history": (history, 500),
+    "compare": (compare, 200),
 }
 
 

@@ -64,6 +64,7 @@ jobs:
           key: tokpace-history-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: tokpace-history-
 
+      # The first nights have no history to judge by. Add --allow-missing-baseline until each test has six commits.
       - name: Measure new commits
         if: github.event_name == 'schedule'
         env:

@@ -23,6 +23,8 @@ const CANDIDATE_DISTANCE: f64 = 3.0;
 const FEW_POINTS: f64 = 10.0;
 /// The 95% limit of the likelihood ratio for a step's place (Siegmund, 1988).
 const PLACE_LIMIT: f64 = 7.35;
+/// Stands for zero, which has no logarithm.
+const NEXT_TO_NOTHING: f64 = 1e-9;
 /// The median distance between two normal draws, in standard deviations.
 const MEDIAN_GAP: f64 = 0.9539;
 
@@ -89,9 +91,9 @@ struct Points {
 }
 
 impl Levels {
-    /// The figures are above zero, oldest first.
+    /// Oldest first.
     pub fn of(figures: &[f64], sensitivity: Sensitivity) -> Self {
-        let logs: Vec<f64> = figures.iter().map(|figure| figure.ln()).collect();
+        let logs: Vec<f64> = figures.iter().copied().map(log_of).collect();
         let Some(rough_noise) = rough_noise(&logs) else { return Self::default() };
         let smallest = sensitivity.smallest_change.ln_1p();
         // A few points tell little of the noise.
@@ -113,8 +115,8 @@ impl Levels {
         let shown = |span: &Range<usize>| points.places[span.start]..points.places[span.end - 1] + 1;
         Self {
             changes: points.changes(&spans, noise, smallest, &logs),
-            levels: spans.iter().map(|span| (shown(span), points.mean(span).exp())).collect(),
-            unconfirmed: (newest < logs.len()).then(|| (newest, (logs[logs.len() - 1] - level).exp_m1())),
+            levels: spans.iter().map(|span| (shown(span), figure_of(points.mean(span)))).collect(),
+            unconfirmed: (newest < logs.len()).then(|| (newest, share_of(logs[logs.len() - 1] - level))),
             last: (level, last.len()),
             noise,
         }
@@ -123,14 +125,29 @@ impl Levels {
     /// How one more figure stands to the last level. Its interval allows for all the report's histories.
     pub fn shift_of(&self, figure: f64, sensitivity: Sensitivity) -> Option<Shift> {
         let tail = (1.0 - CONFIDENCE) / 2.0 / sensitivity.histories as f64;
-        (self.last.1 >= SHORTEST_LEVEL).then(|| self.noise.shift(figure.ln() - self.last.0, [self.last.1, 1], tail))
+        (self.last.1 >= SHORTEST_LEVEL).then(|| self.noise.shift(log_of(figure) - self.last.0, [self.last.1, 1], tail))
     }
 }
 
 /// The standard deviation, from the distances between neighbours, which steps and outliers hardly move.
 pub fn rough_noise(logs: &[f64]) -> Option<f64> {
-    let mut gaps: Vec<f64> = logs.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-    Some((median(&mut gaps)? / MEDIAN_GAP).max(LEAST_NOISE))
+    // Zeros do not vary, and say nothing of the figures that do.
+    let pairs = logs.windows(2).filter(|pair| pair.iter().all(|&log| figure_of(log) > 0.0));
+    let mut gaps: Vec<f64> = pairs.map(|pair| (pair[1] - pair[0]).abs()).collect();
+    (logs.len() > 1).then(|| (median(&mut gaps).unwrap_or(0.0) / MEDIAN_GAP).max(LEAST_NOISE))
+}
+
+pub fn log_of(figure: f64) -> f64 {
+    figure.max(NEXT_TO_NOTHING).ln()
+}
+
+fn figure_of(log: f64) -> f64 {
+    Some(log.exp()).filter(|&figure| figure > 2.0 * NEXT_TO_NOTHING).unwrap_or(0.0)
+}
+
+/// A step between logarithms as a share, which from zero is infinite.
+fn share_of(step: f64) -> f64 {
+    if step > -NEXT_TO_NOTHING.ln() / 2.0 { f64::INFINITY } else { step.exp_m1() }
 }
 
 pub fn median(values: &mut [f64]) -> Option<f64> {
@@ -150,7 +167,7 @@ impl Noise {
 
     fn shift(self, step: f64, counts: [usize; 2], tail: f64) -> Shift {
         let margin = self.student().map_or(f64::INFINITY, |t| -t.inverse_cdf(tail)) * self.error(counts);
-        Shift { size: step.exp_m1(), low: (step - margin).exp_m1(), high: (step + margin).exp_m1() }
+        Shift { size: share_of(step), low: share_of(step - margin), high: share_of(step + margin) }
     }
 }
 
@@ -285,8 +302,8 @@ impl Points {
             changes.push(Change {
                 at: (old_end(new.start) + 1..new_start(new.start)).find(has_left).unwrap_or(new_start(new.start)),
                 between: old_end(first)..=new_start(last),
-                before: self.mean(old).exp(),
-                after: self.mean(new).exp(),
+                before: figure_of(self.mean(old)),
+                after: figure_of(self.mean(new)),
                 shift: noise.shift(step, [old.len(), new.len()], (1.0 - CONFIDENCE) / 2.0),
                 is_undone: (next + 1..spans.len()).any(undoes),
             });

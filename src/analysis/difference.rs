@@ -1,9 +1,12 @@
-//! Whether a figure differs between two sides. All work is on logarithms, so a difference is a share.
+//! Whether a figure differs between two sides. The work is on logarithms, so a difference is a share, unless a run's
+//! figure is zero.
 
 use super::intervals::{Interval, TAIL, mean_and_variance, student};
 
 /// On each side. It is a little under 2.5%, since real noise is not quite normal.
 const REPORTS_TAIL: f64 = 0.02;
+/// A gate passes only if every figure does, so this needs no sharing among them.
+const GATES_TAIL: f64 = 0.05;
 /// Figures that repeat to the last digit are still not known to be free of noise.
 const LEAST_NOISE: f64 = 0.001;
 /// Stands for a variance that is known well.
@@ -15,6 +18,8 @@ const FREEDOM_OF_A_RUN: f64 = 9.0;
 #[derive(Debug, Clone, Copy)]
 pub struct Difference {
     step: f64,
+    /// Where a zero has no logarithm: A's mean. The step is then the plain difference of the means.
+    plain_base: Option<f64>,
     /// Its standard error and degrees of freedom, if the data have any.
     doubt: Option<(f64, f64)>,
 }
@@ -54,7 +59,7 @@ impl Difference {
     /// Each pair was measured back to back.
     pub fn of_pairs(pairs: &[(f64, f64)]) -> Self {
         let Side { level, doubt } = Side::of_runs(&Vec::from_iter(pairs.iter().map(|(a, b)| b / a)));
-        Self { step: level, doubt: doubt.map(|(variance, freedom)| (variance.sqrt(), freedom)) }
+        Self { step: level, plain_base: None, doubt: doubt.map(|(variance, freedom)| (variance.sqrt(), freedom)) }
     }
 
     /// Welch's test.
@@ -63,7 +68,17 @@ impl Difference {
             let freedom = (one + other).powi(2) / (one.powi(2) / its + other.powi(2) / others);
             ((one + other).sqrt(), freedom.min(its + others))
         });
-        Self { step: b.level - a.level, doubt }
+        Self { step: b.level - a.level, plain_base: None, doubt }
+    }
+
+    /// For figures of which some are zero. A single run's is taken as it is.
+    pub fn with_zeros(a: &[f64], b: &[f64]) -> Self {
+        let [a, b] = [a, b].map(|figures| {
+            let (count, (level, variance)) = (figures.len() as f64, mean_and_variance(figures.iter().copied()));
+            let variance = if count > 1.0 { variance / count } else { 0.0 };
+            Side { level, doubt: Some((variance, (count - 1.0).max(1.0))) }
+        });
+        Self { plain_base: Some(a.level), ..Self::between(a, b) }
     }
 
     pub fn can_be_judged(self) -> bool {
@@ -72,8 +87,22 @@ impl Difference {
 
     /// In shares: 0.05 is 5% more. It is wide enough that all the intervals of a report with so many hold together 95% of the time.
     pub fn interval(self, among: usize) -> Option<Interval> {
+        self.with_tails(REPORTS_TAIL / among.max(1) as f64)
+    }
+
+    /// A change beyond either end is ruled out, 95% surely.
+    pub fn not_ruled_out(self) -> Option<Interval> {
+        self.with_tails(GATES_TAIL)
+    }
+
+    fn with_tails(self, tail: f64) -> Option<Interval> {
         let (error, freedom) = self.doubt?;
-        let margin = student(freedom, REPORTS_TAIL / among.max(1) as f64)? * error;
-        Some(Interval { low: (self.step - margin).exp_m1(), high: (self.step + margin).exp_m1() })
+        let margin = student(freedom, tail)? * error;
+        let share = |step: f64| match self.plain_base {
+            None => step.exp_m1(),
+            Some(_) if step == 0.0 => 0.0,
+            Some(base) => (step / base).max(-1.0),
+        };
+        Some(Interval { low: share(self.step - margin), high: share(self.step + margin) })
     }
 }

@@ -66,6 +66,10 @@ impl Distribution {
         [("mean".into(), self.mean_ms), ("median".into(), self.median_ms)].into_iter().chain(percentiles)
     }
 
+    pub fn percentile_ms(&self, percent: f64) -> Option<f64> {
+        self.percentiles.iter().find(|one| one.percent == percent).map(|one| one.ms)
+    }
+
     pub fn weak_percentiles(&self) -> impl Iterator<Item = String> + '_ {
         self.percentiles.iter().filter(|p| p.too_few_samples).map(|p| percentile_name(p.percent))
     }

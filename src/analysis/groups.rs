@@ -53,7 +53,7 @@ impl Group {
             request_throughput: per_second(completed),
             output_throughput: per_second(output),
             latencies: latencies
-                .filter_map(|l| Some((l, l.over(successes(), &settings.metrics.metric_percentiles)?)))
+                .filter_map(|l| Some((l, l.over(successes(), &settings.metrics.kept_percentiles())?)))
                 .collect(),
         }
     }

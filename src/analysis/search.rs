@@ -19,6 +19,8 @@ const STRIDE: f64 = 4.0;
 /// With random arrivals, sure bounds are looked for in steps of this factor, so many on each side.
 const BOUND_STEP: f64 = 1.1;
 const BOUND_TRIES: i32 = 3;
+/// After so many tries at one probe that all decide nothing, the search ends.
+const MOST_TRIES: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Trial {
@@ -34,6 +36,8 @@ pub struct Probe {
     pub is_sure: bool,
     /// Its requests hardly met each other, so a lower load would do no better.
     pub was_idle: bool,
+    /// It failed while the server had other trouble, such as a restart.
+    pub was_upset: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -93,10 +97,26 @@ impl Search {
         Self { start, ceiling, tolerance: 0.045, is_whole, is_random, longest, confirmations: 1, probes: Vec::new() }
     }
 
+    /// An upset is the load's doing only if it comes twice in a row, and no higher load has passed.
+    pub fn decides(&self, place: usize) -> bool {
+        let Probe { trial, was_upset, .. } = self.probes[place];
+        let came_before = self.probes[..place].last().is_some_and(|before| before.was_upset && before.trial == trial);
+        !was_upset || (came_before && !self.probes.iter().any(|other| other.passed && other.trial.load > trial.load))
+    }
+
+    /// Whether it has ended on a probe that decided nothing, however often it was tried.
+    pub fn is_stuck(&self) -> bool {
+        self.undecided_tries() >= MOST_TRIES
+    }
+
+    fn undecided_tries(&self) -> usize {
+        (0..self.probes.len()).rev().take_while(|&place| !self.decides(place)).count()
+    }
+
     /// A load goes by its longest probe, and among equals by one that failed.
     fn verdicts(&self) -> impl Iterator<Item = (usize, &Probe)> + Clone {
         let rank = |(place, probe): (usize, &Probe)| (probe.trial.length, !probe.passed, place);
-        let all = self.probes.iter().enumerate();
+        let all = self.probes.iter().enumerate().filter(|(place, _)| self.decides(*place));
         all.clone().filter(move |&own| {
             all.clone().all(|other| other.1.trial.load != own.1.trial.load || rank(other) <= rank(own))
         })
@@ -124,6 +144,9 @@ impl Search {
 
     /// `None` when there is no more to learn.
     pub fn next(&self) -> Option<Trial> {
+        if self.undecided_tries() > 0 {
+            return self.probes.last().map(|last| last.trial).filter(|_| !self.is_stuck());
+        }
         let answer = self.answer();
         let [best, limit] = [answer.best, answer.limit].map(|place| place.map(|place| self.probes[place]));
         let Some(best) = best else {
@@ -183,4 +206,46 @@ impl Search {
 /// Whole, or to three digits.
 pub fn tidy(load: f64, is_whole: bool) -> f64 {
     if is_whole { load.round().max(1.0) } else { format!("{load:.2e}").parse().unwrap_or(load) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Of a server that keeps up to 20 requests a second. The closure says which probes meet other trouble.
+    fn search(is_upset: impl Fn(usize, Trial) -> bool) -> Search {
+        let mut search = Search::new(5.0, 1000.0, Pace::Even);
+        while let Some(trial) = search.next() {
+            let was_upset = is_upset(search.probes.len(), trial);
+            let passed = trial.load <= 20.0 && !was_upset;
+            search.probes.push(Probe { trial, passed, is_sure: true, was_idle: false, was_upset });
+            assert!(search.probes.len() < MOST_PROBES);
+        }
+        search
+    }
+
+    fn found(search: &Search) -> (Option<f64>, bool) {
+        (search.answer().best.map(|best| search.probes[best].trial.load), search.answer().is_confirmed)
+    }
+
+    #[test]
+    fn one_upset_at_any_probe_changes_nothing() {
+        let calm = search(|_, _| false);
+        assert_eq!(found(&calm), (Some(20.0), true));
+        for upset in 0..calm.probes.len() {
+            assert_eq!(found(&search(|place, _| place == upset)), found(&calm), "{upset}");
+        }
+    }
+
+    #[test]
+    fn a_load_that_kills_the_server_each_time_is_a_limit() {
+        let (load, is_confirmed) = found(&search(|_, trial| trial.load > 12.0));
+        assert!(is_confirmed && (11.4..=12.0).contains(&load.unwrap()));
+    }
+
+    #[test]
+    fn a_server_that_outlives_no_long_probe_gets_no_confirmed_capacity() {
+        let search = search(|_, trial| trial.length > 1);
+        assert!(search.is_stuck() && !found(&search).1);
+    }
 }

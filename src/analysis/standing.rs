@@ -2,7 +2,8 @@
 
 use super::probe::{FAILED_STRAIN, Judgement, Pace, Request, judge, queue_grew, waits_grew};
 use super::summary::limited_by;
-use super::{Latency, Summary};
+use super::verdict::Code;
+use super::{Latency, Summary, Verdict};
 use crate::record::{CutShort, FailureKind, Nanos, Records, Row, Run};
 use crate::settings::{LoadSettings, Settings, SloMetric};
 use serde::Serialize;
@@ -133,6 +134,24 @@ impl Standing {
             () => Finding::MissedSlo,
         };
         Self { finding, attained, is_sure, was_stopped }
+    }
+}
+
+/// What else than its load may have made a run fail, as words that follow "the server".
+pub fn upset_of(run: &Run, summary: &Summary, verdict: &Verdict) -> Option<&'static str> {
+    // A gateway answers so for a server that is gone.
+    let found_it_gone = |record: Row| {
+        let is_cut_off = matches!(record.failure_kind(), Some(FailureKind::Connect | FailureKind::ConnectionLost));
+        is_cut_off || matches!(record.status(), Some(502))
+    };
+    let is_shared = verdict.reasons.iter().any(|reason| matches!(reason.code, Code::OtherTraffic | Code::SharedDevice));
+    match () {
+        () if run.facts.engine_death.is_some() => Some("died"),
+        () if summary.stability.restarted_by_s.is_some() => Some("restarted"),
+        () if run.records.iter().any(found_it_gone) => Some("went away"),
+        () if summary.stability.stop_count > 0 => Some("froze"),
+        () if is_shared => Some("had other work"),
+        () => None,
     }
 }
 

@@ -34,7 +34,7 @@ impl SteadyState {
         };
         let latency = |latency: Latency| {
             let sent_within = records.iter().filter(|record| record.sent().is_some_and(within));
-            Some((latency, latency.over(sent_within, &settings.metrics.metric_percentiles)?))
+            Some((latency, latency.over(sent_within, &settings.metrics.kept_percentiles())?))
         };
         let latencies = [Latency::Ttft, Latency::Tpot, Latency::E2el].into_iter();
         let shortest = settings.metrics.steady_state_min_window.map(|window| window.0.into());

@@ -72,7 +72,7 @@ impl Summary {
         let duration = busy.max(run.facts.offered_for.unwrap_or_default());
         let (streamed, closed_loop) = (!settings.request.disable_stream, settings.load.is_closed_loop());
         let latency =
-            |latency: Latency| Some((latency, latency.over(records.iter(), &settings.metrics.metric_percentiles)?));
+            |latency: Latency| Some((latency, latency.over(records.iter(), &settings.metrics.kept_percentiles())?));
         let slos = &settings.metrics.goodput;
         let failed = records.iter().filter(|record| record.failed()).count() as u64;
         let generates = settings.request.api().generates();
@@ -118,7 +118,7 @@ impl Summary {
             by_server: groups::by_server(run, settings, duration),
             by_adapter: groups::by_adapter(records, settings, duration),
             by_turn: groups::by_turn(records, settings, duration),
-            conversations: Conversations::of(records, &settings.metrics.metric_percentiles),
+            conversations: Conversations::of(records, &settings.metrics.kept_percentiles()),
             server: None,
             hardware: None,
             audit: Audit::default(),

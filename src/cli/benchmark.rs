@@ -24,7 +24,9 @@ pub fn run(settings: Settings) -> Result<u8> {
 pub fn show(Finished { outcome, saved }: Finished) -> Result<u8> {
     let printed = print(&report::console(&outcome));
     if let Some(path) = saved? {
-        tell(format_args!("Saved {}", path.display()));
+        let named = outcome.settings.output.result_filename.as_ref().map(|_| outcome.settings.output.result_path(""));
+        let kept = named.filter(|named| *named != path).map(|named| format!("; {} stays as it was", named.display()));
+        tell(format_args!("Saved {}{}", path.display(), kept.unwrap_or_default()));
     }
     let worst_to_pass = if outcome.settings.metrics.strict { Status::Valid } else { Status::Suspect };
     printed.map(|_| if outcome.verdict.status <= worst_to_pass { 0 } else { FAILED })

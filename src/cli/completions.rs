@@ -8,7 +8,7 @@ use clap_complete::Shell;
 use std::path::Path;
 
 const EXIT_STATUS: &str = "Exit status: 0 for a valid or suspect run; 1 for an invalid run, or if the work failed; \
-                           2 for wrong flags or input; 3 for a regression; 130 or 143 after SIGINT or SIGTERM.";
+                           2 for wrong flags or input; 3 for a regression; 129, 130 or 143 after SIGHUP, SIGINT or SIGTERM.";
 
 /// Without the commands that are not for users, which generators would list.
 fn program() -> clap::Command {

@@ -1,10 +1,13 @@
 //! `history`, and `publish`.
 
-use super::{FAILED, REGRESSION, print, tell};
+use super::{FAILED, gate_status, print, tell};
 use crate::error::{Error, Result, counted, printable, require};
 use crate::history::{self, Addition, Commit, Comparison, Failure, Git, Index, Review, Scope, Snapshot, Store};
-use crate::report::{Collection, Reading, stream_atomically};
-use crate::settings::{AcceptSettings, AddSettings, HistoryCommand, PublishSettings, Selection, ShowSettings};
+use crate::report::{Collection, Made, Reading, make_room, stream_atomically};
+use crate::settings::{
+    AcceptSettings, AddSettings, CheckSettings, CompareSettings, HistoryCommand, PublishSettings, Selection,
+    ShowSettings,
+};
 use std::path::PathBuf;
 
 pub fn run(command: HistoryCommand) -> Result<u8> {
@@ -12,34 +15,48 @@ pub fn run(command: HistoryCommand) -> Result<u8> {
         HistoryCommand::Add(settings) => add(&settings),
         HistoryCommand::Show(settings) => show(&settings),
         HistoryCommand::Accept(settings) => accept(&settings),
-        HistoryCommand::Check(settings) => {
-            let history = Store::open(&settings.selection.database.db)?.snapshot()?;
-            let review = review(&history, &settings.selection)?;
-            let page = review.check_page();
-            _ = print(&if settings.json { format!("{}\n", review.json(false)) } else { page.text() })?;
-            let otherwise = if review.method_changes().next().is_some() { FAILED } else { 0 };
-            page.add_to_step_summary()
-                .map(|()| if review.regressions().next().is_some() { REGRESSION } else { otherwise })
-        }
-        HistoryCommand::Compare(settings) => {
-            let history = Store::open(&settings.selection.database.db)?.snapshot()?;
-            let addition = read(&settings.paths, Commit::default(), settings.device.as_deref())?;
-            let comparison = Comparison::of(&addition, &history, scope(&settings.selection))?;
-            let has_branch = settings.selection.branch.as_deref().is_none_or(|name| history.branches().contains(&name));
-            check_matched(has_branch && !comparison.is_empty(), &history, &settings.selection)?;
-            _ = print(&comparison.page().text())?;
-            let otherwise = if addition.failures.is_empty() && !comparison.has_method_changes() { 0 } else { FAILED };
-            comparison
-                .page()
-                .add_to_step_summary()
-                .map(|()| if comparison.has_regressions() { REGRESSION } else { otherwise })
-        }
+        HistoryCommand::Check(settings) => check(&settings),
+        HistoryCommand::Compare(settings) => compare(&settings),
         HistoryCommand::Pull(settings) => {
             let index = Index::required(&settings.index)?;
             let words = history::pull(&mut Store::create(&settings.database.db)?, &index, &settings.index)?;
             print(&format!("{words}.\n")).map(|_| 0)
         }
     }
+}
+
+fn check(CheckSettings { json, baseline, selection }: &CheckSettings) -> Result<u8> {
+    let history = baseline_store(selection, baseline.allow_missing_baseline)?.snapshot()?;
+    let (review, select) = (review(&history, selection)?, history::pattern(selection.select.as_deref())?);
+    let gaps = review.gaps(&|test| select.is_match(test)).allowing(baseline.allow_missing_baseline);
+    let (page, mut facts) = (review.check_page(&gaps), review.json(false));
+    facts["not_judged"] = gaps.in_words().into();
+    _ = print(&if *json { format!("{facts}\n") } else { page.text() })?;
+    page.add_to_step_summary().map(|()| gate_status(review.regressions().next().is_some(), gaps.is_empty()))
+}
+
+fn compare(CompareSettings { paths, device, baseline, selection }: &CompareSettings) -> Result<u8> {
+    let store = baseline_store(selection, baseline.allow_missing_baseline)?;
+    let (history, addition) = (store.snapshot()?, read(paths, Commit::default(), device.as_deref(), &store)?);
+    let comparison = Comparison::of(&addition, &history, scope(selection), &|_| true)?;
+    let has_branch = selection.branch.as_deref().is_none_or(|name| history.branches().contains(&name));
+    check_matched(has_branch && !comparison.is_empty(), &history, selection)?;
+    let gaps = comparison.gaps().allowing(baseline.allow_missing_baseline);
+    let page = comparison.page(&gaps);
+    _ = print(&page.text())?;
+    let is_judged = gaps.is_empty() && addition.failures.is_empty();
+    page.add_to_step_summary().map(|()| gate_status(comparison.has_regressions(), is_judged))
+}
+
+fn baseline_store(selection: &Selection, may_be_missing: bool) -> Result<Store> {
+    let path = &selection.database.db;
+    if !path.exists() && !may_be_missing {
+        return Err(Error::failed(format!(
+            "there is no history at {}; name it with --db, or for a first run give --allow-missing-baseline",
+            path.display()
+        )));
+    }
+    Store::open_or_empty(path)
 }
 
 pub fn publish(settings: &PublishSettings) -> Result<u8> {
@@ -65,24 +82,25 @@ fn review<'a>(history: &'a Snapshot, selection: &'a Selection) -> Result<Review<
 fn check_matched(has_matches: bool, history: &Snapshot, selection: &Selection) -> Result<()> {
     let is_filtered = selection.select.is_some() || selection.branch.is_some() || !selection.trends.metric.is_empty();
     require!(
-        !is_filtered || has_matches,
+        !is_filtered || has_matches || history.commits.is_empty(),
         "nothing matches --select, --branch and --metric; the history's branches are: {}",
         printable(&history.branches().join(", "))
     );
     Ok(())
 }
 
-fn read(paths: &[PathBuf], commit: Commit, device: Option<&str>) -> Result<Addition> {
+fn read(paths: &[PathBuf], commit: Commit, device: Option<&str>, store: &Store) -> Result<Addition> {
     let mut notes = Vec::new();
     let collection = Collection::read(paths, Reading::ForHistory, &mut notes)?;
     say(&[notes, collection.troubles.clone()].concat());
-    history::intake(&collection, commit, device)
+    history::intake(&collection, commit, device, store)
 }
 
 fn add(settings: &AddSettings) -> Result<u8> {
     let (path, mut notes) = (&settings.database.db, Vec::new());
     // Wrong input must not leave an empty history behind.
-    let history = if path.exists() { Store::open(path)?.outline()? } else { Snapshot::default() };
+    let earlier = Store::open_or_empty(path)?;
+    let history = earlier.outline()?;
     let commit = history::commit_for(settings, &history, &mut notes)?;
     let failed = settings.failed.as_deref().filter(|reason| !reason.trim().is_empty());
     // What a failed job did not get to write must not cost it the results that it has.
@@ -91,7 +109,7 @@ fn add(settings: &AddSettings) -> Result<u8> {
         outcome.map_err(|error| notes.push(error.to_string())).is_ok()
     };
     let paths = Vec::from_iter(settings.paths.iter().filter(|path| failed.is_none() || is_readable(path)).cloned());
-    let mut addition = read(&paths, commit, settings.device.as_deref())
+    let mut addition = read(&paths, commit, settings.device.as_deref(), &earlier)
         .map_err(|error| Error::input(format!("{error}. If the commit could not be measured, give --failed REASON")))?;
     addition.failures.extend(failed.map(Failure::whole));
     require!(
@@ -127,27 +145,31 @@ fn show(ShowSettings { output, json, selection }: &ShowSettings) -> Result<u8> {
     _ = print(&if *json { format!("{}\n", review.json(true)) } else { review.show_page().text() })?;
     if let Some(path) = path {
         let _ = path.parent().map(std::fs::create_dir_all);
+        if output.is_none() {
+            say(&Vec::from_iter(make_room(&path, Made::HistoryPage)?));
+        }
         stream_atomically(&path, |out| review.html(out))?;
         tell(format_args!("Wrote {}", path.display()));
     }
     Ok(0)
 }
 
-fn accept(AcceptSettings { commit, reason, selection, .. }: &AcceptSettings) -> Result<u8> {
+fn accept(AcceptSettings { commit, reason, undo, selection, .. }: &AcceptSettings) -> Result<u8> {
     let mut store = Store::open(&selection.database.db)?;
     let history = store.snapshot()?;
     // A filter would change how much evidence a regression needs, and so which there are.
     let whole = Review::of(&history, Scope { select: None, ..scope(selection) })?;
     let described =
         commit.iter().filter(|id| history.place_of(id).is_none()).find_map(|id| Git(".".into()).describe(id).ok());
-    let acceptances = whole.acceptances(
-        described.map(|commit| commit.id).as_deref().or(commit.as_deref()),
-        selection.select.as_deref(),
-        reason,
-    )?;
+    let (commit, select) = (described.map(|commit| commit.id).or(commit.clone()), selection.select.as_deref());
+    let acceptances = match undo {
+        true => whole.withdrawals(commit.as_deref(), select)?,
+        false => whole.acceptances(commit.as_deref(), select, reason)?,
+    };
     store.write(|writer| acceptances.iter().try_for_each(|acceptance| writer.accept(acceptance)))?;
     let (count, history) =
         (acceptances.iter().map(|acceptance| acceptance.covered.len()).sum::<usize>(), store.snapshot()?);
     let left = Review::of(&history, Scope { select: None, ..scope(selection) })?.regressions().count();
-    print(&format!("Figures whose regression is accepted: {count}. Still standing: {left}.\n")).map(|_| 0)
+    let now = if *undo { "no longer accepted" } else { "accepted" };
+    print(&format!("Figures whose regression is {now}: {count}. Still standing: {left}.\n")).map(|_| 0)
 }

@@ -16,7 +16,7 @@ mod sim;
 mod study;
 mod suite;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, escaped_for_terminal};
 use crate::server::GUARD_COMMAND;
 use crate::settings::{
     self, Benchmark, CapacityFlags, CompareFlags, FetchSettings, HistoryCommand, MergeSettings, NightlySettings,
@@ -70,7 +70,7 @@ enum Command {
     /// Run a suite on each commit that is not yet measured; record, publish and check
     #[command(mut_args = NightlySettings::reword)]
     Nightly(Box<NightlySettings>),
-    /// Join the records of `serve --distributed` into one result
+    /// Join the records of `serve --distributed` into one result, or give a killed run's figures
     #[command(mut_args = MergeSettings::hide_others)]
     Merge(Box<MergeSettings>),
     /// Download a dataset, a tokenizer or adapters into the cache, for a machine with no network
@@ -95,7 +95,7 @@ enum Command {
 
 /// Runs the `tokpace` program with these arguments, the program's name first.
 ///
-/// It prints to the standard streams, and handles SIGINT, SIGTERM and SIGXFSZ for the whole process. To launch an
+/// It prints to the standard streams, and handles SIGINT, SIGTERM, SIGHUP and SIGXFSZ for the whole process. To launch an
 /// engine it runs the current executable again, which must pass its arguments here.
 pub fn run_command_line(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     // A write past `ulimit -f` then fails like one to a full disk. Children get the default back.
@@ -129,6 +129,15 @@ fn run(command: Command) -> Result<u8> {
     }
 }
 
+/// A gate that could not judge does not pass.
+fn gate_status(has_regression: bool, is_judged: bool) -> u8 {
+    match (has_regression, is_judged) {
+        (true, _) => REGRESSION,
+        (false, true) => 0,
+        (false, false) => FAILED,
+    }
+}
+
 fn show_usage(words: &clap::Error) -> u8 {
     let _ = words.print();
     if words.use_stderr() { WRONG_INPUT } else { 0 }
@@ -143,6 +152,10 @@ fn fail(error: Error) -> u8 {
 /// The inner error is the help, the version, or the parser's own words on a wrong flag.
 fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Result<Command, clap::Error>> {
     let (program, arguments) = (Command::command().mut_subcommands(settings::like_vllm), Vec::from_iter(arguments));
+    // Results keep the command and its paths as JSON, which only has text. It may be a secret, so it is not shown.
+    if let Some(place) = arguments.iter().skip(1).position(|argument| argument.to_str().is_none()) {
+        return Err(Error::input(format!("argument {} is not UTF-8; if it is a path, rename that", place + 1)));
+    }
     let (ours, engines) = match arguments.get(1).and_then(|name| program.find_subcommand(name)) {
         Some(command) => settings::separate(command, arguments)?,
         None => (arguments, Vec::new()),
@@ -165,7 +178,7 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Result<Command
 
 /// Writes results to stdout. A reader that has gone away, as `head` does, is no failure.
 fn print(text: &str) -> Result<ControlFlow<()>> {
-    print_with(|out| out.write_all(text.as_bytes()))
+    print_with(|out| out.write_all(escaped_for_terminal(text).as_bytes()))
 }
 
 fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<ControlFlow<()>> {
@@ -178,7 +191,7 @@ fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Co
 
 /// Writes a line to stderr. Unlike `eprintln!`, it does not panic when that is closed.
 fn tell(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", escaped_for_terminal(&line.to_string()));
 }
 
 #[cfg(test)]

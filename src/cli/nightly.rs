@@ -1,5 +1,5 @@
 use super::progress::Progress;
-use super::{FAILED, REGRESSION, print};
+use super::{gate_status, print};
 use crate::error::Result;
 use crate::experiment::Cancel;
 use crate::settings::NightlySettings;
@@ -19,6 +19,5 @@ pub fn run(settings: NightlySettings) -> Result<u8> {
         night.page.add_to_step_summary()?;
         night.results.iter().try_for_each(report::add_to_step_summary)?;
     }
-    let otherwise = if night.has_failures { FAILED } else { 0 };
-    Ok(cancel.exit_status().unwrap_or(if night.has_regressions { REGRESSION } else { otherwise }))
+    Ok(cancel.exit_status().unwrap_or(gate_status(night.has_regressions, !night.has_failures)))
 }

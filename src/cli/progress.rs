@@ -70,7 +70,7 @@ impl Observer for Progress {
 
     fn note(&mut self, note: &str) {
         if self.said.insert(note.into()) {
-            self.step(&format!("note: {note}"));
+            self.step(&format!("note: {}", note.replace(char::is_control, " ")));
         }
     }
 

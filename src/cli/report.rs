@@ -1,6 +1,6 @@
 use super::{print, print_with, tell};
 use crate::error::{Error, Result, require};
-use crate::report::{self, Collection, Reading};
+use crate::report::{self, Collection, Made, Reading};
 use crate::settings::{Format, ReportSettings};
 use clap::ValueEnum;
 use std::path::{Path, PathBuf};
@@ -24,6 +24,9 @@ pub fn run(settings: ReportSettings) -> Result<u8> {
     for (format, path) in files {
         let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
         made.map_err(|error| Error::failed(format!("cannot make the folder of {}: {error}", path.display())))?;
+        if !outputs.contains(&path) {
+            report::make_room(&path, Made::Report(format))?.iter().for_each(|note| tell(format_args!("note: {note}")));
+        }
         report::write_page(&collection, format, &path)?;
         tell(format_args!("Wrote {}", path.display()));
     }

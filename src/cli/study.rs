@@ -78,7 +78,17 @@ pub fn compare(flags: CompareFlags) -> Result<u8> {
     }
     let hint = |name: &String| if name.contains(' ') { "; a command to launch has {port} in it" } else { "" };
     let missing = ["A", "B"].iter().zip(&names).find(|(_, name)| !std::path::Path::new(name).exists());
-    if let Some((side, name)) = missing {
+    if let Some((&side, name)) = missing {
+        if side == "A" && hint(name).is_empty() && std::path::Path::new(&names[1]).exists() {
+            if flags.judging.baseline.allow_missing_baseline {
+                tell(format_args!("note: there is no baseline at {name}, so nothing was compared"));
+                return Ok(0);
+            } else if flags.judging.fail_over.is_some() {
+                return Err(Error::failed(format!(
+                    "A, {name}, is no file or folder; for a first run, give --allow-missing-baseline"
+                )));
+            }
+        }
         let shown = if hint(name).is_empty() { format!(", {name},") } else { String::new() };
         return Err(Error::input(format!("{side}{shown} is no file, folder or URL{}", hint(name))));
     }
@@ -104,7 +114,10 @@ pub fn compare(flags: CompareFlags) -> Result<u8> {
         !files.as_ref().is_some_and(is_an_input),
         "the comparison would replace one of its results; choose another --result-filename"
     );
-    files.iter().try_for_each(|files| files.save(&conclusion))?;
+    if let Some(files) = &files {
+        files.make_room_for_page()?.iter().for_each(|note| tell(format_args!("note: {note}")));
+        files.save(&conclusion)?;
+    }
     show(&conclusion, files.as_ref(), flags.json, settings.metrics.strict)
 }
 
@@ -141,6 +154,7 @@ fn show(conclusion: &Conclusion, files: Option<&StudyFiles>, as_json: bool, is_s
     conclusion.page.add_to_step_summary()?;
     Ok(match conclusion.tone {
         _ if conclusion.is_regression => REGRESSION,
+        _ if conclusion.is_open => FAILED,
         Tone::Bad => FAILED,
         Tone::Doubtful if is_strict => FAILED,
         _ => 0,

@@ -1,7 +1,7 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C, SIGTERM, and the SIGHUP of a terminal that is gone.
 
 use crate::error::{Error, Result};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use slab::Slab;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
@@ -31,13 +31,20 @@ pub struct Cleanup(Cancel, usize);
 impl Cancel {
     pub fn on_signals() -> Result<Self> {
         let (cancel, failed) = (Self::default(), |error| Error::failed(format!("cannot handle signals: {error}")));
-        let (mut signals, listener) = (Signals::new([SIGINT, SIGTERM]).map_err(failed)?, cancel.clone());
+        // Under nohup, the run is meant to go on.
+        let hang_up = (!crate::sys::is_ignored(SIGHUP)).then_some(SIGHUP);
+        let (mut signals, listener) =
+            (Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up)).map_err(failed)?, cancel.clone());
         let listen = move || signals.forever().for_each(|signal| listener.receive(128 + signal as u8));
         thread::Builder::new().name("signals".into()).spawn(listen).map_err(failed)?;
         Ok(cancel)
     }
 
     fn receive(&self, status: u8) {
+        // A terminal and its shell each send one, and neither is a user who will not wait.
+        if status == 128 + SIGHUP as u8 && self.exit_status().is_some() {
+            return;
+        }
         let (is_deferred, cancel) = (self.0.deferred.load(SeqCst), self.clone());
         self.0.repeated.store(self.0.exit_status.swap(status, SeqCst) != 0, SeqCst);
         // On a thread of its own, so that a further signal is still heard.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 pub fn command_line(settings: &Settings) -> String {
     let mut words = vec!["tokpace".to_owned(), settings.benchmark.name().into()];
-    let mut secrets = Secrets::default();
+    let mut secrets = Secrets::of(&settings.target);
     for Given { flag, values } in settings.given_flags() {
         let shown = values.iter().map(|value| without_secrets(flag.name(), value, &mut secrets));
         let given = Given { flag, values: shown.collect() };
@@ -24,15 +24,13 @@ pub fn command_line(settings: &Settings) -> String {
     if !engine_flags.is_empty() {
         line = format!("{line} -- {}", secrets.hide_in_command(&in_shell(&engine_flags)));
     }
-    secrets.add_from_environment();
     secrets.blank(&mut line);
     line
 }
 
 /// The settings that may hold secrets, and yet tell one run from another.
 pub fn starred_settings(Settings { launch, target, .. }: &Settings) -> Map<String, Value> {
-    let mut secrets = Secrets::default();
-    secrets.add_from_environment();
+    let mut secrets = Secrets::of(target);
     let flags = secrets.hide_in_command(&in_shell(&Vec::from_iter(launch.engine_flags.iter().map(|f| f.0.clone()))));
     let mut starred = |flag: &str, value: &str| {
         let mut shown = without_secrets(flag, value, &mut secrets);
@@ -63,7 +61,7 @@ fn without_secrets(flag: &str, value: &str, secrets: &mut Secrets) -> String {
             format!("{scheme}{}", shown_text(rest))
         }
         "extra-body" | "chat-template-kwargs" => json!(value.parse::<JsonObject>().ok()).to_string(),
-        "engine-env" => value.split_once('=').map_or(value.into(), |(name, value)| {
+        "engine-env" | "metadata" => value.split_once('=').map_or(value.into(), |(name, value)| {
             let shown = if names_secret(name) { STARS.into() } else { secrets.hide_in_command(value) };
             format!("{name}={shown}")
         }),

@@ -5,8 +5,8 @@ use super::session::Session;
 use super::{Observer, refusals, requests};
 use crate::analysis::{Accounts, is_miss, most_misses, pace_of};
 use crate::error::Result;
-use crate::load::{self, Gate};
-use crate::record::{CutShort, Record, RecordWriter, Records, Run};
+use crate::load::{self, Activity, Gate};
+use crate::record::{CutShort, Nanos, Record, RecordWriter, Records, Run};
 use crate::server::Launched;
 use crate::settings::Settings;
 use crate::workload::Plan;
@@ -14,6 +14,29 @@ use std::ops::ControlFlow;
 
 /// After this many rejections and nothing else, the rest of a run would only waste time.
 pub const REJECTIONS_TO_GIVE_UP: usize = 20;
+
+/// A closed loop gives up on a server that has only failed for this long, or for `--stall-timeout` if that is less.
+const LONGEST_FAILING: Nanos = Nanos::millis(30_000);
+
+/// A stretch of the run with failures, and no token or success.
+#[derive(Default)]
+struct Failing {
+    since: Option<Nanos>,
+    token_events: u64,
+}
+
+impl Failing {
+    /// Up to its newest failure, since a request that is still waiting may yet succeed.
+    fn time_so_far(&mut self, ended: &[Record], activity: Activity) -> Nanos {
+        let has_new_tokens = std::mem::replace(&mut self.token_events, activity.token_events) < activity.token_events;
+        if has_new_tokens || ended.iter().any(Record::succeeded) {
+            self.since = None;
+        } else if ended.iter().any(Record::failed) {
+            return activity.elapsed - *self.since.get_or_insert(activity.elapsed);
+        }
+        Nanos::ZERO
+    }
+}
 
 pub struct Execution<'a> {
     pub session: &'a Session,
@@ -49,6 +72,8 @@ impl Execution<'_> {
         let mut has_success = false;
         let mut refused = Vec::new();
         let mut misses = 0;
+        let mut failing = Failing::default();
+        let patience = LONGEST_FAILING.min(load.stall_timeout.0.into());
         let requests = requests::encoded(settings, prepared, plan);
         let mut facts = load::execute(&load, &prepared.routes, requests, gate, |mut ended, activity| {
             ended.iter_mut().for_each(|record| self.complete(record, &mut accounts));
@@ -72,6 +97,7 @@ impl Execution<'_> {
             }
             let has_more = load.num_prompts.is_none_or(|count| activity.sent < count);
             let is_going = cut_short.is_none() && (has_more || activity.in_flight > 0);
+            let is_gone = load.is_closed_loop() && failing.time_so_far(&ended, activity) > patience;
             let is_rejected =
                 !refused.is_empty() || (all_rejected && !has_success && records.len() >= REJECTIONS_TO_GIVE_UP);
             if session.cancel.exit_status().is_some() {
@@ -82,6 +108,8 @@ impl Execution<'_> {
                 cut_short = Some(CutShort::TimeLimit);
             } else if is_rejected && has_more {
                 cut_short = Some(CutShort::AllRejected);
+            } else if is_going && is_gone && has_more {
+                cut_short = Some(CutShort::ServerGone);
             } else if is_going && allowed.is_some_and(|most| misses > most) {
                 cut_short = Some(CutShort::Hopeless);
             }
@@ -105,8 +133,8 @@ impl Execution<'_> {
         secrets.blank(&mut reply.text);
         reply.model.iter_mut().for_each(|model| secrets.blank(model));
         if let Some(failure) = &mut reply.failure {
-            secrets.blank(&mut failure.message);
-            reply.finish_reason.iter_mut().for_each(|reason| secrets.blank(reason.to_mut()));
+            secrets.blank_quoted(&mut failure.message);
+            reply.finish_reason.iter_mut().for_each(|reason| secrets.blank_quoted(reason.to_mut()));
         }
     }
 }

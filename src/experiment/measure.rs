@@ -199,7 +199,7 @@ fn measure(
         }
     };
     let mut outcome = Outcome::of(settings, prepared.setup, run);
-    let saved = files.map(|(destination, records)| destination.save(&outcome, records).map(|()| destination.result));
+    let saved = files.map(|(destination, records)| destination.save(&outcome, records));
     if let Some(Err(why)) = unfinished.map(|(meeting, watching)| ranks::outlast(meeting, watching, &mut outcome)) {
         observer.note(&format!("the server was not sampled or profiled to the end: {why}"));
     }

@@ -16,6 +16,7 @@ mod refusals;
 mod rehearsal;
 mod requests;
 mod session;
+mod stored_run;
 mod study;
 mod tokenizers;
 mod trials;

@@ -147,7 +147,6 @@ pub fn prepare(settings: &Settings, reach: Reach, observer: &mut dyn Observer) -
     };
     let mut secrets = Secrets::default();
     routes.iter().for_each(|route| secrets.merge(&route.secrets));
-    settings.request.extra_body.secrets().iter().for_each(|secret| secrets.add(secret));
     let mut prepared =
         Prepared { routes, secrets, tokenizer, adapters, plan, survey, guard, servers, model_names, setup };
     prepared.name_run(fresh_number()?, settings);

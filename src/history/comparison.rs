@@ -1,22 +1,27 @@
 //! One commit's results against the history's latest levels, as for a pull request.
 
-use super::entries::{Addition, Figures, Snapshot, TRUNKS};
+use super::entries::{Addition, Reading, Snapshot, TRUNKS};
+use super::gate::{Gap, Gaps, is_loss, may_be_loss};
 use super::trends::{Review, Scope, Trend, followed, pattern};
-use crate::analysis::{Sensitivity, Shift};
+use crate::analysis::{Sensitivity, Shift, is_of_limits, is_worse};
 use crate::error::Result;
-use crate::report::{Page, Table, decimal, grouped, is_worse, percent};
-use std::collections::HashMap;
+use crate::report::{Conditions, Page, Table, decimal, grouped, percent};
+use std::collections::{HashMap, HashSet};
 
 pub struct Comparison {
     rows: Vec<Row>,
     failures: Vec<String>,
     notes: Vec<String>,
+    /// Tests that the history's newest commit has, and these results do not.
+    lacking: Vec<String>,
 }
 
 struct Row {
     test: String,
     figure: &'static str,
-    now: f64,
+    now: Reading,
+    /// The code of its first reason, if it is suspect.
+    doubt: String,
     method: Option<u32>,
     usual: Option<f64>,
     shift: Option<Shift>,
@@ -34,32 +39,43 @@ enum Outcome {
 }
 
 impl Comparison {
-    pub fn of(addition: &Addition, history: &Snapshot, scope: Scope) -> Result<Self> {
+    /// `is_ours` picks the tests of the history that the results should have.
+    pub fn of(addition: &Addition, history: &Snapshot, scope: Scope, is_ours: &dyn Fn(&str) -> bool) -> Result<Self> {
         let (review, select) = (Review::of(history, scope)?, pattern(scope.select)?);
         let selected = addition.measurements.iter().filter(|(_, series, _)| select.is_match(&series.test));
         let mut by_test = HashMap::<&str, Vec<&Trend>>::new();
         review.trends.iter().for_each(|trend| by_test.entry(&trend.series.test).or_default().push(trend));
         let mut pairs: Vec<(Row, Option<&Trend>)> = Vec::new();
-        for group in grouped(selected, |(_, series, _)| series.id()) {
-            let (series, repeats) = (&group[0].1, group.iter().map(|(.., measurement)| measurement));
-            let is_suspect = repeats.clone().all(|measurement| measurement.is_suspect());
-            let method = repeats.clone().filter_map(|measurement| measurement.facts.method()).max();
-            let figures = Figures::of_repeats(repeats.filter(|measurement| measurement.is_suspect() == is_suspect));
-            for figure in followed(series.benchmark, &scope.trends.metric, |name| figures.get(name) > Some(0.0)) {
-                let namesakes = by_test.get(&*series.test).into_iter().flatten().copied();
-                let trends = namesakes.filter(|trend| trend.series == series && trend.figure == figure);
-                let outcome = if is_suspect { Outcome::Suspect } else { Outcome::NoHistory };
-                let now = figures.get(figure).unwrap_or_default();
-                let row = Row { test: series.test.clone(), figure, now, method, usual: None, shift: None, outcome };
-                pairs
-                    .push((row, trends.rev().max_by_key(|trend| (TRUNKS.contains(&trend.branch), trend.points.len()))));
+        for namesakes in grouped(selected, |(_, series, _)| &series.test) {
+            let groups = grouped(namesakes, |(_, series, _)| series.id());
+            let marks = Conditions::marks(&Vec::from_iter(groups.iter().map(|group| &group[0].1.conditions)));
+            for (group, marks) in groups.iter().zip(marks) {
+                let (series, repeats) = (&group[0].1, group.iter().map(|(.., measurement)| measurement));
+                let test = if marks.is_empty() { series.test.clone() } else { format!("{} ({marks})", series.test) };
+                let method = repeats.clone().filter_map(|measurement| measurement.facts.method()).max();
+                let doubts = repeats.clone().flat_map(|measurement| &measurement.facts.doubts);
+                let doubt = doubts.filter_map(|words| words.split(':').next()).next().unwrap_or_default();
+                let limits = group[0].2.facts.goodput_limits.as_deref();
+                let reading = |figure: &str| Reading::of(repeats.clone(), figure);
+                for figure in followed(series.benchmark, &scope.trends.metric, |name| reading(name).is_some()) {
+                    let has_its_limits =
+                        |trend: &&Trend| !is_of_limits(figure) || trend.limits.is_none_or(|its| Some(its) == limits);
+                    let trends = by_test.get(&*series.test).into_iter().flatten().copied();
+                    let trends =
+                        trends.filter(|trend| trend.series == series && trend.figure == figure).filter(has_its_limits);
+                    let trend = trends.rev().max_by_key(|trend| (TRUNKS.contains(&trend.branch), trend.points.len()));
+                    let (test, doubt, outcome) = (test.clone(), doubt.into(), Outcome::NoHistory);
+                    let row = |now| Row { test, figure, now, doubt, method, usual: None, shift: None, outcome };
+                    pairs.extend(reading(figure).map(|now| (row(now), trend)));
+                }
             }
         }
         let sensitivity = Sensitivity { histories: pairs.len().max(1), ..review.sensitivity };
         let mut rows: Vec<Row> = pairs.into_iter().map(|(row, trend)| row.judged(trend, sensitivity)).collect();
         rows.sort_by_key(|row| row.outcome);
         let failures = addition.failures.iter().map(|failure| format!("Failed: {}", failure.in_words())).collect();
-        Ok(Self { rows, failures, notes: super::new_series_notes(addition, history) })
+        let (notes, lacking) = (super::new_series_notes(addition, history), lacking(addition, &review, is_ours));
+        Ok(Self { rows, failures, notes, lacking })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -70,12 +86,19 @@ impl Comparison {
         self.rows.iter().any(|row| row.outcome == Outcome::Worse)
     }
 
-    /// Whether a figure is worse that the history has by another version of tokpace's method.
-    pub fn has_method_changes(&self) -> bool {
-        self.rows.iter().any(|row| row.outcome == Outcome::MethodChanged)
+    pub fn gaps(&self) -> Gaps {
+        let gap = |row: &Row| match row.outcome {
+            Outcome::MethodChanged => Some((Gap::MethodChanged, row.test.clone())),
+            Outcome::Suspect => Some((Gap::Suspect, format!("{}, {} ({})", row.test, row.figure, row.doubt))),
+            Outcome::NoHistory => Some((Gap::NoBaseline, row.test.clone())),
+            Outcome::Worse | Outcome::Better | Outcome::Usual => None,
+        };
+        let lacking = self.lacking.iter().map(|test| (Gap::Lacking, test.clone()));
+        let nothing = self.is_empty().then(|| (Gap::Lacking, "none has a figure to compare".into()));
+        Gaps(self.rows.iter().filter_map(gap).chain(lacking).chain(nothing).collect())
     }
 
-    pub fn page(&self) -> Page {
+    pub fn page(&self, gaps: &Gaps) -> Page {
         let outcomes = [
             Outcome::Worse,
             Outcome::MethodChanged,
@@ -98,19 +121,27 @@ impl Comparison {
         table.add("Test", false, rows().map(|row| Some(row.test.clone())));
         table.add("Figure", false, rows().map(|row| Some(row.figure.into())));
         table.add("History", true, rows().map(|row| row.usual.map(decimal)));
-        table.add("Now", true, rows().map(|row| Some(decimal(row.now))));
-        table.add("Change", true, rows().map(|row| row.usual.map(|usual| percent(row.now / usual - 1.0))));
+        table.add("Now", true, rows().map(|row| Some(decimal(row.now.value))));
+        table.add(
+            "Change",
+            true,
+            rows().map(|row| {
+                row.usual.map(|usual| percent(if usual == row.now.value { 0.0 } else { row.now.value / usual - 1.0 }))
+            }),
+        );
         table.add(
             "Interval",
             true,
-            rows().map(|row| row.shift.map(|s| format!("{} to {}", percent(s.low), percent(s.high)))),
+            rows().map(|row| {
+                row.shift.filter(|s| s.size.is_finite()).map(|s| format!("{} to {}", percent(s.low), percent(s.high)))
+            }),
         );
         table.add("Verdict", false, rows().map(|row| Some(row.outcome.words().into())));
         Page::new(
             "This commit against the history",
             verdict,
             vec![table],
-            [self.failures.clone(), self.notes.clone()].concat(),
+            [self.failures.clone(), self.notes.clone(), gaps.in_words()].concat(),
         )
     }
 }
@@ -119,20 +150,33 @@ impl Row {
     fn judged(mut self, trend: Option<&Trend>, sensitivity: Sensitivity) -> Self {
         let Some(trend) = trend else { return self };
         self.usual = trend.levels.levels.last().map(|(_, level)| *level).or(trend.points.last().map(|point| point.1));
-        self.shift = trend.levels.shift_of(self.now, sensitivity);
-        if let Some(shift) = self.shift.filter(|_| self.outcome != Outcome::Suspect) {
-            let is_clear = shift.low * shift.high > 0.0 && shift.size.abs() >= sensitivity.smallest_change;
-            self.outcome = match is_worse(self.figure, shift.size) {
-                _ if !is_clear => Outcome::Usual,
-                true if trend.points.last().is_some_and(|point| trend.method_at(point.0) != self.method) => {
-                    Outcome::MethodChanged
-                }
-                true => Outcome::Worse,
-                false => Outcome::Better,
-            };
-        }
+        self.shift = trend.levels.shift_of(self.now.value, sensitivity);
+        let (levels, figure, bounds) = (&trend.levels, self.figure, self.now.bounds);
+        let [best, worst] = bounds.best_and_worst(figure);
+        let Some(at_worst) = levels.shift_of(worst, sensitivity) else { return self };
+        let is_clear =
+            (at_worst.low > 0.0 || at_worst.high < 0.0) && at_worst.size.abs() >= sensitivity.smallest_change;
+        let has_new_method = trend.points.last().is_some_and(|point| trend.method_at(point.0) != self.method);
+        self.outcome = match is_loss(levels, figure, best, sensitivity) {
+            Some(true) if has_new_method => Outcome::MethodChanged,
+            Some(true) => Outcome::Worse,
+            _ if may_be_loss(levels, figure, bounds, sensitivity) => Outcome::Suspect,
+            _ if is_clear && !is_worse(figure, at_worst.size) => Outcome::Better,
+            _ => Outcome::Usual,
+        };
         self
     }
+}
+
+fn lacking(addition: &Addition, review: &Review, is_ours: &dyn Fn(&str) -> bool) -> Vec<String> {
+    let ours = || review.trends.iter().filter(|trend| is_ours(&trend.series.test));
+    let has_trunk = ours().any(|trend| TRUNKS.contains(&trend.branch));
+    let trends = ours().filter(|trend| !has_trunk || TRUNKS.contains(&trend.branch));
+    let newest = trends.clone().filter_map(Trend::newest_place).max();
+    let measured = addition.measurements.iter().map(|(_, series, _)| series.test.as_str());
+    let tried: HashSet<&str> = measured.chain(addition.failures.iter().map(|failure| failure.test.as_str())).collect();
+    let lacking = trends.filter(|trend| trend.newest_place() == newest && !tried.contains(&*trend.series.test));
+    lacking.filter(|_| !tried.contains("")).map(|trend| trend.series.test.clone()).collect()
 }
 
 impl Outcome {

@@ -1,9 +1,9 @@
 //! What a history holds.
 
 use super::measurements::Measurements;
-use crate::analysis::median;
+use crate::analysis::{Bounds, Doubts, is_measured, median};
 use crate::hub::short_hash;
-use crate::report::{Conditions, Trust, first_method_version, without_log};
+use crate::report::{Conditions, Metadata, Trust, first_method_version, without_log};
 use crate::settings::Benchmark;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// Those that are kept of a result.
-pub const FIGURES: [&str; 28] = [
+pub const FIGURES: [&str; 29] = [
     "request_throughput",
     "request_goodput",
     "output_throughput",
@@ -41,6 +41,7 @@ pub const FIGURES: [&str; 28] = [
     "peak_memory_mib",
     "joules_per_output_token",
     "startup_s",
+    "error_rate",
 ];
 /// The method of what escli uploaded.
 pub const ESCLI: &str = "vllm bench, through escli";
@@ -104,7 +105,15 @@ pub struct Facts {
     pub tp: Option<u32>,
     /// How earlier prompts were kept out of the cache.
     pub caches: Option<String>,
+    /// Its verdict's reasons in words, each after its code and a colon.
     pub doubts: Vec<String>,
+    /// Their sizes, where they gave any.
+    #[serde(skip_serializing_if = "Doubts::is_empty")]
+    pub doubt_ranges: Doubts,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goodput_limits: Option<String>,
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -152,6 +161,12 @@ pub struct Acceptance {
     /// The series and figures that had a regression there, as `id/figure`.
     pub covered: Vec<String>,
     pub reason: String,
+    /// It takes earlier ones back. Deleting those would not do, since a search index may bring them again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_withdrawal: bool,
+    /// Of those that cover a regression, the highest holds. It is unset until the first withdrawal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -235,7 +250,29 @@ impl Figures {
     }
 }
 
-pub fn median_of<'a>(repeats: impl Iterator<Item = &'a Measurement>, figure: &str) -> Option<f64> {
+/// One commit's figure in one series.
+#[derive(Debug, Clone, Copy)]
+pub struct Reading {
+    pub value: f64,
+    pub bounds: Bounds,
+}
+
+impl Reading {
+    /// The median of the repeats that no doubt touches, or else of all.
+    pub fn of<'a>(repeats: impl Iterator<Item = &'a Measurement>, figure: &str) -> Option<Self> {
+        let one =
+            |repeat: &Measurement| Some(Self { value: repeat.figures.get(figure)?, bounds: repeat.bounds(figure)? });
+        let mut all = Vec::from_iter(repeats.filter_map(one));
+        if all.iter().any(|one| one.bounds.is_exact()) {
+            all.retain(|one| one.bounds.is_exact());
+        }
+        let middle = |part: fn(&Self) -> f64| median(&mut Vec::from_iter(all.iter().map(part)));
+        let bounds = Bounds { least: middle(|one| one.bounds.least)?, most: middle(|one| one.bounds.most)? };
+        Some(Self { value: middle(|one| one.value)?, bounds })
+    }
+}
+
+fn median_of<'a>(repeats: impl Iterator<Item = &'a Measurement>, figure: &str) -> Option<f64> {
     median(&mut repeats.filter_map(|measurement| measurement.figures.get(figure)).collect::<Vec<_>>())
 }
 
@@ -261,6 +298,21 @@ impl Facts {
 impl Measurement {
     pub fn is_suspect(&self) -> bool {
         self.verdict == Trust::Suspect
+    }
+
+    /// Where the true figure lies. `None` if it was not measured.
+    pub fn bounds(&self, figure: &str) -> Option<Bounds> {
+        let value = self.figures.get(figure).filter(|&value| is_measured(figure, value))?;
+        if !self.is_suspect() {
+            return Some(Bounds::exactly(value));
+        }
+        let mut doubts = self.facts.doubt_ranges.clone();
+        let codes = self.facts.doubts.iter().map(|words| words.split(':').next().unwrap_or_default());
+        // One from a search index has no reasons, and so may have any.
+        codes
+            .chain(self.facts.doubts.is_empty().then_some(""))
+            .for_each(|code| _ = doubts.0.entry(code.into()).or_default());
+        Some(doubts.bounds(figure, value))
     }
 }
 

@@ -1,14 +1,17 @@
 //! From saved results and flags to what the history stores of them.
 
-use super::Git;
 use super::entries::{Addition, Commit, DEFAULT_BRANCH, Facts, Failure, Figures, Measurement, Series, Snapshot};
+use super::{Git, Store};
+use crate::analysis::Doubts;
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
-use crate::report::{Collection, Conditions, Row, Saved, State, first_method_version};
+use crate::report::{
+    Collection, Conditions, Row, Saved, State, VARIANT_PREFIX, first_method_version, grouped, telling_keys,
+};
 use crate::settings::{AddSettings, PARALLEL_FLAGS, last_value};
 use jiff::Timestamp;
 use regex::Regex;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 /// The flags win over what is stored, and that over git.
 pub fn commit_for(settings: &AddSettings, history: &Snapshot, notes: &mut Vec<String>) -> Result<Commit> {
@@ -70,7 +73,7 @@ pub(super) fn parse_time(text: &str) -> Option<Timestamp> {
 }
 
 /// `device` names the hardware of results that do not.
-pub fn intake(collection: &Collection, commit: Commit, device: Option<&str>) -> Result<Addition> {
+pub fn intake(collection: &Collection, commit: Commit, device: Option<&str>, store: &Store) -> Result<Addition> {
     // What a default name has of the time, and an appended result of its place.
     let passing = Regex::new(r"(-\d{8}-\d{6}(-\d+)?)?( \(\d+\))?$").map_err(Error::failed)?;
     let mut addition = Addition { commit, ..Addition::default() };
@@ -92,7 +95,29 @@ pub fn intake(collection: &Collection, commit: Commit, device: Option<&str>) -> 
     if addition.measurements.is_empty() && addition.failures.is_empty() && !collection.rows.is_empty() {
         addition.failures.push(Failure::whole("every test was skipped"));
     }
+    tell_variants_apart(&mut addition, store)?;
     Ok(addition)
+}
+
+/// Metadata often names the commit or the day, so it is a condition only where it tells a commit's results apart, or
+/// has done so for this test before.
+fn tell_variants_apart(addition: &mut Addition, store: &Store) -> Result<()> {
+    let (history, stored) = (store.outline()?, store.facts_at(&addition.commit.id)?);
+    let mut keys_by_test = HashMap::<String, BTreeSet<String>>::new();
+    for (series, _) in &history.series {
+        let keys = series.conditions.0.keys().filter_map(|name| name.strip_prefix(VARIANT_PREFIX));
+        keys_by_test.entry(series.test.clone()).or_default().extend(keys.map(String::from));
+    }
+    for alike in grouped(&addition.measurements, |(_, series, _)| series.id()) {
+        let earlier = stored.get(&alike[0].1.id()).into_iter().flatten().map(|facts| &facts.metadata);
+        let metadata = alike.iter().map(|(.., measurement)| &measurement.facts.metadata);
+        let keys = telling_keys(metadata.chain(earlier.filter(|metadata| !metadata.is_empty())));
+        keys_by_test.entry(alike[0].1.test.clone()).or_default().extend(keys);
+    }
+    for (_, series, measurement) in &mut addition.measurements {
+        series.conditions.add_variant(&measurement.facts.metadata, &keys_by_test[&series.test]);
+    }
+    Ok(())
 }
 
 fn series(row: &Row, saved: &Saved, name: &str, device: Option<&str>) -> Series {
@@ -128,6 +153,9 @@ fn measurement(saved: &Saved, name: &str, device: Option<&str>) -> Measurement {
         tp: tensor_parallel_size(&saved.text("/engine/command").unwrap_or_default(), name),
         caches: caches.map(String::from),
         doubts: saved.reasons.clone(),
+        doubt_ranges: Doubts(saved.doubts().0.into_iter().filter(|(_, ranges)| !ranges.is_empty()).collect()),
+        goodput_limits: saved.goodput_limits(),
+        metadata: saved.metadata(),
     };
     let digest = short_hash(&format!("{name} {}", saved.json())).into();
     Measurement { digest, verdict: saved.trust, figures: Figures::of(|name| saved.figure(name)), facts: facts.into() }

@@ -1,11 +1,11 @@
 //! What the history has to say: as text, Markdown, HTML and JSON.
 
 use super::entries::Known;
+use super::gate::Gaps;
 use super::trends::{Finding, Kind, Review, Trend};
+use crate::analysis::{is_higher_better, is_worse};
 use crate::error::printable;
-use crate::report::{
-    Chart, Html, Mark, Page, SIMULATED, Scale, Series as Line, Table, decimal, is_higher_better, is_worse, percent,
-};
+use crate::report::{Chart, Html, Mark, Page, SIMULATED, Scale, Series as Line, Table, decimal, percent};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -23,10 +23,12 @@ const BELOW_THE_LINE: f64 = 0.97;
 
 impl Review<'_> {
     /// What needs attention.
-    pub fn check_page(&self) -> Page {
+    pub fn check_page(&self, gaps: &Gaps) -> Page {
         let tables =
             self.change_tables(|kind| kind <= Kind::MethodChanged).chain([self.unconfirmed(), self.failures()]);
-        Page::new("Performance history", self.verdict(), tables.collect(), self.remarks())
+        let is_open = !gaps.is_empty() && self.regressions().next().is_none() && self.method_changes().next().is_none();
+        let verdict = if is_open { "No regression is shown, but one is not ruled out.".into() } else { self.verdict() };
+        Page::new("Performance history", verdict, tables.collect(), [self.remarks(), gaps.in_words()].concat())
     }
 
     pub fn show_page(&self) -> Page {
@@ -69,14 +71,17 @@ impl Review<'_> {
     fn remarks(&self) -> Vec<String> {
         let count = |kind| self.findings.iter().filter(|finding| finding.kind == kind).count();
         let short = self.trends.iter().filter(|trend| !trend.can_be_judged()).count();
-        let doubts = self.trends.iter().filter_map(|trend| Some((&trend.name, trend.newest_doubt()?)));
+        let doubts = self.trends.iter().filter_map(|trend| {
+            let (place, _) = trend.suspect.last().filter(|(place, _)| Some(*place) == trend.newest_place())?;
+            Some((&trend.name, trend.doubt_at(*place)))
+        });
         let first_doubt = doubts.clone().find(|(_, doubt)| !doubt.is_empty());
         let counts = [
             (count(Kind::Accepted), "Accepted regressions"),
             (count(Kind::Undone), "Regressions that were undone"),
             (count(Kind::Improvement), "Improvements"),
             (if short < self.trends.len() { short } else { 0 }, "Trends too short to judge"),
-            (doubts.count(), "Trends whose newest result is suspect, and not judged"),
+            (doubts.count(), "Trends whose newest figure is suspect"),
         ];
         let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}"));
         let is_simulated = self.trends.iter().any(|trend| trend.series.conditions.get("simulated").is_some());
@@ -106,7 +111,7 @@ impl Review<'_> {
             table.add(
                 "95% interval",
                 true,
-                rows().map(|(.., s)| Some(format!("{} to {}", percent(s.low), percent(s.high)))),
+                rows().map(|(.., s)| s.size.is_finite().then(|| format!("{} to {}", percent(s.low), percent(s.high)))),
             );
             let causes = |finding| Some(self.other_causes(finding).join("; ")).filter(|causes| !causes.is_empty());
             table.add("Also changed", false, group.iter().map(causes));
@@ -228,7 +233,8 @@ impl Review<'_> {
             .flat_map(|(span, level)| [span.start, span.end - 1].map(|p| (at(trend.points[p].0), *level)));
         let worse = self.regressions().filter(|finding| std::ptr::eq(&self.trends[finding.trend], trend));
         let worse: Vec<_> = worse.map(|finding| trend.points[finding.change.at]).collect();
-        let least = trend.points.iter().chain(&trend.suspect).map(|point| point.1).reduce(f64::min)?;
+        let suspect = as_measured(trend);
+        let least = trend.points.iter().chain(&suspect).map(|point| point.1).reduce(f64::min)?;
         let failed = line.iter().filter(|&&place| !self.history.commits[place].failures.is_empty());
         let failed: Vec<usize> = failed.rev().take(MOST_FAILURES).copied().collect();
         let failed = Line {
@@ -240,7 +246,7 @@ impl Review<'_> {
             Line::new("c0 thin", Mark::Line, trend.points.iter().map(|&(place, figure)| (at(place), figure)).collect()),
             Line::new("c7", Mark::Strokes, levels.collect()),
             dotted("c0", Mark::Dots, &trend.points, ""),
-            dotted("doubtful", Mark::Dots, &trend.suspect, " (suspect)"),
+            dotted("doubtful", Mark::Dots, &suspect, " (suspect)"),
             dotted("bad", Mark::Dots, &worse, " (regression)"),
         ];
         let better = if is_higher_better(trend.figure) { "higher is better" } else { "lower is better" };
@@ -274,7 +280,7 @@ impl Review<'_> {
             let trend = |trend: &Trend| {
                 json!({
                     "test": trend.series.test, "series": trend.series.id(), "conditions": trend.series.conditions,
-                    "branch": trend.branch, "figure": trend.figure, "points": points(&trend.points), "suspect": points(&trend.suspect),
+                    "branch": trend.branch, "figure": trend.figure, "points": points(&trend.points), "suspect": points(&as_measured(trend)),
                 })
             };
             all["trends"] = self.trends.iter().map(trend).collect();
@@ -289,6 +295,11 @@ impl Review<'_> {
         }
         all
     }
+}
+
+/// Its doubted points.
+fn as_measured(trend: &Trend) -> Vec<(usize, f64)> {
+    trend.suspect.iter().map(|(place, reading)| (*place, reading.value)).collect()
 }
 
 fn spark_line(trend: &Trend) -> Option<String> {

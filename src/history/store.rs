@@ -58,6 +58,11 @@ impl Store {
         Self::connect(path, OpenFlags::empty(), &MIGRATIONS)
     }
 
+    /// It is empty, and in memory, if there is no such file.
+    pub fn open_or_empty(path: &Path) -> Result<Self> {
+        if path.exists() { Self::open(path) } else { Self::copy_of(path) }
+    }
+
     /// One whose changes are not kept. It is empty if there is no such file.
     pub fn copy_of(path: &Path) -> Result<Self> {
         let mut connection = Connection::open_in_memory().map_err(|error| failure(path, error))?;
@@ -116,6 +121,19 @@ impl Store {
     fn read(&self, with_measurements: bool) -> Result<Snapshot> {
         let read = || snapshot(&self.connection.unchecked_transaction()?, with_measurements);
         read().map_err(|error| failure(&self.path, error))
+    }
+
+    /// Those of one commit's measurements, by their series' id.
+    pub fn facts_at(&self, commit: &str) -> Result<HashMap<String, Vec<Facts>>> {
+        let mut all = HashMap::<_, Vec<_>>::new();
+        let add = |row: &Row| {
+            all.entry(row.get(0)?).or_default().push(parsed(row, 1)?);
+            Ok(())
+        };
+        let query = "SELECT series_id, facts FROM measurements WHERE commit_id = ?";
+        let read = || self.connection.prepare(query)?.query_map([commit], add)?.collect::<Sql<()>>();
+        read().map_err(|error| failure(&self.path, error))?;
+        Ok(all)
     }
 
     pub fn sent_to(&self, destination: &str) -> Result<Vec<Sent>> {

@@ -1,14 +1,14 @@
 //! Each series' figures over the commits of a branch, and the changes in them.
 
-use super::entries::{Acceptance, Commit, FIGURES, Facts, REWRITTEN, Series, Snapshot, median_of};
+use super::entries::{Acceptance, Commit, FIGURES, Facts, Measurement, REWRITTEN, Reading, Series, Snapshot};
 use super::measurements::Measurements;
-use crate::analysis::{Change, Levels, SHORTEST_LEVEL, Sensitivity};
-use crate::error::{Error, Result, require};
-use crate::report::is_worse;
+use crate::analysis::{Change, Levels, SHORTEST_LEVEL, Sensitivity, is_of_limits, is_worse, median};
+use crate::error::{Error, Result};
+use crate::report::{Conditions, grouped};
 use crate::settings::{Benchmark, TrendSettings, nearest};
 use regex::Regex;
 use serde::Serialize;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 /// Of each group, the first that a series has is followed.
 const OF_SERVE: &[&[&str]] = &[
@@ -18,6 +18,13 @@ const OF_SERVE: &[&[&str]] = &[
     &["p99_ttft_ms", "p99_e2el_ms"],
     &["p99_itl_ms"],
 ];
+
+/// As a share. It is what a verdict lets pass too.
+const NEGLIGIBLE_DOUBT: f64 = 0.01;
+const RECENT_POINTS: usize = 5;
+
+/// Each with its commit's place, oldest first.
+type ByPlace<T> = Vec<(usize, T)>;
 
 /// Which trends a review has.
 #[derive(Clone, Copy)]
@@ -45,10 +52,12 @@ pub struct Trend<'a> {
     pub name: String,
     pub branch: &'a str,
     pub figure: &'static str,
-    /// The commits' places, and the medians of their repeats.
-    pub points: Vec<(usize, f64)>,
-    /// These count for nothing.
-    pub suspect: Vec<(usize, f64)>,
+    /// The medians of the commits' repeats. A doubted one is as near to the last sure ones as it can be.
+    pub points: ByPlace<f64>,
+    /// The doubted ones, as they were measured.
+    pub suspect: ByPlace<Reading>,
+    /// The `--goodput` limits, for a figure that depends on them.
+    pub limits: Option<&'a str>,
     pub levels: Levels,
     measurements: &'a Measurements,
 }
@@ -155,7 +164,9 @@ impl<'a> Review<'a> {
             })
         };
         // The newest reason holds.
-        let acceptance = self.history.acceptances.iter().filter(covers).max_by_key(|each| !each.reason.is_empty());
+        let covering = self.history.acceptances.iter().filter(covers);
+        let acceptance =
+            covering.max_by_key(|each| (each.turn, !each.reason.is_empty())).filter(|each| !each.is_withdrawal);
         let kind = match acceptance {
             _ if !is_worse(trend.figure, change.shift.size) => Kind::Improvement,
             _ if change.is_undone => Kind::Undone,
@@ -167,7 +178,7 @@ impl<'a> Review<'a> {
     }
 
     /// The commit before this one on the trend's branch. `None` also if this one is not on it.
-    fn before(&self, trend: &Trend, place: usize) -> Option<usize> {
+    pub(super) fn before(&self, trend: &Trend, place: usize) -> Option<usize> {
         let line = &self.lines[trend.branch];
         Some(line[line.binary_search(&place).ok()?.checked_sub(1)?])
     }
@@ -216,13 +227,15 @@ impl<'a> Review<'a> {
         };
         let named = |facts: Facts| {
             let method = facts.method().map(|version| version.to_string());
-            let Facts { engine_version, driver, tokpace_version, caches, .. } = facts;
+            let Facts { engine_version, driver, tokpace_version, caches, metadata, .. } = facts;
+            let pairs = metadata.iter().map(|(key, value)| format!("{key}={value:.40}"));
             [
                 ("engine", engine_version),
                 ("driver", driver),
                 ("tokpace", tokpace_version),
                 ("tokpace's method", method),
                 ("caches", caches),
+                ("metadata", pairs.reduce(|all, pair| format!("{all} {pair}"))),
             ]
         };
         let pairs = named(facts(finding.after)).into_iter().zip(named(facts(finding.last)));
@@ -230,47 +243,6 @@ impl<'a> Review<'a> {
             old.zip(new).filter(|(old, new)| old != new).map(|both| (what, both))
         });
         changed.map(|(what, (old, new))| format!("{what} {old} → {new}")).collect()
-    }
-
-    /// For the regressions that the commit may have caused, or with none for all that stand.
-    pub fn acceptances(&self, commit: Option<&str>, select: Option<&str>, reason: &str) -> Result<Vec<Acceptance>> {
-        let named = |id: &str| {
-            let starts = self
-                .history
-                .commits
-                .iter()
-                .enumerate()
-                .filter(|(_, known)| id.len() >= 4 && known.commit.id.starts_with(id));
-            let only = <[_; 1]>::try_from(Vec::from_iter(starts)).ok().map(|[(place, _)]| place);
-            self.history
-                .place_of(id)
-                .or(only)
-                .ok_or_else(|| Error::input(format!("the history has no one commit {id}")))
-        };
-        let (named, mut by_commit) = (commit.map(named).transpose()?, BTreeMap::<[usize; 2], Vec<String>>::new());
-        let tests = pattern(select)?;
-        for finding in self.findings.iter().filter(|finding| finding.kind <= Kind::Accepted) {
-            let is_meant =
-                named.map_or(finding.kind != Kind::Accepted, |place| finding.after < place && place <= finding.last);
-            let (trend, place) = (&self.trends[finding.trend], named.unwrap_or(finding.likeliest));
-            if let Some(before) = self.before(trend, place).filter(|_| is_meant && tests.is_match(&trend.series.test)) {
-                by_commit.entry([before, place]).or_default().push(trend.key());
-            }
-        }
-        let hint = self.regressions().next().map(|finding| format!("; one stands {}", self.culprit(finding)));
-        require!(
-            !by_commit.is_empty() || named.is_none(),
-            "no regression stands at that commit{}",
-            hint.unwrap_or_default()
-        );
-        let acceptance = |([before, place], covered): ([usize; 2], _)| Acceptance {
-            after: self.commit(before).id.clone(),
-            commit: self.commit(place).id.clone(),
-            select: select.map(String::from),
-            covered,
-            reason: reason.into(),
-        };
-        Ok(by_commit.into_iter().map(acceptance).collect())
     }
 }
 
@@ -282,24 +254,25 @@ impl<'a> Trend<'a> {
         branch: &'a str,
         asked: &[String],
     ) -> Vec<Self> {
-        let points = |figure: &str, is_suspect: bool| -> Vec<(usize, f64)> {
-            let median = |place| median_of(measurements.at(place).filter(|m| m.is_suspect() == is_suspect), figure);
-            places.iter().filter_map(|place| Some((*place, median(*place).filter(|&figure| figure > 0.0)?))).collect()
-        };
-        let has = |figure: &str| {
-            places.iter().flat_map(|&place| measurements.at(place)).any(|m| m.figures.get(figure) > Some(0.0))
-        };
-        let trend = |figure| Self {
-            series,
-            name: series.test.clone(),
-            branch,
-            figure,
-            points: points(figure, false),
-            suspect: points(figure, true),
-            levels: Levels::default(),
-            measurements,
+        let all = || places.iter().flat_map(|&place| measurements.at(place));
+        let has = |figure: &str| all().any(|measurement| measurement.bounds(figure).is_some());
+        let trend = |figure| {
+            // A count within other limits is another figure. Those from before limits were stored may have had any.
+            let limits_of = |one: &'a Measurement| one.facts.goodput_limits.as_deref().filter(|_| is_of_limits(figure));
+            let limits = all().filter_map(limits_of).last();
+            let have_changed = all().filter_map(limits_of).any(|other| Some(other) != limits);
+            let repeats = |place| measurements.at(place).filter(move |&one| !have_changed || limits_of(one) == limits);
+            let readings = places.iter().filter_map(|&place| Some((place, Reading::of(repeats(place), figure)?)));
+            let (points, suspect) = points_of(readings, figure);
+            let (name, levels) = (series.test.clone(), Levels::default());
+            Self { series, name, branch, figure, points, suspect, limits, levels, measurements }
         };
         followed(series.benchmark, asked, has).into_iter().map(trend).collect()
+    }
+
+    /// Of the newest commit that has the figure.
+    pub fn newest_place(&self) -> Option<usize> {
+        self.points.last().map(|point| point.0).max(self.suspect.last().map(|point| point.0))
     }
 
     pub fn can_be_judged(&self) -> bool {
@@ -310,39 +283,51 @@ impl<'a> Trend<'a> {
         self.measurements.at(place).filter_map(|measurement| measurement.facts.method()).max()
     }
 
-    /// Why its newest result is suspect, if it is.
-    pub fn newest_doubt(&self) -> Option<&'a str> {
-        let (place, _) = self.suspect.last().filter(|last| self.points.last().is_none_or(|point| point.0 < last.0))?;
-        Some(self.measurements.at(*place).flat_map(|m| &m.facts.doubts).next().map_or("", String::as_str))
+    /// The first reason why a commit's result is suspect.
+    pub fn doubt_at(&self, place: usize) -> &'a str {
+        self.measurements.at(place).flat_map(|one| &one.facts.doubts).next().map_or("", String::as_str)
     }
 
-    fn key(&self) -> String {
+    pub(super) fn key(&self) -> String {
         format!("{}/{}", self.series.id(), self.figure)
     }
+}
+
+/// The points that count, and the doubted readings. So a change counts as far as it is larger than its doubt.
+fn points_of(readings: impl Iterator<Item = (usize, Reading)>, figure: &str) -> (ByPlace<f64>, ByPlace<Reading>) {
+    let (mut points, mut doubted, mut sure) = (Vec::new(), Vec::new(), Vec::new());
+    for (place, reading @ Reading { value, bounds }) in readings {
+        if bounds.is_exact() || bounds.most - bounds.least <= value * NEGLIGIBLE_DOUBT {
+            points.push((place, value));
+            sure.push(value);
+            continue;
+        }
+        doubted.push((place, reading));
+        let [best, _] = bounds.best_and_worst(figure);
+        let usual = median(&mut sure[sure.len().saturating_sub(RECENT_POINTS)..].to_vec());
+        // One that may be as good as anything shows nothing, and would only make the noise seem less.
+        if best.is_normal() || best == value {
+            let is_bounded = bounds.least > 0.0 && bounds.most.is_finite();
+            let nearest = usual.map(|usual| usual.clamp(bounds.least, bounds.most));
+            points.extend(nearest.or(is_bounded.then_some(value)).map(|figure| (place, figure)));
+        }
+    }
+    (points, doubted)
 }
 
 /// Adds the branch where there are several, and to namesakes the conditions in which they differ.
 fn name_apart(trends: &mut [Trend]) {
     let has_branches = trends.iter().any(|trend| trend.branch != trends[0].branch);
-    let mut namesakes = HashMap::<&str, Vec<&Series>>::new();
-    for Trend { series, .. } in trends.iter() {
-        let known = namesakes.entry(&series.test).or_default();
-        known.extend(known.last().is_none_or(|last| !std::ptr::eq(*last, *series)).then_some(*series));
-    }
-    for trend in trends {
-        let others = &namesakes[trend.series.test.as_str()];
-        let own = trend
-            .series
-            .conditions
-            .0
-            .iter()
-            .filter(|(name, value)| others.iter().any(|s| s.conditions.get(name) != Some(value)));
-        let marks = has_branches
-            .then(|| trend.branch.into())
-            .into_iter()
-            .chain(own.map(|(name, value)| format!("{name} {value:.40}")));
-        trend
-            .name
-            .extend(marks.take(4).reduce(|all, mark| format!("{all}, {mark}")).map(|marks| format!(" ({marks})")));
+    for namesakes in grouped(trends, |trend| trend.series.test.clone()) {
+        let by_series = grouped(namesakes, |trend| std::ptr::from_ref(trend.series));
+        let marks = Conditions::marks(&Vec::from_iter(by_series.iter().map(|trends| &trends[0].series.conditions)));
+        for (trends, marks) in by_series.into_iter().zip(marks) {
+            for trend in trends {
+                let parts =
+                    [if has_branches { trend.branch } else { "" }, &marks].into_iter().filter(|part| !part.is_empty());
+                let words = Vec::from_iter(parts).join(", ");
+                trend.name.extend((!words.is_empty()).then(|| format!(" ({words})")));
+            }
+        }
     }
 }

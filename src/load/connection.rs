@@ -7,6 +7,7 @@ use crate::protocol::ReplyDecoder;
 use crate::record::{Dispatch, Doubt, Failure, FailureKind, Nanos, Record};
 use crate::settings::{LoadSettings, Seconds};
 use mio::{Registry, Token};
+use std::sync::Arc;
 
 /// On top of a few round trips, for the time that either side may wait to be scheduled.
 const CLOSE_RACE_SLACK: Nanos = Nanos::millis(50);
@@ -232,6 +233,14 @@ impl Connection {
         let had_been_idle = self.replies > 0 || self.open_since.is_some_and(|open| sent - open >= STALE_AFTER);
         let round_trips = self.connect_time().unwrap_or_default().min(Nanos::millis(250)) * 3;
         had_been_idle && closed_after - sent <= round_trips + CLOSE_RACE_SLACK
+    }
+
+    /// Frees the request's bytes once it can no longer be sent again. The link keeps them until it has written all.
+    pub fn release_body(&mut self, looked_at: Nanos) {
+        let has_body = |job: &Job| job.on_the_wire && !job.request.bytes.is_empty();
+        if self.job.as_ref().is_some_and(has_body) && !self.closed_in_a_race(looked_at) {
+            self.job.iter_mut().for_each(|job| job.request.bytes = Arc::default());
+        }
     }
 
     /// Whether it can carry another request, once this one is over.

@@ -3,6 +3,7 @@
 //! A feeder thread builds requests ahead, event loops send them and stamp the replies, and the calling thread takes
 //! the records. Nobody blocks on a queue, so an event loop never has to wake another thread.
 
+mod backoff;
 mod clock;
 mod connection;
 mod feed;
@@ -217,4 +218,34 @@ impl Drop for StopOnDrop<'_> {
 
 fn loop_failed(error: std::io::Error) -> Error {
     Error::failed(format!("the client cannot run its event loop: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::{Api, Settings};
+    use std::io::{Read, Write};
+    use std::sync::Arc;
+
+    #[test]
+    fn a_body_is_freed_while_its_reply_is_awaited() {
+        const BYTES: usize = 8 << 20;
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let flags = format!("--base-url http://{} --num-prompts 1", listener.local_addr().unwrap());
+        let (settings, bytes) = (Settings::from_flags(&flags).unwrap(), Arc::new(vec![b'x'; BYTES]));
+        let body = Arc::downgrade(&bytes);
+        let server = thread::spawn(move || {
+            let (mut socket, _) = listener.accept().unwrap();
+            socket.read_exact(&mut vec![0; BYTES]).unwrap();
+            // The limit is only there so that a body which stays fails the test.
+            let is_freed = (0..6_000).any(|_| (thread::sleep(Duration::from_millis(10)), body.strong_count()).1 == 0);
+            socket.write_all(b"HTTP/1.1 500 X\r\nContent-Length: 0\r\n\r\n").unwrap();
+            is_freed
+        });
+        let (offset, asked, sequel) = Default::default();
+        let request = Request { offset, asked, api: Api::Completions, choices: 1, bytes, sequel };
+        let routes = Route::all(&settings.target, settings.request.backend).unwrap();
+        execute(&settings.load, &routes, [Ok(request)].into_iter(), None, |_, _| ControlFlow::Continue(())).unwrap();
+        assert!(server.join().unwrap());
+    }
 }

@@ -1,6 +1,7 @@
 //! One event loop: it takes requests shortly before they are due, sends them on time, and reads their replies.
 
 use super::Shared;
+use super::backoff::Backoff;
 use super::clock::RunClock;
 use super::connection::{Connection, Job, Reader};
 use super::feed::{Next, Request};
@@ -61,6 +62,7 @@ pub struct Worker<'a> {
     last_offset: Nanos,
     /// Requests that have a connection, sent or not.
     jobs: usize,
+    backoff: Backoff,
     exhausted: bool,
     start: Option<Nanos>,
     next_sweep: Nanos,
@@ -89,6 +91,7 @@ impl<'a> Worker<'a> {
             waiting: VecDeque::new(),
             last_offset: Nanos::ZERO,
             jobs: 0,
+            backoff: Backoff::default(),
             exhausted: false,
             start: None,
             next_sweep: Nanos::ZERO,
@@ -228,8 +231,12 @@ impl<'a> Worker<'a> {
 
     fn take_from_feed(&mut self) {
         if self.wants_request() {
-            match if self.is_past_duration(self.next_slot_free()) { Next::End } else { self.shared.feed.next() } {
-                Next::Request(request) => self.upcoming = Some(Job::new(request, self.take_slot())),
+            let is_over = self.is_past_duration(self.next_slot_free().max(self.backoff.until));
+            match if is_over { Next::End } else { self.shared.feed.next() } {
+                Next::Request(mut request) => {
+                    request.offset = request.offset.max(self.backoff.until.since(self.start.unwrap_or_default()));
+                    self.upcoming = Some(Job::new(request, self.take_slot()));
+                }
                 Next::NotYet => {}
                 Next::End => self.exhausted = true,
             }
@@ -344,8 +351,12 @@ impl<'a> Worker<'a> {
 
     fn read(&mut self, key: usize, hung_up: bool) {
         let Some(connection) = self.connections.get_mut(key) else { return };
+        let tokens_before = self.reader.token_events;
         if let Err(cause) = connection.read(&mut self.reader, hung_up) {
             self.on_closed(key, cause);
+        }
+        if self.reader.token_events > tokens_before {
+            self.backoff.note_progress();
         }
         if self.connections.get(key).and_then(|connection| connection.job.as_ref()).is_some_and(Job::is_over) {
             self.finish(key);
@@ -386,6 +397,12 @@ impl<'a> Worker<'a> {
     fn finish(&mut self, key: usize) {
         let reusable = self.connections[key].is_reusable();
         let Some((record, request)) = self.connections[key].job.take().map(Job::into_record) else { return };
+        if record.succeeded() {
+            self.backoff.note_progress();
+        } else if self.shared.settings.is_closed_loop() {
+            // With several servers, those that are well must not wait for one that is not.
+            self.backoff.note_failure(record.reply.ended, self.slots.saturating_mul(self.pools.len()));
+        }
         self.pass_on_slot(request, &record);
         let connection = &mut self.connections[key];
         let pool = &mut self.pools[connection.target];
@@ -431,6 +448,7 @@ impl<'a> Worker<'a> {
         for (key, connection) in &mut self.connections {
             let was_opening = connection.is_opening();
             connection.apply_timeouts(self.shared.settings, looked_at);
+            connection.release_body(looked_at);
             let gave_up_opening = was_opening && !connection.is_opening();
             self.opening -= usize::from(gave_up_opening);
             if gave_up_opening || connection.job.as_ref().is_some_and(Job::is_over) {

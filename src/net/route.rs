@@ -81,7 +81,7 @@ impl Route {
         let beside_endpoint = url.path().strip_suffix(backend.path()).filter(|api| *api != root || has_version(api));
         let models_path = beside_endpoint.map_or_else(|| format!("{root}/v1/models"), |api| format!("{api}/models"));
 
-        let mut secrets = Secrets::default();
+        let mut secrets = Secrets::of(settings);
         url.query_pairs().for_each(|(_, value)| secrets.add(&value));
         let headers = headers(&url, settings, backend.api(), &mut secrets)?;
         let proxy = proxy::proxy_for(&url, settings.proxy.as_ref().map(|proxy| proxy.0.as_str()))?.map(|url| {

@@ -1,9 +1,12 @@
 //! Keeps keys and passwords out of everything that is shown or saved.
 
-use crate::settings::{STARS, names_secret};
+use crate::error::printable;
+use crate::settings::{STARS, TargetSettings, holds_secret, looks_secret, names_secret};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use url::Url;
+
+const SHORTEST_TOKEN_AS_USER: usize = 16;
 
 /// Secret strings, to be blanked in words that come back from a server.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -13,17 +16,52 @@ impl Secrets {
     /// Blanking a shorter string would garble ordinary words, and give it away by doing so.
     const SHORTEST: usize = 6;
 
-    pub fn add(&mut self, secret: &str) {
-        if secret.len() >= Self::SHORTEST {
-            self.0.push(secret.to_owned());
-            self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        }
+    /// The start of a secret is blanked too from this length on, and at the very end of a text from the second.
+    const SHORTEST_START: usize = 12;
+    const SHORTEST_CUT_START: usize = 4;
+    /// What a variable with a secret's name may hold in place of one.
+    const SETTINGS: [&str; 5] = ["enabled", "disabled", "required", "optional", "default"];
+
+    /// Those of the environment and of all the settings.
+    pub fn of(target: &TargetSettings) -> Self {
+        let mut secrets = Self::default();
+        secrets.add_from_environment();
+        target.api_key.iter().chain(&target.other_secrets).for_each(|secret| secrets.add_with_parts(&secret.0));
+        let texts = target.texts_with_secrets.iter().chain(&target.header);
+        texts.for_each(|text| _ = secrets.hide_in_command(&text.0));
+        secrets
     }
 
-    /// The values of the variables that are named like secrets.
+    /// Also as it would stand in JSON, in a URL or on one line, and each of its lines.
+    pub fn add(&mut self, secret: &str) {
+        let in_json = serde_json::to_string(secret).unwrap_or_default();
+        let decoded = percent_encoding::percent_decode_str(secret).decode_utf8_lossy();
+        let forms = [secret, &in_json[1..in_json.len() - 1], &decoded, &printable(secret)];
+        for form in forms.into_iter().chain(secret.lines().map(str::trim)) {
+            let is_setting = Self::SETTINGS.iter().any(|setting| setting.eq_ignore_ascii_case(form));
+            if form.len() >= Self::SHORTEST && !is_setting && !self.0.iter().any(|known| known == form) {
+                self.0.push(form.to_owned());
+            }
+        }
+        self.0.sort_by(|one, other| other.len().cmp(&one.len()).then(one.cmp(other)));
+    }
+
+    /// Such as the password of a URL, which may be repeated without the rest.
+    fn add_with_parts(&mut self, secret: &str) {
+        self.add(secret);
+        self.hide_in_command(secret);
+    }
+
+    /// The values of the variables that are named like secrets, and the keys and URLs' passwords in the others.
     pub fn add_from_environment(&mut self) {
-        let variables = std::env::vars_os().filter(|(name, _)| names_secret(&name.to_string_lossy()));
-        variables.filter_map(|(_, value)| value.into_string().ok()).for_each(|secret| self.add(&secret));
+        for (name, value) in std::env::vars_os() {
+            let value = value.to_string_lossy();
+            if names_secret(&name.to_string_lossy()) || value.contains("PRIVATE KEY-----") {
+                self.add_with_parts(&value);
+            } else if value.contains("://") || (holds_secret(&value) && !value.contains('/')) {
+                self.hide_in_command(&value);
+            }
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -38,31 +76,57 @@ impl Secrets {
         }
     }
 
+    /// For words from a server, which it or we may have cut off in the middle of a secret.
+    pub fn blank_quoted(&self, text: &mut String) {
+        if !self.0.is_empty() {
+            let mut pending = std::mem::take(text).into_bytes();
+            let shown = [self.take_blanked(&mut pending), Self::last_words(&pending).to_vec()].concat();
+            *text = String::from_utf8_lossy(&shown).into_owned();
+        }
+    }
+
     /// Takes what can be shown from the front of a stream, and leaves what may be the start of a secret.
     pub fn take_blanked(&self, pending: &mut Vec<u8>) -> Vec<u8> {
         let (mut shown, mut at) = (Vec::with_capacity(pending.len()), 0);
         while let rest @ [first, ..] = &pending[at..] {
-            let overlaps =
-                |secret: &&String| rest.starts_with(secret.as_bytes()) || secret.as_bytes().starts_with(rest);
-            match self.0.iter().find(overlaps) {
-                Some(secret) if secret.len() > rest.len() => break,
-                Some(secret) => (_, at) = (shown.extend(STARS.bytes()), at + secret.len()),
-                None => (_, at) = (shown.push(*first), at + 1),
+            let (mut hidden, mut may_go_on) = (0, false);
+            for secret in self.0.iter().filter(|secret| secret.as_bytes()[0] == *first) {
+                let common = secret.bytes().zip(rest).take_while(|(one, other)| one == *other).count();
+                may_go_on |= common == rest.len() && common < secret.len();
+                // Many harmless addresses and paths start as a secret one does.
+                let is_telling = common >= Self::SHORTEST_START && !secret.contains("://") && *first != b'/';
+                hidden = hidden.max(if common == secret.len() || is_telling { common } else { 0 });
             }
+            match hidden {
+                _ if may_go_on => break,
+                0 => shown.push(*first),
+                _ => shown.extend(STARS.bytes()),
+            }
+            at += hidden.max(1);
         }
         pending.drain(..at);
         shown
     }
 
-    /// A shell command with stars for its URLs' passwords and for values that are named like secrets, which it keeps.
+    /// What is shown of the bytes that were left at a stream's end.
+    pub fn last_words(pending: &[u8]) -> &[u8] {
+        if pending.len() < Self::SHORTEST_CUT_START { pending } else { STARS.as_bytes() }
+    }
+
+    /// A shell command with stars for its secrets, which it keeps.
     pub fn hide_in_command(&mut self, command: &str) -> String {
         let (mut shown, mut rest) = (String::new(), command);
         while !rest.is_empty() {
             let length = rest.find(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).unwrap_or(rest.len());
             let (name, after) = rest.split_at(rest.ceil_char_boundary(length.max(1)));
-            (shown, rest) = (shown + name, after);
+            if looks_secret(name) {
+                self.add(name);
+            }
+            (shown, rest) = (shown + if looks_secret(name) { STARS } else { name }, after);
             while let Some(value) = secret_after(name, rest) {
-                self.add(&rest[value.clone()]);
+                // It may be a list.
+                let parts = rest[value.clone()].split(['"', '\'', '\\']).chain([&rest[value.clone()]]);
+                parts.for_each(|part| self.add(part));
                 shown.extend([&rest[..value.start], STARS]);
                 rest = &rest[value.end..];
                 // A flag may take several.
@@ -82,7 +146,10 @@ fn secret_after(name: &str, text: &str) -> Option<Range<usize>> {
     if text.starts_with("://") {
         let authority = up_to(3, "/ \n'\"");
         let credentials = text[authority].rsplit_once('@')?.0;
-        return Some(3 + credentials.find(':')? + 1..3 + credentials.len());
+        // With no password, a long user's name is a token.
+        let start =
+            credentials.find(':').map(|colon| colon + 1).or((credentials.len() >= SHORTEST_TOKEN_AS_USER).then_some(0));
+        return Some(3 + start?..3 + credentials.len());
     }
     let is_scheme = |word: &str| ["Bearer", "Basic"].contains(&word);
     let assigned = text.trim_start_matches(['\\', '"']).strip_prefix(['=', ':']).filter(|_| names_secret(name));
@@ -92,6 +159,7 @@ fn secret_after(name: &str, text: &str) -> Option<Range<usize>> {
     let range = match value.chars().next()? {
         '"' => up_to(start + 1, "\"\\"),
         '\'' => up_to(start + 1, "'"),
+        '[' => up_to(start + 1, "]"),
         '-' if assigned.is_none() => return None,
         _ => up_to(start, " \t\n;&|<>),}'\"\\"),
     };
@@ -155,6 +223,10 @@ mod tests {
         ] {
             assert_eq!(secrets.hide_in_command(command), shown);
         }
+        assert_eq!(
+            secrets.hide_in_command(r#"{"api_keys":["first-1","second-2"],"n":1}"#),
+            r#"{"api_keys":[***],"n":1}"#
+        );
         let output = b"hf_abc hf_abcdef \xff second-key hunter22.";
         for split in 0..output.len() {
             let (mut pending, mut shown) = (Vec::new(), Vec::new());
@@ -163,6 +235,22 @@ mod tests {
                 shown.extend(secrets.take_blanked(&mut pending));
             }
             assert_eq!(shown, b"hf_abc *** \xff *** ***.");
+        }
+    }
+
+    #[test]
+    fn a_secret_that_is_cut_off_or_escaped_is_blanked_too() {
+        let mut secrets = Secrets::default();
+        ["sk-0123456789abcdefgh", "two\"words\n and lines"].iter().for_each(|secret| secrets.add(secret));
+        for (said, shown) in [
+            ("bad key sk-0123", "bad key ***"),
+            ("bad key sk-0123456789a... (cut)", "bad key ***... (cut)"),
+            ("no key in this task", "no key in this task"),
+            (r#"{"got":"two\"words\n and lines"}"#, r#"{"got":"***"}"#),
+        ] {
+            let mut text = said.to_owned();
+            secrets.blank_quoted(&mut text);
+            assert_eq!(text, shown);
         }
     }
 }

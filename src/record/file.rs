@@ -7,7 +7,9 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+pub const PARTIAL_ENDING: &str = "partial";
 const FORMAT_VERSION: u32 = 1;
+const NOT_CLOSED: &str = "it has no closing line";
 const LONGEST_LINE: u64 = 1 << 30;
 
 #[derive(Serialize)]
@@ -26,6 +28,12 @@ enum ReadLine<R> {
     End(Box<RunFacts>),
 }
 
+#[derive(PartialEq)]
+enum Ending {
+    Whole,
+    MayBeTorn,
+}
+
 /// The setup in the first line.
 pub fn read_header(path: &Path) -> Result<serde_json::Value, String> {
     let file = BufReader::new(File::open(path).map_err(|error| error.to_string())?).take(LONGEST_LINE);
@@ -37,18 +45,25 @@ pub fn read_header(path: &Path) -> Result<serde_json::Value, String> {
 
 /// The closing line.
 pub fn read_facts(path: &Path) -> Result<RunFacts, String> {
-    read_lines(path, |IgnoredAny| {}).map(|(_, facts)| facts)
+    read_lines(path, Ending::Whole, |IgnoredAny| {})?.1.ok_or_else(|| NOT_CLOSED.into())
 }
 
 /// Hands over one request at a time. Returns the header's setup, and the closing line.
 pub fn read_records(path: &Path, each: impl FnMut(Record)) -> Result<(serde_json::Value, RunFacts), String> {
-    read_lines(path, each)
+    let (setup, facts) = read_lines(path, Ending::Whole, each)?;
+    Ok((setup, facts.ok_or(NOT_CLOSED)?))
+}
+
+/// The same for a killed run's, which have no closing line and may end in the middle of another.
+pub fn read_unfinished(path: &Path, each: impl FnMut(Record)) -> Result<Option<RunFacts>, String> {
+    read_lines(path, Ending::MayBeTorn, each).map(|(_, facts)| facts)
 }
 
 fn read_lines<R: DeserializeOwned>(
     path: &Path,
+    ending: Ending,
     mut each: impl FnMut(R),
-) -> Result<(serde_json::Value, RunFacts), String> {
+) -> Result<(serde_json::Value, Option<RunFacts>), String> {
     let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(|error| error.to_string())?);
     let (mut line, mut header, mut whole) = (Vec::new(), None, None);
     for number in 1.. {
@@ -59,21 +74,24 @@ fn read_lines<R: DeserializeOwned>(
             _ if whole.is_some() => return Err(format!("line {number} comes after the closing line")),
             _ => {}
         }
-        match (serde_json::from_slice(&line).map_err(|error| format!("line {number}: {error}"))?, &mut header) {
+        let parsed = match serde_json::from_slice(&line) {
+            Err(error) if error.is_eof() && !line.ends_with(b"\n") && ending == Ending::MayBeTorn => break,
+            parsed => parsed.map_err(|error| format!("line {number}: {error}"))?,
+        };
+        match (parsed, &header) {
             (ReadLine::TokpaceRecords { format_version: FORMAT_VERSION, setup }, None) => header = Some(setup),
             (ReadLine::Request(record), Some(_)) => each(record),
-            (ReadLine::End(facts), Some(setup)) => whole = Some((setup.take(), *facts)),
+            (ReadLine::End(facts), Some(_)) => whole = Some(*facts),
             _ => return Err(format!("line {number} is not of records in format {FORMAT_VERSION}")),
         }
     }
-    whole.ok_or_else(|| "it has no closing line".into())
+    Ok((header.ok_or("it is empty")?, whole))
 }
 
 /// Writes under a `.partial` name, which a killed run leaves behind with what it had measured.
 pub struct RecordWriter {
     file: BufWriter<File>,
     partial: PathBuf,
-    path: PathBuf,
     /// A full disk must not stop the run, so the first error waits for `finish`.
     status: io::Result<()>,
 }
@@ -81,9 +99,9 @@ pub struct RecordWriter {
 impl RecordWriter {
     /// Fails with `AlreadyExists` if another run has the name.
     pub fn create(path: &Path, setup: &serde_json::Value) -> io::Result<Self> {
-        let partial = path.with_added_extension("partial");
+        let partial = path.with_added_extension(PARTIAL_ENDING);
         let file = BufWriter::with_capacity(1 << 16, File::create_new(&partial)?);
-        let mut writer = Self { file, partial, path: path.to_owned(), status: Ok(()) };
+        let mut writer = Self { file, partial, status: Ok(()) };
         writer.write(&Line::TokpaceRecords { format_version: FORMAT_VERSION, setup });
         writer.flush();
         Ok(writer)
@@ -99,12 +117,12 @@ impl RecordWriter {
         }
     }
 
-    pub fn finish(mut self, facts: &RunFacts) -> io::Result<()> {
+    pub fn finish(mut self, facts: &RunFacts, path: &Path) -> io::Result<()> {
         self.write(&Line::End(facts));
         self.status?;
         self.file.flush()?;
         self.file.get_ref().sync_all()?;
-        fs::rename(self.partial, self.path)
+        fs::rename(self.partial, path)
     }
 
     pub fn discard(self) {

@@ -14,7 +14,7 @@ mod tokens;
 
 pub use column::Column;
 pub use failure::{Failure, FailureKind};
-pub use file::{RecordWriter, read_facts, read_header, read_records};
+pub use file::{PARTIAL_ENDING, RecordWriter, read_facts, read_header, read_records, read_unfinished};
 pub use lengths::Lengths;
 pub use model_name::is_same_model;
 pub use nanos::Nanos;
@@ -114,6 +114,10 @@ pub enum CutShort {
     EngineDied,
     /// A probe had already missed its limits too often to pass.
     Hopeless,
+    /// In a closed loop, every request failed for a long time.
+    ServerGone,
+    /// Only its records are left.
+    Killed,
 }
 
 /// What the run cost the client.

@@ -25,7 +25,12 @@ pub fn console(outcome: &Outcome) -> String {
         if outcome.setup.simulated { " (simulated)" } else { "" }
     ));
     for reason in &outcome.verdict.reasons {
-        table.line(format_args!("  {}: {}\n    Try: {}", reason.code, reason.message, reason.advice));
+        table.line(format_args!("  {}: {}", reason.code, reason.message));
+        if !reason.scope.is_empty() {
+            let moved = Vec::from_iter(reason.scope.iter().map(|family| family.words()));
+            table.line(format_args!("    It may have moved: {}", moved.join(", ")));
+        }
+        table.line(format_args!("    Try: {}", reason.advice));
     }
     table.into_text()
 }
@@ -124,9 +129,9 @@ fn latency_section(table: &mut Table, Outcome { summary, settings, .. }: &Outcom
     table.section(title);
     table.figure(&format!("Mean {name} (ms)"), times.map(|times| times.mean_ms));
     table.figure(&format!("Median {name} (ms)"), times.map(|times| times.median_ms));
-    for (place, &percent) in settings.metrics.metric_percentiles.iter().enumerate() {
+    for &percent in &settings.metrics.metric_percentiles {
         let label = format!("{} {name} (ms)", percentile_name(percent).to_uppercase());
-        table.figure(&label, times.map(|times| times.percentiles[place].ms));
+        table.figure(&label, times.and_then(|times| times.percentile_ms(percent)));
     }
     if let Some(rate) = summary.error_rate().filter(|_| summary.failed > 0) {
         table.figure("Failed, and left out here (%)", Some(rate * 100.0));

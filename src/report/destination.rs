@@ -1,10 +1,11 @@
 //! Where a run's files go. Each appears whole or not at all.
 
 use super::json::ResultFile;
-use super::{Outcome, Setup, pytorch};
+use super::{INVALID_ENDING, Outcome, Reading, Saved, Setup, Trust, pytorch};
+use crate::analysis::Status;
 use crate::error::{Error, Result, require};
 use crate::net::variable;
-use crate::record::RecordWriter;
+use crate::record::{RecordWriter, read_header};
 use crate::settings::{Benchmark, OutputSettings, Settings};
 use serde_json::{Value, json};
 use std::fs::{self, File};
@@ -20,7 +21,7 @@ pub const RANKS_FOLDER: &str = ".ranks";
 const RANK_FILE: [&str; 2] = ["rank-", ".records.jsonl"];
 
 pub struct Destination {
-    pub result: PathBuf,
+    result: PathBuf,
     records: PathBuf,
     append: bool,
 }
@@ -52,7 +53,8 @@ impl Destination {
         })
     }
 
-    /// Picks names that no other run has, and opens the records file. Only a name that was asked for is overwritten.
+    /// Picks names that no other run has, and opens the records file. Only a name that was asked for is overwritten,
+    /// with its records.
     pub fn claim(settings: &Settings, setup: &Setup, header: &Value) -> Result<(Self, RecordWriter)> {
         if let Some(rank) = &setup.rank {
             let records = settings.output.folder().join(RANK_FILE.join(&rank.share.rank.to_string()));
@@ -71,10 +73,14 @@ impl Destination {
                 result.clone()
             };
             let records = base.with_added_extension(format!("records{own_number}.jsonl"));
-            if !overwrites && (records.exists() || (output.result_filename.is_none() && result.exists())) {
+            let are_others = || records.exists() && !(overwrites && go_with(&records, &result, &base));
+            let is_taken = || are_others() || (output.result_filename.is_none() && result.exists());
+            if is_taken() {
                 continue;
             }
             match RecordWriter::create(&records, header) {
+                // Another run has ended meanwhile.
+                Ok(writer) if is_taken() => writer.discard(),
                 Ok(writer) => return Ok((Self { result, records, append: output.append_result }, writer)),
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(Error::input(format!("cannot write {}: {error}", records.display()))),
@@ -84,18 +90,39 @@ impl Destination {
     }
 
     /// The result is saved even if the records cannot be. A rank has no result, which would pass for the run's.
-    pub fn save(&self, outcome: &Outcome, records: RecordWriter) -> Result<()> {
-        let records_saved = records.finish(&outcome.run.facts).map_err(|error| failed(&self.records, error));
+    pub fn save(mut self, outcome: &Outcome, records: RecordWriter) -> Result<PathBuf> {
+        self.spare_a_good_result(outcome);
+        let records_saved =
+            records.finish(&outcome.run.facts, &self.records).map_err(|error| failed(&self.records, error));
         if outcome.setup.rank.is_some() {
-            return records_saved;
+            return records_saved.map(|()| self.result);
         }
         let records_file = self.records.file_name().and_then(|name| name.to_str()).filter(|_| records_saved.is_ok());
-        self.save_result(outcome, records_file).and(records_saved)
+        self.save_result(outcome, records_file).and(records_saved).map(|()| self.result)
+    }
+
+    /// An invalid run takes another name if its own holds anything but invalid results.
+    fn spare_a_good_result(&mut self, outcome: &Outcome) {
+        if outcome.verdict.status != Status::Invalid
+            || self.append
+            || outcome.setup.rank.is_some()
+            || is_expendable(&self.result)
+        {
+            return;
+        }
+        let ending = |number| if number == 1 { INVALID_ENDING.into() } else { format!("{INVALID_ENDING}-{number}") };
+        let mut names = (1..).map(|number| self.result.with_added_extension(ending(number)));
+        // Making the file claims the name.
+        let is_taken =
+            |name: &PathBuf| File::create_new(name).is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
+        self.result = names.find(|name| !is_taken(name)).unwrap_or_default();
+        self.records = self.result.with_added_extension("records.jsonl");
     }
 
     /// For a run of which there are no records.
     pub fn save_alone(outcome: &Outcome) -> Result<PathBuf> {
-        let (destination, claim) = Self::claim(&outcome.settings, &outcome.setup, &Value::Null)?;
+        let (mut destination, claim) = Self::claim(&outcome.settings, &outcome.setup, &Value::Null)?;
+        destination.spare_a_good_result(outcome);
         let saved = destination.save_result(outcome, None);
         claim.discard();
         saved.map(|()| destination.result)
@@ -104,12 +131,29 @@ impl Destination {
     fn save_result(&self, outcome: &Outcome, records_file: Option<&str>) -> Result<()> {
         let result = ResultFile { outcome, records_file };
         write_json(&self.result, &result, self.append).map_err(|error| failed(&self.result, error))?;
-        if variable(pytorch::SWITCH).is_some() {
-            let path = self.result.with_extension("pytorch.json");
+        let path = self.result.with_extension("pytorch.json");
+        if variable(pytorch::SWITCH).is_some() && (outcome.verdict.status != Status::Invalid || !path.exists()) {
             write_json(&path, &pytorch::records(outcome), false).map_err(|error| failed(&path, error))?;
         }
         Ok(())
     }
+}
+
+fn results_at(path: &Path) -> Option<Vec<Saved>> {
+    path.is_file().then(|| Saved::read(path, Reading::FiguresOnly, &mut Vec::new()).ok()).flatten()
+}
+
+/// Whether they are tokpace's, and not those of the result whose name differs from this one only in `.json`.
+fn go_with(records: &Path, result: &Path, base: &Path) -> bool {
+    let twin = if result == base { base.with_added_extension("json") } else { base.to_owned() };
+    let twins_records = results_at(&twin).and_then(|all| all.first()?.text("/records_file"));
+    read_header(records).is_ok() && twins_records.is_none_or(|name| records.file_name() != Some(name.as_ref()))
+}
+
+/// Whether it is missing, empty, or has only invalid results.
+fn is_expendable(path: &Path) -> bool {
+    let are_invalid = |all: Vec<Saved>| !all.is_empty() && all.iter().all(|saved| saved.trust == Trust::Invalid);
+    !fs::metadata(path).is_ok_and(|file| file.len() > 0) || results_at(path).is_some_and(are_invalid)
 }
 
 /// Finished or not.
@@ -144,7 +188,7 @@ fn default_stem(settings: &Settings, setup: &Setup) -> String {
         Benchmark::Serve => format!("{label}-{rate}{cap}-{model}"),
         other => format!("{}-{model}", settings.output.label.as_deref().unwrap_or(other.name())),
     };
-    let front = front.replace(['/', '\0'], "_");
+    let front = front.replace(|c: char| c == '/' || c.is_control(), "_");
     format!("{}-{}", &front[..front.floor_char_boundary(LONGEST_NAME - 30)], setup.began.strftime("%Y%m%d-%H%M%S"))
 }
 

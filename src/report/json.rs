@@ -54,7 +54,8 @@ pub fn object(value: Value) -> Map<String, Value> {
 /// All but the lists by request. As in vLLM, metadata can replace what describes the run, and nothing measured.
 pub fn vllm_keys(outcome: &Outcome) -> Map<String, Value> {
     let Outcome { settings, setup, summary, run, .. } = outcome;
-    let metadata = settings.output.metadata.iter().map(|(key, value)| (key.clone(), json!(value)));
+    let metadata = settings.output.shown_metadata().filter(|(key, _)| !names_a_figure(key));
+    let metadata = metadata.map(|(key, value)| (key, json!(value)));
     if let Some(figures) = &outcome.offline {
         return [("model_id".into(), json!(setup.model_id))]
             .into_iter()
@@ -122,11 +123,23 @@ pub fn vllm_keys(outcome: &Outcome) -> Map<String, Value> {
         put("mean", times.map(|times| times.mean_ms));
         put("median", times.map(|times| times.median_ms));
         put("std", times.map(|times| times.std_ms));
-        for (place, &percent) in settings.metrics.metric_percentiles.iter().enumerate() {
-            put(&percentile_name(percent), times.map(|times| times.percentiles[place].ms));
+        for &percent in &settings.metrics.metric_percentiles {
+            put(&percentile_name(percent), times.and_then(|times| times.percentile_ms(percent)));
         }
     }
     keys
+}
+
+/// Whether a reader of any of vLLM's results may take this key for something that was measured.
+fn names_a_figure(key: &str) -> bool {
+    const FIGURES: &str = "avg_latency latencies percentiles elapsed_time num_requests total_num_tokens \
+        requests_per_second tokens_per_second completed failed total_input_tokens total_output_tokens \
+        request_throughput request_goodput output_throughput total_token_throughput ttfts itls errors";
+    let is_statistic = |name: &str| {
+        ["mean", "median", "std"].contains(&name) || name.strip_prefix('p').is_some_and(|n| n.parse::<f64>().is_ok())
+    };
+    FIGURES.split_whitespace().any(|figure| figure == key)
+        || key.strip_suffix("_ms").and_then(|key| key.split_once('_')).is_some_and(|(start, _)| is_statistic(start))
 }
 
 fn ramp_keys(Outcome { settings, setup, run, summary, .. }: &Outcome) -> Option<Map<String, Value>> {

@@ -10,6 +10,7 @@ mod json;
 mod offline;
 mod pages;
 mod pytorch;
+mod room;
 mod saved;
 mod stability;
 mod studies;
@@ -22,12 +23,13 @@ pub use details::setup_json;
 pub use dry_run::{dry_run, planned_request};
 pub use json::{object, result_json};
 pub use pages::{
-    Chart, Html, Mark, Page, SIMULATED, Scale, Series, Table, Tone, add_to_step_summary, decimal, grouped,
-    is_higher_better, is_worse, one_line, page, page_path, percent, text, without_log, write_page,
+    Chart, Html, Mark, Page, SIMULATED, Scale, Series, Table, Tone, add_to_step_summary, decimal, grouped, one_line,
+    page, page_path, percent, text, without_log, write_page,
 };
+pub use room::{Made, make_room};
 pub use saved::{
-    Check, Collection, Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Reading, Row, Saved,
-    State, Trust, read_text,
+    Check, Collection, Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, Metadata, Reading, Row,
+    Saved, State, Trust, VARIANT_PREFIX, read_text, telling_keys,
 };
 use saved::{Detail, Histogram, Line};
 pub use studies::{Capacity, Comparison, Conclusion, Curve, Measured, Repeats, StudyFiles};

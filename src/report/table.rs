@@ -9,6 +9,11 @@ pub const MISSING: &str = "n/a";
 #[derive(Default)]
 pub struct Table(String);
 
+/// A server may have chosen the text.
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 impl Table {
     pub fn line(&mut self, text: impl Display) {
         // Writing to a string cannot fail.
@@ -24,7 +29,7 @@ impl Table {
     }
 
     pub fn row(&mut self, label: &str, value: impl Display) {
-        self.line(format_args!("{:<40} {:<10}", format!("{label}:"), value.to_string()));
+        self.line(format_args!("{:<40} {:<10}", format!("{}:", one_line(label)), one_line(&value.to_string())));
     }
 
     pub fn optional(&mut self, label: &str, value: Option<impl Display>) {

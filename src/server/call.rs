@@ -43,7 +43,7 @@ impl Answer {
     pub fn describe(&self, route: &Route) -> String {
         let mut words =
             self.redirect.as_ref().map_or_else(|| error_words(&self.body), |to| format!("redirects to {to}"));
-        route.secrets.blank(&mut words);
+        route.secrets.blank_quoted(&mut words);
         printable(&format!("HTTP {} {words}", self.status)).chars().take(300).collect()
     }
 }

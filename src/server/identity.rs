@@ -185,7 +185,8 @@ impl Identity {
             return Ok(None);
         }
         let ids: Vec<&str> = self.models.iter().take(20).map(|model| model.id.as_str()).collect();
-        let lacks = format!("{} does not list the model \"{served}\", only: {}", route.shown_at(""), ids.join(", "));
+        let listed = crate::error::printable(&ids.join(", "));
+        let lacks = format!("{} does not list the model \"{served}\", only: {listed}", route.shown_at(""));
         require!(self.serves_any_name(), "{lacks}; name one with --served-model-name, or use --skip-server-check");
         Ok(Some(format!("{lacks}. It answers to any name, so that is the model measured")))
     }

@@ -125,4 +125,8 @@ pub struct TraceSettings {
     /// The column with the ids of the prompt's blocks
     #[arg(long, value_name = "NAME")]
     pub timed_trace_label_hash_ids: Option<String>,
+    /// Replay a trace without these columns, although they would change its load
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    #[serde(skip)]
+    pub timed_trace_ignore_columns: Vec<String>,
 }

@@ -7,11 +7,11 @@ pub enum HistoryCommand {
     Add(AddSettings),
     /// Print the trends, and write them as HTML
     Show(ShowSettings),
-    /// Find the commits that changed a figure; exits with 3 while a regression stands
+    /// Find the commits that changed a figure; exits with 3 while a regression stands, and 1 if it cannot tell
     Check(CheckSettings),
     /// Let the regressions at a commit stand with no further alarm
     Accept(AcceptSettings),
-    /// Set results against the history and record nothing; exits with 3 if one is worse
+    /// Set results against the history and record nothing; exits with 3 if one is worse, and 1 if it cannot tell
     Compare(CompareSettings),
     /// Fill the history from the search index
     Pull(PullSettings),
@@ -22,6 +22,13 @@ pub struct Database {
     /// The history's SQLite file
     #[arg(long, value_name = "FILE", default_value = "tokpace.db")]
     pub db: PathBuf,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct Baseline {
+    /// For a first run: pass a test that has nothing to be set against yet
+    #[arg(long)]
+    pub allow_missing_baseline: bool,
 }
 
 #[derive(Debug, Clone, clap::Args)]
@@ -104,6 +111,8 @@ pub struct CheckSettings {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
+    pub baseline: Baseline,
+    #[command(flatten)]
     pub selection: Selection,
 }
 
@@ -115,6 +124,9 @@ pub struct AcceptSettings {
     /// Every regression that stands now
     #[arg(long)]
     pub all: bool,
+    /// Take its acceptance back, or with --all every one
+    #[arg(long, conflicts_with = "reason")]
+    pub undo: bool,
     /// Why, to be shown beside it
     #[arg(long, default_value = "", hide_default_value = true)]
     pub reason: String,
@@ -130,6 +142,8 @@ pub struct CompareSettings {
     /// As for `history add`
     #[arg(long, value_name = "NAME")]
     pub device: Option<String>,
+    #[command(flatten)]
+    pub baseline: Baseline,
     #[command(flatten)]
     pub selection: Selection,
 }

@@ -20,6 +20,7 @@ mod ranks;
 mod report;
 mod request;
 mod scope;
+mod secret_signs;
 mod sim;
 mod spelling;
 mod study;
@@ -38,7 +39,8 @@ pub use engine_flags::{PARALLEL_FLAGS, last_value, misspelling, separate};
 pub use fetch::FetchSettings;
 pub use files::{CustomOutputLength, FileSettings, TraceSettings};
 pub use history::{
-    AcceptSettings, AddSettings, HistoryCommand, IndexSettings, PublishSettings, Selection, ShowSettings, TrendSettings,
+    AcceptSettings, AddSettings, CheckSettings, CompareSettings, HistoryCommand, IndexSettings, PublishSettings,
+    Selection, ShowSettings, TrendSettings,
 };
 pub use hub::{HubName, HubSettings};
 pub use idle_flags::dataset_reads;
@@ -51,6 +53,7 @@ pub use ranks::{MOST_RANKS, MergeSettings, RankSettings};
 pub use report::{Format, ReportSettings};
 pub use request::{LoraAssignment, RequestSettings, unmeasurable};
 pub use scope::{hide_others, is_among};
+pub use secret_signs::{holds_secret, looks_secret, names_secret};
 pub use sim::{FaultKind, SIMULATOR_OWNER, SimSettings};
 pub use spelling::{like_vllm, respell};
 pub use study::{
@@ -62,11 +65,12 @@ pub use synthetic::ImageSize;
 pub use target::TargetSettings;
 pub use tokenizer::TokenizerSettings;
 pub use unsupported::{NO_AUDIO_OR_VIDEO, refusal, value_refusal};
-pub use values::{JsonObject, MOST_TOKENS, STARS, Seconds, names_secret};
+pub use values::{JsonObject, MOST_TOKENS, STARS, Seconds};
 
 use crate::error::{Error, Result, printable, require};
 use clap::error::ContextKind;
 use serde::Serialize;
+use values::Secret;
 
 /// Everything about one benchmark. Serialising it leaves secrets out.
 #[derive(Debug, Clone, clap::Args, Serialize)]
@@ -178,7 +182,20 @@ impl Settings {
         );
         self.metrics.metric_percentiles.sort_by(f64::total_cmp);
         self.metrics.metric_percentiles.dedup();
+        self.note_secrets();
         Ok(self)
+    }
+
+    /// A server may repeat any of them, so whatever talks to one must know them all.
+    fn note_secrets(&mut self) {
+        let named = self.launch.variables().into_iter().chain(self.output.metadata.clone());
+        let (secrets, others): (Vec<_>, Vec<_>) =
+            named.partition(|(name, value)| names_secret(name) || holds_secret(value));
+        let in_json = self.request.extra_body.secrets();
+        self.target.other_secrets = secrets.into_iter().map(|(_, value)| value).chain(in_json).map(Secret).collect();
+        let flags = shlex::try_join(self.launch.engine_flags.iter().map(|flag| flag.0.as_str())).ok();
+        let commands = others.into_iter().map(|(_, value)| value).chain(flags).map(Secret);
+        self.target.texts_with_secrets = commands.chain(self.launch.launch.clone()).collect();
     }
 
     /// The command and all that was given, secrets too, but for these flags.

@@ -56,6 +56,8 @@ pub struct NightlySettings {
     pub publish: PublishSettings,
     #[command(flatten)]
     pub trends: TrendSettings,
+    #[command(flatten)]
+    pub baseline: super::history::Baseline,
 }
 
 impl NightlySettings {

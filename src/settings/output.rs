@@ -1,6 +1,7 @@
-use super::values::{Seconds, key_and_value, number, share, whole};
+use super::secret_signs::{holds_secret, names_secret};
+use super::values::{STARS, Seconds, key_and_value, number, share, whole};
 use clap::ValueEnum;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -51,10 +52,14 @@ pub struct MetricSettings {
     /// The latencies to print, and to save under vLLM's keys [default: ttft,tpot,itl]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', action = clap::ArgAction::Set)]
     pub percentile_metrics: Vec<Metric>,
-    /// Their percentiles
+    /// Their percentiles. The 99th is always measured, and saved under the tokpace key
     #[arg(long, value_name = "LIST", default_value = "99", value_delimiter = ',', action = clap::ArgAction::Set)]
     #[arg(value_parser = number(0.0..=100.0))]
     pub metric_percentiles: Vec<f64>,
+    /// Those that a suite's assertions are about.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub asserted_percentiles: Vec<f64>,
     /// Limits in milliseconds that a good request keeps, such as ttft:500 tpot:50
     #[arg(long, value_name = "NAME:MS", num_args = 1.., action = clap::ArgAction::Set)]
     pub goodput: Vec<Slo>,
@@ -98,6 +103,7 @@ pub struct OutputSettings {
     pub label: Option<String>,
     /// Extra keys for the result
     #[arg(long, value_name = "KEY=VALUE", num_args = 0.., value_parser = key_and_value)]
+    #[serde(serialize_with = "without_secrets")]
     pub metadata: Vec<(String, String)>,
     /// Show no progress
     #[arg(long)]
@@ -116,7 +122,30 @@ pub struct OutputSettings {
     pub show_bodies: bool,
 }
 
+impl MetricSettings {
+    /// All that are measured, printed or not. Histories and spreadsheets have a column for the 99th.
+    pub fn kept_percentiles(&self) -> Vec<f64> {
+        let mut all = [&self.metric_percentiles[..], &self.asserted_percentiles, &[99.0]].concat();
+        all.sort_by(f64::total_cmp);
+        all.dedup();
+        all
+    }
+}
+
+fn starred((key, value): &(String, String)) -> (String, String) {
+    let is_secret = names_secret(key) || holds_secret(value);
+    (key.clone(), if is_secret { STARS.into() } else { value.clone() })
+}
+
+fn without_secrets<S: Serializer>(metadata: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(metadata.iter().map(starred))
+}
+
 impl OutputSettings {
+    pub fn shown_metadata(&self) -> impl Iterator<Item = (String, String)> {
+        self.metadata.iter().map(starred)
+    }
+
     pub fn saves(&self) -> bool {
         self.save_result || self.append_result
     }

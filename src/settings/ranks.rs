@@ -44,7 +44,7 @@ pub struct RankSettings {
 pub struct MergeSettings {
     #[command(flatten)]
     given: GivenFlags,
-    /// The --result-dir of the ranks. Their flags hold where none are given here
+    /// The --result-dir of the ranks, or a killed run's .partial records. Their flags hold where none are given here
     #[arg(value_name = "DIR")]
     pub folder: PathBuf,
     #[command(flatten)]

@@ -157,7 +157,7 @@ pub struct CompareFlags {
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct JudgingSettings {
-    /// Exit with 3 if a figure of B is worse by more than this, such as 5%
+    /// Exit with 3 if a figure of B is worse by more than this, such as 5%, and with 1 unless that is ruled out
     #[arg(long, value_name = "SHARE", value_parser = change)]
     pub fail_over: Option<f64>,
     /// Only these figures, by their keys in a result. Fewer get narrower intervals
@@ -166,6 +166,8 @@ pub struct JudgingSettings {
     /// For a side with one run: how much runs are taken to differ, as a standard deviation
     #[arg(long, value_name = "SHARE", default_value = "3%", value_parser = change)]
     pub run_noise: f64,
+    #[command(flatten)]
+    pub baseline: super::history::Baseline,
 }
 
 impl Vary {

@@ -62,6 +62,13 @@ pub struct TargetSettings {
     /// Have the server's profiler on during the run
     #[arg(long)]
     pub profile: bool,
+    /// From the other settings: secrets, and commands or values that may hold some.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub other_secrets: Vec<Secret>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub texts_with_secrets: Vec<Secret>,
 }
 
 impl TargetSettings {

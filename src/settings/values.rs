@@ -1,5 +1,6 @@
 //! The types of flag values. Each refuses what makes no sense, so that later code need not.
 
+use super::secret_signs::{holds_secret, names_secret};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 use std::fmt;
@@ -83,14 +84,14 @@ impl Serialize for Secret {
     }
 }
 
-/// A JSON object from a flag. Members with names like those of secrets serialise as stars.
+/// A JSON object from a flag. Its secrets serialise as stars.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct JsonObject(pub Map<String, Value>);
 
 impl JsonObject {
     pub fn secrets(&self) -> Vec<String> {
         let mut secrets = Vec::new();
-        hide_secrets(&mut Value::Object(self.0.clone()), &mut secrets);
+        hide_secrets(&mut Value::Object(self.0.clone()), false, &mut secrets);
         secrets
     }
 }
@@ -105,27 +106,19 @@ impl FromStr for JsonObject {
 impl Serialize for JsonObject {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut copy = Value::Object(self.0.clone());
-        hide_secrets(&mut copy, &mut Vec::new());
+        hide_secrets(&mut copy, false, &mut Vec::new());
         copy.serialize(serializer)
     }
 }
 
-/// Whether a member, flag or variable of this name is likely to hold a secret.
-pub fn names_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    // These are a model's tokens.
-    let is_figure =
-        ["per", "eos", "bos", "pad"].iter().any(|word| name.replace('_', "-").ends_with(&format!("{word}-token")));
-    !is_figure && ["key", "secret", "password", "authorization", "token"].iter().any(|ending| name.ends_with(ending))
-}
-
-fn hide_secrets(value: &mut Value, found: &mut Vec<String>) {
+/// Under a secret's name, every text `is_secret`, however deep it lies.
+fn hide_secrets(value: &mut Value, is_secret: bool, found: &mut Vec<String>) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| hide_secrets(item, found)),
-        Value::Object(members) => members.iter_mut().for_each(|(name, member)| match member {
-            Value::String(text) if names_secret(name) => found.push(std::mem::replace(text, STARS.into())),
-            other => hide_secrets(other, found),
-        }),
+        Value::String(text) if is_secret || holds_secret(text) => found.push(std::mem::replace(text, STARS.into())),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_secrets(item, is_secret, found)),
+        Value::Object(members) => {
+            members.iter_mut().for_each(|(name, member)| hide_secrets(member, is_secret || names_secret(name), found));
+        }
         _ => {}
     }
 }

@@ -1,10 +1,11 @@
 //! Sets a folder up for a run: keeps what is finished, if asked, and moves the rest out of the way.
 
 use super::folder::Folder;
+use super::slo::Rule;
 use super::steps::Step;
 use crate::error::{Result, printable};
 use crate::experiment::command_line;
-use crate::report::{Entry, Row, Saved, State};
+use crate::report::{Conditions, Entry, Row, Saved, State};
 use std::collections::{HashMap, HashSet};
 
 /// A row for each step that is part of the folder from now on. `earlier` are the entries of its ledger.
@@ -53,7 +54,10 @@ pub fn opening_rows(
 fn is_current(step: &Step, saved: &Saved, notes: &mut Vec<String>) -> bool {
     let Some(part) = saved.suite_part() else { return false };
     if part.fingerprint.starts_with(&step.part.fingerprint) {
-        return true;
+        let new_rule = step.slo.iter().find(|rule| rule.is_new_to(saved));
+        let note = |rule: &Rule| format!("{} is not kept: it lacks the figure of {}", step.part.name, rule.as_written);
+        notes.extend(new_rule.map(|rule| printable(&note(rule))));
+        return new_rule.is_none();
     }
     let now = step.settings().map(|settings| command_line(&settings));
     let (then, now) = (saved.text("/command").unwrap_or_default(), now.unwrap_or_default());
@@ -70,4 +74,26 @@ fn is_current(step: &Step, saved: &Saved, notes: &mut Vec<String>) -> bool {
     };
     notes.push(printable(&format!("{} is not kept: {what}", step.part.name)));
     false
+}
+
+/// What has changed between a result that was kept and a new one, although both were asked of the same server.
+pub fn other_server(kept: &Saved, new: &Saved) -> Option<String> {
+    let are_same = |names: &str| {
+        names.split(' ').all(|name| kept.ours(&format!("/settings/{name}")) == new.ours(&format!("/settings/{name}")))
+    };
+    let is_launched = !new.ours("/engine").is_null();
+    if !are_same("engine engine_path launch") || (!is_launched && kept.ours("/server/urls") != new.ours("/server/urls"))
+    {
+        return None;
+    }
+    // An engine's flags may choose its model.
+    let asks_for_same_model = are_same("model served_model_name engine_flags engine_env");
+    let [then, now] = [kept, new].map(|saved| {
+        let mut found = Conditions::default();
+        found.set("model", saved.model().filter(|_| asks_for_same_model));
+        found.set("engine", saved.text("/server/owned_by"));
+        found.set("version", saved.text("/server/version"));
+        found
+    });
+    then.differences(&now).into_iter().reduce(|all, one| format!("{all}; {one}"))
 }

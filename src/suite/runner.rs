@@ -6,10 +6,11 @@ use super::steps::Step;
 use super::{Suite, readiness, resume};
 use crate::error::{Error, Result, printable};
 use crate::experiment::{Cancel, Finished, Observer, Point, Session};
-use crate::report::{self, Collection, Ledger, Row, State};
+use crate::report::{self, Collection, Entry, Ledger, Row, Saved, State};
 use crate::server::Demand;
 use crate::settings::{Benchmark, Dialect, Format, Settings, SuiteSettings};
 use serde_json::json;
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 /// The reports are written again after a result, unless that would take over this share of the time.
@@ -54,6 +55,9 @@ pub fn run(suite: &mut Suite, settings: &SuiteSettings, cancel: &Cancel, observe
     let rows = resume::opening_rows(&folder, &suite.steps, &earlier, settings.resume, &mut notes)?;
     let hint = if settings.resume || settings.moves.is_some() { "" } else { "; --resume would have kept its results" };
     notes.extend(folder.earlier().map(|to| format!("moved files of an earlier run to {}{hint}", to.display())));
+    for format in Format::ALL {
+        notes.extend(report::make_room(&report::page_path(&folder.path, format), report::Made::Report(format))?);
+    }
     notes.iter().for_each(|note| observer.note(note));
     let parts = suite.steps.iter().zip(demands).zip(rows);
     let (steps, rows): (Vec<_>, _) = parts.filter_map(|(step, row)| Some((step, row?))).unzip();
@@ -92,14 +96,18 @@ impl<'a> Runner<'a> {
         self.record()?;
         let rows =
             || steps.iter().zip(&self.collection.rows).enumerate().filter(|(_, ((step, _), _))| step.is_selected);
-        let waiting: Vec<usize> =
+        let mut waiting: Vec<usize> =
             rows().filter(|(_, (_, row))| row.entry.state == State::NotRun).map(|r| r.0).collect();
         for (_, (_, row)) in rows().filter(|(_, (_, row))| row.entry.state != State::NotRun) {
             let why =
                 row.entry.reason.as_ref().map_or("is finished already".into(), |why| format!("is skipped: {why}"));
             self.observer.step(&printable(&format!("{} {why}", row.name())));
         }
-        for (done, &place) in waiting.iter().enumerate() {
+        let is_kept = |place: &usize| self.collection.rows[*place].measured().is_some();
+        let mut kept = Vec::from_iter((0..steps.len()).filter(is_kept));
+        let mut checked = HashSet::new();
+        for done in 0.. {
+            let Some(&place) = waiting.get(done) else { break };
             let (step, demand) = steps[place];
             if self.running.as_ref().is_some_and(|(server, _)| *server != step.server) {
                 self.stop_server();
@@ -121,10 +129,37 @@ impl<'a> Runner<'a> {
             let mut row = self.collection.rows[place].clone();
             self.run_step(step, settings, demand, &mut row)?;
             self.observer.step(&format!("{label} {}", report::one_line(&row)));
+            if let Some(new) = row.measured().filter(|_| checked.insert((step.server, &step.part.test))) {
+                waiting.extend(self.drop_those_of_another_server(&mut kept, new, steps)?);
+            }
             self.collection.rows[place] = row;
             self.record()?;
         }
         Ok(())
+    }
+
+    /// Only a run shows what a server is now. Returns the places of the kept results that are to be measured again.
+    fn drop_those_of_another_server(
+        &mut self,
+        kept: &mut Vec<usize>,
+        new: &Saved,
+        steps: &[(&Step, Demand)],
+    ) -> Result<Vec<usize>> {
+        let mut again = Vec::new();
+        for place in std::mem::take(kept) {
+            let (step, row) = (steps[place].0, &mut self.collection.rows[place]);
+            let Some(change) = row.measured().and_then(|old| resume::other_server(old, new)) else {
+                kept.push(place);
+                continue;
+            };
+            self.observer.note(&printable(&format!("{} is not kept: the server has changed: {change}", row.name())));
+            self.folder.set_aside(&step.stem)?;
+            let reason = Some("its earlier result is of another model or engine".into());
+            let entry = Entry { part: step.part.clone(), stem: step.stem.clone(), reason, ..Entry::default() };
+            *row = Row { entry, ..Row::default() };
+            again.extend(step.will_run().then_some(place));
+        }
+        Ok(again)
     }
 
     fn run_step(&mut self, step: &'a Step, settings: Settings, demand: Demand, row: &mut Row) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Assertions on a result, such as `p99_ttft_ms <= 500`.
 
-use crate::analysis::{LATENCY_PERCENTS, percentile_name};
-use crate::report::{Check, Saved};
+use crate::analysis::{Bounds, LATENCY_PERCENTS, percentile_name};
+use crate::report::{Check, Saved, decimal};
 use crate::settings::{Benchmark, Settings, nearest};
 
 type Comparison = fn(&f64, &f64) -> bool;
@@ -53,8 +53,6 @@ impl Rule {
         let rule =
             rule.ok_or_else(|| format!("{text:?} must be a figure, one of < <= > >=, and a number, {example}"))?;
         let (name, own) = (rule.figure.as_str(), figures(settings.benchmark, settings));
-        let percent = name.strip_prefix('p').and_then(|rest| rest.split_once('_')?.0.parse::<f64>().ok());
-        let is_of_serve = LATENCIES.iter().any(|latency| name.ends_with(&format!("_{latency}_ms")));
         let is_anothers = Benchmark::ALL.iter().any(|&other| figures(other, settings).contains(&rule.figure));
         if own.contains(&rule.figure) {
             return match name {
@@ -70,10 +68,8 @@ impl Rule {
                 _ => Ok(Some(rule)),
             };
         }
-        match percent.filter(|_| is_of_serve) {
-            Some(percent) if settings.benchmark == Benchmark::Serve => {
-                Err(format!("{name} is not measured; add {percent} to metric-percentiles"))
-            }
+        match rule.percent() {
+            Some(_) if settings.benchmark == Benchmark::Serve => Ok(Some(rule)),
             Some(_) if is_shared => Ok(None),
             None if is_shared && is_anothers => Ok(None),
             _ => Err(match nearest(name, own.iter().map(String::as_str)).filter(|_| !is_anothers) {
@@ -83,11 +79,29 @@ impl Rule {
         }
     }
 
+    /// If it is about a percentile of one of `serve`'s latencies.
+    pub fn percent(&self) -> Option<f64> {
+        let (statistic, latency) = self.figure.strip_suffix("_ms")?.split_once('_')?;
+        let percent = statistic.strip_prefix('p')?.parse().ok().filter(|percent| (0.0..=100.0).contains(percent))?;
+        (LATENCIES.contains(&latency) && percentile_name(percent) == statistic).then_some(percent)
+    }
+
+    /// Whether its percentile was not yet asked for when the result was measured.
+    pub fn is_new_to(&self, result: &Saved) -> bool {
+        self.percent().is_some_and(|percent| result.figure(&format!("{}_e2el_ms", percentile_name(percent))).is_none())
+    }
+
     /// A figure that was not measured meets nothing.
     pub fn check(&self, result: &Saved) -> Check {
-        let figure = result.figure(&self.figure);
-        let found = figure.map_or("not measured".into(), crate::report::decimal);
-        Check { rule: self.text.clone(), found, met: figure.is_some_and(|figure| (self.holds)(&figure, &self.limit)) }
+        let Some(figure) = result.figure(&self.figure) else {
+            return Check { rule: self.text.clone(), found: "not measured".into(), met: false };
+        };
+        // Nor does one whose true value may lie on the wrong side.
+        let Bounds { least, most } = result.doubts().bounds(&self.figure, figure);
+        let holds = |figure: f64| (self.holds)(&figure, &self.limit);
+        let met = holds(least) && holds(most);
+        let doubt = if holds(figure) && !met { ", in a suspect run whose true figure may miss that" } else { "" };
+        Check { rule: self.text.clone(), found: format!("{}{doubt}", decimal(figure)), met }
     }
 }
 

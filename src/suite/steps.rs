@@ -110,6 +110,7 @@ impl Step {
 
     fn complete(&self, mut settings: Settings) -> Settings {
         settings.output.disable_tqdm = self.hides_progress;
+        settings.metrics.asserted_percentiles = self.slo.iter().filter_map(Rule::percent).collect();
         let keys = scripts_keys(self.dialect, &settings, &engine_words(&self.merged, &settings));
         settings.output.metadata.splice(..0, keys);
         settings

@@ -79,6 +79,16 @@ pub fn raise_open_file_limit() -> u64 {
     limit.rlim_cur
 }
 
+pub fn is_ignored(signal: libc::c_int) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action, this only writes to `action`, and all zeros is a valid `sigaction`.
+    let action = unsafe {
+        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init()
+    };
+    action.sa_sigaction == libc::SIG_IGN
+}
+
 pub fn peak_memory_bytes() -> u64 {
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
     // SAFETY: `usage` is valid for the write, and all zeros is a valid `rusage`.

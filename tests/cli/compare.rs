@@ -35,23 +35,33 @@ fn folders_of_repeats_get_welchs_interval_and_only_a_sure_loss_fails() {
     assert!(
         slow.exit == Some(3) && row["outcome"] == "worse" && (row["interval"][0].as_f64().unwrap() - low).abs() < 1e-4
     );
-    for (sides, outcome) in [("slow a", "better"), ("a noisy", "not_distinguishable"), ("a a", "not_distinguishable")] {
+    for (sides, exit, outcome) in
+        [("slow a", 0, "better"), ("a noisy", 1, "not_distinguishable"), ("a a", 0, "not_distinguishable")]
+    {
         let ran = compare(sides);
-        assert_eq!((ran.exit, &figure(&ran, "mean_latency_ms")["outcome"]), (Some(0), &json!(outcome)));
+        assert_eq!((ran.exit, &figure(&ran, "mean_latency_ms")["outcome"]), (Some(exit), &json!(outcome)));
     }
-    assert!(workspace.read("summary.md").contains("too noisy to count"));
-    assert_eq!(workspace.run("compare a slow --fail-over 11%").exit, Some(0));
+    assert!(workspace.read("summary.md").contains("the gate needs more runs"));
+    // The loss of 10% may be one of 11%, and is none of 13%.
+    assert_eq!(
+        [11, 13].map(|limit| workspace.run(&format!("compare a slow --fail-over {limit}%")).exit),
+        [Some(1), Some(0)]
+    );
     insta::assert_snapshot!(workspace.run("serve --compare a slow --result-filename out.json").stdout);
     assert!(workspace.read("out.html").contains("B is worse than A"));
 }
 
 #[test]
-fn one_run_a_side_is_judged_only_if_it_has_an_interval_and_a_copy_is_no_further_run() {
+fn one_run_a_side_is_judged_by_its_interval_and_an_assumed_noise_and_a_copy_is_no_further_run() {
     let workspace = Workspace::new();
     write_runs(&workspace, "a", &[1.0, 1.0, 1.0]);
     write_runs(&workspace, "b", &[1.3]);
     let ran = workspace.run("compare a b --json --fail-over 5%");
-    assert_eq!((ran.exit, &figure(&ran, "mean_latency_ms")["outcome"]), (Some(3), &json!("not_judged")));
+    assert_eq!((ran.exit, &figure(&ran, "mean_latency_ms")["outcome"]), (Some(3), &json!("worse")));
+    assert!(ran.stdout.contains("A: 1 run, B: 1 run"));
+    workspace.write("short.json", by_method(latency(1.3), 2).to_string());
+    let ran = workspace.run("compare a short.json --json --fail-over 5%");
+    assert_eq!((ran.exit, &figure(&ran, "mean_latency_ms")["outcome"]), (Some(1), &json!("not_judged")));
     for (name, seconds, batch_size) in [("one", 1.0, 4), ("near", 1.04, 4), ("far", 1.3, 16)] {
         let (mut result, ends) = (latency(seconds), [seconds * 999.0, seconds * 1001.0]);
         let (verdict, settings) = (json!({"status": "valid"}), json!({"batch_size": batch_size}));
@@ -159,7 +169,7 @@ fn two_capacities_are_judged_by_their_brackets_and_not_by_their_latencies() {
         workspace.write(&format!("{name}.json"), result.to_string());
     }
     for (a, b, exit, outcome) in
-        [("small", "large", 0, "better"), ("large", "small", 3, "worse"), ("small", "small", 0, "not_distinguishable")]
+        [("small", "large", 0, "better"), ("large", "small", 3, "worse"), ("small", "small", 1, "not_distinguishable")]
     {
         let ran = workspace.run(&format!("compare {a}.json {b}.json --json --fail-over 5%"));
         assert_eq!((ran.exit, &figure(&ran, "capacity")["outcome"]), (Some(exit), &json!(outcome)));
@@ -176,7 +186,7 @@ fn what_b_lacks_is_said_and_numbered_tests_are_not_taken_for_repeats() {
     }
     let ran = workspace.run("compare a slow --fail-over 5%");
     assert!(
-        ran.exit == Some(3) && ran.stdout.matches("B against A").count() == 3 && ran.stdout.contains("plain change")
+        ran.exit == Some(3) && ran.stdout.matches("B against A").count() == 3 && ran.stdout.contains("--run-noise")
     );
     for number in 1..=3 {
         let mut result = served(f64::from(100 + number), 5.0);
@@ -241,7 +251,9 @@ fn the_verdict_names_the_figure_that_decided_it() {
 fn results_of_two_methods_are_not_judged_against_each_other() {
     let workspace = Workspace::new();
     for (name, seconds, version) in [("old", 1.0, 1), ("new", 1.2, 2), ("slow", 1.2, 1)] {
-        workspace.write(&format!("{name}.json"), by_method(latency(seconds), version).to_string());
+        let mut result = by_method(latency(seconds), version);
+        result["tokpace"]["intervals"] = json!({"mean_latency_ms": [seconds * 999.0, seconds * 1001.0]});
+        workspace.write(&format!("{name}.json"), result.to_string());
     }
     let ran = workspace.run("compare old.json new.json --fail-over 5%");
     assert_eq!(ran.exit, Some(1));

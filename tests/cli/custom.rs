@@ -36,7 +36,7 @@ fn every_way_to_save_the_same_rows_gives_the_same_requests() {
         ("a.csv", CSV.into()),
         ("A.CSV", format!("\u{feff}{}", CSV.replace('\n', "\r\n")).into_bytes()),
         ("a.txt", utf16(&format!("\u{feff}{}", CSV.replace("t,", "t\t").replace("\",", "\"\t")))),
-        ("a.csv", utf16(&format!("sep=,\n{CSV}\n\nprompt,output_tokens\n"))),
+        ("a.csv", utf16(&format!("\u{feff}sep=,\n{CSV}\n\nprompt,output_tokens\n"))),
         ("a.csv", reordered.into()),
         ("a.json", lines.clone().into()),
         ("a.JSONL", serde_json::to_vec_pretty(&rows).unwrap()),
@@ -173,4 +173,29 @@ fn a_system_prompt_that_rows_share_is_a_planned_cache_hit() {
         "--dataset-name custom --dataset-path a.jsonl --backend openai-chat --output-len 2 --max-concurrency 1",
     );
     assert_eq!((ran.lasting_codes(), ran.ours("/metrics/cached_tokens")), (vec![], &json!(5 * 192)));
+}
+
+#[test]
+fn utf16_without_its_mark_is_refused_and_not_guessed() {
+    assert_refused(&plan("a.csv", utf16(CSV), ""), 2, "UTF-16 with no byte-order mark");
+}
+
+#[test]
+fn the_header_is_the_first_line_that_fits_its_rows_and_prose_is_no_table() {
+    let workspace = Workspace::new();
+    for (name, text, expected) in [
+        ("a.csv", "prompt,label\none,a\nquestion,text\ntwo,b\n", &["one", "question", "two"][..]),
+        ("b.csv", "prompt\none\nquestion,text\ntwo\n", &["one", "question,text", "two"]),
+        ("c.csv", "Question\n\nprompt,label\none,a\ntwo,b\n", &["one", "two"]),
+        ("d.csv", "Text,of May,\nprompt,label,id\none,a,1\ntwo,b,2\n", &["one", "two"]),
+        ("e.txt", "Question, please\nHello, you\n", &["Question, please", "Hello, you"]),
+        ("f.txt", "prompt\tlabel\none, two\ta\n", &["one, two"]),
+    ] {
+        workspace.write(name, text);
+        let flags = "--skip-chat-template --num-prompts all --disable-shuffle";
+        assert_eq!(
+            workspace.plan(&format!("--dataset-name custom --dataset-path {name} {flags}")).planned("/body/prompt"),
+            expected
+        );
+    }
 }

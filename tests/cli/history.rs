@@ -42,7 +42,7 @@ fn a_lasting_step_stands_until_it_is_accepted_or_undone_and_an_outlier_never_doe
     add_all(&workspace, (0..14).rev(), slowness);
     let ran = workspace.run("history check");
     assert!(
-        ran.exit == Some(0) && ran.stdout.contains("not yet told from an outlier") && ran.stdout.contains("change-12")
+        ran.exit == Some(1) && ran.stdout.contains("not yet told from an outlier") && ran.stdout.contains("change-12")
     );
     add_all(&workspace, 14..17, slowness);
     assert_eq!(changes(&workspace), (3, both("regression", 12)));
@@ -195,7 +195,7 @@ fn one_run_is_set_against_the_latest_level() {
     for (seconds, exit, words) in [(2.01, 0, "1 not distinguishable"), (2.3, 3, "1 worse"), (1.0, 0, "1 better")] {
         workspace.write("pr/latency_a.json", latency(seconds).to_string());
         workspace.write("pr/latency_new.json", latency(1.0).to_string());
-        let ran = workspace.run("history compare pr");
+        let ran = workspace.run("history compare pr --select latency --allow-missing-baseline");
         assert!(
             ran.exit == Some(exit) && ran.stdout.ends_with(&format!("Figures: {words}; 1 with too little history.\n"))
         );
@@ -238,7 +238,7 @@ fn wrong_input_is_refused_and_changes_no_file() {
     workspace.write("notes.txt", "words, and no database. ".repeat(9));
     rusqlite::Connection::open(workspace.path("other.db")).unwrap().execute_batch("CREATE TABLE t (c)").unwrap();
     for (line, words) in [
-        ("check", "there is no history at tokpace.db"),
+        ("show", "there is no history at tokpace.db"),
         ("add r", "give --commit and --date"),
         ("add r --commit abc", "give its --date"),
         ("add r --commit a/b --date 2026-01-01", "nor a hash or plain name"),

@@ -17,6 +17,7 @@ mod devices;
 mod downloads;
 mod endpoints;
 mod formats;
+mod gates;
 mod hf;
 #[cfg(target_os = "linux")]
 mod history;
@@ -25,7 +26,11 @@ mod images;
 #[cfg(target_os = "linux")]
 mod in_process;
 #[cfg(target_os = "linux")]
+mod keeping;
+#[cfg(target_os = "linux")]
 mod launch;
+#[cfg(target_os = "linux")]
+mod leaks;
 mod library;
 #[cfg(target_os = "linux")]
 mod limits;
@@ -53,3 +58,5 @@ mod tokenizers;
 mod traces;
 mod transport;
 mod trust;
+#[cfg(target_os = "linux")]
+mod unlike;

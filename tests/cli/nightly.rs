@@ -12,7 +12,8 @@ seconds=$(cat "$(dirname "$0")/seconds")
 [ "$seconds" = hangs ] && { touch ../hanging; sleep 1000; }
 echo "{\"latencies\": [$seconds]}" >"$out"
 "#;
-const NIGHTLY: &str = "nightly repo/suite.toml --repo repo --worktree tree --result-dir results";
+const NIGHTLY: &str =
+    "nightly repo/suite.toml --repo repo --worktree tree --result-dir results --allow-missing-baseline";
 const LOGGING: &str = r#"echo "$TOKPACE_COMMIT $PWD" >>../setups"#;
 
 fn repository(seconds: &[String]) -> (Workspace, Vec<String>) {
@@ -180,7 +181,10 @@ fn the_worktree_is_only_ever_its_own_and_outlives_a_new_clone() {
     std::fs::rename(workspace.path("clone"), workspace.path("repo")).unwrap();
     assert_eq!((nightly(&workspace, "", LOGGING).exit, visited(&workspace, &ids)), (Some(0), vec![0]));
 
-    assert_eq!(workspace.run("nightly repo/suite.toml --repo repo --db other.db").exit, Some(0));
+    assert_eq!(
+        workspace.run("nightly repo/suite.toml --repo repo --db other.db --allow-missing-baseline").exit,
+        Some(0)
+    );
     assert_eq!(
         (workspace.files("home/.cache/tokpace/nightly").len(), workspace.git("status --porcelain")),
         (1, "".into())
@@ -253,4 +257,38 @@ fn a_branch_starts_from_the_main_ones_history_and_rewritten_commits_leave_it() {
         (nightly(&workspace, "", LOGGING).exit, visited(&workspace, &ids), points("main")),
         (Some(0), vec![], 9)
     );
+}
+
+#[test]
+fn results_in_the_worktree_are_refused_however_the_path_is_spelt() {
+    let (workspace, _) = repository(&stepping(1, 9));
+    std::fs::create_dir(workspace.path("tree")).unwrap();
+    std::os::unix::fs::symlink("tree", workspace.path("link")).unwrap();
+    for flags in
+        ["--result-dir repo/../tree/r", "--result-dir link/r", "--db absent/../tree/h.db", "--worktree repo/../results"]
+    {
+        assert_refused(&workspace.run(&format!("{NIGHTLY} {flags}")), 2, "is in the worktree");
+    }
+}
+
+#[test]
+fn a_commit_that_the_index_has_only_partly_is_measured_again() {
+    use crate::mock::{Mock, plain};
+    use serde_json::json;
+    let (workspace, ids) = repository(&stepping(1, 9));
+    workspace.write("repo/suite.toml", format!("{SUITE}\n{}", SUITE.replace("'a'", "'b'")));
+    for (results_of_commit, measured) in [(1, vec![]), (2, vec![0])] {
+        let ours = json!({
+            "format_version": 1, "conditions": "{}", "verdict": "valid", "figures": {"mean_latency_ms": 1.0},
+            "results_of_commit": results_of_commit,
+        });
+        let source =
+            json!({"commit_id": ids[0], "created_at": "2026-03-01T11:00:00", "test_name": "a", "tokpace": ours});
+        let index = Mock::new(move |request| {
+            let hits = Vec::from_iter(request.path.contains("latency").then(|| json!({"_source": source})));
+            Some(plain(200, json!({"hits": {"total": {"value": hits.len()}, "hits": hits}})))
+        });
+        nightly(&workspace, &format!("--es-url {} --no-publish --db {results_of_commit}.db", index.url), LOGGING);
+        assert_eq!(visited(&workspace, &ids), measured);
+    }
 }

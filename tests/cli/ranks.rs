@@ -273,7 +273,7 @@ fn leftovers_copies_and_damage_are_refused_and_a_missing_rank_is_invalid() {
     let (name, own) = ("shared/rank-1.records.jsonl", job.home.read("shared/rank-1.records.jsonl"));
     job.run(2, "").iter().for_each(|ran| assert_refused(ran, 2, "is there already, from an earlier job"));
     assert_refused(&job.merge("--result-dir shared --result-filename rank-1.json"), 2, "kept for a rank's records");
-    assert_refused(&job.merge("--save-detailed"), 2, "must be given to them");
+    assert_refused(&job.merge("--save-detailed"), 2, "must be given to the run");
     assert!(job.home.read(name) == own && mock.generations().len() == 24);
 
     let lines = Vec::from_iter(own.split_inclusive('\n'));

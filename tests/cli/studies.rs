@@ -293,3 +293,21 @@ fn under_a_ceiling_the_warm_up_keeps_to_the_rate() {
     run(&Workspace::new(), "sweep", &mock, "--sweep-request-rate 4 --max-load 4 --num-prompts 1 --num-warmups 9");
     assert!(times.lock().unwrap()[8].as_secs_f64() >= 2.0);
 }
+
+/// It drops the connections of these requests, as a server does that restarts.
+fn restarting(requests: std::ops::Range<usize>) -> Mock {
+    Mock::generating(move |request| if requests.contains(&request.number) { vec![Step::Close] } else { good(request) })
+}
+
+#[test]
+fn a_run_that_a_restart_has_failed_is_made_again_and_decides_nothing() {
+    let workspace = Workspace::new();
+    let flags = "--vary concurrency --max-concurrency 2 --max-load 8 --num-prompts 16 --goodput e2el:60000";
+    let ran = run(&workspace, "capacity", &restarting(18..24), flags);
+    assert_eq!((ran.ours("/capacity/load"), ran.ours("/capacity/confirmed")), (&json!(8.0), &json!(true)));
+    assert_eq!(each(ran.ours("/capacity/probes"), "decides"), json!([true, false, true, true]));
+
+    let ran = run(&workspace, "sweep", &restarting(1..5), "--max-concurrency 1,2 --num-prompts 16");
+    assert_eq!((ran.exit, each(ran.ours("/sweep/points"), "error_rate")), (Some(0), json!([0.0, 0.0])));
+    assert!(ran.stdout.contains("failed while the server went away, and was made again"));
+}

@@ -184,7 +184,7 @@ fn an_error_names_the_file_and_line_and_what_was_meant() {
         ("result-dir = '/'", "s.toml:8: result-dir cannot be set in a suite"),
         ("trace-speed = 2", "s.toml:8: --trace-speed needs a trace"),
         ("slo = ['p99_tftt_ms < 5']", "s.toml:8: no figure is called p99_tftt_ms; did you mean p99_ttft_ms?"),
-        ("slo = ['p95_ttft_ms < 5']", "add 95 to metric-percentiles"),
+        ("slo = ['p101_ttft_ms < 5']", "no figure is called p101_ttft_ms"),
         ("slo = ['good_share > 99%']", "needs goodput"),
         ("slo = ['error_rate < 5']", "did you mean 5%?"),
         ("slo = ['error_rate < 5%']", "raise max-error-rate too"),

@@ -140,3 +140,34 @@ fn a_time_too_far_off_to_be_reached_is_refused() {
     let ran = workspace.plan("--dataset-name timed_trace --dataset-path trace.csv");
     assert!(ran.exit == Some(2) && ran.stderr.contains("line 3") && ran.stderr.contains("100 years"));
 }
+
+#[test]
+fn a_column_that_changes_the_load_is_refused_and_any_other_is_named() {
+    let trace = |column: &str, cells: [&str; 2]| {
+        format!("time,input_len,output_len,{column}\n0,9,2,{}\n1,9,2,{}\n", cells[0], cells[1])
+    };
+    for (column, cells, harmless) in [
+        ("NumImages", ["0", "2"], ["0", "0"]),
+        ("prefix_len", ["0", "104"], ["0", ""]),
+        ("Session ID", ["a", "a"], ["a", "b"]),
+        ("parent_chat_id", ["-1", "0"], ["-1", "-1"]),
+        ("tool_wait_after_ms", ["0", "50"], ["0", "0"]),
+    ] {
+        assert_refused(&plan(trace(column, cells), ""), 2, &format!("line 3: the column \"{column}\" says"));
+        let ignoring = format!("--timed-trace-ignore-columns {}", column.replace(' ', "_"));
+        for ran in [plan(trace(column, cells), &ignoring), plan(trace(column, harmless), "")] {
+            assert_eq!(schedule(&ran), json!([[0.0, 1.0], [9, 9], [2, 2]]));
+            assert!(ran.stderr.contains(&format!("other columns are left out: \"{column}\"")));
+        }
+    }
+    // Its hash ids say what the turns share.
+    let with_sessions = mooncake().replace("{", "{\"session_id\":1,");
+    assert_eq!(schedule(&plan(with_sessions, "")), schedule(&plan(mooncake(), "")));
+}
+
+#[test]
+fn a_trace_needs_no_reply_length_where_a_flag_gives_one() {
+    let trace = mooncake().replace("\"output_length\":2,", "");
+    assert_eq!(plan(&trace, "--output-len 16").planned("/output_tokens"), [16; 3]);
+    assert_refused(&plan(&trace, ""), 2, "or give --output-len");
+}

@@ -75,3 +75,26 @@ pub fn by_method(mut result: Value, version: u32) -> Value {
     }
     result
 }
+
+/// Of `vllm bench serve`, with 1,000 requests. The members replace its own.
+pub fn serving(tokens_per_second: f64, members: Value) -> Value {
+    let mut result = json!({
+        "model_id": "org/m", "num_prompts": 1000, "request_rate": 10, "duration": 100.0, "completed": 1000, "failed": 0,
+        "total_input_tokens": 100_000, "total_output_tokens": 100_000, "request_throughput": 10.0,
+        "output_throughput": tokens_per_second, "median_ttft_ms": 50.0,
+    });
+    members.as_object().unwrap().iter().for_each(|(key, value)| result[key] = value.clone());
+    result
+}
+
+/// As tokpace would have saved it, with narrow intervals. It is suspect if there are reasons.
+pub fn judged(mut result: Value, reasons: Value) -> Value {
+    let status = if reasons == json!([]) { "valid" } else { "suspect" };
+    let ends = |key: &str| [0.999, 1.001].map(|factor| result[key].as_f64().unwrap() * factor);
+    let intervals = Value::from_iter(
+        ["request_throughput", "output_throughput", "median_ttft_ms"].map(|key| (key, json!(ends(key)))),
+    );
+    result["tokpace"] =
+        json!({"format_version": 1, "verdict": {"status": status, "reasons": reasons}, "intervals": intervals});
+    result
+}

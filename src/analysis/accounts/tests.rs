@@ -83,7 +83,9 @@ fn stated_reasoning_leaves_only_the_first_token_in_doubt() {
     let mut record = showing(30..TOKENS);
     record.reply.usage.reasoning = Some(30);
     assert_eq!(outcome(record.clone(), ServerLog::default()), ([350.0, 10.0, 440.0], "unbalanced_replies".into()));
-    let [range] = &analyse(record, ServerLog::default()).1.reasons[0].ranges[..] else { panic!("not one range") };
+    let ranges = &analyse(record, ServerLog::default()).1.reasons[0].ranges;
+    assert!(ranges.iter().all(|range| range.figure.ends_with("_ttft_ms")), "{ranges:?}");
+    let range = &ranges[0];
     assert_eq!((range.figure.as_str(), range.most), ("mean_ttft_ms", 350.0));
     assert!(range.least <= 50.0, "{range:?}");
 }

@@ -33,7 +33,7 @@ pub fn unbalanced_replies(evidence: &Evidence) -> Option<Reason> {
     let leeway = leeways_that_count(evidence);
     let mut ranges = Vec::new();
     for latency in [Latency::Ttft, Latency::Tpot, Latency::E2el] {
-        ranges.extend(widest_range(evidence, latency, &leeway));
+        ranges.extend(ranges_of(evidence, latency, &leeway).into_iter().flatten());
     }
     let uncounted: f64 = evidence.successes().map(|record| f64::from(leeway(record).uncounted)).sum();
     let more = uncounted / summary.output.total as f64;
@@ -85,19 +85,21 @@ fn leeways_that_count(evidence: &Evidence) -> impl Fn(Row) -> Leeway + use<> {
     }
 }
 
-fn widest_range(evidence: &Evidence, latency: Latency, leeway: &impl Fn(Row) -> Leeway) -> Option<Range> {
+fn ranges_of(evidence: &Evidence, latency: Latency, leeway: &impl Fn(Row) -> Leeway) -> Option<Vec<Range>> {
     evidence.summary.latencies.get(&latency)?;
     let at = |bound: Bound| {
         let samples = evidence.successes().filter_map(|record| sample(record, leeway(record), latency, bound));
-        Distribution::of(samples, &evidence.settings.metrics.metric_percentiles)
+        Distribution::of(samples, &evidence.percents())
     };
     let (least, most) = (at(Bound::Least)?, at(Bound::Most)?);
     // A token's share of a millisecond adds up over a reply.
     let slack_ms = if latency == Latency::Tpot { 0.0 } else { MS_THAT_MATTER };
-    let mut figures = least.figures().zip(most.figures());
-    let ((name, least), (_, most)) =
-        figures.find(|((_, least), (_, most))| most - least > slack_ms.max(most * SHARE_THAT_MATTERS))?;
-    Some(Range { figure: format!("{name}_{latency}_ms"), least, most })
+    let range = |((name, least), (_, most))| Range { figure: format!("{name}_{latency}_ms"), least, most };
+    let matters = |Range { least, most, .. }: &Range| most - least > slack_ms.max(most * SHARE_THAT_MATTERS);
+    let mut all = Vec::from_iter(least.figures().zip(most.figures()).map(range));
+    // The message names the first.
+    all.sort_by_key(|range| !matters(range));
+    matters(all.first()?).then_some(all)
 }
 
 fn sample(record: Row, leeway: Leeway, latency: Latency, bound: Bound) -> Option<Nanos> {

@@ -1,7 +1,7 @@
 //! Did the client bend the numbers? Each check works the figures out again without its cause, and compares.
 
 use super::doubts::{self, Bound, widest_doubt};
-use super::{Code, Evidence, Reason};
+use super::{Code, Evidence, Range, Reason};
 use crate::analysis::{Distribution, Latency};
 use crate::record::{Nanos, Row, Timing};
 
@@ -12,6 +12,13 @@ const TIME_TO_SEND: Nanos = Nanos::micros(50);
 const RATE_TOLERANCE: f64 = 0.05;
 const SPARE_THE_CLIENT: &str = "give the client idle cores of its own, or another machine";
 
+/// What a cause has done to the figures.
+struct Moved {
+    /// To the one that it changes most.
+    words: String,
+    ranges: Vec<Range>,
+}
+
 pub fn lag(evidence: &Evidence) -> Option<Reason> {
     // A closed loop's first requests are all due at once, and any client sends them one after the other.
     let is_closed_loop = evidence.settings.load.is_closed_loop();
@@ -20,53 +27,75 @@ pub fn lag(evidence: &Evidence) -> Option<Reason> {
     let in_turn = TIME_TO_SEND * first().count() as i64;
     let lag = |record: Row| record.lag().unwrap_or_default();
     let avoidable = |record: Row| if is_first(&record) { lag(record).since(in_turn) } else { lag(record) };
-    let moved = moved_by_wait(evidence, lag, avoidable)?;
+    let Moved { words: moved, ranges } = moved_by_wait(evidence, lag, avoidable)?;
     if moved_by_wait(evidence, avoidable, avoidable).is_none() {
         let (count, took_ms) = (first().count(), first().map(lag).max()?.as_millis());
-        return Code::ClientLag.because(
+        return Code::ClientLag.sized(
             format!("the client took {took_ms:.1} ms to send the first {count} requests, which moved {moved}"),
             "send more requests than are in flight at once, so that the start counts less, or give the client more cores",
+            ranges,
         );
     }
     let worst = evidence.summary.latencies.get(&Latency::ClientLag)?.max_ms;
-    Code::ClientLag.because(format!("the client sent up to {worst:.1} ms late, which moved {moved}"), SPARE_THE_CLIENT)
+    let message = format!("the client sent up to {worst:.1} ms late, which moved {moved}");
+    Code::ClientLag.sized(message, SPARE_THE_CLIENT, ranges)
 }
 
 pub fn connect_wait(evidence: &Evidence) -> Option<Reason> {
-    let moved = moved_by_wait(evidence, |record| record.connect_wait(), |record| record.connect_wait())?;
+    let Moved { words: moved, ranges } =
+        moved_by_wait(evidence, |record| record.connect_wait(), |record| record.connect_wait())?;
     let worst = evidence.summary.latencies.get(&Latency::ConnectWait)?.max_ms;
-    Code::ConnectWait.because(
+    Code::ConnectWait.sized(
         format!("requests waited up to {worst:.1} ms for a connection, which moved {moved}"),
         "check that the server keeps connections alive and accepts new ones promptly",
+        ranges,
     )
 }
 
 /// In a closed loop nobody waits for a late send. It only thins the load, in proportion to the whole latency.
 /// The mean is judged by all of the `wait`, and the percentiles by its `avoidable` part.
-fn moved_by_wait(evidence: &Evidence, wait: impl Fn(Row) -> Nanos, avoidable: impl Fn(Row) -> Nanos) -> Option<String> {
+fn moved_by_wait(evidence: &Evidence, wait: impl Fn(Row) -> Nanos, avoidable: impl Fn(Row) -> Nanos) -> Option<Moved> {
     evidence.successes().find(|&record| wait(record) > TIME_THAT_MATTERS)?;
-    let both = [Latency::TtftFromDue, Latency::E2elFromDue];
-    largest_move(evidence, &both[usize::from(evidence.settings.load.is_closed_loop())..], |latency, percents| {
+    let (both, is_closed_loop) =
+        ([Latency::TtftFromDue, Latency::E2elFromDue], evidence.settings.load.is_closed_loop());
+    let undo = |latency: Latency, percents: &[f64]| {
         let without = |part: &dyn Fn(Row) -> Nanos| {
             let prompt = evidence.successes().filter_map(|record| Some(latency.of(record)? - part(record)));
             Distribution::of(prompt, percents)
         };
         Some(Distribution { mean_ms: without(&wait)?.mean_ms, ..without(&avoidable)? })
-    })
+    };
+    let mut moved = largest_move(evidence, &both[usize::from(is_closed_loop)..], &[&undo])?;
+
+    // A closed loop's slots stood idle during each wait. At a set rate, only the last reply's lateness counts.
+    let waits = evidence.successes().map(|record| wait(record).as_secs());
+    let idle_share = match is_closed_loop {
+        true => {
+            let stays = evidence.successes().filter_map(|record| Latency::E2elFromDue.of(record));
+            waits.sum::<f64>() / stays.map(Nanos::as_secs).sum::<f64>()
+        }
+        false => waits.fold(0.0, f64::max) / evidence.summary.duration.as_secs(),
+    };
+    if let Some(least) = evidence.summary.request_throughput().filter(|_| idle_share > SHARE_THAT_MATTERS) {
+        let most = least / (1.0 - idle_share).max(SHARE_THAT_MATTERS);
+        moved.ranges.push(Range { figure: "request_throughput".into(), least, most });
+    }
+    Some(moved)
 }
 
 pub fn merged_stamps(evidence: &Evidence) -> Option<Reason> {
     evidence.successes().find(|&record| widest_doubt(record) > TIME_THAT_MATTERS)?;
     let latencies = [Latency::Ttft, Latency::Tpot, Latency::Itl, Latency::E2el];
-    let moved = [Bound::Least, Bound::Most].into_iter().find_map(|bound| {
-        largest_move(evidence, &latencies, |latency, percents| at_bound(evidence, bound, latency, percents))
-    })?;
+    let [least, most] = [Bound::Least, Bound::Most]
+        .map(|bound| move |latency: Latency, percents: &[f64]| at_bound(evidence, bound, latency, percents));
+    let Moved { words: moved, ranges } = largest_move(evidence, &latencies, &[&least, &most])?;
     let (doubtful, events) = (evidence.summary.doubtful_events, evidence.summary.token_events);
-    Code::MergedStamps.because(
+    Code::MergedStamps.sized(
         format!(
             "{doubtful} of {events} token events waited unread and lost their own time, which may have moved {moved}"
         ),
         SPARE_THE_CLIENT,
+        ranges,
     )
 }
 
@@ -88,26 +117,33 @@ fn at_bound(evidence: &Evidence, bound: Bound, latency: Latency, percents: &[f64
     }
 }
 
-/// Describes the figure that `undo` changes most, if that change matters.
-fn largest_move(
-    evidence: &Evidence,
-    latencies: &[Latency],
-    undo: impl Fn(Latency, &[f64]) -> Option<Distribution>,
-) -> Option<String> {
-    let mut largest: Option<(f64, String)> = None;
+/// A latency's figures, at these percentiles, as they would be without the cause.
+type Undo<'a> = &'a dyn Fn(Latency, &[f64]) -> Option<Distribution>;
+
+/// `None` unless some figure's change matters. All the figures of such a latency get a range.
+fn largest_move(evidence: &Evidence, latencies: &[Latency], undos: &[Undo]) -> Option<Moved> {
+    let (mut largest, mut words, mut ranges) = (0.0, None, Vec::new());
     for latency in latencies {
         let Some(reported) = evidence.summary.latencies.get(latency) else { continue };
-        let undone = undo(*latency, &evidence.settings.metrics.metric_percentiles)?;
-        for ((name, reported_ms), (_, undone_ms)) in reported.figures().zip(undone.figures()) {
-            let moved_ms = (reported_ms - undone_ms).abs();
-            let share = moved_ms / reported_ms.max(undone_ms);
-            if moved_ms > TIME_THAT_MATTERS.as_millis() && share > largest.as_ref().map_or(SHARE_THAT_MATTERS, |l| l.0)
+        let exact = |(name, ms)| Range { figure: format!("{name}_{latency}_ms"), least: ms, most: ms };
+        let (mut own, mut matters) = (Vec::from_iter(reported.figures().map(exact)), false);
+        for undone in undos.iter().filter_map(|undo| undo(*latency, &evidence.percents())) {
+            for (((name, reported_ms), (_, undone_ms)), range) in reported.figures().zip(undone.figures()).zip(&mut own)
             {
-                largest = Some((share, format!("{name} {latency} from {undone_ms:.1} to {reported_ms:.1} ms")));
+                (range.least, range.most) = (range.least.min(undone_ms), range.most.max(undone_ms));
+                let moved_ms = (reported_ms - undone_ms).abs();
+                let share = moved_ms / reported_ms.max(undone_ms);
+                let is_notable = moved_ms > TIME_THAT_MATTERS.as_millis() && share > SHARE_THAT_MATTERS;
+                matters |= is_notable;
+                if is_notable && share > largest {
+                    largest = share;
+                    words = Some(format!("{name} {latency} from {undone_ms:.1} to {reported_ms:.1} ms"));
+                }
             }
         }
+        ranges.extend(own.into_iter().filter(|_| matters));
     }
-    largest.map(|(_, words)| words)
+    Some(Moved { words: words?, ranges })
 }
 
 pub fn rate_missed(evidence: &Evidence) -> Option<Reason> {

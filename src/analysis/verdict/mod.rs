@@ -7,12 +7,16 @@ mod company;
 mod doubts;
 mod outcome;
 mod ranks;
+mod scope;
 mod server;
+
+pub use scope::{Bounds, Doubts, is_of_limits};
 
 use super::{Offline, Summary};
 use crate::record::{Row, Run};
 use crate::settings::Settings;
-use serde::Serialize;
+use scope::Family;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// How far a run's figures can be trusted, from best to worst.
@@ -28,7 +32,7 @@ pub enum Status {
 }
 
 /// Programs match on these names, so they never change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     Interrupted,
@@ -62,13 +66,16 @@ pub struct Reason {
     /// What was seen, with its figure.
     pub message: String,
     pub advice: String,
+    /// What it may have moved, if it makes the run suspect.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scope: Vec<Family>,
     /// Where the size of the doubt is known.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ranges: Vec<Range>,
 }
 
 /// Where a figure's true value may lie.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Range {
     /// Its key in a result.
     pub figure: String,
@@ -146,23 +153,29 @@ impl Code {
     }
 
     fn because(self, message: impl Into<String>, advice: impl Into<String>) -> Option<Reason> {
-        Some(Reason { code: self, message: message.into(), advice: advice.into(), ranges: Vec::new() })
+        self.sized(message, advice, Vec::new())
     }
 
-    /// No reason if no figure is in doubt.
+    fn sized(self, message: impl Into<String>, advice: impl Into<String>, ranges: Vec<Range>) -> Option<Reason> {
+        let scope = if self.status() == Status::Suspect { self.scope(&ranges) } else { Vec::new() };
+        Some(Reason { code: self, message: message.into(), advice: advice.into(), scope, ranges })
+    }
+
+    /// No reason if no figure is in doubt. The message has the first range of each latency.
     fn with_ranges(self, cause: impl fmt::Display, advice: &str, ranges: Vec<Range>) -> Option<Reason> {
+        let latency = |range: &Range| range.figure.split_once('_').map(|(_, rest)| rest.to_owned());
+        let firsts = ranges.chunk_by(|one, next| latency(one) == latency(next)).map(|same| &same[0]);
         let in_words = |Range { figure, least, most }: &Range| format!("{figure} from {least:.2} to {most:.2}");
-        let listed = ranges.iter().map(in_words).reduce(|all, range| format!("{all}, {range}"))?;
-        Some(Reason {
-            code: self,
-            message: format!("{cause}; the truth may be {listed}"),
-            advice: advice.into(),
-            ranges,
-        })
+        let listed = firsts.map(in_words).reduce(|all, range| format!("{all}, {range}"))?;
+        self.sized(format!("{cause}; the truth may be {listed}"), advice, ranges)
     }
 }
 
 impl Evidence<'_> {
+    fn percents(&self) -> Vec<f64> {
+        self.settings.metrics.kept_percentiles()
+    }
+
     fn successes(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.run.records.successes()
     }

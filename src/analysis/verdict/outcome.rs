@@ -15,6 +15,11 @@ pub fn interrupted(evidence: &Evidence) -> Option<Reason> {
         CutShort::Interrupted => ("was stopped", "let it finish, or bound it with --duration"),
         CutShort::TimeLimit => ("met its time limit", "raise --time-limit, or send less"),
         CutShort::Hopeless => ("missed --goodput too often, and was stopped", "a lower load"),
+        CutShort::ServerGone => ("gave up on a server that only failed", "read the server's log"),
+        CutShort::Killed => {
+            let message = format!("the run was killed and is cut short, with {} requests done", summary.completed);
+            return Code::Interrupted.because(message, "run it again");
+        }
         CutShort::AllRejected | CutShort::EngineDied => return None,
     };
     let (done, in_flight) = (summary.completed, summary.cancelled);

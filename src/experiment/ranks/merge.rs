@@ -3,14 +3,16 @@
 use super::SAMPLES_FILE;
 use super::terms::Terms;
 use crate::error::{Error, Result, printable, require};
-use crate::experiment::{Finished, command_line};
+use crate::experiment::Finished;
+use crate::experiment::stored_run::{describe, only_unfinished, recover, unreadable};
 use crate::record::{
-    Nanos, RecordWriter, Records, Row, Run, RunFacts, Samples, rank_names, read_facts, read_header, read_records,
+    Nanos, PARTIAL_ENDING, RecordWriter, Records, Row, Run, RunFacts, Samples, rank_names, read_facts, read_header,
+    read_records,
 };
-use crate::report::{Destination, Outcome, RankSetup, Setup, is_rank_file, object, read_text, setup_json};
-use crate::settings::{Benchmark, MOST_RANKS, MergeSettings, Settings};
+use crate::report::{Destination, Outcome, RankSetup, is_rank_file, read_text, setup_json};
+use crate::settings::{MOST_RANKS, MergeSettings};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -24,15 +26,16 @@ struct Part {
 }
 
 pub fn merge(flags: &MergeSettings) -> Result<Finished> {
+    if flags.folder.is_file() {
+        return recover(std::slice::from_ref(&flags.folder), flags);
+    }
     let parts = find_parts(&flags.folder)?;
-    let Some(first) = parts.first() else {
-        return Err(Error::input(format!(
-            "{} has no rank's records; give the --result-dir of `tokpace serve --distributed`",
-            flags.folder.display()
-        )));
-    };
+    let Some(first) = parts.first() else { return recover(&[only_unfinished(&flags.folder)?], flags) };
     check_one_job(first, &parts)?;
-    let (settings, mut setup) = describe(first, flags)?;
+    if finished(&parts).next().is_none() {
+        return recover(&Vec::from_iter(parts.iter().map(|part| part.path.clone())), flags);
+    }
+    let (settings, mut setup) = describe(&first.path, &first.header, flags)?;
     if settings.output.saves() {
         Destination::check(&settings.output)?;
         let name = settings.output.result_path("result.json");
@@ -64,8 +67,7 @@ pub fn merge(flags: &MergeSettings) -> Result<Finished> {
         }
     };
     let outcome = Outcome::of(settings, setup, Run { records, facts });
-    let save =
-        |(destination, writer): (Destination, _)| destination.save(&outcome, writer).map(|()| destination.result);
+    let save = |(destination, writer): (Destination, _)| destination.save(&outcome, writer);
     let saved = files.and_then(|files| files.map(save).transpose());
     Ok(Finished { outcome, saved })
 }
@@ -87,10 +89,6 @@ fn notes(parts: &[Part]) -> Vec<String> {
 fn read_samples(folder: &Path, job: &str) -> Option<Samples> {
     let text = read_text(&folder.join(SAMPLES_FILE), LARGEST_SAMPLES).ok()?;
     serde_json::from_str(&text).ok().filter(|samples: &Samples| samples.job == job)
-}
-
-fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
-    Error::input(format!("cannot read {}: {}", path.display(), printable(&why.to_string())))
 }
 
 /// By rank. They are known by their first line, so that a copy under another name is not overlooked.
@@ -118,7 +116,7 @@ fn find_parts(folder: &Path) -> Result<Vec<Part>> {
 }
 
 fn is_partial(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "partial")
+    path.extension().is_some_and(|ending| ending == PARTIAL_ENDING)
 }
 
 fn check_one_job(first: &Part, parts: &[Part]) -> Result<()> {
@@ -142,31 +140,6 @@ fn check_one_job(first: &Part, parts: &[Part]) -> Result<()> {
     Err(Error::input(format!("rank {rank} is there twice, as {one} and {other}; move one away")))
 }
 
-/// The settings come from the rank's command, which has all that the figures depend on and no secret.
-fn describe(Part { path, header, rank }: &Part, flags: &MergeSettings) -> Result<(Settings, Setup)> {
-    let mut setup = Setup::deserialize(header).map_err(|error| unreadable(path, error))?;
-    let words = shlex::split(&setup.command).unwrap_or_default();
-    let theirs = Settings::of(Benchmark::Serve, words.get(2..).unwrap_or_default(), &[]);
-    let theirs = theirs.map_err(|error| unreadable(path, format!("in its command, {error}")))?;
-    let mut stored = object(header["settings"].clone());
-    let judged_by = [json!(theirs.load), json!(theirs.metrics)].into_iter().flat_map(object);
-    if let Some((key, _)) = judged_by.into_iter().find(|(key, value)| stored.get(key).is_some_and(|its| its != value)) {
-        return Err(unreadable(path, format!("its command and its settings differ in {key}")));
-    }
-    let settings = flags.applied_to(&theirs)?;
-    require!(
-        theirs.output.save_detailed || !settings.output.save_detailed,
-        "the ranks kept no texts; --save-detailed must be given to them"
-    );
-    stored.extend([json!(settings.metrics), json!(settings.output)].into_iter().flat_map(object));
-    let began = header["started"].as_str().unwrap_or_default().parse::<jiff::Timestamp>();
-    setup.began = began.map_err(|error| unreadable(path, error))?.to_zoned_datetime(jiff::tz::TimeZone::system());
-    (setup.model_id, setup.starred_settings) = (rank.model_id.clone(), stored);
-    let distributed = format!("tokpace serve --distributed --ranks {}", rank.share.ranks);
-    (setup.rank, setup.command) = (None, command_line(&settings).replacen("tokpace serve", &distributed, 1));
-    Ok((settings, setup))
-}
-
 fn finished(parts: &[Part]) -> impl Iterator<Item = &Part> {
     parts.iter().filter(|part| !is_partial(&part.path))
 }
@@ -184,7 +157,7 @@ fn join_facts(parts: &[Part], ranks: u32) -> Result<RunFacts> {
             None => joined = Some(facts),
         }
     }
-    let mut facts = joined.ok_or_else(|| Error::failed("no rank has finished; their records end in .partial"))?;
+    let mut facts = joined.ok_or_else(|| Error::failed("no rank has finished"))?;
     let has_finished = |rank: &u32| facts.ranks.binary_search_by_key(rank, |own| own.rank).is_ok();
     facts.missing_ranks = (0..ranks).filter(|rank| !has_finished(rank)).collect();
     Ok(facts)

@@ -145,7 +145,13 @@ impl Study<'_> {
                 seconds("mean_e2el_ms").filter(|_| passed).map(|seconds| Stay { load: trial.load, seconds }).or(stay);
             shortest_s = seconds("median_e2el_ms").map_or(shortest_s, |seconds| seconds.min(shortest_s));
             let was_idle = pace != Pace::Closed && (is_idle(trial.load, shortest_s) || trial.load < LOWEST_RATE);
-            found.search.probes.push(Probe { trial, passed, is_sure: run.standing.is_sure, was_idle });
+            found.search.probes.push(Probe {
+                trial,
+                passed,
+                is_sure: run.standing.is_sure,
+                was_idle,
+                was_upset: run.upset.is_some(),
+            });
             let replied = if shortest_s.is_infinite() && number > 1 { check_replies(&run) } else { Ok(()) };
             found.probes.push(run);
             self.save(found.conclusion()).and(replied)?;
@@ -153,7 +159,8 @@ impl Study<'_> {
                 self.is_out_of_time = true;
                 break;
             } else if pace != Pace::Closed
-                && found.probes.len() == FAILURES_BEFORE_ALONE
+                && found.search.decides(found.probes.len() - 1)
+                && (0..found.probes.len()).filter(|&place| found.search.decides(place)).count() == FAILURES_BEFORE_ALONE
                 && found.search.answer().best.is_none()
             {
                 found.hopeless =

@@ -8,7 +8,7 @@ mod sweep;
 pub use rounds::is_server;
 
 use super::{Finished, Observer, Point, Session, rehearse};
-use crate::analysis::{Finding, Latency, Pace, SCOUT_STREAMS, Standing, pace_of};
+use crate::analysis::{Finding, Latency, Pace, SCOUT_STREAMS, Standing, pace_of, upset_of};
 use crate::error::{Error, Result, require};
 use crate::experiment::Cancel;
 use crate::load;
@@ -26,6 +26,8 @@ const LONGEST_RESERVE: Duration = Duration::from_secs(30);
 /// A launched engine is sized for the longest of this many requests, where the runs' sizes are not known ahead.
 const REHEARSED_PROMPTS: u64 = 2_000;
 const SCOUT_WAVES: f64 = 2.0;
+/// For a running server that went away during the run before.
+const TIME_TO_COME_BACK: Duration = Duration::from_secs(30);
 
 /// Flags with their values, in the place of the user's. One with no value is left out.
 type Changes = Vec<(&'static str, Option<String>)>;
@@ -46,6 +48,8 @@ pub struct Study<'a> {
     /// How many runs it has begun.
     count: u64,
     is_out_of_time: bool,
+    /// The last run failed while the server had other trouble.
+    was_upset: bool,
     /// Why it went no further, and what else is to be said at the end.
     remarks: Vec<String>,
     conclusion: Option<Conclusion>,
@@ -118,7 +122,7 @@ impl<'a> Study<'a> {
             .and_then(|path| path.file_stem())
             .map(|stem| stem.to_string_lossy().into());
         let name: String = given.or(base.output.label.clone()).unwrap_or_else(|| kind.into());
-        let name = name[..name.floor_char_boundary(120)].replace(['/', '\0'], "_");
+        let name = name[..name.floor_char_boundary(120)].replace(|c: char| c == '/' || c.is_control(), "_");
         let saves = base.output.saves() && !base.output.dry_run;
         let files = saves.then(|| StudyFiles::choose(&base.output, &name)).transpose()?;
         let (session, (demand, remarks)) = (Session::new(cancel), Default::default());
@@ -135,6 +139,7 @@ impl<'a> Study<'a> {
             demand,
             count: 0,
             is_out_of_time: false,
+            was_upset: false,
             remarks,
             conclusion: None,
         })
@@ -171,9 +176,8 @@ impl<'a> Study<'a> {
             self.limits.time_budget.map(|time| format!(" It ends within {}.", time_words(time.0.as_secs_f64())));
         let launch = self.base.launch.launches().then_some(" Starting the engine comes on top.");
         self.observer.step(&format!("{words}{}{}", launch.unwrap_or_default(), budget.unwrap_or_default()));
-        if let Some(to) = self.files.as_ref().map(StudyFiles::clear).transpose()?.flatten() {
-            self.observer.note(&format!("moved an earlier study of this name to {}", to.display()));
-        }
+        let moved = self.files.as_mut().map(StudyFiles::clear).transpose()?;
+        moved.iter().flatten().for_each(|note| self.observer.note(note));
         Ok(!self.base.output.dry_run)
     }
 
@@ -313,6 +317,9 @@ impl<'a> Study<'a> {
         } else {
             format!("{}.json", part.name)
         };
+        if self.was_upset && !settings.launch.launches() && !self.base.was_given("ready-check-timeout-sec") {
+            settings.target.ready_check_timeout_sec.0 = TIME_TO_COME_BACK;
+        }
         settings.output.save_result = files.is_some();
         if let Some(files) = files {
             (settings.output.result_dir, settings.output.result_filename) =
@@ -346,12 +353,16 @@ impl<'a> Study<'a> {
         let read = path.as_ref().map(|path| Saved::read(path, Reading::WithRecords, &mut Vec::new())).transpose()?;
         let saved = read.and_then(|mut all| all.pop()).map_or_else(|| Saved::of_outcome(&outcome), Ok)?;
         let standing = Standing::of(&outcome.run, &outcome.summary, &outcome.settings, attainment);
-        let run = Measured { part, saved, path, standing, console: report::console(&outcome), took: began.elapsed() };
+        let upset =
+            upset_of(&outcome.run, &outcome.summary, &outcome.verdict).filter(|_| standing.finding > Finding::TooShort);
+        self.was_upset = upset.is_some();
+        let run =
+            Measured { part, saved, path, standing, upset, console: report::console(&outcome), took: began.elapsed() };
         let said = match standing.finding {
             _ if run.part.name.is_empty() => format!("{:.2} req/s", run.figure("request_throughput").unwrap_or(0.0)),
             Finding::KeptUp if attainment.is_some() => format!("passed; {}", report::one_line(&run.row())),
             Finding::KeptUp | Finding::TooShort => report::one_line(&run.row()),
-            finding => finding.words().into(),
+            finding => upset.map_or(finding.words().into(), |upset| format!("failed while the server {upset}")),
         };
         self.observer.step(&format!("{label} {said}"));
         if standing.finding == Finding::EngineDied {

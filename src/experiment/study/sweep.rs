@@ -171,12 +171,20 @@ impl Study<'_> {
     fn point(&mut self, sweep: &mut Sweep, load: f64) -> Result<Option<Measured>> {
         let (changes, place) = (self.point_changes(sweep, load), sweep.curve.points.len());
         sweep.curve.points.push((load, Repeats::new(sweep.repeats)));
+        let mut is_second_try = false;
         while !sweep.curve.points[place].1.are_enough() {
             let repeat = sweep.repeats.are_asked().then(|| sweep.curve.points[place].1.runs.len() as u32 + 1);
             let mut order = self.order(changes.clone(), Some((sweep.curve.vary, load)), repeat)?;
             order.words.extend(repeat.map(|number| format!(", run {number}")));
             order.words.extend(order.settings.schedule_s().map(|seconds| format!(", for {}", time_words(seconds))));
             let Some(run) = self.run(order)? else { return Ok(None) };
+            // Trouble that comes a second time is the load's doing.
+            if let Some(upset) = run.upset.filter(|_| !std::mem::replace(&mut is_second_try, true)) {
+                let load = sweep.curve.vary.words(load);
+                self.remarks.push(format!("A run at {load} failed while the server {upset}, and was made again."));
+                let _ = run.path.map(|path| std::fs::rename(&path, path.with_added_extension("cut")));
+                continue;
+            }
             let replied = if self.conclusion.is_none() { check_replies(&run) } else { Ok(()) };
             let added = sweep.curve.points[place].1.add(run);
             self.save(sweep.curve.conclusion()).and(added).and(replied)?;

@@ -101,8 +101,14 @@ pub fn is_marker_of(source: &Value, labels: &IndexSettings) -> bool {
         && labels.extra_features.as_ref().zip(extra).is_none_or(|(own, its)| json!(own) == its)
 }
 
-/// One for all the repeats, with their medians.
-pub fn result(commit: &Commit, series: &Series, repeats: &[&Measurement], settings: &PublishSettings) -> Value {
+/// One for all the repeats, with their medians. `among` is how many the commit has, so that a lost one is missed.
+pub fn result(
+    commit: &Commit,
+    series: &Series,
+    repeats: &[&Measurement],
+    among: usize,
+    settings: &PublishSettings,
+) -> Value {
     let (figures, facts, conditions) =
         (Figures::of_repeats(repeats.iter().copied()), &repeats[0].facts, &series.conditions);
     let mut ours = json!({
@@ -111,6 +117,7 @@ pub fn result(commit: &Commit, series: &Series, repeats: &[&Measurement], settin
         "verdict": repeats.iter().map(|repeat| repeat.verdict).max(),
         "simulated": conditions.get("simulated").is_some(),
         "runs": repeats.len(),
+        "results_of_commit": among,
         "version": facts.tokpace_version,
         "engine_version": facts.engine_version,
         "driver": facts.driver,
@@ -121,6 +128,7 @@ pub fn result(commit: &Commit, series: &Series, repeats: &[&Measurement], settin
     });
     // Documents of the first method stay as they were published.
     facts.method_version.into_iter().for_each(|version| ours["method_version"] = version.into());
+    facts.goodput_limits.iter().for_each(|limits| ours["goodput_limits"] = json!(limits));
     let model =
         conditions.get("model").and_then(|model| model.trim_end_matches('/').rsplit('/').next()).unwrap_or("unknown");
     let vllms =
@@ -211,7 +219,8 @@ pub fn read_result(source: &Value, benchmark: Benchmark) -> Option<Result<(Serie
         device: text(&source["device"]),
         tp: u32::deserialize(&source["tp"]).ok(),
         caches: text(&ours["caches"]),
-        doubts: Vec::new(),
+        goodput_limits: text(&ours["goodput_limits"]),
+        ..Facts::default()
     };
     let (conditions, figures, verdict) = if ours.is_null() {
         let mut conditions = Conditions::default();

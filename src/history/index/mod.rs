@@ -89,7 +89,7 @@ impl Index {
 
     fn failure(&self, what: impl std::fmt::Display) -> Error {
         let mut words = format!("{}: {what}", self.base);
-        self.secrets.blank(&mut words);
+        self.secrets.blank_quoted(&mut words);
         Error::failed(printable(&words))
     }
 

@@ -228,6 +228,7 @@ impl<'a> Publisher<'a> {
             let escli_has_it = data.iter().any(|hit| hit.source["tokpace"].is_null() && is_of_device(hit));
             let escli_marked_it = markers.iter().any(|hit| hit.source["tokpace"].is_null());
             self.tally.of_escli += usize::from(escli_has_it);
+            let among = self.history.series.iter().filter(|(_, all)| all.at(*place).next().is_some()).count();
             for parcel in parcels {
                 let (document, outdated) = match parcel.content {
                     Content::Acceptance(number) => (json!(self.history.acceptances[number]), Vec::new()),
@@ -244,7 +245,7 @@ impl<'a> Publisher<'a> {
                     Content::Result(series) if !escli_has_it => {
                         let (repeats, (series, _)) = (self.repeats(series, *place), &self.history.series[series]);
                         let outdated = markers.drain(..).map(|hit| (hit, FAILURE.into())).collect();
-                        (documents::result(&known.commit, series, &repeats, self.settings), outdated)
+                        (documents::result(&known.commit, series, &repeats, among, self.settings), outdated)
                     }
                     _ => {
                         noted.push(parcel.sent.clone());

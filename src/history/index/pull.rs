@@ -3,7 +3,7 @@
 use super::publish::{FAILURE, digest_of, digest_of_failure, subject_of};
 use super::{Hit, Index, documents};
 use crate::error::{Result, counted};
-use crate::history::entries::{Acceptance, Commit, Failure, Known, Measurement, Series, Snapshot};
+use crate::history::entries::{Acceptance, Attempt, Commit, Failure, Known, Measurement, Series, Snapshot};
 use crate::history::measurements::Measurements;
 use crate::history::store::{Sent, Store, Writer};
 use crate::settings::{Benchmark, IndexSettings};
@@ -20,6 +20,8 @@ struct Found {
     /// Results that have no tokens.
     empty: Vec<Failure>,
     marker_id: Option<String>,
+    /// How many results it had where it was measured.
+    expected: usize,
 }
 
 #[derive(Default)]
@@ -71,7 +73,9 @@ pub fn pull(store: &mut Store, index: &Index, settings: &IndexSettings) -> Resul
         .iter()
         .filter(|(count, _)| *count > 0)
         .map(|(count, why)| format!(". Left out {count} documents {why}"));
-    Ok([words].into_iter().chain(left_out).collect())
+    let partial = gathered.commits.values().filter(|found| found.is_partial()).count();
+    let partial = (partial > 0).then(|| format!(". They have only some results of {}", counted(partial, "commit")));
+    Ok([words].into_iter().chain(left_out).chain(partial).collect())
 }
 
 /// The history before the pull.
@@ -122,6 +126,8 @@ impl Gathered {
         }
         match (status, result) {
             ("normal", Some(Ok((series, measurement)))) => {
+                found.expected =
+                    found.expected.max(usize::deserialize(&source["tokpace"]["results_of_commit"]).unwrap_or(0));
                 let is_asked_for =
                     settings.vllm_branch.as_ref().is_some_and(|branch| source["vllm_branch"] == **branch);
                 let is_double = found.results.contains_key(&series.id());
@@ -141,6 +147,11 @@ impl Gathered {
 }
 
 impl Found {
+    /// Some of its results were refused, or held back as suspect.
+    fn is_partial(&self) -> bool {
+        self.results.len() + self.empty.len() < self.expected
+    }
+
     /// Returns how many results were new.
     fn store(&self, writer: &Writer, existing: &Existing, destination: &str) -> rusqlite::Result<usize> {
         let place = existing.place_of(&self.known.commit.id);
@@ -157,7 +168,9 @@ impl Found {
             let failures =
                 if self.results.is_empty() && self.empty.is_empty() { &self.known.failures } else { &self.empty };
             failures.iter().try_for_each(|failure| writer.put_failure(&commit.id, failure))?;
-            if !failures.is_empty() {
+            if self.is_partial() {
+                writer.put_attempt(&commit.id, &Attempt { is_partial: true, ..Attempt::default() })?;
+            } else if !failures.is_empty() {
                 let digest = digest_of_failure(&Known { failures: failures.clone(), ..self.known.clone() });
                 writer.put_attempt(&commit.id, &self.known.attempt)?;
                 writer.mark_sent(

@@ -1,9 +1,9 @@
 //! Which results belong together: the loads of one curve, repeats, and variants to set against each other.
 
 use crate::analysis::median;
-use crate::report::{Collection, Conditions, Row, Saved, SuitePart};
+use crate::report::{Collection, Conditions, Row, Saved, SuitePart, VARIANT_PREFIX};
 use crate::settings::Benchmark;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
 /// The settings in which the runs of one curve differ.
@@ -41,10 +41,10 @@ pub fn grouped<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key: impl Fn
 
 pub fn families(collection: &Collection) -> Vec<Family<'_>> {
     let groups = grouped(collection.measured(), |(row, saved)| (row.source.clone(), family_key(row, saved)));
-    let mut families: Vec<Family> = Vec::new();
+    let (mut families, mut names) = (Vec::new(), HashSet::new());
     for group in groups {
         let (mut name, benchmark) = (family_name(group[0].0, group[0].1, group.len()), group[0].1.benchmark);
-        if families.iter().any(|earlier| earlier.name == name) {
+        if !names.insert(name.clone()) {
             name = format!("{name} ({})", group[0].0.entry.part.name);
         }
         let points = grouped(group.into_iter().map(|(row, _)| row), |row| load_name(&row.entry.part));
@@ -111,23 +111,28 @@ fn scripts_test(row: &Row) -> Option<&str> {
 
 fn family_key(row: &Row, saved: &Saved) -> String {
     let part = &row.entry.part;
+    let subject = (saved.model(), saved.text("/server/version"), saved.goodput_limits(), &row.variant);
     if !part.test.is_empty() {
-        return format!("{} {}", part.test, variant(row));
+        return format!("{} {} {subject:?}", part.test, variant(row));
     } else if saved.benchmark != Benchmark::Serve {
         return part.name.clone();
     } else if let Some(test) = scripts_test(row) {
-        return test.into();
+        return format!("{test} {subject:?}");
     }
     let mut conditions = Conditions::of(saved);
     conditions.0.retain(|name, _| !LOAD_SETTINGS.contains(&name.as_str()));
-    format!("{} {conditions:?}", saved.stated("label"))
+    format!("{} {conditions:?} {subject:?}", saved.stated("label"))
 }
 
 fn family_name(row: &Row, saved: &Saved, members: usize) -> String {
     let (part, label, model) = (&row.entry.part, saved.stated("label"), saved.model());
     let shared = scripts_test(row).or(label.as_str()).or(model.as_deref()).filter(|_| members > 1);
     let name = if part.test.is_empty() { shared.unwrap_or(&part.name) } else { &part.test };
-    named_with(name.into(), variant(row))
+    // A label is its name already, and so is that of a file which holds it alone.
+    let marks =
+        row.variant.0.iter().filter(|(_, value)| *value != name && (members > 1 || row.entry.stem != part.name));
+    let marks = marks.map(|(key, value)| format!("{} {value}", key.trim_start_matches(VARIANT_PREFIX)));
+    marks.fold(named_with(name.into(), variant(row)), named_with)
 }
 
 impl<'a> Point<'a> {

@@ -66,27 +66,8 @@ fn title(collection: &Collection) -> &str {
     collection.title.as_deref().unwrap_or(DEFAULT_TITLE)
 }
 
-/// How the keys end of figures of which more is better, and of which less is.
-const MORE_IS_BETTER: &str =
-    "throughput goodput per_second per_s capacity good_share completed acceptance_rate acceptance_length";
-const LESS_IS_BETTER: &str =
-    "_ms latency duration elapsed_time startup_s failed error_rate memory_mib per_output_token";
-
-pub fn is_higher_better(figure: &str) -> bool {
-    MORE_IS_BETTER.split(' ').any(|ending| figure.ends_with(ending))
-}
-
-/// Counts such as that of the input tokens have no better way.
-pub fn can_be_worse(figure: &str) -> bool {
-    is_higher_better(figure) || LESS_IS_BETTER.split(' ').any(|ending| figure.ends_with(ending))
-}
-
-pub fn is_worse(figure: &str, change: f64) -> bool {
-    (change < 0.0) == is_higher_better(figure)
-}
-
 pub fn percent(share: f64) -> String {
-    format!("{:+.1}%", share * 100.0)
+    if share.is_finite() { format!("{:+.1}%", share * 100.0) } else { "up from 0".into() }
 }
 
 /// Two decimals, and more where those would hide a small figure.

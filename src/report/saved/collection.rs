@@ -1,9 +1,10 @@
 //! The results that one report is about, with those that failed or were never made.
 
-use super::{Entry, FAILED_FOLDER, INVALID_ENDING, Ledger, Saved, State, Trust};
+use super::{Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, Ledger, Saved, State, Trust, telling_keys};
 use crate::error::{Error, Result, require};
-use crate::report::{RANKS_FOLDER, StudyFiles, SuitePart};
-use std::collections::HashSet;
+use crate::record::PARTIAL_ENDING;
+use crate::report::{RANKS_FOLDER, StudyFiles, SuitePart, grouped};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, Default)]
@@ -21,6 +22,8 @@ pub struct Row {
     pub source: Option<String>,
     pub entry: Entry,
     pub saved: Option<Saved>,
+    /// The metadata that tells it from loose results with the same conditions.
+    pub variant: Conditions,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -45,9 +48,12 @@ impl Collection {
                     () if path.join(RANKS_FOLDER).is_dir() => "; join its ranks with `tokpace merge --save-result`",
                     () => "",
                 };
+                let hint = unfinished(path).map_or(hint.into(), |words| format!("; {words}"));
                 require!(collection.rows.len() > before, "{} holds no results{hint}", path.display());
+                notes.extend(unfinished(path));
                 path
             } else {
+                require!(path.extension() != Some(PARTIAL_ENDING.as_ref()), "{}", how_to_recover(path));
                 collection.add_file(path, reading, notes)?;
                 require!(
                     collection.rows.len() > before,
@@ -60,6 +66,7 @@ impl Collection {
         }
         collection.is_picked = !paths.iter().any(|path| path.is_dir());
         collection.add_checks(&folders, notes)?;
+        collection.tell_variants_apart(&folders);
         if folders.iter().any(|folder| *folder != folders[0]) {
             let names = short_names(&folders);
             collection.rows.iter_mut().zip(names).for_each(|(row, name)| row.source = Some(name));
@@ -67,17 +74,29 @@ impl Collection {
         Ok(collection)
     }
 
+    fn tell_variants_apart(&mut self, folders: &[&Path]) {
+        let loose = self.rows.iter().enumerate().filter(|(_, row)| row.entry.part.test.is_empty());
+        let described = Vec::from_iter(loose.filter_map(|(place, row)| {
+            let saved = row.saved.as_ref()?;
+            Some((place, Conditions::of(saved), saved.metadata()))
+        }));
+        let alike = grouped(&described, |(place, conditions, _)| (folders[*place], conditions));
+        let keys = alike.iter().flat_map(|alike| telling_keys(alike.iter().map(|(.., metadata)| metadata))).collect();
+        described.iter().for_each(|(place, _, metadata)| self.rows[*place].variant.add_variant(metadata, &keys));
+    }
+
     /// A result that is read without its folder must not lose what the ledger there holds against it.
     fn add_checks(&mut self, folders: &[&Path], notes: &mut Vec<String>) -> Result<()> {
         let mut rows = self.rows.iter_mut();
         for same in folders.chunk_by(|one, next| one == next) {
             let (own, ledger): (Vec<_>, _) = (rows.by_ref().take(same.len()).collect(), Ledger::read(same[0])?);
-            let mut entries = ledger.map(|ledger| ledger.entries).unwrap_or_default();
+            let entries = ledger.into_iter().flat_map(|ledger| ledger.entries);
+            let mut entries: HashMap<String, Entry> = entries.map(|entry| (entry.part.name.clone(), entry)).collect();
             for row in own {
-                let entry = entries.extract_if(.., |entry| entry.part == row.entry.part).next();
+                let entry = entries.remove(&row.entry.part.name).filter(|entry| entry.part == row.entry.part);
                 row.entry.checks = entry.map(|entry| entry.checks).unwrap_or_default();
             }
-            let failed = entries.iter().filter(|entry| matches!(entry.state, State::Failed | State::NotRun)).count();
+            let failed = entries.values().filter(|entry| matches!(entry.state, State::Failed | State::NotRun)).count();
             let note =
                 format!("{failed} more results of that suite failed or were not run; name its folder to see them");
             notes.extend((failed > 0).then_some(note));
@@ -200,6 +219,16 @@ impl Row {
             (State::Failed | State::Done, _) => "failed".into(),
         }
     }
+}
+
+/// What to do about the records of a killed run, if the folder has any.
+fn unfinished(folder: &Path) -> Option<String> {
+    let mut files = folder.read_dir().ok()?.flatten().map(|file| file.path());
+    files.find(|path| path.extension() == Some(PARTIAL_ENDING.as_ref())).map(|path| how_to_recover(&path))
+}
+
+fn how_to_recover(records: &Path) -> String {
+    format!("a run was killed, or is still going: `tokpace merge {}` gives its figures so far", records.display())
 }
 
 /// Each without the start that all have in common.

@@ -1,10 +1,11 @@
 //! What a result was measured under. Results whose conditions differ are not runs of the same thing.
 
-use super::Saved;
+use super::{Saved, VARIANT_PREFIX};
+use crate::hub::short_hash;
 use crate::settings::{Benchmark, Settings, dataset_reads};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 /// These say where things are kept or how they are shown, or stand under another key.
@@ -16,6 +17,7 @@ const IDLE_SETTINGS: &str = "model api_key ca_cert client_cert client_key insecu
     arrival_seed text_seed";
 
 const LONGEST_SAME_START: usize = 20;
+const MOST_MARKS: usize = 4;
 
 /// Only what differs from these counts, so a flag that a later version adds changes no earlier result's conditions.
 static DEFAULTS: LazyLock<Value> = LazyLock::new(|| {
@@ -24,7 +26,7 @@ static DEFAULTS: LazyLock<Value> = LazyLock::new(|| {
 });
 
 /// In words, by name. The engine's version is none of them, since that is what a history is about.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Conditions(pub BTreeMap<String, String>);
 
 impl Conditions {
@@ -104,6 +106,31 @@ impl Conditions {
         // Replies vary between runs as prompts do not, so theirs is coarser.
         let reply = saved.figure("total_output_tokens").zip(saved.figure("completed")).map(|(all, count)| all / count);
         self.set("output_tokens_each", reply.and_then(|mean| format!("{mean:.0e}").parse::<f64>().ok()));
+    }
+
+    /// For each of several namesakes, the conditions that tell it from the others, such as "request_rate 4". No two
+    /// that differ get the same words.
+    pub fn marks(namesakes: &[&Self]) -> Vec<String> {
+        let names = BTreeSet::from_iter(namesakes.iter().flat_map(|conditions| conditions.0.keys()));
+        let differs = |name: &&String| namesakes.iter().any(|one| one.get(name) != namesakes[0].get(name));
+        let mut names = Vec::from_iter(names.into_iter().filter(differs));
+        // The lengths of vLLM's results are worked out from their totals, and say least.
+        names.sort_by_key(|name| (!name.starts_with(VARIANT_PREFIX), name.ends_with("tokens_each")));
+        let words = |conditions: &&Self| {
+            let mark = |name: &&String| {
+                Some(format!("{} {:.40}", name.trim_start_matches(VARIANT_PREFIX), conditions.get(name)?))
+            };
+            Vec::from_iter(names.iter().filter_map(mark).take(MOST_MARKS)).join(", ")
+        };
+        let mut marks = Vec::from_iter(namesakes.iter().map(words));
+        let mut counts = HashMap::<String, usize>::new();
+        marks.iter().for_each(|mark| *counts.entry(mark.clone()).or_default() += 1);
+        for (mark, conditions) in
+            marks.iter_mut().zip(namesakes).filter(|(mark, _)| counts[*mark] > 1 && !names.is_empty())
+        {
+            *mark = format!("{mark} #{:.6}", short_hash(&json!(conditions).to_string()));
+        }
+        marks
     }
 
     /// Such as "num_prompts 200 → 400".

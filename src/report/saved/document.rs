@@ -25,13 +25,6 @@ impl Document {
     }
 }
 
-/// Whatever the order of their keys.
-impl PartialEq for Document {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.len() == other.0.len() && self.at([]) == other.at([])
-    }
-}
-
 fn member<'a>(lines: &'a str, key: &str) -> Option<&'a str> {
     let start = format!("\n{}:", quoted(key));
     let rest = &lines[memchr::memmem::find(lines.as_bytes(), start.as_bytes())? + start.len()..];
@@ -87,12 +80,5 @@ mod tests {
         for steps in [&["c"][..], &[""], &["x"], &["a", "b", "2"], &["a", "b", "c"], &["a", "a", "b"], &["b", "0"]] {
             assert_eq!(document.at(steps.iter().copied()), Value::Null, "{steps:?}");
         }
-    }
-
-    #[test]
-    fn documents_are_equal_by_their_values() {
-        let [one, reordered, other] = [json!({"a": 1, "b": 2}), json!({"b": 2, "a": 1}), json!({"a": 2, "b": 1})];
-        assert_eq!(Document::of(&one), Document::of(&reordered));
-        assert_ne!(Document::of(&one), Document::of(&other));
     }
 }

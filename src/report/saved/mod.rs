@@ -7,18 +7,21 @@ mod document;
 mod foreign;
 mod ledger;
 mod shelf;
+mod variants;
 
 pub use collection::{Collection, Reading, Row};
 pub use conditions::Conditions;
 pub use detail::{Detail, Histogram, Line};
 pub use ledger::{Check, Entry, FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Ledger, State};
+pub use variants::{Metadata, VARIANT_PREFIX, telling_keys};
 
 use super::details::FORMAT_VERSION;
 use super::result_json;
 use super::usage::BYTES_IN_A_MIB;
 use super::{Outcome, SuitePart, first_method_version};
-use crate::analysis::Interval;
+use crate::analysis::{Doubts, Interval};
 use crate::error::{Error, Result, printable, require};
+use crate::hub::short_hash;
 use crate::settings::Benchmark;
 use document::Document;
 use indexmap::IndexMap;
@@ -26,6 +29,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use shelf::Shelved;
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
@@ -92,7 +96,12 @@ impl Saved {
             ("requests_per_second", Benchmark::Throughput),
             ("request_throughput", Benchmark::Serve),
         ];
-        let Some((_, benchmark)) = kinds.into_iter().find(|(key, _)| json.get(key).is_some()) else { return Ok(None) };
+        // Metadata is text, and may have any key.
+        let present = kinds.into_iter().filter(|(key, _)| json.get(key).is_some());
+        let Some((_, benchmark)) = present.min_by_key(|(key, _)| json[key].is_string()) else { return Ok(None) };
+        if json["tokpace"].is_string() {
+            json["tokpace"] = Value::Null;
+        }
         let ours = &json["tokpace"];
         require!(
             ours.is_null() || ours["format_version"] == FORMAT_VERSION,
@@ -133,8 +142,11 @@ impl Saved {
         serde_json::from_str(&self.detail.as_ref()?.text()).ok()
     }
 
-    pub fn is_copy_of(&self, other: &Self) -> bool {
-        self.stated == other.stated && self.ours == other.ours
+    /// The same for a copy, whatever the order of its keys.
+    pub fn digest(&self) -> String {
+        let mut json = self.json();
+        json.sort_all_objects();
+        short_hash(&json.to_string())
     }
 
     pub fn is_ours(&self) -> bool {
@@ -196,7 +208,9 @@ impl Saved {
         let count = |key: &str| self.stated(key).as_f64();
         let further = || match name {
             "good_share" => Some(ours("/metrics/good_requests")? / (count("completed")? + count("failed")?)),
-            "error_rate" => ours("/metrics/error_rate"),
+            "error_rate" => {
+                ours("/metrics/error_rate").or(Some(count("failed")? / (count("completed")? + count("failed")?)))
+            }
             "startup_s" => ours("/engine/startup_s"),
             "peak_memory_mib" => Some(ours("/hardware/peak_memory_bytes")? / BYTES_IN_A_MIB),
             "joules_per_output_token" => ours("/hardware/joules_per_output_token"),
@@ -235,6 +249,41 @@ impl Saved {
         let times =
             latencies.split(' ').flat_map(|latency| statistics.iter().map(move |s| format!("{s}_{latency}_ms")));
         throughputs.split(' ').map(String::from).chain(times).filter(|name| self.figure(name).is_some()).collect()
+    }
+
+    /// Empty unless it is suspect.
+    pub fn doubts(&self) -> Doubts {
+        if self.trust != Trust::Suspect {
+            return Doubts::default();
+        }
+        let reasons = self.ours("/verdict/reasons");
+        let doubt = |reason: &Value| {
+            (
+                reason["code"].as_str().unwrap_or_default().into(),
+                Vec::deserialize(&reason["ranges"]).unwrap_or_default(),
+            )
+        };
+        // A suspect run that gives no reason may have any.
+        Doubts(
+            reasons.as_array().filter(|all| !all.is_empty()).unwrap_or(&vec![Value::Null]).iter().map(doubt).collect(),
+        )
+    }
+
+    /// Its label and `--metadata`, which vLLM saves as keys of their own.
+    pub fn metadata(&self) -> Metadata {
+        const OTHER_TEXTS: &str = "date endpoint_type backend model_id model_name tokenizer_id request_rate burstiness \
+                                   ramp_up_strategy";
+        let stated = super::object(self.stated.at([])).into_iter();
+        let own = stated.filter(|(key, _)| OTHER_TEXTS.split(' ').all(|other| other != key));
+        own.filter_map(|(key, value)| Some((key, value.as_str()?.to_owned()))).collect()
+    }
+
+    /// Its `--goodput`, such as "tpot:50 ttft:500". vLLM saves none.
+    pub fn goodput_limits(&self) -> Option<String> {
+        let limits = self.ours("/settings/goodput");
+        let words = |slo: &Value| Some(format!("{}:{}", slo["metric"].as_str()?, slo["limit_ms"].as_f64()?));
+        let all = BTreeSet::from_iter(limits.as_array()?.iter().filter_map(words));
+        all.into_iter().reduce(|all, one| format!("{all} {one}"))
     }
 
     /// Within this run.

@@ -48,7 +48,7 @@ impl Shelved {
         Self { place: offset.and_then(write).unwrap_or_else(|| Place::Memory(text.into())), shelf }
     }
 
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         match &self.place {
             Place::Memory(text) => text.len(),
             Place::File { bytes, .. } => *bytes,

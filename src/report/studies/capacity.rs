@@ -47,12 +47,22 @@ impl Capacity {
         let fate = |run: &Measured| {
             format!("{}, with {} in the SLO", run.standing.finding.words(), share_words(run.standing.attained))
         };
+        if let Some(upset) = self.probes.last().and_then(|last| last.upset).filter(|_| self.search.is_stuck()) {
+            let passed = self.search.probes.iter().filter(|probe| probe.passed).map(|probe| probe.trial.load);
+            let (load, most) = (at(self.probes.len() - 1), self.vary.words(passed.fold(0.0, f64::max)));
+            let words = format!(
+                "The capacity is not known: the server {upset} in each try at {load}, though {most} had passed."
+            );
+            return (words, Tone::Bad);
+        }
         let Some(best) = answer.best else {
             let lowest = answer.limit.map(|limit| format!("at {}, {}", at(limit), fate(&self.probes[limit])));
             let alone = self
                 .hopeless
                 .as_ref()
                 .map(|run| format!("one request at a time had {} in the SLO", share_words(run.standing.attained)));
+            let lowest =
+                lowest.or(self.probes.last().and_then(|last| last.upset).map(|upset| format!("the server {upset}")));
             let is_sure = alone.is_some() || self.search.next().is_none();
             let (opening, why) =
                 (if is_sure { "No load passes" } else { "No load has passed so far" }, alone.or(lowest));
@@ -108,6 +118,9 @@ impl Capacity {
             table.add(&format!("{} (p{percent} ms)", key.to_uppercase()), true, cells);
         }
         let outcome = |(place, run): (usize, &Measured)| {
+            if let Some(upset) = run.upset.filter(|_| !self.search.decides(place)) {
+                return Some(format!("decides nothing: the server {upset}"));
+            }
             let words = if run.standing.finding == Finding::KeptUp { "passed" } else { run.standing.finding.words() };
             let marks = [
                 (!run.standing.is_sure, ", but not surely"),
@@ -165,6 +178,7 @@ impl Capacity {
             facts.extend(crate::report::object(json!({
                 "load": self.load(place), "passed": self.search.probes[place].passed, "finding": standing.finding,
                 "attainment": standing.attained, "stopped_early": standing.was_stopped, "sure": standing.is_sure,
+                "decides": self.search.decides(place),
             })));
             facts
         };

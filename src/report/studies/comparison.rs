@@ -1,17 +1,15 @@
 //! B against A, figure by figure.
 
+use super::change::{Change, FEWEST_EVENTS, Gate, Mismatch, Outcome, Sides};
 use super::matching::Matching;
 use super::{Conclusion, Measured, check_figures, dotted, share_words};
-use crate::analysis::{Difference, Interval, Side, has_too_few_samples};
+use crate::analysis::{Difference, Interval, can_be_worse, is_measured};
 use crate::error::{Error, Result, counted, require};
-use crate::report::pages::{can_be_worse, main_figure};
-use crate::report::{
-    Chart, Collection, Conditions, Mark, Page, Row, Saved, Scale, Table, Tone, decimal, is_worse, percent,
-};
+use crate::report::pages::main_figure;
+use crate::report::{Chart, Collection, Conditions, Mark, Page, Row, Saved, Scale, Table, Tone, decimal, percent};
 use crate::settings::JudgingSettings;
-use serde::Serialize;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
 
 const SIDES: [&str; 2] = ["A", "B"];
 const CAPACITY: &str = "capacity";
@@ -26,8 +24,8 @@ pub struct Comparison<'a> {
     /// The runs at one place on the two sides were made back to back.
     is_paired: bool,
     refusals: Vec<String>,
-    /// A has a test that B lacks.
-    lacks_tests: bool,
+    /// Whether A has a test that B lacks, and the reverse.
+    has_lone_tests: [bool; 2],
     remarks: Vec<String>,
     shown: Vec<Row>,
 }
@@ -37,72 +35,24 @@ struct Test<'a> {
     sides: [Vec<(&'a str, &'a Saved)>; 2],
 }
 
-struct Change {
-    test: usize,
-    figure: String,
-    levels: [f64; 2],
-    /// `None` where a figure is zero.
-    difference: Option<Difference>,
-    interval: Option<Interval>,
-    has_few_samples: bool,
-    /// The sides were measured by different versions of tokpace's method.
-    spans_methods: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Outcome {
-    Worse,
-    Better,
-    NotDistinguishable,
-    NotJudged,
-}
-
-impl Outcome {
-    const ALL: [Self; 4] = [Self::Worse, Self::Better, Self::NotDistinguishable, Self::NotJudged];
-
-    fn words(self) -> &'static str {
-        ["worse", "better", "not distinguishable", "not judged"][self as usize]
-    }
-}
-
-impl Test<'_> {
-    fn methods(&self) -> BTreeSet<u32> {
-        self.sides.iter().flatten().filter_map(|(_, saved)| saved.method_version()).collect()
-    }
-}
-
-impl Change {
-    fn size(&self) -> Option<f64> {
-        Some(self.levels[1] / self.levels[0] - 1.0).filter(|size| size.is_finite())
+impl<'a> Test<'a> {
+    fn runs(&self) -> Sides<'a> {
+        self.sides.each_ref().map(|runs| runs.iter().map(|(_, saved)| *saved).collect())
     }
 
-    fn outcome(&self) -> Outcome {
-        match self.interval {
-            _ if self.spans_methods => Outcome::NotJudged,
-            None => Outcome::NotJudged,
-            Some(Interval { low, high }) if low * high <= 0.0 => Outcome::NotDistinguishable,
-            Some(Interval { low, .. }) if is_worse(&self.figure, low) => Outcome::Worse,
-            Some(_) => Outcome::Better,
-        }
-    }
-
-    fn seems_past(&self, limit: Option<f64>) -> bool {
-        self.size().zip(limit).is_some_and(|(size, limit)| is_worse(&self.figure, size) && size.abs() > limit + 1e-9)
-    }
-
-    /// With no interval the plain change counts, or a gate on such files would always be open.
-    fn is_past(&self, limit: Option<f64>) -> bool {
-        self.seems_past(limit)
-            && !self.spans_methods
-            && (self.outcome() == Outcome::Worse || (self.interval.is_none() && !self.has_few_samples))
+    /// Those that are compared unless `--metric` names others.
+    fn usual_figures(&self) -> Vec<String> {
+        let mut names = self.sides[0][0].1.figure_names();
+        let failed = |runs: &Vec<&Saved>| runs.iter().filter_map(|saved| saved.figure("failed")).sum::<f64>();
+        names.extend(self.runs().iter().any(|runs| failed(runs) >= FEWEST_EVENTS).then(|| "error_rate".into()));
+        names
     }
 }
 
 impl<'a> Comparison<'a> {
     fn new(names: [String; 2], settings: &'a JudgingSettings) -> Self {
         let (tests, refusals, remarks, shown) = Default::default();
-        Self { settings, names, tests, is_paired: false, refusals, lacks_tests: false, remarks, shown }
+        Self { settings, names, tests, is_paired: false, refusals, has_lone_tests: [false; 2], remarks, shown }
     }
 
     pub fn of_rounds(names: [String; 2], rounds: &'a [[Measured; 2]], settings: &'a JudgingSettings) -> Self {
@@ -117,8 +67,11 @@ impl<'a> Comparison<'a> {
         for (side, names) in SIDES.iter().zip(&left).filter(|(_, names)| !names.is_empty()) {
             comparison.remarks.push(format!("Only {side} has: {:.300}", names.join(", ")));
         }
-        require!(!pairs.is_empty(), "A and B have no test in common. {}", comparison.remarks.join(". "));
-        comparison.lacks_tests = !left[0].is_empty();
+        if pairs.is_empty() {
+            let words = format!("A and B have no test in common. {}", comparison.remarks.join(". "));
+            return Err(if settings.fail_over.is_some() { Error::Failed(words) } else { Error::Input(words) });
+        }
+        comparison.has_lone_tests = left.each_ref().map(|names| !names.is_empty());
         for pair in pairs {
             for (side, group) in SIDES.iter().zip(&pair).filter(|(_, group)| group.is_guessed()) {
                 let names = Vec::from_iter(group.rows.iter().map(|row| row.entry.part.name.as_str()));
@@ -147,38 +100,14 @@ impl<'a> Comparison<'a> {
             } else {
                 format!("{} → {}", pair[0].name, pair[1].name)
             };
-            comparison.tests.push(Test { name: format!("{name} (A: {of_a}, B: {of_b})"), sides });
+            let marks = pair.iter().map(|group| &group.marks).find(|marks| !marks.is_empty());
+            let marks = marks.map(|marks| format!(", {marks}")).unwrap_or_default();
+            comparison.tests.push(Test { name: format!("{name}{marks} (A: {of_a}, B: {of_b})"), sides });
         }
         match comparison.tests.is_empty() {
             true => Err(Error::failed(comparison.refusals.join("\n"))),
             false => Ok(comparison),
         }
-    }
-
-    fn change(&self, test: usize, figure: String) -> Option<Change> {
-        let sides = &self.tests[test].sides;
-        let [a, b] = sides
-            .each_ref()
-            .map(|runs| runs.iter().map(|(_, saved)| saved.figure(&figure)).collect::<Option<Vec<_>>>());
-        let figures = [a?, b?];
-        let are_positive = figures.iter().flatten().all(|&figure| figure > 0.0);
-        let [a, b] = [0, 1].map(|side| match figures[side][..] {
-            [only] => Side::of_one_run(only, sides[side][0].1.interval(&figure), self.settings.run_noise),
-            _ => Side::of_runs(&figures[side]),
-        });
-        let difference = are_positive.then(|| match self.is_paired {
-            true => Difference::of_pairs(&Vec::from_iter(figures[0].iter().copied().zip(figures[1].iter().copied()))),
-            false => Difference::between(a, b),
-        });
-        let plain_means = figures.each_ref().map(|all| all.iter().sum::<f64>() / all.len() as f64);
-        let levels = if are_positive { [a.figure(), b.figure()] } else { plain_means };
-        let percent = figure.strip_prefix('p').and_then(|rest| rest.split('_').next()?.parse().ok());
-        let samples =
-            sides.iter().flatten().filter_map(|(_, saved)| saved.figure("completed").or(saved.figure("num_iters")));
-        let has_few_samples =
-            samples.reduce(f64::min).zip(percent).is_some_and(|(count, percent)| has_too_few_samples(count, percent));
-        let spans_methods = self.tests[test].methods().len() > 1;
-        Some(Change { test, figure, levels, difference, interval: None, has_few_samples, spans_methods })
     }
 
     /// The other figures of two searches' answers are at different loads, so the faster server's would look worse.
@@ -192,12 +121,10 @@ impl<'a> Comparison<'a> {
         );
         let ends = both("/capacity/bracket/0").zip(both("/capacity/bracket/1"));
         let interval = ends.map(|(low, high)| Interval { low: low[1] / high[0] - 1.0, high: high[1] / low[0] - 1.0 });
-        let spans_methods = self.tests[test].methods().len() > 1;
-        let figure = CAPACITY.into();
-        Ok(Some(Change { test, figure, levels, difference: None, interval, has_few_samples: false, spans_methods }))
+        Ok(Some(Change::of_capacity(test, &self.tests[test].runs(), levels, interval)))
     }
 
-    /// Also returns the figures that A has and B lacks.
+    /// Also returns the figures that only some runs have.
     fn changes(&self) -> Result<(Vec<Change>, Vec<String>)> {
         let (asked, mut changes, mut dropped) = (&self.settings.metric, Vec::new(), Vec::new());
         for (place, test) in self.tests.iter().enumerate() {
@@ -205,13 +132,12 @@ impl<'a> Comparison<'a> {
                 changes.push(change);
                 continue;
             }
-            let names = if asked.is_empty() { test.sides[0][0].1.figure_names() } else { asked.clone() };
+            let (names, runs) = (if asked.is_empty() { test.usual_figures() } else { asked.clone() }, test.runs());
             for name in names {
-                match self.change(place, name.clone()) {
+                let is_had = |saved: &&Saved| saved.figure(&name).is_some_and(|value| is_measured(&name, value));
+                match Change::of(place, name.clone(), &runs, self.is_paired, self.settings.run_noise) {
                     Some(change) => changes.push(change),
-                    None if test.sides[0][0].1.figure(&name).is_some() && !dropped.contains(&name) => {
-                        dropped.push(name)
-                    }
+                    None if runs.iter().flatten().any(is_had) && !dropped.contains(&name) => dropped.push(name),
                     None => {}
                 }
             }
@@ -224,9 +150,46 @@ impl<'a> Comparison<'a> {
         }
         let among = changes.iter().filter(|change| change.difference.is_some_and(Difference::can_be_judged)).count();
         for change in &mut changes {
-            change.interval = change.difference.map_or(change.interval, |difference| difference.interval(among));
+            let noise = |difference: Difference| Some([difference.interval(among)?, difference.not_ruled_out()?]);
+            change.noise = change.difference.map_or(change.noise, noise);
         }
         Ok((changes, dropped))
+    }
+
+    /// `None` unless it is part of a gate. A percentile that a single run is too short for is so only if it was named.
+    fn gate(&self, change: &Change) -> Option<Gate> {
+        let is_gated = !change.has_few_samples || !self.settings.metric.is_empty();
+        self.settings.fail_over.filter(|_| is_gated).map(|limit| change.gate(limit))
+    }
+
+    /// What a gate would need in order to judge all that it was to.
+    fn needs(&self, changes: &[Change], dropped: &[String]) -> Vec<String> {
+        let mut figures_by_need = IndexMap::<&str, IndexSet<&str>>::new();
+        for change in changes.iter().filter(|change| self.gate(change) == Some(Gate::Open)) {
+            let need = match change.mismatch {
+                Some(Mismatch::Method) => "both sides measured by one version of tokpace",
+                Some(Mismatch::Limits) => "the same --goodput and --attainment on both sides",
+                None if change.is_suspect() => "runs that are not suspect",
+                None if change.figure == CAPACITY => "searches with narrower brackets, or a wider --fail-over",
+                None if self.is_paired => "more --rounds, a wider --fail-over, or fewer figures (--metric)",
+                None => "more runs (--num-runs), a wider --fail-over, or fewer figures (--metric)",
+            };
+            figures_by_need.entry(need).or_default().insert(&change.figure);
+        }
+        let listed =
+            |(need, figures): (&str, IndexSet<&str>)| format!("{need}, for {}", Vec::from_iter(figures).join(", "));
+        let [only_a, only_b] = self.has_lone_tests;
+        let others = [
+            (only_a, "B's results of the tests that only A has"),
+            (
+                only_b && !self.settings.baseline.allow_missing_baseline,
+                "A's results of the tests that only B has, or --allow-missing-baseline",
+            ),
+            (!dropped.is_empty(), "the figures that a run lacks"),
+            (changes.iter().all(|change| self.gate(change).is_none()), "a figure that these runs can show"),
+        ];
+        let others = others.into_iter().filter(|(is_needed, _)| *is_needed && self.settings.fail_over.is_some());
+        figures_by_need.into_iter().map(listed).chain(others.map(|(_, need)| need.into())).collect()
     }
 
     fn runs(&self) -> impl Iterator<Item = (&'a str, &'a Saved)> + Clone + '_ {
@@ -240,7 +203,7 @@ impl<'a> Comparison<'a> {
             (Table::new(format!("B against A: {}", self.tests[changes[0].test].name), note), || changes.iter());
         table.add("Figure", false, rows().map(|change| Some(change.figure.clone())));
         (0..2).for_each(|side| table.add(SIDES[side], true, rows().map(|change| Some(decimal(change.levels[side])))));
-        table.add("Change", true, rows().map(|change| change.size().map(percent)));
+        table.add("Change", true, rows().map(|change| Some(percent(change.size()))));
         let ends = |Interval { low, high }| {
             format!(
                 "{} to {}{}",
@@ -249,8 +212,16 @@ impl<'a> Comparison<'a> {
                 percent(high.min(WIDEST_SHOWN))
             )
         };
-        table.add("Interval", true, rows().map(|change| change.interval.map(ends)));
-        let mark = |change: &Change| if change.is_past(self.settings.fail_over) { "; past --fail-over" } else { "" };
+        table.add(
+            "Interval",
+            true,
+            rows().map(|change| change.interval().filter(|interval| interval.low.is_finite()).map(ends)),
+        );
+        let mark = |change: &Change| match self.gate(change) {
+            Some(Gate::Shown) => "; past --fail-over",
+            Some(Gate::Open) => "; may be past --fail-over",
+            _ => "",
+        };
         table.add("B is", false, rows().map(|change| Some(format!("{}{}", change.outcome().words(), mark(change)))));
         table
     }
@@ -261,19 +232,18 @@ impl<'a> Comparison<'a> {
         let mains = [CAPACITY, main_figure(test.sides[0][0].1).0];
         let main = changes.iter().find(|change| mains.contains(&change.figure.as_str()));
         let largest = |outcome| {
-            let distance = |change: &Change| change.size().map_or(0.0, |size| size.ln_1p().abs());
+            let distance = |change: &Change| change.size().ln_1p().abs();
             let alike = changes.iter().filter(|change| change.outcome() == outcome);
             alike.max_by(|one, other| distance(one).total_cmp(&distance(other)))
         };
         let others =
             [Outcome::Worse, Outcome::Better].into_iter().filter(|&way| main.map(Change::outcome) != Some(way));
-        let words = |change: &Change| {
-            Some(format!("{} {}, {}", change.figure, percent(change.size()?), change.outcome().words()))
-        };
-        others.filter_map(largest).chain(main).filter_map(words).reduce(|all, next| format!("{all}; {next}"))
+        let words =
+            |change: &Change| format!("{} {}, {}", change.figure, percent(change.size()), change.outcome().words());
+        others.filter_map(largest).chain(main).map(words).reduce(|all, next| format!("{all}; {next}"))
     }
 
-    fn verdict(&self, changes: &[Change]) -> String {
+    fn verdict(&self, changes: &[Change], is_open: bool) -> String {
         let count = |outcome| changes.iter().filter(|change| change.outcome() == outcome).count();
         let opening = match Outcome::ALL.map(count) {
             [0, 0, _, 0] => "B is not distinguishable from A",
@@ -286,11 +256,11 @@ impl<'a> Comparison<'a> {
             .into_iter()
             .filter(|&outcome| count(outcome) > 0)
             .map(|outcome| format!("{} {}", count(outcome), outcome.words()));
-        let past = changes.iter().filter(|change| change.is_past(self.settings.fail_over));
-        let plain = past.clone().filter(|change| change.interval.is_none()).count();
-        let how = if plain > 0 { format!(" ({plain} by the plain change, which may be noise)") } else { String::new() };
-        let gate = self.settings.fail_over.map(|limit| {
-            format!(" Past --fail-over {}: {}{how}.", share_words(limit), counted(past.count(), "figure"))
+        let past = changes.iter().filter(|change| self.gate(change) == Some(Gate::Shown)).count();
+        let gate = self.settings.fail_over.map(share_words).map(|limit| match (past, is_open) {
+            (0, false) => format!(" A loss past --fail-over {limit} is ruled out."),
+            (0, true) => format!(" A loss past --fail-over {limit} is not ruled out, so the gate does not pass."),
+            _ => format!(" Past --fail-over {limit}: {}.", counted(past, "figure")),
         });
         let refused = (!self.refusals.is_empty()).then_some(" Invalid runs were left out.");
         format!(
@@ -308,29 +278,28 @@ impl<'a> Comparison<'a> {
                 && change.figure != CAPACITY
                 && self.tests[change.test].sides.iter().any(|runs| runs.len() == 1)
         };
-        let limit = self.settings.fail_over;
-        let noisy =
-            changes.iter().filter(|change| change.seems_past(limit) && !change.is_past(limit) && !change.spans_methods);
-        let noisy = Vec::from_iter(BTreeSet::from_iter(noisy.map(|change| change.figure.as_str()))).join(", ");
+        let has = |mismatch| changes.iter().any(|change| change.mismatch == Some(mismatch));
+        let ungated = changes.iter().filter(|change| self.settings.fail_over.is_some() && self.gate(change).is_none());
+        let ungated =
+            Vec::from_iter(IndexSet::<&str>::from_iter(ungated.map(|change| change.figure.as_str()))).join(", ");
         let caveats = [
-            changes.iter().any(|change| change.spans_methods).then(|| {
+            has(Mismatch::Method).then(|| {
                 "tokpace's method of measuring differs between these runs, so a change may be a correction and not the \
                  engine's. Measure both sides with one version."
                     .into()
             }),
-            changes.iter().filter(is_single).any(|change| change.interval.is_some()).then(|| {
+            has(Mismatch::Limits).then(|| "The limits differ between these runs, so what counts within them is not judged.".into()),
+            changes.iter().filter(is_single).any(|change| change.noise.is_some()).then(|| {
                 let noise = share_words(self.settings.run_noise);
                 format!("A side has one run, so its intervals take runs to differ by {noise} (--run-noise). --num-runs measures that.")
             }),
             changes.iter().any(|change| change.figure == CAPACITY).then(|| {
                 "A capacity's interval is from the two brackets. Its other figures are at other loads, and left out.".into()
             }),
-            changes.iter().filter(is_single).any(|change| change.interval.is_none()).then(|| {
+            changes.iter().filter(is_single).any(|change| change.noise.is_none()).then(|| {
                 "A figure is not judged where a side has one run with no interval. Use --num-runs, or compare the servers live.".into()
             }),
-            (!noisy.is_empty()).then(|| {
-                format!("These seem past --fail-over, but are too noisy to count without more runs: {noisy}")
-            }),
+            (!ungated.is_empty()).then(|| format!("Not held to --fail-over, as one run has too few samples: {ungated}")),
         ];
         caveats.into_iter().flatten()
     }
@@ -370,8 +339,7 @@ impl<'a> Comparison<'a> {
                 let (mut conditions, saved) = (Conditions::of(runs[0].1), runs[0].1);
                 conditions.set("method_version", saved.method_version());
                 conditions.set("engine_version", saved.text("/server/version"));
-                conditions
-                    .set("goodput", saved.ours("/settings/goodput").as_array().filter(|limits| !limits.is_empty()));
+                conditions.set("goodput", saved.goodput_limits());
                 conditions.set("attainment", saved.ours("/capacity/attainment"));
                 conditions.0.retain(|name, _| !(self.is_paired && ["launch", "server"].contains(&name.as_str())));
                 conditions
@@ -380,18 +348,18 @@ impl<'a> Comparison<'a> {
         };
         let mut remarks: Vec<String> =
             SIDES.iter().zip(&self.names).map(|(side, name)| format!("{side}: {name}")).collect();
-        for words in self.tests.iter().flat_map(differences).map(|words| format!("Differs: {words}")) {
-            remarks.extend((!remarks.contains(&words)).then_some(words));
-        }
+        let differing = IndexSet::<String>::from_iter(self.tests.iter().flat_map(differences));
+        remarks.extend(differing.iter().map(|words| format!("Differs: {words}")));
         remarks.extend(self.remarks.iter().chain(&self.refusals).cloned().chain(self.caveats(&changes)));
         remarks.extend(
             (!dropped.is_empty()).then(|| format!("Not compared, as a run lacks them: {}", dropped.join(", "))),
         );
-        let limit = self.settings.fail_over;
+        let (limit, needs) = (self.settings.fail_over, self.needs(&changes, &dropped));
         let change = |change: &Change| {
             json!({
                 "figure": change.figure, "a": change.levels[0], "b": change.levels[1], "change": change.size(),
-                "interval": change.interval.map(Interval::ends), "outcome": change.outcome(), "past_fail_over": change.is_past(limit),
+                "interval": change.interval().map(Interval::ends), "outcome": change.outcome(),
+                "past_fail_over": self.gate(change) == Some(Gate::Shown), "gate": self.gate(change),
             })
         };
         let test = |(place, test): (usize, &Test)| {
@@ -405,21 +373,23 @@ impl<'a> Comparison<'a> {
         };
         let facts = json!({
             "a": self.names[0], "b": self.names[1], "paired": self.is_paired, "fail_over": limit, "refused": self.refusals,
+            "needs": needs,
             "tests": Value::from_iter(self.tests.iter().enumerate().map(test)),
         });
         let tables = changes.chunk_by(|one, next| one.test == next.test).map(|changes| self.table(changes)).collect();
-        let page = Page::new("Comparison", self.verdict(&changes), tables, remarks);
+        let page = Page::new("Comparison", self.verdict(&changes, !needs.is_empty()), tables, remarks);
         let tone = match () {
             () if !self.refusals.is_empty() => Tone::Bad,
-            () if changes.iter().any(|change| change.spans_methods && change.seems_past(limit)) => Tone::Bad,
-            () if changes.iter().any(|change| change.spans_methods) => Tone::Doubtful,
-            () if self.lacks_tests || !dropped.is_empty() => Tone::Doubtful,
-            () if changes.iter().all(|change| change.interval.is_none()) => Tone::Doubtful,
+            () if changes.iter().any(|change| change.mismatch.is_some()) => Tone::Doubtful,
+            () if self.has_lone_tests[0] || !dropped.is_empty() || !needs.is_empty() => Tone::Doubtful,
+            () if changes.iter().all(|change| change.noise.is_none()) => Tone::Doubtful,
             () => Tone::Good,
         };
         let mut conclusion = Conclusion::new("comparison", facts, page, tone);
         conclusion.doubt(self.runs());
-        conclusion.is_regression = changes.iter().any(|change| change.is_past(limit));
+        conclusion.page.remarks.extend(needs.iter().map(|need| format!("To judge, the gate needs {need}.")));
+        conclusion.is_regression = changes.iter().any(|change| self.gate(change) == Some(Gate::Shown));
+        conclusion.is_open = !needs.is_empty();
         (conclusion.charts, conclusion.shown) = (self.charts(), self.shown.clone());
         Ok(Some(conclusion))
     }

@@ -4,10 +4,12 @@ use super::{Conclusion, Tone};
 use crate::error::{Error, Result, require};
 use crate::report::details::FORMAT_VERSION;
 use crate::report::pages::study_html;
-use crate::report::{Collection, Destination, Trust, read_text, stream_atomically, write_atomically};
+use crate::report::room::{earlier_name, move_aside};
+use crate::report::{Collection, Destination, Made, Trust, make_room, read_text, stream_atomically, write_atomically};
 use crate::settings::OutputSettings;
 use serde_json::{Value, json};
-use std::fs;
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 const RUNS: &str = "runs";
@@ -16,6 +18,15 @@ pub struct StudyFiles {
     pub json: PathBuf,
     pub html: PathBuf,
     pub runs: PathBuf,
+    /// The folder of the runs, which is locked while the study lasts.
+    lock: Option<File>,
+}
+
+impl Drop for StudyFiles {
+    fn drop(&mut self) {
+        // This removes it only if it is empty.
+        let _ = self.lock.as_ref().map(|_| fs::remove_dir(&self.runs));
+    }
 }
 
 fn beside(json: &Path, ending: &str) -> PathBuf {
@@ -37,26 +48,64 @@ impl StudyFiles {
         require!(!output.append_result, "--append-result is for single runs; several have a folder of their own");
         Destination::check(output)?;
         let stem = format!("{name}-{}", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"));
-        let mut paths = (1..)
-            .map(|n| output.result_path(&if n == 1 { format!("{stem}.json") } else { format!("{stem}-{n}.json") }));
-        let is_free =
-            |json: &PathBuf| output.result_filename.is_some() || !(json.exists() || beside(json, RUNS).exists());
-        let json = paths.find(is_free).unwrap_or_default();
-        Ok(Self { html: beside(&json, "html"), runs: beside(&json, RUNS), json })
+        let named = |number: u32| {
+            let json =
+                output.result_path(&if number == 1 { format!("{stem}.json") } else { format!("{stem}-{number}.json") });
+            Self { html: beside(&json, "html"), runs: beside(&json, RUNS), json, lock: None }
+        };
+        if output.result_filename.is_some() {
+            return Ok(named(1));
+        }
+        for mut files in (1..).map(named) {
+            // Making the folder claims the name against a study that starts in the same second.
+            match fs::create_dir(&files.runs) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                made => made.map_err(|error| files.failed(error))?,
+            }
+            files.lock()?;
+            if !files.json.exists() && !files.html.exists() {
+                return Ok(files);
+            }
+        }
+        Err(Error::failed("found no free name for the result"))
     }
 
-    /// Moves an earlier study of this name out of the way, and returns where to.
-    pub fn clear(&self) -> Result<Option<PathBuf>> {
-        if !self.runs.exists() {
-            return Ok(None);
+    /// Where the file system has no locks, it goes without.
+    fn lock(&mut self) -> Result<()> {
+        let folder =
+            fs::create_dir_all(&self.runs).and_then(|()| File::open(&self.runs)).map_err(|error| self.failed(error))?;
+        let is_taken = matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
+        require!(!is_taken, "another study is saving in {}; choose another --result-filename", self.runs.display());
+        self.lock = Some(folder);
+        Ok(())
+    }
+
+    fn failed(&self, error: std::io::Error) -> Error {
+        Error::failed(format!("cannot use {}: {error}", self.runs.display()))
+    }
+
+    /// Moves what has the study's names out of the way, since it may yet fail. Says what it has moved.
+    pub fn clear(&mut self) -> Result<Vec<String>> {
+        if self.lock.is_some() {
+            return Ok(Vec::new());
         }
-        let mut names = (1..).map(|number| self.runs.with_added_extension(format!("earlier-{number}")));
-        let to = names.find(|path| !path.exists()).unwrap_or_default();
-        let moved = fs::rename(&self.runs, &to).and_then(|()| {
-            let mut files = [&self.json, &self.html].into_iter().filter(|path| path.exists());
-            files.try_for_each(|path| fs::rename(path, to.join(path.file_name().unwrap_or_default())))
-        });
-        moved.map(|()| Some(to)).map_err(|error| Error::failed(format!("cannot move {}: {error}", self.runs.display())))
+        self.lock()?;
+        let files = [&self.json, &self.html].into_iter().filter(|path| path.exists());
+        if self.runs.read_dir().is_ok_and(|mut runs| runs.next().is_none()) {
+            return files.map(|path| move_aside(path)).collect();
+        }
+        let to = earlier_name(&self.runs);
+        fs::rename(&self.runs, &to).map_err(|error| self.failed(error))?;
+        for path in files {
+            fs::rename(path, to.join(path.file_name().unwrap_or_default())).map_err(|error| self.failed(error))?;
+        }
+        self.lock()?;
+        Ok(vec![format!("moved an earlier study of this name to {}", to.display())])
+    }
+
+    /// For a comparison of files, which is saved only once it is known.
+    pub fn make_room_for_page(&self) -> Result<Option<String>> {
+        make_room(&self.html, Made::Comparison)
     }
 
     pub fn save(&self, conclusion: &Conclusion) -> Result<()> {

@@ -1,15 +1,21 @@
 //! Which saved results are runs of one test, and which test of A is which of B.
 
 use crate::error::{Error, Result};
-use crate::report::{Collection, Conditions, Entry, Row, Saved, State};
+use crate::report::{Collection, Conditions, Entry, Row, Saved, State, grouped};
 use crate::settings::Benchmark;
 use regex::Regex;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+const RULES: usize = 7;
 
 /// The runs of one test on one side.
 pub struct Group<'a> {
     pub name: String,
+    /// What tells it from others of its name. Empty if there are none.
+    pub marks: String,
     pub rows: Vec<&'a Row>,
+    /// With its variant and goodput limits. Empty for a suite's or a study's test, which its name stands for.
+    conditions: Conditions,
 }
 
 pub struct Matching<'a> {
@@ -24,6 +30,10 @@ impl Group<'_> {
         self.rows.len() > 1 && self.rows[0].entry.part.test.is_empty()
     }
 
+    pub fn whole_name(&self) -> String {
+        if self.marks.is_empty() { self.name.clone() } else { format!("{}, {}", self.name, self.marks) }
+    }
+
     fn saved(&self) -> Option<&Saved> {
         self.rows.iter().find_map(|row| row.saved.as_ref())
     }
@@ -32,9 +42,28 @@ impl Group<'_> {
     fn shape(&self) -> Option<(Benchmark, Option<String>, Option<f64>)> {
         self.saved().map(|saved| (saved.benchmark, saved.request_rate(), saved.figure("max_concurrency")))
     }
+
+    /// What it must have in common with a test of the other side, from the strictest rule on.
+    fn keys(&self) -> [Option<String>; RULES] {
+        let Self { name, conditions, rows, .. } = self;
+        let (shape, variant) = (self.shape(), &rows[0].variant);
+        // Two sweeps may have other labels, but a suite's tests are what their names say.
+        let is_a_load =
+            rows[0].entry.part.fingerprint.is_empty() && shape.as_ref().is_some_and(|s| s.0 == Benchmark::Serve);
+        [
+            Some(format!("{name} {conditions:?}")),
+            Some(format!("{name} {shape:?} {variant:?}")),
+            Some(name.clone()),
+            is_a_load.then(|| format!("{shape:?} {conditions:?}")),
+            is_a_load.then(|| format!("{shape:?} {variant:?}")),
+            is_a_load.then(|| format!("{shape:?}")),
+            // It is the only one.
+            Some(String::new()),
+        ]
+    }
 }
 
-fn groups(collection: &Collection) -> Result<Vec<Group<'_>>> {
+fn groups<'a>(collection: &'a Collection) -> Result<Vec<Group<'a>>> {
     let pattern = |text| Regex::new(text).map_err(Error::failed);
     let passing = pattern(r"(?i)(-\d{8}-\d{6}(-\d+)?|[-_. ]?(run|round|rep|repeat|trial)[-_]?\d+)?( \(\d+\))?$")?;
     let numbered = pattern(r"(?:^[a-zA-Z]?|[-_])(\d+)$")?;
@@ -49,64 +78,68 @@ fn groups(collection: &Collection) -> Result<Vec<Group<'_>>> {
         numbers.entry(numbered.replace(&name, "").into()).or_default().extend(number);
     }
     // Unlike tp_1, tp_2 and tp_4.
-    let counts_runs = |stem: &str| {
-        let is_count = |all: &BTreeSet<u64>| (0..=1).any(|first| all.iter().copied().eq((first..).take(all.len())));
-        stem.is_empty() || numbers.get(stem).is_some_and(|all| all.len() > 2 && is_count(all))
-    };
-    let mut groups: Vec<(String, Option<Conditions>, Group)> = Vec::new();
-    for row in rows {
+    let is_count = |all: &BTreeSet<u64>| (0..=1).any(|first| all.iter().copied().eq((first..).take(all.len())));
+    numbers.retain(|stem, all| stem.is_empty() || (all.len() > 2 && is_count(all)));
+    let described = rows.map(|row| {
         let (part, saved, name) = (&row.entry.part, row.saved.as_ref(), name_of(row));
         // vLLM's offline results have too few settings to tell a repeat's number from a test's.
         let is_described = saved.is_some_and(|saved| saved.benchmark == Benchmark::Serve || saved.is_ours());
         let stem = Some(numbered.replace(&name, "").into_owned());
-        let stem =
-            stem.filter(|stem| is_described && part.test.is_empty() && counts_runs(stem)).unwrap_or(name.clone());
-        let conditions = saved.filter(|_| part.test.is_empty()).map(Conditions::of);
-        match groups.iter_mut().find(|(its_stem, its, _)| (its_stem, its) == (&stem, &conditions)) {
-            // A copy of a run is no further run.
-            Some((.., group))
-                if saved.is_some_and(|new| group.rows.iter().flat_map(|r| &r.saved).any(|old| new.is_copy_of(old))) => {
-            }
-            Some((.., group)) => {
-                group.name = if group.name == name { name } else { stem };
-                group.rows.push(row);
-            }
-            None => groups.push((stem, conditions, Group { name, rows: vec![row] })),
-        }
+        let stem = stem.filter(|stem| is_described && part.test.is_empty() && numbers.contains_key(stem));
+        let conditions = saved.filter(|_| part.test.is_empty()).map(|saved| conditions_of(row, saved));
+        ((stem.unwrap_or(name.clone()), conditions.unwrap_or_default()), name, row)
+    });
+    let group = |alike: Vec<((String, Conditions), String, &'a Row)>| {
+        let ((stem, conditions), first_name, _) = alike[0].clone();
+        // A copy of a run is no further run.
+        let (mut seen, is_alone) = (HashSet::new(), alike.len() == 1);
+        let runs = alike
+            .into_iter()
+            .filter(|(.., row)| is_alone || row.saved.as_ref().is_none_or(|saved| seen.insert(saved.digest())));
+        let (names, rows): (Vec<_>, _) = runs.map(|(_, name, row)| (name, row)).unzip();
+        let name = if names.iter().all(|name| *name == first_name) { first_name } else { stem };
+        Group { name, marks: String::new(), rows, conditions }
+    };
+    let mut groups = Vec::from_iter(grouped(described, |(key, ..)| key.clone()).into_iter().map(group));
+    for namesakes in grouped(&mut groups, |group| group.name.clone()) {
+        let marks = Conditions::marks(&Vec::from_iter(namesakes.iter().map(|group| &group.conditions)));
+        namesakes.into_iter().zip(marks).for_each(|(group, marks)| group.marks = marks);
     }
-    Ok(groups.into_iter().map(|(.., group)| group).collect())
+    Ok(groups)
+}
+
+fn conditions_of(row: &Row, saved: &Saved) -> Conditions {
+    let mut conditions = Conditions::of(saved);
+    conditions.0.extend(row.variant.0.clone());
+    conditions.set("goodput", saved.goodput_limits());
+    conditions.set("engine_version", saved.text("/server/version"));
+    conditions
+}
+
+/// The places of those whose key no other has.
+fn by_unique_key(keys: &[[Option<String>; RULES]], rule: usize) -> HashMap<&String, Option<usize>> {
+    let mut places = HashMap::new();
+    for (place, key) in keys.iter().enumerate().filter_map(|(place, keys)| Some((place, keys[rule].as_ref()?))) {
+        places.entry(key).and_modify(|only| *only = None).or_insert(Some(place));
+    }
+    places
 }
 
 impl<'a> Matching<'a> {
     pub fn of(a: &'a Collection, b: &'a Collection) -> Result<Self> {
-        let (mut ours, mut theirs, mut pairs) = (groups(a)?, groups(b)?, Vec::new());
-        let are_alone = ours.len() == 1 && theirs.len() == 1;
-        let is_study = |group: &Group| group.rows[0].entry.part.fingerprint.is_empty();
-        type Rule<'a> = &'a dyn Fn(&Group, &Group) -> bool;
-        let rules: [Rule; 4] = [
-            &|one, other| one.name == other.name && one.shape() == other.shape(),
-            &|one, other| one.name == other.name,
-            // Two sweeps may have other labels, but a suite's tests are what their names say.
-            &|one, other| {
-                one.shape() == other.shape()
-                    && one.shape().is_some_and(|s| s.0 == Benchmark::Serve)
-                    && is_study(one)
-                    && is_study(other)
-            },
-            &|_, _| are_alone,
-        ];
-        for is_alike in rules {
-            let mut place = 0;
-            while let Some(one) = ours.get(place) {
-                let found: Vec<usize> = (0..theirs.len()).filter(|&at| is_alike(one, &theirs[at])).collect();
-                match found[..] {
-                    [at] if ours.iter().filter(|any| is_alike(any, &theirs[at])).count() == 1 => {
-                        pairs.push([ours.remove(place), theirs.remove(at)]);
-                    }
-                    _ => place += 1,
+        let sides = [groups(a)?, groups(b)?];
+        let keys = sides.each_ref().map(|side| Vec::from_iter(side.iter().map(Group::keys)));
+        let [mut ours, mut theirs] = sides.map(|side| Vec::from_iter(side.into_iter().map(Some)));
+        let mut pairs = BTreeMap::new();
+        for rule in 0..RULES {
+            let [our_places, their_places] = keys.each_ref().map(|keys| by_unique_key(keys, rule));
+            for (one, other) in our_places.iter().filter_map(|(key, one)| one.zip(*their_places.get(key)?)) {
+                if ours[one].is_some() && theirs[other].is_some() {
+                    pairs.extend(ours[one].take().zip(theirs[other].take()).map(|pair| (one, pair.into())));
                 }
             }
         }
-        Ok(Self { pairs, left: [ours, theirs].map(|side| side.into_iter().map(|group| group.name).collect()) })
+        let left = [ours, theirs].map(|side| side.iter().flatten().map(Group::whole_name).collect());
+        Ok(Self { pairs: pairs.into_values().collect(), left })
     }
 }

@@ -1,6 +1,7 @@
 //! What several runs say together: repeats, a load curve, a capacity, or a comparison.
 
 mod capacity;
+mod change;
 mod comparison;
 mod curve;
 mod files;
@@ -29,6 +30,8 @@ pub struct Measured {
     pub saved: Saved,
     pub path: Option<PathBuf>,
     pub standing: Standing,
+    /// What else than its load may have made it fail, as words that follow "the server".
+    pub upset: Option<&'static str>,
     pub console: String,
     pub took: Duration,
 }
@@ -45,6 +48,8 @@ pub struct Conclusion {
     /// Those that the HTML shows one by one.
     pub shown: Vec<Row>,
     pub is_regression: bool,
+    /// It is a gate, and could not judge all that it was to.
+    pub is_open: bool,
     /// Nothing cut the study short.
     pub is_complete: bool,
 }
@@ -97,6 +102,7 @@ impl Conclusion {
             result: None,
             shown: Vec::new(),
             is_regression: false,
+            is_open: false,
             is_complete: true,
         }
     }

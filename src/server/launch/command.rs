@@ -2,7 +2,7 @@
 
 use crate::error::{Result, require};
 use crate::net::{Secrets, variable};
-use crate::settings::{Api, Benchmark, Engine, HubName, PORT_MARK, Settings, names_secret};
+use crate::settings::{Api, Benchmark, Engine, HubName, PORT_MARK, Settings};
 use std::borrow::Cow;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -107,9 +107,7 @@ impl EngineCommand {
         let assigned =
             command.variables.iter().map(|(name, value)| format!("{name}={} ", in_shell(std::slice::from_ref(value))));
         let line = &(assigned.collect::<String>() + line);
-        command.secrets.add_from_environment();
-        let hidden = command.variables.iter().filter(|(name, _)| names_secret(name)).map(|(_, value)| value);
-        hidden.chain(settings.target.api_key.iter().map(|key| &key.0)).for_each(|secret| command.secrets.add(secret));
+        command.secrets = Secrets::of(&settings.target);
         command.shown = command.secrets.hide_in_command(line);
         command.secrets.blank(&mut command.shown);
         if let Some(HubName::Mirror(url)) = &settings.hub.hub {

@@ -51,7 +51,7 @@ pub fn copy(mut output: impl Read, mut file: impl Write, secrets: &Secrets) {
     loop {
         match output.read(&mut buffer) {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Ok(0) | Err(_) => return drop(file.write_all(&pending)),
+            Ok(0) | Err(_) => return drop(file.write_all(Secrets::last_words(&pending))),
             Ok(count) => {
                 pending.extend_from_slice(&buffer[..count]);
                 let _ = file.write_all(&secrets.take_blanked(&mut pending));

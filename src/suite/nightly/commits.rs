@@ -27,6 +27,8 @@ pub struct Recipe {
     /// The names of its series, and of its results.
     pub tests: HashSet<String>,
     pub results: HashSet<String>,
+    /// Both, with those that are skipped on this machine.
+    pub selected: HashSet<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

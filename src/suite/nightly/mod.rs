@@ -18,7 +18,7 @@ use crate::server::{EngineCommand, Script, wait_for_clean_devices};
 use crate::settings::NightlySettings;
 use commits::{Commits, Recipe, Standing};
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 use worktree::Worktree;
 
@@ -33,6 +33,7 @@ pub struct Night {
     /// With `--current`, its results.
     pub results: Option<Collection>,
     pub has_regressions: bool,
+    /// Something failed, or could not be judged.
     pub has_failures: bool,
 }
 
@@ -58,7 +59,22 @@ pub fn nightly(settings: NightlySettings, cancel: &Cancel, observer: &mut dyn Ob
 }
 
 fn absolute(path: &Path) -> Result<PathBuf> {
-    std::path::absolute(path).map_err(|error| Error::input(format!("{}: {error}", path.display())))
+    let whole = std::path::absolute(path).map_err(|error| Error::input(format!("{}: {error}", path.display())))?;
+    require!(whole.to_str().is_some(), "the path {} is not UTF-8; work in another folder", whole.display());
+    Ok(whole)
+}
+
+/// With no `..` and no link, also where its end does not exist yet. The path is absolute.
+fn real_path(path: &Path) -> PathBuf {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = real.pop(),
+            _ => real.push(part),
+        }
+        real = real.canonicalize().unwrap_or(real);
+    }
+    real
 }
 
 impl<'a> Loop<'a> {
@@ -78,7 +94,7 @@ impl<'a> Loop<'a> {
         settings.publish.database.db = absolute(&settings.publish.database.db)?;
         for path in [&results, &settings.publish.database.db] {
             require!(
-                !path.starts_with(&worktree),
+                !real_path(path).starts_with(real_path(&worktree)),
                 "{} is in the worktree, where a checkout would delete it",
                 path.display()
             );
@@ -99,7 +115,9 @@ impl<'a> Loop<'a> {
         let runs = suite.steps.iter().filter(|step| step.will_run());
         let tests: HashSet<_> = runs.clone().map(|step| step.part.without_repeat(&step.part.name).into()).collect();
         require!(!tests.is_empty(), "every test would be skipped on this machine; see `tokpace suite --dry-run`");
-        let recipe = Recipe { hash, tests, results: runs.map(|step| step.part.name.clone()).collect() };
+        let names = |step: &Step| [&step.part.name, step.part.without_repeat(&step.part.name)].map(String::from);
+        let selected = suite.steps.iter().filter(|step| step.is_selected).flat_map(names).collect();
+        let recipe = Recipe { hash, tests, results: runs.map(|step| step.part.name.clone()).collect(), selected };
         let index = Index::named(&settings.publish.index)?;
         Ok(Self {
             settings,
@@ -143,7 +161,8 @@ impl<'a> Loop<'a> {
             !self.settings.suite.dry_run,
             "--current measures one commit; for its commands, see `tokpace suite --dry-run`"
         );
-        let (history, commit) = (self.history(false)?.snapshot()?, self.git.describe("HEAD")?);
+        let store = self.history(false)?;
+        let (history, commit) = (store.snapshot()?, self.git.describe("HEAD")?);
         self.remarks.extend(
             self.git.has_uncommitted_changes().then(|| "The checkout's uncommitted changes were not measured".into()),
         );
@@ -154,15 +173,16 @@ impl<'a> Loop<'a> {
         let worktree = self.get_ready()?;
         self.observer.step(&format!("== {}", commit.in_words()));
         let (addition, results) = self
-            .measure(&worktree, commit, false)?
+            .measure(&worktree, commit, false, &store)?
             .ok_or_else(|| Error::failed("it was stopped before the commit was measured"))?;
         let scope = Scope { select: None, branch: self.settings.branch.as_deref(), trends: &self.settings.trends };
-        let comparison = Comparison::of(&addition, &history, scope)?;
-        let mut page = comparison.page();
+        let comparison = Comparison::of(&addition, &history, scope, &|test| self.recipe.selected.contains(test))?;
+        let gaps = comparison.gaps().allowing(self.settings.baseline.allow_missing_baseline);
+        let mut page = comparison.page(&gaps);
         page.remarks.append(&mut self.remarks);
         let has_failures =
             !addition.failures.is_empty() || results.iter().flat_map(|r| &r.rows).any(report::Row::is_failure);
-        let has_failures = has_failures || comparison.has_method_changes();
+        let has_failures = has_failures || !gaps.is_empty();
         Ok(Night { page, results, has_regressions: comparison.has_regressions(), has_failures })
     }
 
@@ -184,18 +204,19 @@ impl<'a> Loop<'a> {
                 none => none.insert(self.get_ready()?),
             };
             self.observer.step(&format!("== {}{again}", commit.in_words()));
-            let mut addition = match self.measure(worktree, commit.clone(), tries.is_some_and(|tries| tries > 0)) {
-                Ok(Some((addition, _))) => addition,
-                Ok(None) => {
-                    troubles.extend(self.note_cut(&mut store, commit)?);
-                    break;
-                }
-                Err(error) => {
-                    self.observer.step(&format!("error: {error}"));
-                    troubles.push(format!("The loop stopped, through no commit's fault: {error}"));
-                    break;
-                }
-            };
+            let mut addition =
+                match self.measure(worktree, commit.clone(), tries.is_some_and(|tries| tries > 0), &store) {
+                    Ok(Some((addition, _))) => addition,
+                    Ok(None) => {
+                        troubles.extend(self.note_cut(&mut store, commit)?);
+                        break;
+                    }
+                    Err(error) => {
+                        self.observer.step(&format!("error: {error}"));
+                        troubles.push(format!("The loop stopped, through no commit's fault: {error}"));
+                        break;
+                    }
+                };
             addition.attempt = Some(Attempt {
                 count: tries.unwrap_or(0) + 1,
                 recipe: self.recipe.hash.clone(),
@@ -302,6 +323,7 @@ impl<'a> Loop<'a> {
         worktree: &Worktree,
         commit: Commit,
         resumes: bool,
+        store: &Store,
     ) -> Result<Option<(Addition, Option<Collection>)>> {
         let ending = if self.settings.current { "-current" } else { "" };
         let folder = self.results.join(format!("{:.12}{ending}", commit.id));
@@ -335,7 +357,8 @@ impl<'a> Loop<'a> {
         };
         let (addition, results) = match ran {
             Ok(results) => {
-                (history::intake(&results, commit, self.settings.publish.index.device.as_deref())?, Some(results))
+                let device = self.settings.publish.index.device.as_deref();
+                (history::intake(&results, commit, device, store)?, Some(results))
             }
             Err(failure) => (Addition { commit, failures: vec![failure], ..Addition::default() }, None),
         };

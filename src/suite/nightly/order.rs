@@ -1,6 +1,6 @@
 //! Which commit to measure next, so that whenever time runs out the most is known.
 
-use crate::analysis::{SHORTEST_LEVEL, rough_noise};
+use crate::analysis::{SHORTEST_LEVEL, log_of, rough_noise};
 
 /// A difference of this many standard deviations is worth narrowing down.
 const WORTH_BISECTING: f64 = 3.0;
@@ -38,7 +38,7 @@ pub fn next(open: &[usize], count: usize, tracks: &[Track], smallest_change: f64
 
 /// Their sizes in standard deviations, and their ends.
 fn jumps(track: &Track, smallest_change: f64) -> Vec<(f64, isize, isize)> {
-    let logs: Vec<f64> = track.points.iter().map(|point| point.1.ln()).collect();
+    let logs: Vec<f64> = track.points.iter().map(|point| log_of(point.1)).collect();
     let noise = rough_noise(&logs).filter(|_| logs.len() >= FEWEST_FOR_NOISE).unwrap_or(track.usual_noise);
     let jump = |(pair, logs): (&[(isize, f64)], &[f64])| {
         let size = (logs[1] - logs[0]).abs();

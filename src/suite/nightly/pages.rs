@@ -37,7 +37,9 @@ impl Loop<'_> {
         let (review, standings) = (Review::of(&history, self.scope(commits))?, self.standings(commits, &history));
         let failed = self.tried.iter().filter(|addition| !addition.failures.is_empty()).count();
         let left = standings.iter().filter(|standing| self.is_open(**standing)).count();
-        let mut page = review.check_page();
+        let gaps = review.gaps(&|test| self.recipe.selected.contains(test));
+        let gaps = gaps.allowing(self.settings.baseline.allow_missing_baseline);
+        let mut page = review.check_page(&gaps);
         page.remarks.extend(self.remarks.iter().chain(&troubles).cloned());
         let counts =
             format!("{} measured now, {failed} failed now, {left} left for next time", self.tried.len() - failed);
@@ -52,7 +54,7 @@ impl Loop<'_> {
             format!("Given up: {}. A higher --retries, or --again, tries anew.", counted(count, "failed commit"))
         }));
         let has_regressions = review.regressions().next().is_some();
-        let has_failures = failed > 0 || !troubles.is_empty() || review.method_changes().next().is_some();
+        let has_failures = failed > 0 || !troubles.is_empty() || !gaps.is_empty();
         Ok(Night { page, results: None, has_regressions, has_failures })
     }
 }

@@ -15,6 +15,7 @@ mod sonnet;
 mod templating;
 mod timestamps;
 mod trace;
+mod trace_columns;
 mod trace_rows;
 
 pub use facts::FileFacts;

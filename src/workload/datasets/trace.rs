@@ -3,6 +3,7 @@
 use super::python_random::pandas_sample;
 use super::sharing::are_repeated;
 use super::timestamps::{Times, Timestamps};
+use super::trace_columns::OtherColumns;
 use super::trace_rows::{Offsets, TraceRow, TraceRows};
 use super::{Context, FileFacts, Loaded, or_usual};
 use crate::error::{Result, require};
@@ -59,6 +60,7 @@ struct Reader<'a> {
     context: &'a Context<'a>,
     /// For the time, the input length, the output length and the blocks.
     names: [Vec<&'a str>; 4],
+    others: OtherColumns<'a>,
     rows: TraceRows,
     spans: Spans,
     timestamps: Timestamps,
@@ -93,7 +95,8 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
         GO_ON
     })?;
     facts.sha256 = file.sha256();
-    let Reader { mut rows, spans, timestamps, first, names, .. } = reader;
+    let Reader { mut rows, spans, timestamps, first, names, others, .. } = reader;
+    notes.extend(others.note());
     let Some(first) = first.filter(|_| rows.len() > 0) else { return Err(facts.nothing_usable("")) };
 
     let settings = &context.settings.trace;
@@ -133,7 +136,12 @@ impl<'a> Reader<'a> {
             or_usual(&settings.timed_trace_label_hash_ids, &["hash_ids"]),
         ];
         let timestamps = Timestamps::new(settings.timed_trace_date_format.as_deref());
-        Self { context, names, rows: TraceRows::default(), spans: Spans::default(), timestamps, first: None }
+        let mut used = names.concat();
+        // Sampling takes the lengths alone, as vLLM does, and picks its rows by their model.
+        let is_sampled = context.settings.dataset_name == DatasetName::Burstgpt && !context.self_timed;
+        used.extend(is_sampled.then_some(["Model", "Session ID"]).into_iter().flatten());
+        let others = OtherColumns::new(used, &settings.timed_trace_ignore_columns, context.self_timed);
+        Self { context, names, others, rows: TraceRows::default(), spans: Spans::default(), timestamps, first: None }
     }
 
     /// Returns why the row is skipped, if it is.
@@ -146,24 +154,29 @@ impl<'a> Reader<'a> {
             )),
             Some((name, value)) => Ok(Some((name, value)).filter(|_| !value.is_null())),
         };
-        let (input, output) =
-            (cell(input_names, "prompt length", "input-length")?, cell(output_names, "reply length", "output-length")?);
+        self.others.check(&row, row.get(block_names).is_some())?;
+        let input = cell(input_names, "prompt length", "input-length")?;
+        let given = if context.api.generates() { context.settings.output_len } else { Some(0) };
+        let output = match cell(output_names, "reply length", "output-length") {
+            Err(why) if given.is_none() => return Err(format!("{why}, or give --output-len")),
+            found => found.unwrap_or_default(),
+        };
         let time = context.self_timed.then(|| cell(time_names, "time", "timestamp")).transpose()?;
         if self.first.is_none() && context.settings.trace.timed_trace_label_hash_ids.is_some() {
             cell(block_names, "hash ids", "hash-ids")?;
         }
-        let (Some(input), Some(output), None | Some(Some(_))) = (input, output, time) else {
+        let (Some(input), true, None | Some(Some(_))) = (input, output.is_some() || given.is_some(), time) else {
             return Ok(Some("with an empty cell"));
         };
         let tokens = |(name, value)| whole_number(value, MOST_TOKENS).map_err(|why| format!("{name:?}: {why}"));
-        let (input, output) = (tokens(input)?, tokens(output)?);
+        let (input, output) = (tokens(input)?, output.map(tokens).transpose()?);
         let is_sampled = context.settings.dataset_name == DatasetName::Burstgpt && !context.self_timed;
         if is_sampled && row.text("Model").is_some_and(|model| !model.trim().eq_ignore_ascii_case("GPT-4")) {
             return Ok(Some("of models other than GPT-4"));
-        } else if output == 0 || input == 0 {
+        } else if output == Some(0) || input == 0 {
             return Ok(Some("with no tokens"));
         }
-        let output = if context.api.generates() { context.settings.output_len.unwrap_or(output) } else { 0 };
+        let output = given.or(output).unwrap_or_default();
         if context.settings.max_model_len.is_some_and(|limit| input + output > limit) {
             return Ok(Some("over --max-model-len"));
         }

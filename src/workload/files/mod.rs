@@ -190,12 +190,11 @@ fn as_utf8(mut data: Readable) -> io::Result<Readable> {
     if data.bytes(0, 2)? == [0x1f, 0x8b] {
         data = Readable::copy_of(MultiGzDecoder::new(BufReader::with_capacity(4 << 20, data.from(0))))?;
     }
-    let encoding = match data.bytes(0, 4)?[..] {
-        [0xff, 0xfe, ..] | [1..=127, 0, 1..=127, 0] => encoding_rs::UTF_16LE,
-        [0xfe, 0xff, ..] | [0, 1..=127, 0, 1..=127] => encoding_rs::UTF_16BE,
-        _ => return Ok(data),
-    };
-    Readable::copy_of(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(data.from(0)))
+    // UTF-8 needs no copy, which spares reading a large file twice.
+    match encoding_rs::Encoding::for_bom(&data.bytes(0, 2)?) {
+        Some(_) => Readable::copy_of(DecodeReaderBytesBuilder::new().strip_bom(true).build(data.from(0))),
+        None => Ok(data),
+    }
 }
 
 fn format_of(name: &str, opening: &[u8], expect: Expect) -> Result<Format, String> {
@@ -203,7 +202,7 @@ fn format_of(name: &str, opening: &[u8], expect: Expect) -> Result<Format, Strin
     if content.starts_with(b"version https://git-lfs") {
         return Err("this is a Git LFS pointer, not the data; run `git lfs pull`".into());
     } else if content.iter().take(BINARY_WITHIN).any(|&byte| byte < b'\t') {
-        return Err("this is not text; unpack an archive, and save a spreadsheet as CSV".into());
+        return Err("this is not text, or is UTF-16 with no byte-order mark; unpack an archive, and save a spreadsheet as CSV in UTF-8".into());
     }
     let mut marks = content.iter().filter(|byte| !byte.is_ascii_whitespace());
     let is_json = matches!(extension.as_str(), "json" | "jsonl" | "ndjson")

@@ -4,18 +4,22 @@ use super::{BYTE_ORDER_MARK, DataFile, Flow, LONGEST_ROW, Row, Span, same_name};
 use crate::error::Result;
 use csv::ByteRecord;
 use serde_json::Value;
-use std::cmp::Reverse;
 use std::io::{self, Read};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// For a table of one column, whose commas are text.
 const NO_DELIMITER: u8 = 0x1f;
 const MOST_LINES_ABOVE_HEADER: usize = 50;
+const ROWS_TO_JUDGE_BY: usize = 10;
 
 pub(super) struct Table {
     delimiter: u8,
     columns: Vec<String>,
     is_first_line: bool,
+    /// How many of its columns have a name that was looked for.
+    known: usize,
+    /// For each of the next few rows: its cells, and those up to the last that is not empty.
+    widths: Vec<(usize, usize)>,
     /// It was typed with a space after each delimiter, which is no part of the cell.
     is_spaced: bool,
     /// Where the line after the header begins.
@@ -27,8 +31,12 @@ fn reader<R: Read>(delimiter: u8, source: R) -> csv::Reader<R> {
     builder.delimiter(delimiter).has_headers(false).flexible(true).buffer_capacity(128 << 10).from_reader(source)
 }
 
+fn filled_width<'a>(cells: impl Iterator<Item = &'a [u8]>) -> usize {
+    cells.enumerate().filter(|(_, cell)| !cell.trim_ascii().is_empty()).last().map_or(0, |(last, _)| last + 1)
+}
+
 impl Table {
-    /// The header is the first line with the most of these names.
+    /// The header is the first line that has one of these names and fits the rows below it.
     pub fn find(opening: &[u8], names: &[&str]) -> Option<Self> {
         let (mut candidates, mut body) = (Vec::new(), 0);
         let lines = opening.split_inclusive(|byte| b"\r\n".contains(byte)).filter_map(|line| {
@@ -40,23 +48,44 @@ impl Table {
             let used = DELIMITERS.into_iter().filter(|delimiter| line.contains(delimiter));
             for delimiter in used.chain([NO_DELIMITER]) {
                 let fields = reader(delimiter, line).into_byte_records().flatten().next().unwrap_or_default();
-                let columns = fields.iter().map(|field| String::from_utf8_lossy(field).trim().to_owned()).collect();
+                let columns =
+                    Vec::from_iter(fields.iter().map(|field| String::from_utf8_lossy(field).trim().to_owned()));
+                let known = columns.iter().filter(|column| names.iter().any(|name| same_name(column, name))).count();
+                if known == 0 {
+                    continue;
+                }
+                let rows = reader(delimiter, &opening[body as usize..]).into_byte_records().flatten();
+                let widths = rows.map(|row| (row.len(), filled_width(row.iter()))).filter(|width| width.1 > 0);
+                let widths = widths.take(ROWS_TO_JUDGE_BY).collect();
                 let is_spaced = fields.len() > 1 && fields.iter().skip(1).all(|field| field.starts_with(b" "));
-                candidates.push(Self { delimiter, columns, is_first_line: place == 0, is_spaced, body });
+                candidates.push(Self { delimiter, columns, is_first_line: place == 0, known, widths, is_spaced, body });
             }
         }
-        let known = |table: &Self| table.columns.iter().filter(|c| names.iter().any(|name| same_name(c, name))).count();
-        // A spreadsheet pads a title with empty cells.
-        let is_padded = |table: &Self| table.columns.len() > 1 && table.columns[1..].iter().all(String::is_empty);
-        candidates
-            .into_iter()
-            .filter(|table| known(table) > 0)
-            .min_by_key(|table| (Reverse(known(table)), is_padded(table)))
+        // A lone name may be a title. It is one if the rows below have the shape of a later header.
+        let has_later_header = candidates.iter().any(|table| table.width() > 1 && table.is_shape_of_its_rows());
+        let fits = |table: &Self| {
+            let wider = table.widths.iter().filter(|(_, filled)| *filled > table.width()).count();
+            wider * 2 <= table.widths.len() && (table.width() > 1 || !has_later_header)
+        };
+        let place = candidates.iter().position(fits).unwrap_or(0);
+        candidates.into_iter().nth(place)
     }
 
-    /// Whether it is a table even where the file could be plain text.
+    fn width(&self) -> usize {
+        filled_width(self.columns.iter().map(String::as_bytes))
+    }
+
+    fn is_shape_of_its_rows(&self) -> bool {
+        let alike = self.widths.iter().filter(|(cells, _)| *cells == self.columns.len()).count();
+        alike * 2 > self.widths.len()
+    }
+
+    /// Whether it is a table even where the file could be plain text, in which a space follows a comma.
     pub fn is_unmistakable(&self) -> bool {
-        self.is_first_line && self.columns.len() > 1 && self.columns.iter().all(|name| name.split(' ').count() <= 2)
+        let are_names = self.columns.iter().all(|name| name.split(' ').count() <= 2);
+        let is_prose =
+            self.is_spaced && self.known < self.width() && self.columns.iter().all(|name| !name.contains('_'));
+        self.is_first_line && self.columns.len() > 1 && are_names && !is_prose
     }
 
     pub fn scan(&self, file: &DataFile, mut each: impl FnMut(Span, Row) -> Flow) -> Result<()> {
@@ -118,7 +147,7 @@ impl Table {
     }
 
     fn row(&self, file: &DataFile, span: Span, record: &ByteRecord) -> Result<Row> {
-        let named = self.columns.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let named = self.width();
         if record.iter().skip(named).any(|cell| !cell.trim_ascii().is_empty()) {
             let (cells, delimiter) = (record.len(), char::from(self.delimiter));
             let why = format!(
