@@ -14,6 +14,9 @@ const CHECKS: f64 = 100.0;
 const OVERLAP: f64 = 2.0;
 const QUICK_LEVEL: f64 = 5.0;
 const ALL_WEIGHTS: f64 = 5.05;
+/// Stands for a noise that is known well.
+const AMPLE_FREEDOM: f64 = 30.0;
+const NEWEST_FEW: [usize; 3] = [1, 4, 8];
 const CONFIDENCE: f64 = 0.95;
 /// Figures that repeat to the last digit are still not known to be free of noise.
 const LEAST_NOISE: f64 = 0.001;
@@ -42,6 +45,12 @@ pub struct Shift {
     pub size: f64,
     pub low: f64,
     pub high: f64,
+}
+
+impl Shift {
+    pub fn is_clear(self, sensitivity: Sensitivity) -> bool {
+        (self.low > 0.0 || self.high < 0.0) && self.size.abs() >= sensitivity.smallest_change
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -122,6 +131,31 @@ impl Levels {
         }
     }
 
+    /// Changes within the last level that may yet prove lasting: how its newest few points stand out from the rest. These
+    /// are the levels of `figures`.
+    pub fn seeming_changes(&self, figures: &[f64], sensitivity: Sensitivity) -> Vec<f64> {
+        let start = self.levels.last().map_or(0, |(span, _)| span.start);
+        let tail = (1.0 - CONFIDENCE) / 2.0 / (sensitivity.histories * NEWEST_FEW.len()) as f64;
+        let shift_of = |count: usize| {
+            // The point before the newest may be of the same change.
+            let settled =
+                figures.len().checked_sub(count.max(2)).filter(|&end| end >= start + SHORTEST_LEVEL.max(count))?;
+            let Self { last: (level, points), noise, .. } = Self::of(&figures[..settled], sensitivity);
+            let newest = median(&mut figures[figures.len() - count..].to_vec())?;
+            Some(noise.as_if_known().shift(log_of(newest) - level, [points, count], tail))
+        };
+        let shifts = NEWEST_FEW.into_iter().filter_map(shift_of).filter(|shift| shift.is_clear(sensitivity));
+        let outlier =
+            self.unconfirmed.map(|(_, change)| change).filter(|change| change.abs() >= sensitivity.smallest_change);
+        shifts.map(|shift| shift.size).chain(outlier).collect()
+    }
+
+    /// The same as `shift_of`, were the noise known well. It shows what too few points cannot yet prove.
+    pub fn seeming_shift_of(&self, figure: f64, sensitivity: Sensitivity) -> Option<Shift> {
+        let known = Self { last: self.last, noise: self.noise.as_if_known(), ..Self::default() };
+        known.shift_of(figure, sensitivity)
+    }
+
     /// How one more figure stands to the last level. Its interval allows for all the report's histories.
     pub fn shift_of(&self, figure: f64, sensitivity: Sensitivity) -> Option<Shift> {
         let tail = (1.0 - CONFIDENCE) / 2.0 / sensitivity.histories as f64;
@@ -159,6 +193,10 @@ impl Noise {
     /// Of the difference between two means of so many points.
     fn error(self, counts: [usize; 2]) -> f64 {
         self.deviation * counts.iter().map(|&count| 1.0 / count as f64).sum::<f64>().sqrt()
+    }
+
+    fn as_if_known(self) -> Self {
+        Self { freedom: self.freedom.max(AMPLE_FREEDOM), ..self }
     }
 
     fn student(self) -> Option<StudentsT> {

@@ -3,6 +3,8 @@
 
 use super::intervals::{Interval, TAIL, mean_and_variance, student};
 
+/// Fewer failures, or good requests, against none at all may be chance.
+pub const FEWEST_EVENTS: f64 = 5.0;
 /// On each side. It is a little under 2.5%, since real noise is not quite normal.
 const REPORTS_TAIL: f64 = 0.02;
 /// A gate passes only if every figure does, so this needs no sharing among them.

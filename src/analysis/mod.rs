@@ -28,7 +28,7 @@ pub use audit::{Audit, Witness};
 pub use cache::{CacheUse, are_all_called_cached};
 pub use changes::{Change, Levels, SHORTEST_LEVEL, Sensitivity, Shift, log_of, median, rough_noise};
 pub use confidence::Confidence;
-pub use difference::{Difference, Side};
+pub use difference::{Difference, FEWEST_EVENTS, Side};
 pub use direction::{can_be_worse, is_higher_better, is_measured, is_worse};
 pub use distribution::{Distribution, has_too_few_samples, percentile_name};
 pub use groups::{Conversations, Group};

@@ -37,7 +37,7 @@ fn check(CheckSettings { json, baseline, selection }: &CheckSettings) -> Result<
 
 fn compare(CompareSettings { paths, device, baseline, selection }: &CompareSettings) -> Result<u8> {
     let store = baseline_store(selection, baseline.allow_missing_baseline)?;
-    let (history, addition) = (store.snapshot()?, read(paths, Commit::default(), device.as_deref(), &store)?);
+    let (history, addition) = (store.snapshot()?, read(paths, Commit::default(), device.as_deref(), false, &store)?);
     let comparison = Comparison::of(&addition, &history, scope(selection), &|_| true)?;
     let has_branch = selection.branch.as_deref().is_none_or(|name| history.branches().contains(&name));
     check_matched(has_branch && !comparison.is_empty(), &history, selection)?;
@@ -89,11 +89,11 @@ fn check_matched(has_matches: bool, history: &Snapshot, selection: &Selection) -
     Ok(())
 }
 
-fn read(paths: &[PathBuf], commit: Commit, device: Option<&str>, store: &Store) -> Result<Addition> {
+fn read(paths: &[PathBuf], commit: Commit, device: Option<&str>, replaces: bool, store: &Store) -> Result<Addition> {
     let mut notes = Vec::new();
-    let collection = Collection::read(paths, Reading::ForHistory, &mut notes)?;
+    let collection = Collection::read(paths, Reading::ForHistory, &mut notes)?.into_newest_runs();
     say(&[notes, collection.troubles.clone()].concat());
-    history::intake(&collection, commit, device, store)
+    history::intake(&collection, commit, device, replaces, store)
 }
 
 fn add(settings: &AddSettings) -> Result<u8> {
@@ -109,14 +109,13 @@ fn add(settings: &AddSettings) -> Result<u8> {
         outcome.map_err(|error| notes.push(error.to_string())).is_ok()
     };
     let paths = Vec::from_iter(settings.paths.iter().filter(|path| failed.is_none() || is_readable(path)).cloned());
-    let mut addition = read(&paths, commit, settings.device.as_deref(), &earlier)
+    let mut addition = read(&paths, commit, settings.device.as_deref(), settings.again, &earlier)
         .map_err(|error| Error::input(format!("{error}. If the commit could not be measured, give --failed REASON")))?;
     addition.failures.extend(failed.map(Failure::whole));
     require!(
         !addition.measurements.is_empty() || !addition.failures.is_empty(),
         "there is nothing to add; name the results"
     );
-    addition.replaces = settings.again;
     let mut store = Store::create(path)?;
     let ((new, twin), now) = (store.write(|writer| writer.add(&addition))?, store.outline()?);
     let earlier = now.place_of(&addition.commit.id).and_then(|place| now.commits[place].failures.first());

@@ -4,9 +4,9 @@ use super::progress::Progress;
 use super::{FAILED, REGRESSION, benchmark, print, tell};
 use crate::error::{Error, Result, printable, require};
 use crate::experiment::{Cancel, Ended, Study, is_server};
-use crate::report::{Collection, Comparison, Conclusion, Reading, StudyFiles, Tone};
+use crate::report::{self, Collection, Comparison, Conclusion, Reading, StudyFiles, Tone};
 use crate::settings::{self, CapacityFlags, CompareFlags, Limits, RepeatSettings, ServeFlags, Settings, SweepFlags};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// These mean something for a comparison of files too.
 const FOR_FILES: [&str; 5] = ["save-result", "result-dir", "result-filename", "strict", "disable-tqdm"];
@@ -77,18 +77,14 @@ pub fn compare(flags: CompareFlags) -> Result<u8> {
         return conduct("compare", settings, flags.limits.clone(), flags.json, |study| study.compare(&flags));
     }
     let hint = |name: &String| if name.contains(' ') { "; a command to launch has {port} in it" } else { "" };
-    let missing = ["A", "B"].iter().zip(&names).find(|(_, name)| !std::path::Path::new(name).exists());
-    if let Some((&side, name)) = missing {
-        if side == "A" && hint(name).is_empty() && std::path::Path::new(&names[1]).exists() {
-            if flags.judging.baseline.allow_missing_baseline {
-                tell(format_args!("note: there is no baseline at {name}, so nothing was compared"));
-                return Ok(0);
-            } else if flags.judging.fail_over.is_some() {
-                return Err(Error::failed(format!(
-                    "A, {name}, is no file or folder; for a first run, give --allow-missing-baseline"
-                )));
-            }
-        }
+    let is_empty = |name: &String| Path::new(name).read_dir().is_ok_and(|mut files| files.next().is_none());
+    let lacks_baseline = is_empty(&names[0]) || (!Path::new(&names[0]).exists() && hint(&names[0]).is_empty());
+    let is_gate = flags.judging.fail_over.is_some() || flags.judging.baseline.allow_missing_baseline;
+    if lacks_baseline && is_gate {
+        return first_run(&flags);
+    }
+    let missing = ["A", "B"].iter().zip(&names).find(|(_, name)| !Path::new(name).exists());
+    if let Some((side, name)) = missing {
         let shown = if hint(name).is_empty() { format!(", {name},") } else { String::new() };
         return Err(Error::input(format!("{side}{shown} is no file, folder or URL{}", hint(name))));
     }
@@ -101,7 +97,7 @@ pub fn compare(flags: CompareFlags) -> Result<u8> {
     let [a, b] =
         names.each_ref().map(|name| Collection::read(&[PathBuf::from(name)], Reading::FiguresOnly, &mut notes));
     notes.iter().for_each(|note| tell(format_args!("note: {}", printable(note))));
-    let (sides, output) = ([a?, b?], &settings.output);
+    let (sides, output) = ([a?, b?.into_newest_runs()], &settings.output);
     let Some(conclusion) = Comparison::of_files(names.clone(), &sides, &flags.judging)?.conclusion()? else {
         return Ok(FAILED);
     };
@@ -119,6 +115,21 @@ pub fn compare(flags: CompareFlags) -> Result<u8> {
         files.save(&conclusion)?;
     }
     show(&conclusion, files.as_ref(), flags.json, settings.metrics.strict)
+}
+
+/// With no baseline, B need only be sound.
+fn first_run(CompareFlags { a, b, judging, json, .. }: &CompareFlags) -> Result<u8> {
+    let results = Collection::read(&[PathBuf::from(&b.0)], Reading::FiguresOnly, &mut Vec::new())?.into_newest_runs();
+    if let Some(row) = results.rows.iter().find(|row| row.is_failure()) {
+        return Err(Error::failed(printable(&format!("B's {} is {}", row.name(), report::one_line(row)))));
+    } else if !judging.baseline.allow_missing_baseline {
+        return Err(Error::failed(format!(
+            "there is no baseline at {}; for a first run, give --allow-missing-baseline",
+            a.0
+        )));
+    }
+    tell(format_args!("note: there is no baseline at {}, so nothing was compared", a.0));
+    print(if *json { "{\"tokpace\":{\"comparison\":null}}\n" } else { "" }).map(|_| 0)
 }
 
 fn saved(mut settings: Settings) -> Settings {

@@ -18,17 +18,24 @@ pub const REJECTIONS_TO_GIVE_UP: usize = 20;
 /// A closed loop gives up on a server that has only failed for this long, or for `--stall-timeout` if that is less.
 const LONGEST_FAILING: Nanos = Nanos::millis(30_000);
 
-/// A stretch of the run with failures, and no token or success.
+/// A stretch of the run with failures, and no success or token of a reply that may become one.
 #[derive(Default)]
 struct Failing {
     since: Option<Nanos>,
-    token_events: u64,
+    /// Of the requests that have failed.
+    wasted_events: u64,
+    /// The most that the others have had.
+    useful_events: u64,
 }
 
 impl Failing {
     /// Up to its newest failure, since a request that is still waiting may yet succeed.
     fn time_so_far(&mut self, ended: &[Record], activity: Activity) -> Nanos {
-        let has_new_tokens = std::mem::replace(&mut self.token_events, activity.token_events) < activity.token_events;
+        let failed = ended.iter().filter(|record| record.failed());
+        self.wasted_events += failed.map(|record| record.reply.token_times.len() as u64).sum::<u64>();
+        let useful = activity.token_events.saturating_sub(self.wasted_events);
+        let has_new_tokens = useful > self.useful_events;
+        self.useful_events = self.useful_events.max(useful);
         if has_new_tokens || ended.iter().any(Record::succeeded) {
             self.since = None;
         } else if ended.iter().any(Record::failed) {

@@ -1,7 +1,7 @@
 //! One commit's results against the history's latest levels, as for a pull request.
 
-use super::entries::{Addition, Reading, Snapshot, TRUNKS};
-use super::gate::{Gap, Gaps, is_loss, may_be_loss};
+use super::entries::{Addition, FIGURES, Reading, Snapshot, TRUNKS};
+use super::gate::{self, Gap, Gaps, may_be_loss};
 use super::trends::{Review, Scope, Trend, followed, pattern};
 use crate::analysis::{Sensitivity, Shift, is_of_limits, is_worse};
 use crate::error::Result;
@@ -12,8 +12,8 @@ pub struct Comparison {
     rows: Vec<Row>,
     failures: Vec<String>,
     notes: Vec<String>,
-    /// Tests that the history's newest commit has, and these results do not.
-    lacking: Vec<String>,
+    /// What the history's newest commit has, and these results do not.
+    lacking: Vec<(Gap, String)>,
 }
 
 struct Row {
@@ -35,13 +35,16 @@ enum Outcome {
     Better,
     Usual,
     Suspect,
+    Unproven,
     NoHistory,
 }
 
 impl Comparison {
     /// `is_ours` picks the tests of the history that the results should have.
     pub fn of(addition: &Addition, history: &Snapshot, scope: Scope, is_ours: &dyn Fn(&str) -> bool) -> Result<Self> {
-        let (review, select) = (Review::of(history, scope)?, pattern(scope.select)?);
+        let failing = addition.measurements.iter().filter(|(.., measurement)| measurement.has_errors());
+        let failing = HashSet::from_iter(failing.map(|(_, series, _)| series.test.as_str()));
+        let (review, select) = (Review::with_errors_of(history, scope, &failing)?, pattern(scope.select)?);
         let selected = addition.measurements.iter().filter(|(_, series, _)| select.is_match(&series.test));
         let mut by_test = HashMap::<&str, Vec<&Trend>>::new();
         review.trends.iter().for_each(|trend| by_test.entry(&trend.series.test).or_default().push(trend));
@@ -57,7 +60,11 @@ impl Comparison {
                 let doubt = doubts.filter_map(|words| words.split(':').next()).next().unwrap_or_default();
                 let limits = group[0].2.facts.goodput_limits.as_deref();
                 let reading = |figure: &str| Reading::of(repeats.clone(), figure);
-                for figure in followed(series.benchmark, &scope.trends.metric, |name| reading(name).is_some()) {
+                for figure in
+                    followed(series.benchmark, &scope.trends.metric, failing.contains(&*series.test), |name| {
+                        reading(name).is_some()
+                    })
+                {
                     let has_its_limits =
                         |trend: &&Trend| !is_of_limits(figure) || trend.limits.is_none_or(|its| Some(its) == limits);
                     let trends = by_test.get(&*series.test).into_iter().flatten().copied();
@@ -90,10 +97,11 @@ impl Comparison {
         let gap = |row: &Row| match row.outcome {
             Outcome::MethodChanged => Some((Gap::MethodChanged, row.test.clone())),
             Outcome::Suspect => Some((Gap::Suspect, format!("{}, {} ({})", row.test, row.figure, row.doubt))),
+            Outcome::Unproven => Some((Gap::Unproven, format!("{}, {}", row.test, row.figure))),
             Outcome::NoHistory => Some((Gap::NoBaseline, row.test.clone())),
             Outcome::Worse | Outcome::Better | Outcome::Usual => None,
         };
-        let lacking = self.lacking.iter().map(|test| (Gap::Lacking, test.clone()));
+        let lacking = self.lacking.iter().cloned();
         let nothing = self.is_empty().then(|| (Gap::Lacking, "none has a figure to compare".into()));
         Gaps(self.rows.iter().filter_map(gap).chain(lacking).chain(nothing).collect())
     }
@@ -105,6 +113,7 @@ impl Comparison {
             Outcome::Better,
             Outcome::Usual,
             Outcome::Suspect,
+            Outcome::Unproven,
             Outcome::NoHistory,
         ];
         let counts = outcomes.map(|outcome| (outcome, self.rows.iter().filter(|row| row.outcome == outcome).count()));
@@ -152,31 +161,42 @@ impl Row {
         self.usual = trend.levels.levels.last().map(|(_, level)| *level).or(trend.points.last().map(|point| point.1));
         self.shift = trend.levels.shift_of(self.now.value, sensitivity);
         let (levels, figure, bounds) = (&trend.levels, self.figure, self.now.bounds);
-        let [best, worst] = bounds.best_and_worst(figure);
-        let Some(at_worst) = levels.shift_of(worst, sensitivity) else { return self };
-        let is_clear =
-            (at_worst.low > 0.0 || at_worst.high < 0.0) && at_worst.size.abs() >= sensitivity.smallest_change;
+        let [Some(at_best), Some(at_worst)] =
+            bounds.best_and_worst(figure).map(|end| levels.shift_of(end, sensitivity))
+        else {
+            return self;
+        };
+        let is_loss = at_best.is_clear(sensitivity) && is_worse(figure, at_best.size);
+        let is_open = may_be_loss(levels, figure, bounds, sensitivity);
         let has_new_method = trend.points.last().is_some_and(|point| trend.method_at(point.0) != self.method);
-        self.outcome = match is_loss(levels, figure, best, sensitivity) {
-            Some(true) if has_new_method => Outcome::MethodChanged,
-            Some(true) => Outcome::Worse,
-            _ if may_be_loss(levels, figure, bounds, sensitivity) => Outcome::Suspect,
-            _ if is_clear && !is_worse(figure, at_worst.size) => Outcome::Better,
-            _ => Outcome::Usual,
+        self.outcome = match () {
+            () if is_loss && has_new_method => Outcome::MethodChanged,
+            () if is_loss => Outcome::Worse,
+            () if is_open && bounds.is_exact() => Outcome::Unproven,
+            () if is_open => Outcome::Suspect,
+            () if at_worst.is_clear(sensitivity) => Outcome::Better,
+            () => Outcome::Usual,
         };
         self
     }
 }
 
-fn lacking(addition: &Addition, review: &Review, is_ours: &dyn Fn(&str) -> bool) -> Vec<String> {
+fn lacking(addition: &Addition, review: &Review, is_ours: &dyn Fn(&str) -> bool) -> Vec<(Gap, String)> {
     let ours = || review.trends.iter().filter(|trend| is_ours(&trend.series.test));
     let has_trunk = ours().any(|trend| TRUNKS.contains(&trend.branch));
     let trends = ours().filter(|trend| !has_trunk || TRUNKS.contains(&trend.branch));
     let newest = trends.clone().filter_map(Trend::newest_place).max();
-    let measured = addition.measurements.iter().map(|(_, series, _)| series.test.as_str());
-    let tried: HashSet<&str> = measured.chain(addition.failures.iter().map(|failure| failure.test.as_str())).collect();
-    let lacking = trends.filter(|trend| trend.newest_place() == newest && !tried.contains(&*trend.series.test));
-    lacking.filter(|_| !tried.contains("")).map(|trend| trend.series.test.clone()).collect()
+    // A failure is told by itself.
+    let has_failed = |trend: &Trend| {
+        addition.failures.iter().any(|failure| failure.test.is_empty() || failure.test == trend.series.test)
+    };
+    let earlier = Vec::from_iter(trends.filter(|trend| trend.newest_place() == newest && !has_failed(trend)));
+    let mut now = Vec::new();
+    for (_, series, measurement) in &addition.measurements {
+        let figures = FIGURES.into_iter().filter(|figure| measurement.bounds(figure).is_some());
+        now.extend(figures.map(|figure| (series, figure)));
+    }
+    gate::lacking(&earlier, &now)
 }
 
 impl Outcome {
@@ -187,6 +207,7 @@ impl Outcome {
             Self::Better => "better",
             Self::Usual => "not distinguishable",
             Self::Suspect => "suspect, so not judged",
+            Self::Unproven => "seemingly worse, so not judged",
             Self::NoHistory => "with too little history",
         }
     }

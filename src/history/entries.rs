@@ -1,7 +1,7 @@
 //! What a history holds.
 
 use super::measurements::Measurements;
-use crate::analysis::{Bounds, Doubts, is_measured, median};
+use crate::analysis::{Bounds, Doubts, FEWEST_EVENTS, is_measured, median};
 use crate::hub::short_hash;
 use crate::report::{Conditions, Metadata, Trust, first_method_version, without_log};
 use crate::settings::Benchmark;
@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// Those that are kept of a result.
-pub const FIGURES: [&str; 29] = [
+pub const FIGURES: [&str; 30] = [
     "request_throughput",
     "request_goodput",
     "output_throughput",
@@ -42,6 +42,7 @@ pub const FIGURES: [&str; 29] = [
     "joules_per_output_token",
     "startup_s",
     "error_rate",
+    "failed",
 ];
 /// The method of what escli uploaded.
 pub const ESCLI: &str = "vllm bench, through escli";
@@ -298,6 +299,10 @@ impl Facts {
 impl Measurement {
     pub fn is_suspect(&self) -> bool {
         self.verdict == Trust::Suspect
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.figures.get("failed") >= Some(FEWEST_EVENTS)
     }
 
     /// Where the true figure lies. `None` if it was not measured.

@@ -1,10 +1,11 @@
 //! What keeps a history's check from passing, short of a regression: all that it could not judge.
 
-use super::entries::{Failure, TRUNKS};
+use super::entries::{Failure, Series, TRUNKS};
 use super::trends::{Review, Trend};
-use crate::analysis::{Bounds, Levels, SHORTEST_LEVEL, Sensitivity, is_worse};
-use crate::report::grouped;
+use crate::analysis::{Bounds, Levels, SHORTEST_LEVEL, Sensitivity, Shift, is_worse};
+use crate::report::{VARIANT_PREFIX, grouped};
 use indexmap::IndexSet;
+use std::collections::HashMap;
 
 const MOST_NAMED: usize = 5;
 
@@ -14,6 +15,7 @@ pub enum Gap {
     Lacking,
     Suspect,
     Unconfirmed,
+    Unproven,
     MethodChanged,
     NoBaseline,
 }
@@ -52,14 +54,17 @@ impl Gap {
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::Failed => ("the newest commit failed", "Mend it, and measure it again"),
-            Self::Lacking => ("the newest results lack a test", "Measure it, or leave it out with --select"),
+            Self::Lacking => ("the newest results lack it", "Measure it, or leave it out with --select or --metric"),
             Self::Suspect => {
                 ("the newest result is suspect, and may hide a loss", "Remove the cause, and measure it again")
             }
             Self::Unconfirmed => (
-                "a loss cannot yet be told from an outlier",
-                "It needs three commits in a row, or measuring again (--again)",
+                "the newest commits seem worse, which is not yet certain",
+                "Further commits will tell, and measuring them again (--again) clears a fluke",
             ),
+            Self::Unproven => {
+                ("it seems worse, but the history is too short to be sure", "Measure more of the commits before it")
+            }
             Self::MethodChanged => {
                 ("tokpace's method changed with it", "Measure the commits before it again (--again), or accept it")
             }
@@ -68,17 +73,38 @@ impl Gap {
     }
 }
 
-/// Whether one more figure is clearly worse than the last level. `None` if that is too short to say.
-pub fn is_loss(levels: &Levels, figure: &str, value: f64, sensitivity: Sensitivity) -> Option<bool> {
-    let shift = levels.shift_of(value, sensitivity)?;
-    let is_clear = (shift.low > 0.0 || shift.high < 0.0) && shift.size.abs() >= sensitivity.smallest_change;
-    Some(is_clear && is_worse(figure, shift.size))
-}
-
-/// Whether a doubted figure may truly be such a loss.
+/// Whether a figure may truly be worse than the last level, given its doubt and how little of the noise is known.
 pub fn may_be_loss(levels: &Levels, figure: &str, bounds: Bounds, sensitivity: Sensitivity) -> bool {
     let [_, worst] = bounds.best_and_worst(figure);
-    worst.is_infinite() || is_loss(levels, figure, worst, sensitivity) != Some(false)
+    let is_loss = |shift: Shift| shift.is_clear(sensitivity) && is_worse(figure, shift.size);
+    worst.is_infinite() || levels.seeming_shift_of(worst, sensitivity).is_none_or(is_loss)
+}
+
+/// Of the earlier trends, those that nothing takes the place of. `now` has each series and figure that was measured.
+pub fn lacking(earlier: &[&Trend], now: &[(&Series, &str)]) -> Vec<(Gap, String)> {
+    let mut by_test = HashMap::<&str, Vec<(&Series, &str)>>::new();
+    now.iter().for_each(|&(series, figure)| by_test.entry(&series.test).or_default().push((series, figure)));
+    let without_variant = |series: &Series| {
+        let mut conditions = series.conditions.clone();
+        conditions.0.retain(|name, _| !name.starts_with(VARIANT_PREFIX));
+        conditions
+    };
+    let lack = |trend: &&Trend| {
+        let Some(namesakes) = by_test.get(&*trend.series.test) else { return Some(trend.name.clone()) };
+        let has = |is_meant: &dyn Fn(&Series, &str) -> bool| {
+            namesakes.iter().any(|(series, figure)| is_meant(series, figure))
+        };
+        let is_variant = |series: &Series| without_variant(series) != series.conditions;
+        match () {
+            () if has(&|series, figure| series == trend.series && figure == trend.figure) => None,
+            () if has(&|series, _| series == trend.series) => Some(format!("{}, {}", trend.name, trend.figure)),
+            // Under other conditions, such as another machine, it is a series of its own.
+            () => (is_variant(trend.series)
+                && has(&|series, _| without_variant(series) == without_variant(trend.series)))
+            .then(|| trend.name.clone()),
+        }
+    };
+    earlier.iter().filter_map(lack).map(|name| (Gap::Lacking, name)).collect()
 }
 
 impl Review<'_> {
@@ -110,11 +136,8 @@ impl Review<'_> {
             let places = current.iter().flat_map(|trend| trend.points.iter().rev().take(2).map(|point| Some(point.0)));
             let before =
                 places.chain(older.iter().map(|trend| trend.newest_place())).filter(|&place| place < newest).max();
-            let measured = IndexSet::<&str>::from_iter(current.iter().map(|trend| trend.series.test.as_str()));
-            let lacking = older
-                .iter()
-                .filter(|trend| Some(trend.newest_place()) == before && !measured.contains(&*trend.series.test));
-            gaps.extend(lacking.map(|trend| (Gap::Lacking, trend.name.clone())));
+            let earlier = Vec::from_iter(older.into_iter().filter(|trend| Some(trend.newest_place()) == before));
+            gaps.extend(lacking(&earlier, &Vec::from_iter(current.iter().map(|trend| (trend.series, trend.figure)))));
         }
         Gaps(gaps)
     }
@@ -131,19 +154,19 @@ impl Review<'_> {
     fn gap_of(&self, trend: &Trend) -> Option<(Gap, String)> {
         let Trend { name, figure, levels, .. } = trend;
         let doubted = trend.suspect.last().filter(|(place, _)| Some(*place) == trend.newest_place());
-        let is_new = trend.points.len().max(trend.suspect.len()) < 2 * SHORTEST_LEVEL;
-        let is_outlier_worse =
-            |(_, change): (usize, f64)| is_worse(figure, change) && change.abs() >= self.sensitivity.smallest_change;
+        let is_new = trend.commits < 2 * SHORTEST_LEVEL;
         match doubted {
             _ if is_new => Some((Gap::NoBaseline, name.clone())),
             Some((place, reading)) if may_be_loss(levels, figure, reading.bounds, self.sensitivity) => {
                 let code = trend.doubt_at(*place).split(':').next().filter(|code| !code.is_empty());
                 Some((Gap::Suspect, format!("{name}, {figure} ({})", code.unwrap_or("no reason is stored"))))
             }
-            _ if levels.unconfirmed.is_some_and(is_outlier_worse) => {
-                Some((Gap::Unconfirmed, format!("{name}, {figure}")))
-            }
-            _ => None,
+            _ => self.ends_worse(trend).then(|| (Gap::Unconfirmed, format!("{name}, {figure}"))),
         }
+    }
+
+    fn ends_worse(&self, Trend { figure, points, levels, .. }: &Trend) -> bool {
+        let figures = Vec::from_iter(points.iter().map(|point| point.1));
+        levels.seeming_changes(&figures, self.sensitivity).into_iter().any(|change| is_worse(figure, change))
     }
 }

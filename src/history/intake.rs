@@ -6,12 +6,12 @@ use crate::analysis::Doubts;
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
 use crate::report::{
-    Collection, Conditions, Row, Saved, State, VARIANT_PREFIX, first_method_version, grouped, telling_keys,
+    Collection, Conditions, Metadata, Row, Saved, State, VARIANT_PREFIX, first_method_version, grouped, telling_keys,
 };
 use crate::settings::{AddSettings, PARALLEL_FLAGS, last_value};
 use jiff::Timestamp;
 use regex::Regex;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 /// The flags win over what is stored, and that over git.
 pub fn commit_for(settings: &AddSettings, history: &Snapshot, notes: &mut Vec<String>) -> Result<Commit> {
@@ -72,11 +72,17 @@ pub(super) fn parse_time(text: &str) -> Option<Timestamp> {
         .or_else(by_git)
 }
 
-/// `device` names the hardware of results that do not.
-pub fn intake(collection: &Collection, commit: Commit, device: Option<&str>, store: &Store) -> Result<Addition> {
+/// `device` names the hardware of results that do not. `replaces` is for a commit that is measured anew.
+pub fn intake(
+    collection: &Collection,
+    commit: Commit,
+    device: Option<&str>,
+    replaces: bool,
+    store: &Store,
+) -> Result<Addition> {
     // What a default name has of the time, and an appended result of its place.
     let passing = Regex::new(r"(-\d{8}-\d{6}(-\d+)?)?( \(\d+\))?$").map_err(Error::failed)?;
-    let mut addition = Addition { commit, ..Addition::default() };
+    let mut addition = Addition { commit, replaces, ..Addition::default() };
     for row in collection.rows.iter().filter(|row| row.entry.state != State::Skipped) {
         let part = &row.entry.part;
         let name = if part.test.is_empty() { passing.replace(&part.name, "").into_owned() } else { part.name.clone() };
@@ -99,23 +105,31 @@ pub fn intake(collection: &Collection, commit: Commit, device: Option<&str>, sto
     Ok(addition)
 }
 
-/// Metadata often names the commit or the day, so it is a condition only where it tells a commit's results apart, or
-/// has done so for this test before.
+/// Metadata often names the commit or the day. So it is a condition only where it tells a commit's results apart, or
+/// where the test has a series with those very values.
 fn tell_variants_apart(addition: &mut Addition, store: &Store) -> Result<()> {
-    let (history, stored) = (store.outline()?, store.facts_at(&addition.commit.id)?);
-    let mut keys_by_test = HashMap::<String, BTreeSet<String>>::new();
+    let history = store.outline()?;
+    let stored = if addition.replaces { HashMap::new() } else { store.facts_at(&addition.commit.id)? };
+    let mut variants_by_test = HashMap::<&str, Vec<Metadata>>::new();
     for (series, _) in &history.series {
-        let keys = series.conditions.0.keys().filter_map(|name| name.strip_prefix(VARIANT_PREFIX));
-        keys_by_test.entry(series.test.clone()).or_default().extend(keys.map(String::from));
+        let variant =
+            |(name, value): (&String, &String)| Some((name.strip_prefix(VARIANT_PREFIX)?.into(), value.clone()));
+        variants_by_test
+            .entry(&series.test)
+            .or_default()
+            .push(series.conditions.0.iter().filter_map(variant).collect());
     }
-    for alike in grouped(&addition.measurements, |(_, series, _)| series.id()) {
+    for alike in grouped(&mut addition.measurements, |(_, series, _)| series.id()) {
         let earlier = stored.get(&alike[0].1.id()).into_iter().flatten().map(|facts| &facts.metadata);
-        let metadata = alike.iter().map(|(.., measurement)| &measurement.facts.metadata);
-        let keys = telling_keys(metadata.chain(earlier.filter(|metadata| !metadata.is_empty())));
-        keys_by_test.entry(alike[0].1.test.clone()).or_default().extend(keys);
-    }
-    for (_, series, measurement) in &mut addition.measurements {
-        series.conditions.add_variant(&measurement.facts.metadata, &keys_by_test[&series.test]);
+        let all = alike.iter().map(|(.., measurement)| &measurement.facts.metadata);
+        let telling = telling_keys(all.chain(earlier.filter(|metadata| !metadata.is_empty())));
+        for (_, series, measurement) in alike {
+            let metadata = &measurement.facts.metadata;
+            let is_its = |variant: &&Metadata| variant.iter().all(|(key, value)| metadata.get(key) == Some(value));
+            let known = variants_by_test.get(&*series.test).into_iter().flatten().filter(is_its);
+            let keys = known.flat_map(Metadata::keys).chain(&telling).cloned().collect();
+            series.conditions.add_variant(metadata, &keys);
+        }
     }
     Ok(())
 }

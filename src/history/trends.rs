@@ -8,7 +8,7 @@ use crate::report::{Conditions, grouped};
 use crate::settings::{Benchmark, TrendSettings, nearest};
 use regex::Regex;
 use serde::Serialize;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// Of each group, the first that a series has is followed.
 const OF_SERVE: &[&[&str]] = &[
@@ -17,6 +17,7 @@ const OF_SERVE: &[&[&str]] = &[
     &["median_tpot_ms"],
     &["p99_ttft_ms", "p99_e2el_ms"],
     &["p99_itl_ms"],
+    &["request_goodput"],
 ];
 
 /// As a share. It is what a verdict lets pass too.
@@ -52,10 +53,12 @@ pub struct Trend<'a> {
     pub name: String,
     pub branch: &'a str,
     pub figure: &'static str,
-    /// The medians of the commits' repeats. A doubted one is as near to the last sure ones as it can be.
+    /// The medians of the commits' repeats. One in doubt counts as the least change that it can be.
     pub points: ByPlace<f64>,
     /// The doubted ones, as they were measured.
     pub suspect: ByPlace<Reading>,
+    /// How many have the figure, in doubt or not.
+    pub commits: usize,
     /// The `--goodput` limits, for a figure that depends on them.
     pub limits: Option<&'a str>,
     pub levels: Levels,
@@ -90,7 +93,12 @@ pub fn pattern(text: Option<&str>) -> Result<Regex> {
 }
 
 /// The figures to follow, of those that `has` says there are.
-pub fn followed(benchmark: Benchmark, asked: &[String], has: impl Fn(&str) -> bool) -> Vec<&'static str> {
+pub fn followed(
+    benchmark: Benchmark,
+    asked: &[String],
+    has_errors: bool,
+    has: impl Fn(&str) -> bool,
+) -> Vec<&'static str> {
     let groups: &[&[&str]] = match benchmark {
         _ if !asked.is_empty() => {
             return FIGURES.into_iter().filter(|name| asked.iter().any(|a| a == name) && has(name)).collect();
@@ -99,7 +107,8 @@ pub fn followed(benchmark: Benchmark, asked: &[String], has: impl Fn(&str) -> bo
         Benchmark::Latency => &[&["mean_latency_ms"]],
         Benchmark::Throughput => &[&["tokens_per_second"]],
     };
-    groups.iter().filter_map(|group| group.iter().copied().find(|name| has(name))).collect()
+    let errors = Some("error_rate").filter(|name| has_errors && has(name));
+    groups.iter().filter_map(|group| group.iter().copied().find(|name| has(name))).chain(errors).collect()
 }
 
 impl Scope<'_> {
@@ -115,6 +124,11 @@ impl Scope<'_> {
 
 impl<'a> Review<'a> {
     pub fn of(history: &'a Snapshot, scope: Scope<'a>) -> Result<Self> {
+        Self::with_errors_of(history, scope, &HashSet::new())
+    }
+
+    /// It follows the error rate of these tests too, even if they have had no errors yet.
+    pub(super) fn with_errors_of(history: &'a Snapshot, scope: Scope<'a>, tests: &HashSet<&str>) -> Result<Self> {
         scope.check()?;
         let (select, mut trends) = (pattern(scope.select)?, Vec::new());
         let is_wanted = |name: &&str| scope.branch.map_or(!name.ends_with(REWRITTEN), |branch| branch == *name);
@@ -125,7 +139,15 @@ impl<'a> Review<'a> {
                 let places: Vec<usize> =
                     line.iter().copied().filter(|&at| measurements.at(at).next().is_some()).collect();
                 if places.last().is_some_and(|&last| history.commits[last].commit.branch == *branch) {
-                    trends.extend(Trend::all(series, measurements, &places, branch, &scope.trends.metric));
+                    let follows_errors = tests.contains(&*series.test);
+                    trends.extend(Trend::all(
+                        series,
+                        measurements,
+                        &places,
+                        branch,
+                        &scope.trends.metric,
+                        follows_errors,
+                    ));
                 }
             }
         }
@@ -253,6 +275,7 @@ impl<'a> Trend<'a> {
         places: &[usize],
         branch: &'a str,
         asked: &[String],
+        follows_errors: bool,
     ) -> Vec<Self> {
         let all = || places.iter().flat_map(|&place| measurements.at(place));
         let has = |figure: &str| all().any(|measurement| measurement.bounds(figure).is_some());
@@ -263,11 +286,15 @@ impl<'a> Trend<'a> {
             let have_changed = all().filter_map(limits_of).any(|other| Some(other) != limits);
             let repeats = |place| measurements.at(place).filter(move |&one| !have_changed || limits_of(one) == limits);
             let readings = places.iter().filter_map(|&place| Some((place, Reading::of(repeats(place), figure)?)));
-            let (points, suspect) = points_of(readings, figure);
+            let readings = Vec::from_iter(readings);
+            let (commits, (points, suspect)) = (readings.len(), points_of(readings));
             let (name, levels) = (series.test.clone(), Levels::default());
-            Self { series, name, branch, figure, points, suspect, limits, levels, measurements }
+            Self { series, name, branch, figure, points, suspect, commits, limits, levels, measurements }
         };
-        followed(series.benchmark, asked, has).into_iter().map(trend).collect()
+        followed(series.benchmark, asked, follows_errors || all().any(Measurement::has_errors), has)
+            .into_iter()
+            .map(trend)
+            .collect()
     }
 
     /// Of the newest commit that has the figure.
@@ -294,7 +321,7 @@ impl<'a> Trend<'a> {
 }
 
 /// The points that count, and the doubted readings. So a change counts as far as it is larger than its doubt.
-fn points_of(readings: impl Iterator<Item = (usize, Reading)>, figure: &str) -> (ByPlace<f64>, ByPlace<Reading>) {
+fn points_of(readings: ByPlace<Reading>) -> (ByPlace<f64>, ByPlace<Reading>) {
     let (mut points, mut doubted, mut sure) = (Vec::new(), Vec::new(), Vec::new());
     for (place, reading @ Reading { value, bounds }) in readings {
         if bounds.is_exact() || bounds.most - bounds.least <= value * NEGLIGIBLE_DOUBT {
@@ -303,14 +330,12 @@ fn points_of(readings: impl Iterator<Item = (usize, Reading)>, figure: &str) -> 
             continue;
         }
         doubted.push((place, reading));
-        let [best, _] = bounds.best_and_worst(figure);
-        let usual = median(&mut sure[sure.len().saturating_sub(RECENT_POINTS)..].to_vec());
-        // One that may be as good as anything shows nothing, and would only make the noise seem less.
-        if best.is_normal() || best == value {
-            let is_bounded = bounds.least > 0.0 && bounds.most.is_finite();
-            let nearest = usual.map(|usual| usual.clamp(bounds.least, bounds.most));
-            points.extend(nearest.or(is_bounded.then_some(value)).map(|figure| (place, figure)));
-        }
+        let counted = match median(&mut sure[sure.len().saturating_sub(RECENT_POINTS)..].to_vec()) {
+            // One that may be just as usual shows nothing, and would only make the noise seem less.
+            Some(usual) => Some(usual.clamp(bounds.least, bounds.most)).filter(|&nearest| nearest != usual),
+            None => (bounds.least > 0.0 && bounds.most.is_finite()).then_some(value),
+        };
+        points.extend(counted.map(|figure| (place, figure)));
     }
     (points, doubted)
 }

@@ -356,7 +356,7 @@ impl<'a> Worker<'a> {
             self.on_closed(key, cause);
         }
         if self.reader.token_events > tokens_before {
-            self.backoff.note_progress();
+            self.backoff.note_token();
         }
         if self.connections.get(key).and_then(|connection| connection.job.as_ref()).is_some_and(Job::is_over) {
             self.finish(key);
@@ -398,10 +398,11 @@ impl<'a> Worker<'a> {
         let reusable = self.connections[key].is_reusable();
         let Some((record, request)) = self.connections[key].job.take().map(Job::into_record) else { return };
         if record.succeeded() {
-            self.backoff.note_progress();
+            self.backoff.note_success();
         } else if self.shared.settings.is_closed_loop() {
             // With several servers, those that are well must not wait for one that is not.
-            self.backoff.note_failure(record.reply.ended, self.slots.saturating_mul(self.pools.len()));
+            let slots = self.slots.saturating_mul(self.pools.len());
+            self.backoff.note_failure(record.reply.ended, !record.reply.token_times.is_empty(), slots);
         }
         self.pass_on_slot(request, &record);
         let connection = &mut self.connections[key];

@@ -1,7 +1,7 @@
 //! Keeps keys and passwords out of everything that is shown or saved.
 
 use crate::error::printable;
-use crate::settings::{STARS, TargetSettings, holds_secret, looks_secret, names_secret};
+use crate::settings::{STARS, TargetSettings, looks_secret, names_secret};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use url::Url;
@@ -52,13 +52,13 @@ impl Secrets {
         self.hide_in_command(secret);
     }
 
-    /// The values of the variables that are named like secrets, and the keys and URLs' passwords in the others.
+    /// The values of the variables that are named like secrets, and any secrets within the others.
     pub fn add_from_environment(&mut self) {
         for (name, value) in std::env::vars_os() {
             let value = value.to_string_lossy();
             if names_secret(&name.to_string_lossy()) || value.contains("PRIVATE KEY-----") {
                 self.add_with_parts(&value);
-            } else if value.contains("://") || (holds_secret(&value) && !value.contains('/')) {
+            } else if !name.as_encoded_bytes().starts_with(b"BASH_FUNC_") {
                 self.hide_in_command(&value);
             }
         }
@@ -151,6 +151,14 @@ fn secret_after(name: &str, text: &str) -> Option<Range<usize>> {
             credentials.find(':').map(|colon| colon + 1).or((credentials.len() >= SHORTEST_TOKEN_AS_USER).then_some(0));
         return Some(3 + start?..3 + credentials.len());
     }
+    // As curl takes a user and a password.
+    if let Some(user) = text.strip_prefix([' ', '=']).filter(|_| ["-u", "--user", "--proxy-user"].contains(&name)) {
+        let user = user.trim_start_matches(['\'', '"']);
+        let (start, colon) = (text.len() - user.len(), user.split(' ').next()?.find(':')?);
+        let password = up_to(start + colon + 1, " \t\n;&|'\"");
+        let is_ids = user.starts_with(|c: char| c.is_ascii_digit());
+        return Some(password).filter(|range| !range.is_empty() && !is_ids && !text[range.clone()].starts_with('$'));
+    }
     let is_scheme = |word: &str| ["Bearer", "Basic"].contains(&word);
     let assigned = text.trim_start_matches(['\\', '"']).strip_prefix(['=', ':']).filter(|_| names_secret(name));
     let follows = text.strip_prefix(' ').filter(|_| is_scheme(name) || (name.starts_with('-') && names_secret(name)));
@@ -219,6 +227,10 @@ mod tests {
             (
                 "-H 'Authorization: Bearer sk-3' --api-key k; next http://h:1/a@b",
                 "-H 'Authorization: Bearer ***' --api-key ***; next http://h:1/a@b",
+            ),
+            (
+                "curl -u 'bob:pw' x; docker run -u 1000:1000; python -u a.py",
+                "curl -u 'bob:***' x; docker run -u 1000:1000; python -u a.py",
             ),
         ] {
             assert_eq!(secrets.hide_in_command(command), shown);

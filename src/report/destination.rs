@@ -110,12 +110,10 @@ impl Destination {
         {
             return;
         }
-        let ending = |number| if number == 1 { INVALID_ENDING.into() } else { format!("{INVALID_ENDING}-{number}") };
-        let mut names = (1..).map(|number| self.result.with_added_extension(ending(number)));
         // Making the file claims the name.
         let is_taken =
             |name: &PathBuf| File::create_new(name).is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
-        self.result = names.find(|name| !is_taken(name)).unwrap_or_default();
+        self.result = invalid_names(&self.result).find(|name| !is_taken(name)).unwrap_or_default();
         self.records = self.result.with_added_extension("records.jsonl");
     }
 
@@ -137,6 +135,16 @@ impl Destination {
         }
         Ok(())
     }
+}
+
+/// For invalid runs that were to replace this result, in order.
+pub fn invalid_names(result: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let (result, ending) =
+        (
+            result.to_owned(),
+            |number| if number == 1 { INVALID_ENDING.into() } else { format!("{INVALID_ENDING}-{number}") },
+        );
+    (1..).map(move |number| result.with_added_extension(ending(number)))
 }
 
 fn results_at(path: &Path) -> Option<Vec<Saved>> {

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::settings::Format;
+use regex::Regex;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -23,7 +24,8 @@ impl Made {
             Self::Report(Format::Csv) => text.starts_with("name,folder,test,matrix,benchmark,"),
             Self::Report(Format::Markdown) => {
                 let verdict = text.lines().nth(2).filter(|_| text.starts_with("# ")).unwrap_or_default();
-                verdict.starts_with("**") && verdict.contains("result")
+                let ours = r"^\*\*(The one result failed\.|The result is (valid|suspect|unchecked|not run|skipped)|(All|Of) \d+ results)";
+                Regex::new(ours).is_ok_and(|ours| ours.is_match(verdict))
             }
             Self::Report(Format::Html) => is_our_html,
             Self::HistoryPage => is_our_html && text.contains("<title>Performance history<"),

@@ -10,6 +10,8 @@ const KINDS_OF_KEY: &str = "api access auth bearer private refresh session licen
 const KINDS_OF_MODEL_TOKEN: &str = "per eos bos pad unk sep mask";
 /// As a name's last word, these say that it is only about a secret.
 const NOT_THE_SECRET: &str = "file path dir directory name helper type mode length";
+/// These only say which of several it is.
+const WHICH_ONE: &str = "prod production staging dev test ci old new backup";
 /// How services start their keys.
 const KEY_STARTS: &str = "sk- hf_ ghp_ gho_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- nvapi- gsk_ pypi- AKIA AIza eyJ";
 const SHORTEST_KEY: usize = 20;
@@ -27,7 +29,8 @@ pub fn names_secret(name: &str) -> bool {
     // In camelCase, a capital starts a word.
     let parts = name.as_bytes().chunk_by(|one, next| !(one.is_ascii_lowercase() && next.is_ascii_uppercase()));
     let lower = Vec::from_iter(parts.map(String::from_utf8_lossy)).join("_").to_ascii_lowercase();
-    let words = Vec::from_iter(lower.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()));
+    let words = lower.split(|c: char| !c.is_ascii_alphabetic());
+    let words = Vec::from_iter(words.filter(|word| !word.is_empty() && !is_among(word, WHICH_ONE)));
     let is_key = |word: &str| is_among(word, "key keys token tokens");
     match words[..] {
         // The shell's own, for the current folder.
@@ -56,14 +59,19 @@ pub fn looks_secret(word: &str) -> bool {
     (SHORTEST_KEY..=LONGEST_KEY).contains(&word.len()) && (has_start || word.split(['-', '_']).any(is_random))
 }
 
-/// Whether a value has such a word in it, a private key, or a URL with a password.
+/// Whether a value has such a word in it, a private key, a URL with a password, or a flag or query with a secret's name.
 pub fn holds_secret(text: &str) -> bool {
     let has_password = |after_scheme: &str| {
         let authority = after_scheme.split(['/', ' ']).next().unwrap_or_default();
         authority.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'))
     };
     let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+    let names_one = |part: &str| match part.split_once('=') {
+        Some((name, value)) => names_secret(name) && !value.is_empty(),
+        None => part == "Bearer" || (part.starts_with("--") && names_secret(part)),
+    };
     text.contains("PRIVATE KEY-----")
+        || text.split([' ', '?', '&', ';']).any(names_one)
         || text.split("://").skip(1).any(has_password)
         || (text.len() <= LONGEST_KEY && words.any(looks_secret))
 }
@@ -75,7 +83,7 @@ mod tests {
     #[test]
     fn secrets_are_known_by_their_usual_names_and_a_models_tokens_are_not() {
         let secrets = "WHISPER_TOKEN DB_PASSWD PGPASSWORD MYSQL_PWD CLOUD_CREDENTIALS developer_token api_keys \
-                       API_KEY_PROD HF_TOKEN_2 accessTokens --auth AWS_SECRET_ACCESS_KEY SMTP_PASS Cookie client_secret_v2";
+                       API_KEY_PROD HF_TOKEN_2 token_prod accessTokens --auth AWS_SECRET_ACCESS_KEY SMTP_PASS Cookie client_secret_v2";
         secrets.split_whitespace().for_each(|name| assert!(names_secret(name), "{name}"));
         let others = "max_tokens --ms-per-token eos_token stop_token_ids --max-num-batched-tokens pass_config PWD OLDPWD \
                       SSH_AUTH_SOCK --tokenizer PASSWORD_FILE --token-budget KEY_CACHE_DTYPE bypass author";
@@ -88,6 +96,8 @@ mod tests {
             "hf_abcdefghijklmnopqrstuvwxyz",
             "x q7Zr2LmP0aKc9WvB3nYtE5uH",
             "redis://:pw@h",
+            "run --api-key k",
+            "http://h/x?a=1&token=t",
             "sk-proj-0123456789abcdef0123",
         ] {
             assert!(holds_secret(text), "{text}");

@@ -117,7 +117,11 @@ fn hide_secrets(value: &mut Value, is_secret: bool, found: &mut Vec<String>) {
         Value::String(text) if is_secret || holds_secret(text) => found.push(std::mem::replace(text, STARS.into())),
         Value::Array(items) => items.iter_mut().for_each(|item| hide_secrets(item, is_secret, found)),
         Value::Object(members) => {
-            members.iter_mut().for_each(|(name, member)| hide_secrets(member, is_secret || names_secret(name), found));
+            // A schema describes a member, and does not hold it. A salt is random, and tells one run from another.
+            let is_secret = is_secret && !members.contains_key("type");
+            for (name, member) in members.iter_mut().filter(|(name, _)| *name != "cache_salt") {
+                hide_secrets(member, is_secret || names_secret(name), found);
+            }
         }
         _ => {}
     }

@@ -181,11 +181,22 @@ fn utf16_without_its_mark_is_refused_and_not_guessed() {
 }
 
 #[test]
+fn a_row_with_a_known_name_does_not_stand_in_for_a_header_with_none() {
+    assert_refused(
+        &plan("a.csv", "id,frage\n1,Hello\n2,text\n3,more\n", ""),
+        2,
+        "nor a header with one of the columns",
+    );
+}
+
+#[test]
 fn the_header_is_the_first_line_that_fits_its_rows_and_prose_is_no_table() {
     let workspace = Workspace::new();
     for (name, text, expected) in [
         ("a.csv", "prompt,label\none,a\nquestion,text\ntwo,b\n", &["one", "question", "two"][..]),
         ("b.csv", "prompt\none\nquestion,text\ntwo\n", &["one", "question,text", "two"]),
+        ("b.csv", "prompt\nPut this, text\nHello, you\nWell, fine", &["Put this, text", "Hello, you", "Well, fine"]),
+        ("b.csv", "```csv\nprompt,label\none,a\n```\n", &["one"]),
         ("c.csv", "Question\n\nprompt,label\none,a\ntwo,b\n", &["one", "two"]),
         ("d.csv", "Text,of May,\nprompt,label,id\none,a,1\ntwo,b,2\n", &["one", "two"]),
         ("e.txt", "Question, please\nHello, you\n", &["Question, please", "Hello, you"]),

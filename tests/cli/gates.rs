@@ -92,7 +92,7 @@ fn only_a_first_run_is_let_through_without_a_baseline() {
     }
     workspace.add(8, &[("other", other)], "");
     assert_eq!(exits(&workspace, "history check"), [1, 1]);
-    assert!(workspace.run("history check").stdout.contains("the newest results lack a test: chat."));
+    assert!(workspace.run("history check").stdout.contains("the newest results lack it: chat."));
 }
 
 #[test]
@@ -159,4 +159,83 @@ fn a_suites_assertion_is_met_only_if_the_doubt_leaves_it_so() {
         let ran = workspace.run(&format!("suite suite.toml --base-url {}", mock.url));
         assert_eq!((ran.exit, ran.stdout.contains("whose true figure may miss that")), (Some(exit), exit == 1));
     }
+}
+
+fn with_throughputs(all: &[f64]) -> Workspace {
+    let workspace = Workspace::new();
+    for (number, &tokens_per_second) in all.iter().enumerate() {
+        workspace.add(number, &[("chat", judged(serving(tokens_per_second, json!({})), json!([])))], "");
+    }
+    workspace
+}
+
+#[test]
+fn a_loss_that_a_history_cannot_prove_yet_does_not_pass() {
+    let usual = [1000.0, 1030.0, 975.0, 1020.0, 980.0, 1010.0, 990.0];
+    for (newest, exit) in [(&[650.0][..], 1), (&[780.0, 780.0], 1), (&[985.0], 0), (&[650.0, 1000.0], 0)] {
+        assert_eq!(with_throughputs(&[&usual, newest].concat()).run("history check").exit, Some(exit), "{newest:?}");
+    }
+    let sliding = Vec::from_iter((0..12).map(|number| 1000.0 * 0.97f64.powi(number)));
+    assert_ne!(with_throughputs(&sliding).run("history check").exit, Some(0));
+    let workspace = with_throughputs(&[1000.0, 1080.0, 930.0]);
+    for (tokens_per_second, exit) in [(600.0, 1), (950.0, 0)] {
+        workspace.write("now/chat.json", judged(serving(tokens_per_second, json!({})), json!([])).to_string());
+        assert_eq!(workspace.run("history compare now").exit, Some(exit));
+    }
+}
+
+#[test]
+fn suspect_runs_do_not_make_a_historys_noise_seem_less() {
+    let workspace = with_throughputs(&[1000.0, 1040.0, 960.0, 1030.0, 970.0]);
+    (5..25).for_each(|number| _ = workspace.add(number, &[("chat", judged(serving(950.0, json!({})), lag(0.1)))], ""));
+    workspace.write("now/chat.json", judged(serving(960.0, json!({})), json!([])).to_string());
+    assert_eq!(workspace.run("history compare now").exit, Some(0));
+}
+
+#[test]
+fn by_default_a_history_minds_goodput_errors_and_a_figure_or_variant_that_is_gone() {
+    let both = |members: Value| {
+        let [mut a, mut b] = ["a", "b"].map(|route| serving(1000.0, json!({"route": route, "request_goodput": 9.0})));
+        members.as_object().unwrap().iter().for_each(|(key, value)| a[key] = value.clone());
+        b["output_throughput"] = json!(2000.0);
+        format!("{a}\n{b}")
+    };
+    let workspace = Workspace::new();
+    let add = |number: usize| {
+        workspace.run(&format!("history add chat.json --commit c{number} --date 2026-01-{number} --again"))
+    };
+    workspace.write("chat.json", both(json!({})));
+    (10..18).for_each(|number| _ = add(number));
+    for (results, exit) in [
+        (both(json!({})), 0),
+        (both(json!({"request_goodput": 0.0})), 3),
+        (both(json!({"failed": 9})), 3),
+        (both(json!({"median_ttft_ms": null})), 1),
+        (both(json!({})).lines().next().unwrap().into(), 1),
+    ] {
+        workspace.write("chat.json", &results);
+        assert_eq!(workspace.run("history compare chat.json").exit, Some(exit), "{results}");
+    }
+    add(18);
+    assert!(workspace.run("history check").stdout.contains("the newest results lack it: chat (route b)."));
+}
+
+#[test]
+fn a_failed_run_does_not_pass_on_the_result_that_it_was_to_replace_or_for_want_of_a_baseline() {
+    use crate::mock::*;
+    let workspace = Workspace::new();
+    for mock in [Mock::healthy(), Mock::generating(|_| plain(500, "broken"))] {
+        workspace.serve(&mock.url, "--result-filename s/r.json");
+    }
+    workspace.write("base/r.json", workspace.read("s/r.json"));
+    for line in
+        ["compare base s", "history add s --commit c --date 2026-01-01", "compare absent s --allow-missing-baseline"]
+    {
+        let ran = workspace.run(line);
+        assert!(
+            ran.exit == Some(1) && (ran.stdout + &ran.stderr).contains("a later run of that name was invalid"),
+            "{line}"
+        );
+    }
+    assert_eq!(workspace.run("compare s base").exit, Some(0));
 }

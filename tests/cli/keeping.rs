@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
 
+const MINE: &str = "# My notes\n\n**Key results** of three weeks";
 const ENDLESS: &str = "--num-prompts 1000000";
 
 fn lines(workspace: &Workspace, name: &str) -> usize {
@@ -46,10 +47,10 @@ fn a_file_that_has_a_pages_name_is_moved_aside_and_our_own_page_is_replaced() {
         ("compare added added --result-filename both.json", "both.html"),
         (&format!("{sweep} --result-filename index.json"), "index.html"),
     ] {
-        workspace.write(name, "mine");
+        workspace.write(name, MINE);
         assert!(workspace.run(line).stderr.contains(&format!("{name}.earlier-1")), "{line}");
         assert!(!workspace.run(line).stderr.contains("was in the way"), "{line}");
-        assert!(workspace.read(&format!("{name}.earlier-1")) == "mine" && workspace.read(name) != "mine");
+        assert!(workspace.read(&format!("{name}.earlier-1")) == MINE && workspace.read(name) != MINE);
     }
 }
 

@@ -22,9 +22,10 @@ fn secrets_under_any_usual_name_or_none_stay_out_even_when_the_engine_repeats_th
     let workspace = workspace
         .with("ANYTHING", "hf_hushhushhushhushhush")
         .with("GIT_REMOTE", "https://hushhushhushhush02@127.0.0.1/r");
+    let workspace = workspace.with("CONN", "Server=a;Password=hush0011;").with("CFG", r#"{"password":"hush0012"}"#);
     workspace.script("engine", r#"env; echo hush@0001 hush0007 hush0009; exec "$TOKPACE" sim --port "$1""#);
     let flags = "--engine-env WHISPER_TOKEN=hush0003 DB_PASSWD=hush0004 CLOUD_CREDENTIALS=hush0005 PLAIN=hushQ7zR2lM0aK9wB3nY5uH \
-                 --extra-body {\"developer_token\":\"hush0006\",\"api_keys\":[\"hush0007\"]} --metadata api_key=hush0008 tp=2 \
+                 --extra-body {\"developer_token\":\"hush0006\",\"api_keys\":[\"hush0007\"]} --metadata api_key=hush0008 url=http://h/?token=hush0010 tp=2 \
                  --header X-Api-Key=hush0009 --num-prompts 2 --input-len 8 --output-len 2 --save-result --result-dir out";
     let ran = workspace.finish(workspace.start(&format!("serve {flags}"), &["--launch", "engine {port}"]));
     let all = everything(&workspace, &ran);

@@ -151,10 +151,12 @@ fn throughput_is_never_above_the_rate_that_was_offered_for_a_duration() {
 
 #[test]
 fn a_closed_loop_backs_off_from_a_server_that_only_fails_and_gives_up() {
-    let (workspace, mock) = (Workspace::new(), Mock::generating(|_| plain(502, "no upstream")));
-    let ran = workspace.serve(&mock.url, "--num-prompts 100000000 --max-concurrency 4 --stall-timeout 2");
-    assert!(ran.exit == Some(1) && ran.stdout.contains("gave up on a server that only failed"));
-    // After a few rounds, each pause lasts a quarter of a second.
-    let most = 4.0 * (10.0 + 4.0 * ran.result["duration"].as_f64().unwrap());
-    assert!((mock.generations().len() as f64) < most.max(100.0));
+    for reply in [plain(502, "no upstream"), vec![write(format!("{STREAM_HEAD}{}", token())), Step::Close]] {
+        let mock = Mock::generating(move |_| reply.clone());
+        let ran = Workspace::new().serve(&mock.url, "--num-prompts 100000000 --max-concurrency 4 --stall-timeout 2");
+        assert!(ran.exit == Some(1) && ran.stdout.contains("gave up on a server that only failed"));
+        // After a few rounds, each pause lasts a quarter of a second.
+        let most = 4.0 * (10.0 + 4.0 * ran.result["duration"].as_f64().unwrap());
+        assert!((mock.generations().len() as f64) < most.max(100.0));
+    }
 }

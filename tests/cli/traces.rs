@@ -148,6 +148,8 @@ fn a_column_that_changes_the_load_is_refused_and_any_other_is_named() {
     };
     for (column, cells, harmless) in [
         ("NumImages", ["0", "2"], ["0", "0"]),
+        ("audio_tokens", ["0", "9"], ["0", "0"]),
+        ("lora_name", ["", "a"], ["None", ""]),
         ("prefix_len", ["0", "104"], ["0", ""]),
         ("Session ID", ["a", "a"], ["a", "b"]),
         ("parent_chat_id", ["-1", "0"], ["-1", "-1"]),

@@ -38,6 +38,13 @@ fn metadata_starts_a_series_only_where_it_tells_a_commits_results_apart() {
     (0..2).for_each(|n| _ = workspace.add(n, &[("chat", serving(80.0, json!({"version": format!("v{n}")})))], ""));
     workspace.add(1, &[("chat", serving(90.0, json!({"version": "v1", "cache": "on"})))], "");
     assert_eq!(points(&workspace, "output_throughput"), [vec![80.0, 80.0], vec![90.0]]);
+
+    // A job that is run again has another build's number, and so has each one after it.
+    let workspace = Workspace::new();
+    for (number, build, flags) in [(0, "1", ""), (0, "2", "--again"), (1, "3", ""), (1, "4", ""), (2, "5", "")] {
+        workspace.add(number, &[("chat", serving(80.0, json!({"build": build})))], flags);
+    }
+    assert_eq!(points(&workspace, "output_throughput"), [vec![80.0; 3], vec![80.0]]);
 }
 
 #[test]

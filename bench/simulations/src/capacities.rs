@@ -69,7 +69,13 @@ impl Case {
                 .filter(|_| judgement.passed)
                 .or(stay);
             let was_idle = !is_closed && search::is_idle(trial.load, shortest_s);
-            search.probes.push(Probe { trial, passed: judgement.passed, is_sure: judgement.is_sure, was_idle, was_upset: false });
+            search.probes.push(Probe {
+                trial,
+                passed: judgement.passed,
+                is_sure: judgement.is_sure,
+                was_idle,
+                was_upset: false,
+            });
         }
         let answer = search.answer();
         (

@@ -10,6 +10,7 @@ const BASELINE: usize = 20;
 const COMMITS: usize = 100;
 const SERIES: usize = 100;
 const REPORTS: usize = 400;
+const CHECKS: usize = 2_000;
 const STEPS: usize = 10_000;
 
 #[derive(Clone, Copy)]
@@ -61,7 +62,21 @@ fn power(histories: usize) -> [f64; 3] {
     counts.map(|count| count as f64 / STEPS as f64)
 }
 
+/// The share of checks of so many flat trends that do not pass, although they show no regression.
+fn left_open(commits: usize, histories: usize) -> f64 {
+    let (mut random, sensitivity) = (ChaCha8Rng::seed_from_u64(3), Sensitivity { smallest_change: 0.02, histories });
+    let mut seems_worse = || {
+        let figures = history(&mut random, commits, Noise::Normal(0.03));
+        Levels::of(&figures, sensitivity).seeming_changes(&figures, sensitivity).into_iter().any(|change| change > 0.0)
+    };
+    (0..CHECKS).filter(|_| (0..histories).filter(|_| seems_worse()).count() > 0).count() as f64 / CHECKS as f64
+}
+
 pub fn run(report: Report) {
+    for (commits, histories, most) in [(10, 5, 0.15), (30, 5, 0.05), (10, 100, 0.6), (30, 100, 0.1)] {
+        let what = format!("checks of {histories} flat trends of {commits} commits that are left open");
+        report(&what, left_open(commits, histories), 0.0..=most);
+    }
     for histories in [1, 100, 500] {
         let [found, placed, sized] = power(histories);
         report(&format!("5% steps found within 5 commits, among {histories} histories"), found, 0.95..=1.0);

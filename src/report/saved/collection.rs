@@ -3,6 +3,7 @@
 use super::{Conditions, Entry, FAILED_FOLDER, INVALID_ENDING, Ledger, Saved, State, Trust, telling_keys};
 use crate::error::{Error, Result, require};
 use crate::record::PARTIAL_ENDING;
+use crate::report::destination::invalid_names;
 use crate::report::{RANKS_FOLDER, StudyFiles, SuitePart, grouped};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -24,6 +25,8 @@ pub struct Row {
     pub saved: Option<Saved>,
     /// The metadata that tells it from loose results with the same conditions.
     pub variant: Conditions,
+    /// A later run that was to replace it, and was invalid.
+    pub later_invalid: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -144,7 +147,8 @@ impl Collection {
             }
             outcome => outcome?,
         };
-        let is_alone = results.len() == 1;
+        let (is_alone, later_invalid) = (results.len() == 1, later_invalid(path));
+        notes.extend(later_invalid.iter().map(|later| format!("{} is older than {}", path.display(), later.display())));
         for (number, saved) in (1..).zip(results) {
             let lone = saved.ours("/repeats").is_object();
             notes.extend(lone.then(|| format!("{} counts as one run, since its .runs folder is gone", path.display())));
@@ -153,9 +157,20 @@ impl Collection {
             let part = part.unwrap_or_else(|| SuitePart { name, repeat: 1, ..SuitePart::default() });
             let mut row = Row { entry: Entry { part, stem: stem.to_string(), ..Entry::default() }, ..Row::default() };
             row.take(saved);
+            row.later_invalid = later_invalid.clone();
             self.rows.push(row);
         }
         Ok(())
+    }
+
+    /// For results that are to stand for the newest code: one that a later run failed to replace counts as failed.
+    pub fn into_newest_runs(mut self) -> Self {
+        for row in &mut self.rows {
+            if let Some(later) = row.later_invalid.take() {
+                row.fail(format!("a later run of that name was invalid; see {}, or delete it", later.display()));
+            }
+        }
+        self
     }
 
     /// Those whose figures may be shown.
@@ -221,9 +236,18 @@ impl Row {
     }
 }
 
+fn later_invalid(result: &Path) -> Option<PathBuf> {
+    let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let newest = invalid_names(result).take_while(|name| name.exists()).last()?;
+    (changed(&newest) > changed(result)).then_some(newest)
+}
+
 /// What to do about the records of a killed run, if the folder has any.
 fn unfinished(folder: &Path) -> Option<String> {
-    let mut files = folder.read_dir().ok()?.flatten().map(|file| file.path());
+    let files_in = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|file| file.path());
+    // A study and a suite each keep theirs in a folder of their own.
+    let holds_runs = |path: &PathBuf| path.extension() == Some("runs".as_ref()) || path.ends_with(".running");
+    let mut files = files_in(folder).chain(files_in(folder).filter(holds_runs).flat_map(|runs| files_in(&runs)));
     files.find(|path| path.extension() == Some(PARTIAL_ENDING.as_ref())).map(|path| how_to_recover(&path))
 }
 

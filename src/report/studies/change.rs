@@ -1,14 +1,13 @@
 //! One figure of B against A: how far it has moved, and whether that passes `--fail-over`.
 
 use crate::analysis::{
-    Difference, Interval, Side, has_too_few_samples, is_higher_better, is_measured, is_of_limits, is_worse,
+    Difference, FEWEST_EVENTS, Interval, Side, has_too_few_samples, is_higher_better, is_measured, is_of_limits,
+    is_worse,
 };
 use crate::report::Saved;
 use crate::settings::Benchmark;
 use serde::Serialize;
 
-/// Fewer failures, or good requests, against none at all may be chance.
-pub const FEWEST_EVENTS: f64 = 5.0;
 /// How many standard errors an interval from one run spans on each side.
 const ERRORS_IN_AN_INTERVAL: f64 = 2.26;
 

@@ -1,9 +1,9 @@
 //! B against A, figure by figure.
 
-use super::change::{Change, FEWEST_EVENTS, Gate, Mismatch, Outcome, Sides};
+use super::change::{Change, Gate, Mismatch, Outcome, Sides};
 use super::matching::Matching;
 use super::{Conclusion, Measured, check_figures, dotted, share_words};
-use crate::analysis::{Difference, Interval, can_be_worse, is_measured};
+use crate::analysis::{Difference, FEWEST_EVENTS, Interval, can_be_worse, is_measured};
 use crate::error::{Error, Result, counted, require};
 use crate::report::pages::main_figure;
 use crate::report::{Chart, Collection, Conditions, Mark, Page, Row, Saved, Scale, Table, Tone, decimal, percent};
@@ -170,7 +170,9 @@ impl<'a> Comparison<'a> {
                 Some(Mismatch::Method) => "both sides measured by one version of tokpace",
                 Some(Mismatch::Limits) => "the same --goodput and --attainment on both sides",
                 None if change.is_suspect() => "runs that are not suspect",
-                None if change.figure == CAPACITY => "searches with narrower brackets, or a wider --fail-over",
+                None if change.figure == CAPACITY => {
+                    "searches that find both ends of a narrow bracket (--max-load, --tolerance)"
+                }
                 None if self.is_paired => "more --rounds, a wider --fail-over, or fewer figures (--metric)",
                 None => "more runs (--num-runs), a wider --fail-over, or fewer figures (--metric)",
             };

@@ -358,7 +358,7 @@ impl<'a> Loop<'a> {
         let (addition, results) = match ran {
             Ok(results) => {
                 let device = self.settings.publish.index.device.as_deref();
-                (history::intake(&results, commit, device, store)?, Some(results))
+                (history::intake(&results, commit, device, self.settings.again, store)?, Some(results))
             }
             Err(failure) => (Addition { commit, failures: vec![failure], ..Addition::default() }, None),
         };

@@ -21,6 +21,7 @@ enum Meaning {
     Context,
     Media,
     Choices,
+    Adapter,
 }
 
 const MEANINGS: [(Meaning, &str); 6] = [
@@ -28,7 +29,7 @@ const MEANINGS: [(Meaning, &str); 6] = [
     (Meaning::Parent, "parent parent_id parent_chat_id parent_request_id wait_for depends_on"),
     (Meaning::Wait, "delay delay_ms delay_s think_time think_time_ms tool_wait_after_ms tool_wait_ms tool_time_ms"),
     (Meaning::Context, "prefix_len prefix_length prefix_tokens cached_tokens history_len history_tokens"),
-    (Meaning::Media, "num_images images image_count image_tokens num_videos videos num_audios audios"),
+    (Meaning::Adapter, "lora lora_name lora_id adapter adapter_name adapter_id"),
     (Meaning::Choices, "n best_of"),
 ];
 
@@ -63,6 +64,7 @@ impl<'a> OtherColumns<'a> {
                 Meaning::Wait if self.is_timed && is_some() => "a wait lies between it and another request",
                 Meaning::Context if !has_blocks && is_some() => "it has context from earlier requests",
                 Meaning::Media if is_some() => "it has images, video or sound",
+                Meaning::Adapter if is_filled(value) => "it goes to an adapter",
                 Meaning::Choices if amount() > Some(1.0) => "it asks for several replies",
                 _ => continue,
             };
@@ -81,9 +83,11 @@ impl<'a> OtherColumns<'a> {
     }
 
     fn meaning_of(&self, name: &str) -> Meaning {
-        match MEANINGS.iter().find(|(_, names)| names.split(' ').any(|one| same_name(one, name))) {
+        let is_media = ["image", "video", "audio"].iter().any(|medium| name.to_lowercase().contains(medium));
+        let listed = MEANINGS.iter().find(|(_, names)| names.split(' ').any(|one| same_name(one, name)));
+        match listed.map(|(meaning, _)| *meaning).or(is_media.then_some(Meaning::Media)) {
             _ if self.used.iter().any(|used| same_name(used, name)) => Meaning::Used,
-            Some((meaning, _)) if !self.ignored.iter().any(|ignored| same_name(ignored, name)) => *meaning,
+            Some(meaning) if !self.ignored.iter().any(|ignored| same_name(ignored, name)) => meaning,
             _ => Meaning::Other,
         }
     }

@@ -51,7 +51,9 @@ impl Table {
                 let columns =
                     Vec::from_iter(fields.iter().map(|field| String::from_utf8_lossy(field).trim().to_owned()));
                 let known = columns.iter().filter(|column| names.iter().any(|name| same_name(column, name))).count();
-                if known == 0 {
+                // A number is no column's name, so that is a row below a header with unknown names.
+                let is_a_row = place > 0 && columns.iter().any(|column| column.parse::<i64>().is_ok());
+                if known == 0 || is_a_row {
                     continue;
                 }
                 let rows = reader(delimiter, &opening[body as usize..]).into_byte_records().flatten();
@@ -62,7 +64,9 @@ impl Table {
             }
         }
         // A lone name may be a title. It is one if the rows below have the shape of a later header.
-        let has_later_header = candidates.iter().any(|table| table.width() > 1 && table.is_shape_of_its_rows());
+        let has_later_header = candidates
+            .iter()
+            .any(|table| table.width() > 1 && (table.known > 1 || !table.is_prose()) && table.is_shape_of_its_rows());
         let fits = |table: &Self| {
             let wider = table.widths.iter().filter(|(_, filled)| *filled > table.width()).count();
             wider * 2 <= table.widths.len() && (table.width() > 1 || !has_later_header)
@@ -80,12 +84,16 @@ impl Table {
         alike * 2 > self.widths.len()
     }
 
-    /// Whether it is a table even where the file could be plain text, in which a space follows a comma.
-    pub fn is_unmistakable(&self) -> bool {
+    /// In a sentence, a space follows a comma.
+    fn is_prose(&self) -> bool {
         let are_names = self.columns.iter().all(|name| name.split(' ').count() <= 2);
-        let is_prose =
-            self.is_spaced && self.known < self.width() && self.columns.iter().all(|name| !name.contains('_'));
-        self.is_first_line && self.columns.len() > 1 && are_names && !is_prose
+        let has_odd_word = self.known < self.width() && self.columns.iter().all(|name| !name.contains('_'));
+        !are_names || (self.is_spaced && has_odd_word)
+    }
+
+    /// Whether it is a table even where the file could be plain text.
+    pub fn is_unmistakable(&self) -> bool {
+        self.is_first_line && self.columns.len() > 1 && !self.is_prose()
     }
 
     pub fn scan(&self, file: &DataFile, mut each: impl FnMut(Span, Row) -> Flow) -> Result<()> {
@@ -108,7 +116,8 @@ impl Table {
             let blank = raw.iter().take_while(|byte| b"\r\n".contains(byte)).count();
             let span = Span { offset: self.body + start + blank as u64, length: length - blank };
             self.check_quotes(&raw[blank..]).map_err(|why| file.error(span, why))?;
-            let is_empty = record.iter().all(|cell| cell.trim_ascii().is_empty());
+            // A table that was copied from Markdown ends in its fence.
+            let is_empty = record.iter().all(|cell| matches!(cell.trim_ascii(), b"" | b"```"));
             if !is_empty && !self.is_header(&record) && each(span, self.row(file, span, &record)?)?.is_break() {
                 return Ok(());
             }
