@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from measure import BUILD, REFEREE, TOKENIZER, build, build_referee
+from measure import BUILD, REFEREE, ROOT, TOKENIZER, build, build_referee
 from sampling import ROWS, make_dataset
 
 MOST_GROWTH = 13
@@ -90,15 +90,14 @@ def history(tokpace: Path, folder: Path, commits: int) -> Iterator[str]:
 
 @contextmanager
 def compare(_tokpace: Path, folder: Path, tests: int) -> Iterator[str]:
-    generator = random.Random(0)
+    """The sides' names differ, so each test is matched by its load."""
+    result = json.loads((ROOT / "tests/formats/1/single/serving.json").read_text())
+    result["tokpace"]["suite"] = None
     for side in ("a", "b"):
         (folder / side).mkdir()
-        for test in range(tests):
-            figures = {
-                key: generator.gauss(100, 1) for key in ("request_throughput", "output_throughput", "mean_ttft_ms")
-            }
-            result = {"model_id": "m", "request_rate": test + 1, "completed": 100, "total_output_tokens": 9, **figures}
-            (folder / side / f"serving_qps_{test + 1}.json").write_text(json.dumps(result))
+        for rate in range(1, tests + 1):
+            result["request_rate"] = result["tokpace"]["settings"]["request_rate"] = rate
+            (folder / side / f"{side}-{rate}qps-m-20260101-120000.json").write_text(json.dumps(result))
     yield "compare a b"
 
 
