@@ -1,7 +1,9 @@
 //! Files as each format was first written. They are never made anew: a later release must still read them whole.
 
-use crate::support::Workspace;
-use serde_json::Value;
+use crate::mock::{Mock, Request, plain};
+use crate::support::{PROGRAM, Ran, Workspace};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::process::Command;
 
 fn with_samples(version: u32) -> Workspace {
@@ -60,4 +62,53 @@ fn a_history_file_of_format_1_opens_and_takes_more() {
     let added = workspace
         .run(&format!("history add single --commit {} --date 1772409600 --title later --branch main", "b".repeat(40)));
     assert!(added.exit == Some(0) && workspace.run("history show").stdout.contains("output_throughput        2"));
+}
+
+/// Each kind of result: ours, a sweep's, a suite's and vLLM's.
+const ALL_RESULTS: &str = "single sweep.json suite/results vllm";
+
+fn add_all(workspace: &Workspace) -> Ran {
+    workspace.run(&format!("history add {ALL_RESULTS} --commit {} --date 1772409600 --db new.db", "b".repeat(40)))
+}
+
+#[test]
+fn results_of_format_1_keep_their_series_and_their_documents() {
+    let workspace = with_samples(1);
+    assert_eq!(add_all(&workspace).exit, Some(0));
+    let history = workspace.run("history show --json --db new.db").json();
+    let trends = history["trends"].as_array().unwrap().iter();
+    let series = BTreeSet::from_iter(trends.map(|trend| format!("series {} of {}", trend["series"], trend["test"])));
+
+    let index = Mock::new(|request| {
+        let confirmed = json!({"items": vec![json!({"index": {"status": 201}}); request.documents().len()]});
+        let nothing = json!({"hits": {"total": {"value": 0}, "hits": []}});
+        Some(plain(200, if request.path.contains("_bulk") { confirmed } else { nothing }))
+    });
+    let published = workspace.run(&format!("publish --db new.db --include-suspect --es-url {}", index.url));
+    assert_eq!(published.exit, Some(0));
+    let requests = index.requests();
+    let actions = requests.iter().flat_map(Request::documents);
+    let documents =
+        BTreeSet::from_iter(actions.map(|action| format!("document {} in {}", action["_id"], action["_index"])));
+    insta::assert_snapshot!(Vec::from_iter(series.into_iter().chain(documents)).join("\n"));
+}
+
+#[test]
+fn results_that_a_history_of_format_1_has_are_not_added_twice() {
+    let workspace = with_samples(1);
+    std::fs::rename(workspace.path("all.db"), workspace.path("new.db")).unwrap();
+    assert!(add_all(&workspace).stdout.contains("0 results added, 10 there already"));
+}
+
+#[test]
+fn a_suite_of_format_1_resumes_with_all_its_results_kept() {
+    let workspace = with_samples(1);
+    let mut command = workspace.command(PROGRAM);
+    command.current_dir(workspace.path("suite"));
+    command.args(["suite", "suite.toml", "--dataset-path", "prompts.jsonl", "--resume"]);
+    let before = workspace.read("suite/results/chat_qps_50.json");
+    let resumed = workspace.finish(workspace.spawn(&mut command));
+    assert_eq!(resumed.exit, Some(0));
+    assert_eq!(resumed.stderr.matches("is finished already").count(), 3);
+    assert_eq!(workspace.read("suite/results/chat_qps_50.json"), before);
 }

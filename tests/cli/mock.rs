@@ -27,6 +27,8 @@ pub struct Request {
     pub path: String,
     pub head: String,
     pub body: Value,
+    /// Of a body of JSON Lines.
+    lines: Vec<Value>,
     /// Its place among the generation requests.
     pub number: usize,
     pub connection: usize,
@@ -51,6 +53,11 @@ impl Request {
             .filter_map(|line| line.split_once(": "))
             .find(|(key, _)| key.eq_ignore_ascii_case(name))
             .map(|h| h.1)
+    }
+
+    /// Where a search index is asked to put each document.
+    pub fn documents(&self) -> Vec<&Value> {
+        self.lines.iter().filter_map(|line| line.get("index")).collect()
     }
 
     pub fn prompt(&self) -> &str {
@@ -126,10 +133,13 @@ fn converse(
             }
         }
         let path = head.split(' ').nth(1).unwrap().to_owned();
-        let mut request = Request { path, head, body: Value::Null, number: 0, connection };
+        let mut request = Request { path, head, body: Value::Null, lines: Vec::new(), number: 0, connection };
         let mut body = vec![0; request.header("content-length").map_or(0, |length| length.parse().unwrap())];
         stream.read_exact(&mut body)?;
         request.body = serde_json::from_slice(&body).unwrap_or_default();
+        if request.path.contains("_bulk") {
+            request.lines = serde_json::Deserializer::from_slice(&body).into_iter().flatten().collect();
+        }
         {
             let mut seen = seen.lock().unwrap();
             request.number = seen.iter().filter(|earlier| earlier.is_generation()).count();
