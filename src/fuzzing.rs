@@ -1,11 +1,10 @@
 //! What `tests/fuzz/run.sh` feeds. It is in no other build. An input's first byte picks among the parser's uses.
 
 use crate::analysis::{Accounts, Confidence, Summary, Verdict};
-use crate::api::Notes;
-use crate::experiment::{Cancel, Session};
 use crate::protocol::ReplyDecoder;
 use crate::record::{Asked, Dispatch, Nanos, Record, Reply, Run};
-use crate::settings::{self, Api, Settings, SuiteSettings};
+use crate::run::{Cancel, Notes, Session};
+use crate::settings::{self, Api, RunSpec, SuiteSettings};
 use crate::suite::{Source, Suite};
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
@@ -42,7 +41,7 @@ pub fn feed(parser: &str, input: &[u8]) {
 }
 
 fn stream(api: Api, piece: usize, bytes: &[u8]) {
-    static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings::from_flags("--goodput tpot:1").unwrap());
+    static SETTINGS: LazyLock<RunSpec> = LazyLock::new(|| RunSpec::from_flags("--goodput tpot:1").unwrap());
     let asked = Asked { input_tokens: 8, output_tokens: 8, ..Asked::default() };
     let decode = |piece: usize| {
         let mut decoder = ReplyDecoder::new(api, &asked, 1);
@@ -64,19 +63,21 @@ fn stream(api: Api, piece: usize, bytes: &[u8]) {
 
 fn dataset(choice: usize, bytes: &[u8]) {
     static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
-    static SETTINGS: LazyLock<[Settings; DATASETS.len()]> = LazyLock::new(|| {
+    static SETTINGS: LazyLock<[RunSpec; DATASETS.len()]> = LazyLock::new(|| {
         let common = "--engine sim --dry-run --show-bodies --num-prompts 3 --max-model-len 100000";
         let flags = |(name, flags)| {
             format!("{common} --dataset-path {} --dataset-name {flags}", FOLDER.path().join(name).display())
         };
-        DATASETS.map(|dataset| Settings::from_flags(&flags(dataset)).unwrap())
+        DATASETS.map(|dataset| RunSpec::from_flags(&flags(dataset)).unwrap())
     });
     std::fs::write(FOLDER.path().join(DATASETS[choice].0), bytes).unwrap();
     let is_json = |line: &str| {
         serde_json::from_str::<serde::de::IgnoredAny>(line).expect("a request is not JSON");
         Ok(ControlFlow::Continue(()))
     };
-    let _ = Session::new(&Cancel::default()).dry_run(SETTINGS[choice].clone(), &mut Notes::default(), is_json);
+    let _ = Session::new(&Cancel::default())
+        .dry_run(SETTINGS[choice].clone(), &mut Notes::default())
+        .and_then(|planned| planned.bodies(is_json));
 }
 
 fn suite(name: &str, text: String) {

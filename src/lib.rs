@@ -13,32 +13,41 @@
 //! # Ok::<(), tokpace::Error>(())
 //! ```
 //!
+//! A [`Study`] makes several runs: a sweep, or a search for the capacity. After [`host_engines`], either can launch its engine.
+//!
 //! The README is the manual, and `docs/architecture.md` the guide to the code.
-#![warn(missing_docs)]
+#![cfg_attr(not(feature = "internals"), warn(missing_docs))]
 
 mod analysis;
 mod api;
 mod cli;
 mod error;
-mod experiment;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod history;
 mod hub;
+#[cfg(feature = "internals")]
+pub mod internals;
 mod load;
 mod net;
+mod nightly;
 mod protocol;
 mod record;
-mod report;
+mod render;
+mod results;
+mod run;
 mod server;
 mod settings;
 mod sim;
+mod stats;
+mod study;
 mod suite;
 mod sys;
 mod tokenizer;
+mod words;
 mod workload;
 
 pub use analysis::Status;
-pub use api::{Benchmark, Outcome, Reason};
+pub use api::{Answer, Benchmark, Outcome, Reason, Study, host_engines};
 pub use cli::run_command_line;
 pub use error::Error;

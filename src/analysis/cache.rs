@@ -1,7 +1,7 @@
 //! How many prompt tokens came from a cache, as against those that another server prefilled.
 
 use crate::record::{Records, Row, Run};
-use crate::settings::Settings;
+use crate::settings::RunSpec;
 
 const NEARLY_ALL: f64 = 0.9;
 
@@ -15,7 +15,7 @@ pub struct CacheUse {
 }
 
 impl CacheUse {
-    pub fn of(run: &Run, settings: &Settings) -> Self {
+    pub fn of(run: &Run, settings: &RunSpec) -> Self {
         let (records, server) = (&run.records, &run.facts.server);
         let input = records.successes().filter_map(Row::input_tokens).map(f64::from).sum::<f64>();
         let are_new = settings.dataset.has_fresh_text() && !run.facts.prompts_seen_before;

@@ -1,8 +1,11 @@
 //! Exact statistics of a set of times, by vLLM's definitions.
 
 use super::ranking::Census;
+use super::statistic::Statistic;
 use crate::record::Nanos;
 use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
 
 /// A percentile with fewer samples than this beyond it is marked.
 const FEWEST_BEYOND: f64 = 5.0;
@@ -60,18 +63,23 @@ impl Distribution {
         })
     }
 
-    /// The mean, median and percentiles, by name.
-    pub fn figures(&self) -> impl Iterator<Item = (String, f64)> + '_ {
-        let percentiles = self.percentiles.iter().map(|p| (percentile_name(p.percent), p.ms));
-        [("mean".into(), self.mean_ms), ("median".into(), self.median_ms)].into_iter().chain(percentiles)
+    /// The mean, median and percentiles.
+    pub fn figures(&self) -> impl Iterator<Item = (Statistic, f64)> + '_ {
+        let percentiles = self.percentiles.iter().map(|one| (Statistic::Percentile(one.percent), one.ms));
+        [(Statistic::Mean, self.mean_ms), (Statistic::Median, self.median_ms)].into_iter().chain(percentiles)
     }
 
-    pub fn percentile_ms(&self, percent: f64) -> Option<f64> {
-        self.percentiles.iter().find(|one| one.percent == percent).map(|one| one.ms)
+    fn spread(&self) -> [(Statistic, f64); 3] {
+        [(Statistic::Std, self.std_ms), (Statistic::Min, self.min_ms), (Statistic::Max, self.max_ms)]
     }
 
-    pub fn weak_percentiles(&self) -> impl Iterator<Item = String> + '_ {
-        self.percentiles.iter().filter(|p| p.too_few_samples).map(|p| percentile_name(p.percent))
+    /// `None` for a percentile that was not asked for.
+    pub fn ms(&self, statistic: Statistic) -> Option<f64> {
+        self.figures().chain(self.spread()).find(|(its, _)| *its == statistic).map(|(_, ms)| ms)
+    }
+
+    pub fn weak_percentiles(&self) -> impl Iterator<Item = Statistic> + '_ {
+        self.percentiles.iter().filter(|one| one.too_few_samples).map(|one| Statistic::Percentile(one.percent))
     }
 }
 
@@ -79,20 +87,39 @@ pub fn has_too_few_samples(samples: f64, percent: f64) -> bool {
     percent % 100.0 > 0.0 && samples * percent.min(100.0 - percent) / 100.0 + 1e-9 < FEWEST_BEYOND
 }
 
-/// `p99` or `p99.9`.
-pub fn percentile_name(percent: f64) -> String {
-    format!("p{percent}")
-}
-
 impl Serialize for Distribution {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("samples", &self.samples)?;
-        let spread = [("std".into(), self.std_ms), ("min".into(), self.min_ms), ("max".into(), self.max_ms)];
-        for (name, ms) in self.figures().chain(spread) {
-            map.serialize_entry(&format!("{name}_ms"), &ms)?;
+        for (statistic, ms) in self.figures().chain(self.spread()) {
+            map.serialize_entry(&format!("{statistic}_ms"), &ms)?;
         }
-        map.serialize_entry("too_few_samples", &self.weak_percentiles().collect::<Vec<_>>())?;
+        let weak = Vec::from_iter(self.weak_percentiles().map(|statistic| statistic.to_string()));
+        map.serialize_entry("too_few_samples", &weak)?;
         map.end()
+    }
+}
+
+/// A figure that is not there is no number.
+impl<'de> Deserialize<'de> for Distribution {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let members = Map::<String, Value>::deserialize(deserializer)?;
+        let samples = members.get("samples").and_then(Value::as_u64).unwrap_or(0);
+        let ms = |key: &str| members.get(key).and_then(Value::as_f64).unwrap_or(f64::NAN);
+        let percentile = |key: &String| match Statistic::named(key.strip_suffix("_ms")?)? {
+            Statistic::Percentile(percent) => {
+                Some(Percentile { percent, ms: ms(key), too_few_samples: has_too_few_samples(samples as f64, percent) })
+            }
+            _ => None,
+        };
+        Ok(Self {
+            samples: samples as usize,
+            mean_ms: ms("mean_ms"),
+            median_ms: ms("median_ms"),
+            std_ms: ms("std_ms"),
+            min_ms: ms("min_ms"),
+            max_ms: ms("max_ms"),
+            percentiles: members.keys().filter_map(percentile).collect(),
+        })
     }
 }

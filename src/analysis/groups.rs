@@ -1,9 +1,10 @@
 //! The figures of parts of a run: by server, adapter and turn, and of whole conversations.
 
-use super::summary::tally;
-use super::{Distribution, Latency};
+use super::distribution::Distribution;
+use super::metric::Latency;
+use super::tally::tally;
 use crate::record::{FailureKind, Nanos, Records, Row, Run};
-use crate::settings::Settings;
+use crate::settings::RunSpec;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -37,12 +38,11 @@ pub struct Conversations {
 }
 
 impl Group {
-    fn of(records: &[Row], settings: &Settings, duration: Nanos) -> Self {
+    fn of(records: &[Row], settings: &RunSpec, duration: Nanos) -> Self {
         let successes = || records.iter().copied().filter(|record| record.succeeded());
         let per_second = |count: u64| (duration > Nanos::ZERO).then(|| count as f64 / duration.as_secs());
         let (completed, output) = (successes().count() as u64, successes().map(|r| u64::from(r.output_tokens())).sum());
-        let latencies = [Latency::Ttft, Latency::Tpot, Latency::Itl, Latency::E2el].into_iter();
-        let latencies = latencies.filter(|latency| !(latency.needs_stream() && settings.request.disable_stream));
+        let latencies = Latency::main().filter(|latency| !(latency.needs_stream() && settings.request.disable_stream));
         Self {
             completed,
             failed: records.iter().filter(|record| record.failed()).count() as u64,
@@ -60,7 +60,7 @@ impl Group {
 }
 
 /// In the order of `--base-url`. Empty with only one.
-pub fn by_server(run: &Run, settings: &Settings, duration: Nanos) -> Vec<(String, Group)> {
+pub fn by_server(run: &Run, settings: &RunSpec, duration: Nanos) -> Vec<(String, Group)> {
     let servers = &run.facts.servers;
     if servers.len() < 2 {
         return Vec::new();
@@ -71,14 +71,14 @@ pub fn by_server(run: &Run, settings: &Settings, duration: Nanos) -> Vec<(String
 }
 
 /// In the order of `--lora-modules`, with those that no request used.
-pub fn by_adapter(records: &Records, settings: &Settings, duration: Nanos) -> Vec<(String, Group)> {
+pub fn by_adapter(records: &Records, settings: &RunSpec, duration: Nanos) -> Vec<(String, Group)> {
     let names = &settings.request.lora_modules;
     let mut parts = parted(records, |record| names.get(record.adapter()? as usize));
     names.iter().for_each(|name| _ = parts.entry(name).or_default());
     names.iter().filter_map(|name| Some((name.clone(), Group::of(&parts.remove(name)?, settings, duration)))).collect()
 }
 
-pub fn by_turn(records: &Records, settings: &Settings, duration: Nanos) -> Vec<(String, Group)> {
+pub fn by_turn(records: &Records, settings: &RunSpec, duration: Nanos) -> Vec<(String, Group)> {
     let parts = parted(records, |record| record.turn_number());
     parts.iter().map(|(number, records)| (number.to_string(), Group::of(records, settings, duration))).collect()
 }

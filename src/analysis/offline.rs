@@ -1,8 +1,9 @@
 //! The figures of `throughput` and `latency`, whoever measured them.
 
-use super::{Distribution, Summary};
+use super::distribution::Distribution;
+use super::summary::Summary;
 use crate::record::{Nanos, Records, Row, Rows, Run};
-use crate::settings::{Benchmark, Settings};
+use crate::settings::{Benchmark, RunSpec};
 
 pub const LATENCY_PERCENTS: [f64; 6] = [10.0, 25.0, 50.0, 75.0, 90.0, 99.0];
 
@@ -23,7 +24,7 @@ pub struct Throughput {
 }
 
 impl Offline {
-    pub fn of(run: &Run, summary: &Summary, settings: &Settings) -> Option<Self> {
+    pub fn of(run: &Run, summary: &Summary, settings: &RunSpec) -> Option<Self> {
         match (settings.benchmark, settings.load.batches) {
             (Benchmark::Serve, _) => None,
             (_, Some(batches)) => Some(Self::Latency(batch_times(&run.records, batches.batch_size))),

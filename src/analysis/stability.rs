@@ -1,9 +1,11 @@
 //! How the server held up: whether it froze, went away, restarted or drifted. None of this speaks against the figures.
 
-use super::{Latency, Summary, median};
+use super::metric::Latency;
+use super::summary::Summary;
+use super::troubles::{Drift, Stability, Stop, StopKind};
 use crate::record::{Break, FailureKind, Nanos, Row, Run};
-use crate::settings::Settings;
-use serde::Serialize;
+use crate::settings::RunSpec;
+use crate::stats::median;
 
 /// A freeze is a silence of at least this long, and of so many times the usual waits.
 const SHORTEST_FREEZE: Nanos = Nanos::millis(1_000);
@@ -19,52 +21,8 @@ const SMALLEST_DRIFT_MS: f64 = 1.0;
 
 type Span = (Nanos, Nanos);
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Stability {
-    /// The longest ones, in order of time.
-    pub stops: Vec<Stop>,
-    pub stop_count: usize,
-    /// In which any server stood still.
-    pub stopped_s: f64,
-    /// Of the rest of the run.
-    pub output_throughput_otherwise: Option<f64>,
-    pub drifts: Vec<Drift>,
-    /// When its counters were first seen to have begun anew, from the start of the run.
-    pub restarted_by_s: Option<f64>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Stop {
-    pub kind: StopKind,
-    /// Where there are several.
-    pub server: Option<String>,
-    pub start_s: f64,
-    pub duration_s: f64,
-    /// Those that it held up, or that failed in it.
-    pub requests: usize,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StopKind {
-    /// Requests waited, and no token came.
-    Freeze,
-    /// It took no connections, and later answered again.
-    Outage,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Drift {
-    pub latency: Latency,
-    /// Medians of the run's first and last fifth.
-    pub first_ms: f64,
-    pub last_ms: f64,
-    /// From when it stayed nearer to the last.
-    pub since_s: f64,
-}
-
 impl Stability {
-    pub fn of(run: &Run, summary: &Summary, settings: &Settings) -> Self {
+    pub fn of(run: &Run, summary: &Summary, settings: &RunSpec) -> Self {
         let servers = run.facts.servers.len().max(1);
         let mut stops = Vec::new();
         for target in 0..servers {
@@ -193,7 +151,7 @@ fn is_filled_by_its_tokens(record: Row) -> bool {
     fills_the_longest && (1.0 / FILLED_WITHIN..=FILLED_WITHIN).contains(&(a_token_ms / usual_ms))
 }
 
-fn drifts(run: &Run, summary: &Summary, settings: &Settings) -> Vec<Drift> {
+fn drifts(run: &Run, summary: &Summary, settings: &RunSpec) -> Vec<Drift> {
     // These loads change by design.
     if settings.load.ramp().is_some() || settings.load.self_timed || summary.conversations.is_some() {
         return Vec::new();

@@ -1,8 +1,10 @@
 //! The figures of the part of a run that is neither its filling up nor its draining.
 
-use super::{Distribution, Latency, peaks};
+use super::distribution::Distribution;
+use super::metric::Latency;
+use super::peaks;
 use crate::record::{Nanos, Records, Row};
-use crate::settings::Settings;
+use crate::settings::RunSpec;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -24,7 +26,7 @@ pub struct SteadyState {
 }
 
 impl SteadyState {
-    pub fn of(records: &Records, settings: &Settings, start: Nanos, duration: Nanos) -> Option<Self> {
+    pub fn of(records: &Records, settings: &RunSpec, start: Nanos, duration: Nanos) -> Option<Self> {
         let (from, to) =
             window(records, settings).filter(|(from, to)| from < to && !settings.metrics.no_steady_state)?;
         let (seconds, within) = ((to - from).as_secs(), |at: Nanos| from < at && at <= to);
@@ -54,7 +56,7 @@ impl SteadyState {
 
 /// In a closed loop, while nearly all slots are taken. At a set rate, from the first reply to the last send.
 /// A conversation counts as one request.
-fn window(records: &Records, settings: &Settings) -> Option<(Nanos, Nanos)> {
+fn window(records: &Records, settings: &RunSpec) -> Option<(Nanos, Nanos)> {
     let load = &settings.load;
     if load.ramp().is_some() || load.self_timed {
         return None;

@@ -1,10 +1,18 @@
 //! All the figures of one run.
 
+use super::cache::CacheUse;
+use super::distribution::Distribution;
+use super::groups::{self, Conversations, Group};
+use super::metric::Latency;
+use super::peaks;
 use super::steady::SteadyState;
-use super::{Audit, CacheUse, Conversations, Distribution, Group, HardwareUse, Latency, ServerUse, Stability};
-use super::{groups, peaks};
+use super::tally::tally;
+use super::troubles::Stability;
+use super::usage::{HardwareUse, ServerUse};
+use super::witness::Audit;
 use crate::record::{CountSource, FailureKind, Lengths, Nanos, Records, Row, Run};
-use crate::settings::{Settings, Slo, SloMetric};
+use crate::settings::{RunSpec, Slo};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -54,7 +62,8 @@ pub struct Summary {
     pub stability: Stability,
 }
 
-#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct FailureGroup {
     pub count: u64,
     /// The first one's.
@@ -62,7 +71,7 @@ pub struct FailureGroup {
 }
 
 impl Summary {
-    pub fn of(run: &Run, settings: &Settings) -> Self {
+    pub fn of(run: &Run, settings: &RunSpec) -> Self {
         let records = &run.records;
         let completed = records.successes().count() as u64;
         let total = |each: fn(Row) -> u64| records.successes().map(each).sum::<u64>();
@@ -111,7 +120,12 @@ impl Summary {
                 .unwrap_or(0) as u64,
             sent_per_s: rate(sends().map(|(sent, _)| sent)).filter(|_| !closed_loop),
             scheduled_per_s: rate(sends().map(|(_, scheduled)| scheduled)).filter(|_| !closed_loop),
-            latencies: Latency::ALL.into_iter().filter(|l| streamed || !l.needs_stream()).filter_map(latency).collect(),
+            latencies: Latency::ALL
+                .iter()
+                .copied()
+                .filter(|l| streamed || !l.needs_stream())
+                .filter_map(latency)
+                .collect(),
             steady_state: SteadyState::of(records, settings, start, duration),
             inputs: (!generates).then(|| total(|record| record.inputs().unwrap_or(1).into())),
             images: total(|record| record.images().into()),
@@ -184,13 +198,8 @@ impl Summary {
 
 /// At a set rate a user's wait begins when the request is due, whatever then holds it back.
 pub(super) fn limited_by(slo: &Slo, closed_loop: bool) -> Latency {
-    match (slo.metric, closed_loop) {
-        (SloMetric::Tpot, _) => Latency::Tpot,
-        (SloMetric::Ttft, true) => Latency::Ttft,
-        (SloMetric::Ttft, false) => Latency::TtftFromDue,
-        (SloMetric::E2el, true) => Latency::E2el,
-        (SloMetric::E2el, false) => Latency::E2elFromDue,
-    }
+    let latency = Latency::from(slo.metric);
+    latency.since_due().filter(|_| !closed_loop).unwrap_or(latency)
 }
 
 fn meets(record: Row, slo: &Slo, closed_loop: bool) -> bool {
@@ -200,12 +209,6 @@ fn meets(record: Row, slo: &Slo, closed_loop: bool) -> bool {
 fn rate(moments: impl Iterator<Item = Nanos> + Clone) -> Option<f64> {
     let span = moments.clone().max()? - moments.clone().min()?;
     (span > Nanos::ZERO).then(|| (moments.count() - 1) as f64 / span.as_secs())
-}
-
-pub(super) fn tally<K: Ord>(keys: impl Iterator<Item = K>) -> BTreeMap<K, u64> {
-    let mut counts = BTreeMap::new();
-    keys.for_each(|key| *counts.entry(key).or_default() += 1);
-    counts
 }
 
 fn failure_groups(records: &Records) -> BTreeMap<FailureKind, FailureGroup> {

@@ -1,8 +1,10 @@
 //! Runs with known times, and the figures and verdicts that they must give.
 
+use super::troubles::{Stability, StopKind};
+use super::verdict::Status;
 use super::*;
 use crate::record::*;
-use crate::settings::Settings;
+use crate::settings::RunSpec;
 use crate::tokenizer::Tokenizer;
 
 fn ms(millis: i64) -> Nanos {
@@ -45,7 +47,7 @@ impl Tokenizer for WordCounter {
 }
 
 pub(super) fn analyse_with(facts: RunFacts, mut records: Vec<Record>, flags: &str) -> (Summary, Verdict) {
-    let settings = Settings::from_flags(flags).unwrap();
+    let settings = RunSpec::from_flags(flags).unwrap();
     let mut accounts = Accounts::new(&settings.request, Some(&WordCounter));
     records.iter_mut().for_each(|record| accounts.balance(record));
     let run = Run { records: records.into_iter().collect(), facts };
@@ -55,7 +57,7 @@ pub(super) fn analyse_with(facts: RunFacts, mut records: Vec<Record>, flags: &st
 }
 
 fn counted_without_tokenizer(mut record: Record) -> TokenCounts {
-    Accounts::new(&Settings::from_flags("").unwrap().request, None).balance(&mut record);
+    Accounts::new(&RunSpec::from_flags("").unwrap().request, None).balance(&mut record);
     record.tokens
 }
 
@@ -87,7 +89,7 @@ fn statistics_are_numpys() {
     let times = Distribution::of([40, 10, 30, 20, 100].map(ms).into_iter(), &[0.0, 90.0, 100.0]).unwrap();
     assert_eq!((times.mean_ms, times.median_ms, times.std_ms), (40.0, 30.0, 1000f64.sqrt()));
     assert_eq!(times.percentiles.iter().map(|p| p.ms.round()).collect::<Vec<_>>(), [10.0, 76.0, 100.0]);
-    assert_eq!(times.weak_percentiles().collect::<Vec<_>>(), ["p90"]);
+    assert_eq!(times.weak_percentiles().map(|weak| weak.to_string()).collect::<Vec<_>>(), ["p90"]);
     assert_eq!(Distribution::of((0..500).map(ms), &[99.0]).unwrap().weak_percentiles().count(), 0);
     assert_eq!(Distribution::of([].into_iter(), &[99.0]), None);
 }

@@ -2,7 +2,7 @@
 
 use crate::record::{DeviceFacts, DeviceLog, DevicePeriod, DeviceSample, MachineLog, Nanos, ServerLog, ServerSample};
 use crate::sys::Host;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
 /// On the machine's monotonic clock.
@@ -30,7 +30,8 @@ pub struct ServerUse {
 }
 
 /// The totals are of the devices that the server used or, with none, of its processes.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct HardwareUse {
     #[serde(flatten)]
     pub host: Host,
@@ -46,14 +47,15 @@ pub struct HardwareUse {
     pub devices: Vec<DeviceUse>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ProcessUse {
     pub most_at_once: usize,
     pub peak_memory_bytes: u64,
     pub cores_used: Option<f64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DeviceUse {
     #[serde(flatten)]
     pub facts: DeviceFacts,

@@ -1,29 +1,37 @@
 //! `serve`, `throughput` and `latency`.
 
 use super::progress::Progress;
-use super::{FAILED, print, tell};
+use super::terminal::{FAILED, fail, print, tell};
 use crate::analysis::Status;
 use crate::error::Result;
-use crate::experiment::{Cancel, Finished, Session};
-use crate::report;
-use crate::settings::Settings;
+use crate::render::{console, planned_run};
+use crate::results::SavedAt;
+use crate::run::{Cancel, Finished, Session};
+use crate::settings::RunSpec;
 
 /// The settings are resolved.
-pub fn run(settings: Settings) -> Result<u8> {
+pub fn run(settings: RunSpec) -> Result<u8> {
     let cancel = Cancel::on_signals()?;
-    let (mut session, mut progress) = (Session::new(&cancel), Progress::new(&settings));
+    let mut session = Session::new(&cancel);
+    let mut progress = Progress::new(&settings);
     if settings.output.dry_run {
-        return session.dry_run(settings, &mut progress, print).map(|()| 0);
+        let planned = session.dry_run(settings, &mut progress)?;
+        let shown = if planned.settings.output.show_bodies {
+            planned.bodies(print)
+        } else {
+            print(&planned_run(&planned)?).map(drop)
+        };
+        return shown.map(|()| 0);
     }
     // Results and errors are shown first, since stopping an engine can take a while.
-    let status = session.run(settings, None, &mut progress).and_then(show).unwrap_or_else(super::fail);
-    let closing = session.close(&mut progress).map_or_else(super::fail, |()| 0);
+    let status = session.run(settings, None, &mut progress).and_then(show).unwrap_or_else(fail);
+    let closing = session.close(&mut progress).map_or_else(fail, |()| 0);
     Ok(cancel.exit_status().unwrap_or(status.max(closing)))
 }
 
 pub fn show(Finished { outcome, saved }: Finished) -> Result<u8> {
-    let printed = print(&report::console(&outcome));
-    if let Some(path) = saved? {
+    let printed = print(&console(&outcome));
+    if let Some(SavedAt { path, .. }) = saved? {
         let named = outcome.settings.output.result_filename.as_ref().map(|_| outcome.settings.output.result_path(""));
         let kept = named.filter(|named| *named != path).map(|named| format!("; {} stays as it was", named.display()));
         tell(format_args!("Saved {}{}", path.display(), kept.unwrap_or_default()));

@@ -1,8 +1,9 @@
 //! Shell completions and man pages, from the same definitions as the help.
 
-use super::{Command, print, tell};
+use super::commands::Command;
+use super::terminal::{print, tell};
 use crate::error::{Error, Result};
-use crate::report::write_atomically;
+use crate::results::write_atomically;
 use clap::CommandFactory;
 use clap_complete::Shell;
 use std::path::Path;

@@ -1,7 +1,7 @@
-use super::suite::run_suite;
-use super::tell;
+use super::suite::run_and_report;
+use super::terminal::tell;
 use crate::error::{Error, Result};
-use crate::experiment::Cancel;
+use crate::run::Cancel;
 use crate::settings::{self, SuiteSettings};
 use crate::suite::{Source, Suite};
 use std::path::PathBuf;
@@ -25,7 +25,7 @@ pub fn run(demo: DemoSettings) -> Result<u8> {
     settings.result_dir = Some(demo.result_dir.map_or_else(fresh, Ok)?);
     let suite = Suite::of(vec![Source { path: NAME.into(), text: SUITE.into() }], &settings, Vec::new())?;
     tell("Running a small suite on a simulated engine.\n");
-    let status = run_suite(suite, &settings, &cancel)?;
+    let status = run_and_report(suite, &settings, &cancel)?;
     let copy = settings.folder().join(NAME);
     if !copy.exists() && std::fs::write(&copy, SUITE).is_ok() {
         tell(format_args!("For a real server: tokpace suite {} --base-url URL", copy.display()));

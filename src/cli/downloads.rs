@@ -1,7 +1,7 @@
 //! The progress of downloads on stderr: a bar on a terminal, and plain lines elsewhere.
 
-use super::progress::{LINE_EVERY, terminal_bar};
-use super::tell;
+use super::bar::{LINE_EVERY, terminal_bar};
+use super::terminal::tell;
 use crate::hub::Watcher;
 use indicatif::{DecimalBytes, ProgressBar};
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,49 +1,17 @@
 //! What `-h` leaves to `--help`, and the words for flags that mean something else where there are several runs.
 
-use crate::settings::is_among;
+use crate::settings::{Described, Property};
 use clap::Arg;
-
-/// In `-h`, by id or, with a capital, by heading.
-const COMMON: &[&str] = &[
-    "Batches",
-    "Capacity",
-    "Comparison",
-    "Limits of several runs",
-    "Sweep",
-    "base_url",
-    "model",
-    "api_key",
-    "engine",
-    "launch",
-    "in_process",
-    "given_backend",
-    "dataset_name",
-    "dataset_path",
-    "seed",
-    "input_len",
-    "output_len",
-    "tokenizer",
-    "given_prompts",
-    "duration",
-    "request_rate",
-    "max_concurrency",
-    "num_warmups",
-    "goodput",
-    "num_runs",
-    "save_result",
-    "result_dir",
-    "dry_run",
-];
 
 /// For a command that has all the flags of a benchmark.
 pub fn shorten(flag: Arg) -> Arg {
-    let is_common = is_among(&flag, COMMON);
+    let is_common = flag.has(Property::Common);
     flag.hide_short_help(!is_common)
 }
 
 pub fn for_study(flag: Arg) -> Arg {
     match flag.get_id().as_str() {
-        "dry_run" => flag.help("Say how long it may take, and send no load"),
+        "dry_run" => flag.help("Show the runs that are known ahead and how long all may take, and send no load"),
         "save_result" => flag.hide(true),
         _ => shorten(flag),
     }
@@ -69,16 +37,11 @@ pub fn for_capacity(flag: Arg) -> Arg {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use clap::{Command, CommandFactory};
+    use clap::CommandFactory;
 
     #[test]
     fn the_short_help_has_the_common_flags_and_the_long_one_the_rest() {
         let mut program = crate::cli::Command::command();
-        let flags = Vec::from_iter(program.get_subcommands().flat_map(Command::get_arguments));
-        for name in COMMON {
-            assert!(flags.iter().any(|flag| is_among(flag, &[name])), "{name}");
-        }
         for name in ["serve", "throughput", "latency", "sweep", "capacity", "compare"] {
             let command = program.find_subcommand_mut(name).unwrap();
             let (short, long) = (command.render_help().to_string(), command.render_long_help().to_string());

@@ -1,13 +1,18 @@
 //! `history`, and `publish`.
 
-use super::{FAILED, gate_status, print, tell};
-use crate::error::{Error, Result, counted, printable, require};
-use crate::history::{self, Addition, Commit, Comparison, Failure, Git, Index, Review, Scope, Snapshot, Store};
-use crate::report::{Collection, Made, Reading, make_room, stream_atomically};
+use super::terminal::{FAILED, gate_status, print, tell};
+use crate::error::{Error, Result, require};
+use crate::history::{
+    self, Addition, Commit, CommitComparison, Failure, Git, Index, Review, Scope, Snapshot, Store, commit_for, intake,
+    new_series_notes, pattern, pull,
+};
+use crate::render::page_of_commit;
+use crate::results::{Collection, Made, ReadMode, make_room, stream_atomically};
 use crate::settings::{
     AcceptSettings, AddSettings, CheckSettings, CompareSettings, HistoryCommand, PublishSettings, Selection,
     ShowSettings,
 };
+use crate::words::{counted, printable};
 use std::path::PathBuf;
 
 pub fn run(command: HistoryCommand) -> Result<u8> {
@@ -19,7 +24,7 @@ pub fn run(command: HistoryCommand) -> Result<u8> {
         HistoryCommand::Compare(settings) => compare(&settings),
         HistoryCommand::Pull(settings) => {
             let index = Index::required(&settings.index)?;
-            let words = history::pull(&mut Store::create(&settings.database.db)?, &index, &settings.index)?;
+            let words = pull(&mut Store::create(&settings.database.db)?, &index, &settings.index)?;
             print(&format!("{words}.\n")).map(|_| 0)
         }
     }
@@ -27,7 +32,7 @@ pub fn run(command: HistoryCommand) -> Result<u8> {
 
 fn check(CheckSettings { json, baseline, selection }: &CheckSettings) -> Result<u8> {
     let history = baseline_store(selection, baseline.allow_missing_baseline)?.snapshot()?;
-    let (review, select) = (review(&history, selection)?, history::pattern(selection.select.as_deref())?);
+    let (review, select) = (review(&history, selection)?, pattern(selection.select.as_deref())?);
     let gaps = review.gaps(&|test| select.is_match(test)).allowing(baseline.allow_missing_baseline);
     let (page, mut facts) = (review.check_page(&gaps), review.json(false));
     facts["not_judged"] = gaps.in_words().into();
@@ -38,11 +43,11 @@ fn check(CheckSettings { json, baseline, selection }: &CheckSettings) -> Result<
 fn compare(CompareSettings { paths, device, baseline, selection }: &CompareSettings) -> Result<u8> {
     let store = baseline_store(selection, baseline.allow_missing_baseline)?;
     let (history, addition) = (store.snapshot()?, read(paths, Commit::default(), device.as_deref(), false, &store)?);
-    let comparison = Comparison::of(&addition, &history, scope(selection), &|_| true)?;
+    let comparison = CommitComparison::of(&addition, &history, scope(selection), &|_| true)?;
     let has_branch = selection.branch.as_deref().is_none_or(|name| history.branches().contains(&name));
     check_matched(has_branch && !comparison.is_empty(), &history, selection)?;
     let gaps = comparison.gaps().allowing(baseline.allow_missing_baseline);
-    let page = comparison.page(&gaps);
+    let page = page_of_commit(&comparison, &gaps);
     _ = print(&page.text())?;
     let is_judged = gaps.is_empty() && addition.failures.is_empty();
     page.add_to_step_summary().map(|()| gate_status(comparison.has_regressions(), is_judged))
@@ -91,9 +96,9 @@ fn check_matched(has_matches: bool, history: &Snapshot, selection: &Selection) -
 
 fn read(paths: &[PathBuf], commit: Commit, device: Option<&str>, replaces: bool, store: &Store) -> Result<Addition> {
     let mut notes = Vec::new();
-    let collection = Collection::read(paths, Reading::ForHistory, &mut notes)?.into_newest_runs();
+    let collection = Collection::read(paths, ReadMode::ForHistory, &mut notes)?.into_newest_runs();
     say(&[notes, collection.troubles.clone()].concat());
-    history::intake(&collection, commit, device, replaces, store)
+    intake(&collection, commit, device, replaces, store)
 }
 
 fn add(settings: &AddSettings) -> Result<u8> {
@@ -101,11 +106,11 @@ fn add(settings: &AddSettings) -> Result<u8> {
     // Wrong input must not leave an empty history behind.
     let earlier = Store::open_or_empty(path)?;
     let history = earlier.outline()?;
-    let commit = history::commit_for(settings, &history, &mut notes)?;
+    let commit = commit_for(settings, &history, &mut notes)?;
     let failed = settings.failed.as_deref().filter(|reason| !reason.trim().is_empty());
     // What a failed job did not get to write must not cost it the results that it has.
     let mut is_readable = |path: &PathBuf| {
-        let outcome = Collection::read(std::slice::from_ref(path), Reading::ForHistory, &mut Vec::new());
+        let outcome = Collection::read(std::slice::from_ref(path), ReadMode::ForHistory, &mut Vec::new());
         outcome.map_err(|error| notes.push(error.to_string())).is_ok()
     };
     let paths = Vec::from_iter(settings.paths.iter().filter(|path| failed.is_none() || is_readable(path)).cloned());
@@ -122,7 +127,7 @@ fn add(settings: &AddSettings) -> Result<u8> {
     notes.extend(earlier.filter(|_| addition.failures.is_empty()).map(|failure| {
         format!("the commit stays failed ({}); --again takes these results for its whole truth", failure.in_words())
     }));
-    notes.extend(history::new_series_notes(&addition, &history));
+    notes.extend(new_series_notes(&addition, &history));
     notes.extend(twin.map(|twin| format!("the very same results are recorded for {twin}; are they this commit's?")));
     say(&notes);
     let (all, suspect) =

@@ -1,6 +1,9 @@
 //! The command line: one file for each command, and the exit status.
 
+mod bar;
 mod benchmark;
+mod commands;
+mod compare;
 mod completions;
 mod demo;
 mod downloads;
@@ -12,86 +15,21 @@ mod nightly;
 mod progress;
 mod ranks;
 mod report;
+mod serve;
 mod sim;
 mod study;
 mod suite;
+mod terminal;
 
-use crate::error::{Error, Result, escaped_for_terminal};
-use crate::server::GUARD_COMMAND;
-use crate::settings::{
-    self, Benchmark, CapacityFlags, CompareFlags, FetchSettings, HistoryCommand, MergeSettings, NightlySettings,
-    PublishSettings, RepeatedOfflineFlags, ReportSettings, ServeFlags, SimSettings, SuiteSettings, SweepFlags,
-};
+use crate::error::{Error, Result};
+use crate::settings::{self, Benchmark};
+use crate::study::StudyJob;
 use clap::error::{ContextKind, ErrorKind};
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, FromArgMatches};
+use commands::Command;
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::ops::ControlFlow;
 use std::process::ExitCode;
-
-const FAILED: u8 = 1;
-const WRONG_INPUT: u8 = 2;
-const REGRESSION: u8 = 3;
-const OFFLINE_HELP: &str = "With no server or engine named, vLLM is launched. Flags that are not listed here go to it.";
-
-/// Benchmarks LLM inference servers, and says when its numbers cannot be trusted
-#[derive(Parser)]
-#[command(name = "tokpace", version, max_term_width = 120)]
-enum Command {
-    /// Run a small suite on the built-in simulated engine; needs no model, GPU or network
-    Demo(demo::DemoSettings),
-    /// Benchmark a server, running or launched; takes the flags of `vllm bench serve`
-    #[command(mut_args = help::shorten)]
-    Serve(Box<ServeFlags>),
-    /// Time a whole set of prompts that are sent at once; takes the flags of `vllm bench throughput`
-    #[command(mut_args = settings::hide_others(Benchmark::Throughput), mut_args = help::shorten, after_help = OFFLINE_HELP)]
-    Throughput(Box<RepeatedOfflineFlags>),
-    /// Time one batch after another; takes the flags of `vllm bench latency`
-    #[command(mut_args = settings::hide_others(Benchmark::Latency), mut_args = help::shorten, after_help = OFFLINE_HELP)]
-    Latency(Box<RepeatedOfflineFlags>),
-    /// Measure at several rates or concurrencies, and mark the knee of the curve
-    #[command(mut_args = help::for_sweep)]
-    Sweep(Box<SweepFlags>),
-    /// Find the highest load at which requests meet --goodput
-    #[command(mut_args = help::for_capacity)]
-    Capacity(Box<CapacityFlags>),
-    /// Tell whether B really differs from A: saved results, or two servers measured in turn
-    #[command(mut_args = help::for_study)]
-    Compare(Box<CompareFlags>),
-    /// Run a file of tests, and report on them; also reads vLLM's and vllm-ascend's
-    Suite(Box<SuiteSettings>),
-    /// Turn saved results, tokpace's or vLLM's, into Markdown, HTML and CSV
-    Report(ReportSettings),
-    /// Keep results by commit, and find the commits that changed them
-    #[command(subcommand)]
-    History(HistoryCommand),
-    /// Send the history's good results to Elasticsearch or OpenSearch, as escli does
-    Publish(PublishSettings),
-    /// Run a suite on each commit that is not yet measured; record, publish and check
-    #[command(mut_args = NightlySettings::reword)]
-    Nightly(Box<NightlySettings>),
-    /// Join the records of `serve --distributed` into one result, or give a killed run's figures
-    #[command(mut_args = MergeSettings::hide_others)]
-    Merge(Box<MergeSettings>),
-    /// Download a dataset, a tokenizer or adapters into the cache, for a machine with no network
-    #[command(mut_args = FetchSettings::hide_others)]
-    Fetch(Box<FetchSettings>),
-    /// Run a simulated OpenAI-style server
-    Sim(Box<SimSettings>),
-    /// Print a shell's completions
-    Completions {
-        #[arg(value_name = "SHELL")]
-        shell: clap_complete::Shell,
-    },
-    /// Print the man page, or write one for each command
-    Man {
-        /// The folder to write them in, such as ~/.local/share/man/man1
-        #[arg(value_name = "DIR")]
-        folder: Option<std::path::PathBuf>,
-    },
-    #[command(name = GUARD_COMMAND, hide = true)]
-    Guard,
-}
+use terminal::{WRONG_INPUT, fail};
 
 /// Runs the `tokpace` program with these arguments, the program's name first.
 ///
@@ -108,14 +46,16 @@ fn run(command: Command) -> Result<u8> {
     match command {
         Command::Demo(settings) => demo::run(settings),
         Command::Suite(settings) => suite::run(&settings),
-        Command::Serve(flags) => study::serve(*flags),
+        Command::Serve(flags) => serve::run(*flags),
         Command::Throughput(all) => {
-            study::repeated(all.flags.resolved(Benchmark::Throughput)?, &all.repeats, all.limits)
+            study::repeated(all.flags.into_spec(Benchmark::Throughput).resolved()?, &all.repeats, all.limits)
         }
-        Command::Latency(all) => study::repeated(all.flags.resolved(Benchmark::Latency)?, &all.repeats, all.limits),
-        Command::Sweep(flags) => study::sweep(*flags),
-        Command::Capacity(flags) => study::capacity(*flags),
-        Command::Compare(flags) => study::compare(*flags),
+        Command::Latency(all) => {
+            study::repeated(all.flags.into_spec(Benchmark::Latency).resolved()?, &all.repeats, all.limits)
+        }
+        Command::Sweep(flags) => study::conduct(StudyJob::sweep(*flags)?, false),
+        Command::Capacity(flags) => study::conduct(StudyJob::capacity(*flags)?, false),
+        Command::Compare(flags) => compare::run(*flags),
         Command::Report(settings) => report::run(settings),
         Command::History(command) => history::run(command),
         Command::Publish(settings) => history::publish(&settings),
@@ -129,24 +69,9 @@ fn run(command: Command) -> Result<u8> {
     }
 }
 
-/// A gate that could not judge does not pass.
-fn gate_status(has_regression: bool, is_judged: bool) -> u8 {
-    match (has_regression, is_judged) {
-        (true, _) => REGRESSION,
-        (false, true) => 0,
-        (false, false) => FAILED,
-    }
-}
-
 fn show_usage(words: &clap::Error) -> u8 {
     let _ = words.print();
     if words.use_stderr() { WRONG_INPUT } else { 0 }
-}
-
-/// Shows the error, and returns its exit status.
-fn fail(error: Error) -> u8 {
-    tell(format_args!("error: {error}"));
-    if matches!(error, Error::Input(_)) { WRONG_INPUT } else { FAILED }
 }
 
 /// The inner error is the help, the version, or the parser's own words on a wrong flag.
@@ -174,24 +99,6 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Result<Command
             .or(value)
             .map_or(Ok(Err(error)), |why| Err(Error::Input(why)))
     })
-}
-
-/// Writes results to stdout. A reader that has gone away, as `head` does, is no failure.
-fn print(text: &str) -> Result<ControlFlow<()>> {
-    print_with(|out| out.write_all(escaped_for_terminal(text).as_bytes()))
-}
-
-fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<ControlFlow<()>> {
-    match write(&mut io::stdout()).and_then(|()| io::stdout().flush()) {
-        Ok(()) => Ok(ControlFlow::Continue(())),
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
-        Err(error) => Err(Error::failed(format!("cannot write to stdout: {error}"))),
-    }
-}
-
-/// Writes a line to stderr. Unlike `eprintln!`, it does not panic when that is closed.
-fn tell(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", escaped_for_terminal(&line.to_string()));
 }
 
 #[cfg(test)]

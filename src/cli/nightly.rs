@@ -1,23 +1,50 @@
+//! `nightly`.
+
 use super::progress::Progress;
-use super::{gate_status, print};
+use super::terminal::{fail, gate_status, print};
 use crate::error::Result;
-use crate::experiment::Cancel;
+use crate::history::{Commit, Review, Scope};
+use crate::nightly::{Coverage, NightFindings, nightly};
+use crate::render::{Page, Table, add_to_step_summary, page_of_commit, text};
+use crate::run::Cancel;
 use crate::settings::NightlySettings;
-use crate::{report, suite};
+use std::path::Path;
 
 pub fn run(settings: NightlySettings) -> Result<u8> {
-    let (cancel, is_dry) = (Cancel::on_signals()?, settings.suite.dry_run);
+    let cancel = Cancel::on_signals()?;
     let mut progress = Progress::for_several(settings.suite.disable_tqdm);
-    let night = suite::nightly(settings, &cancel, &mut progress).map_err(super::fail);
-    let night = match night {
+    let trends = settings.trends.clone();
+    let night = match nightly(settings, &cancel, &mut progress) {
         Ok(night) => night,
-        Err(status) => return Ok(cancel.exit_status().unwrap_or(status)),
+        Err(error) => {
+            let status = fail(error);
+            return Ok(cancel.exit_status().unwrap_or(status));
+        }
     };
-    let results = night.results.iter().map(|results| report::text(results) + "\n");
-    _ = print(&results.chain([night.page.text()]).collect::<String>())?;
-    if !is_dry {
-        night.page.add_to_step_summary()?;
-        night.results.iter().try_for_each(report::add_to_step_summary)?;
-    }
-    Ok(cancel.exit_status().unwrap_or(gate_status(night.has_regressions, !night.has_failures)))
+    let (mut page, results) = match &night.findings {
+        NightFindings::Plan { open, commits, worktree } => {
+            return print(&plan(open, *commits, worktree).text()).map(|_| 0);
+        }
+        NightFindings::Current { comparison, results } => (page_of_commit(comparison, &night.gaps), results.as_ref()),
+        NightFindings::Covered { history, branch } => {
+            let scope = Scope { select: None, branch: Some(branch), trends: &trends };
+            (Review::of(history, scope)?.check_page(&night.gaps), None)
+        }
+    };
+    page.remarks.extend(night.remarks.iter().cloned());
+    let report = results.map(|results| text(results) + "\n").unwrap_or_default();
+    _ = print(&(report + &page.text()))?;
+    page.add_to_step_summary()?;
+    results.into_iter().try_for_each(add_to_step_summary)?;
+    let is_written = progress.pages.check().map_err(fail).is_ok();
+    Ok(cancel.exit_status().unwrap_or(gate_status(night.has_regressions, is_written && !night.has_failures)))
+}
+
+fn plan(open: &[(Commit, Coverage)], commits: usize, worktree: &Path) -> Page {
+    let state = |coverage: Coverage| if coverage == Coverage::New { "new" } else { "tried before" };
+    let mut table = Table::new("To be measured", "");
+    table.add("Commit", false, open.iter().map(|(commit, _)| Some(commit.in_words())));
+    table.add("State", false, open.iter().map(|(_, coverage)| Some(state(*coverage).into())));
+    let verdict = format!("{} of {commits} commits are to be measured, in {}.", open.len(), worktree.display());
+    Page::new("", verdict, vec![table], Vec::new())
 }

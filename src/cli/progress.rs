@@ -1,19 +1,19 @@
 //! Progress on stderr: a bar on a terminal, and plain lines elsewhere.
 
+use super::bar::{LINE_EVERY, terminal_bar};
 use super::downloads::Downloads;
-use super::tell;
-use crate::experiment::Observer;
+use super::terminal::tell;
 use crate::hub::Watcher;
 use crate::load::Activity;
 use crate::record::{Nanos, Record};
-use crate::settings::Settings;
+use crate::render::{PageFiles, console};
+use crate::run::{Event, Observer};
+use crate::settings::RunSpec;
 use hdrhistogram::Histogram;
-use indicatif::{ProgressBar, ProgressStyle};
-use std::collections::{HashSet, VecDeque};
-use std::io::{self, IsTerminal};
+use indicatif::ProgressBar;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
-pub const LINE_EVERY: Nanos = Nanos::millis(5_000);
 /// Rates are taken over this much of the recent past.
 const RATE_WINDOW: Nanos = Nanos::millis(5_000);
 const BAR: &str = "{prefix} [{bar:30}] {pos}/{len}  {elapsed}, about {eta} left\n{wide_msg}";
@@ -27,7 +27,10 @@ pub struct Progress {
     /// Which of several runs it is.
     label: String,
     /// Notes that each of those runs would repeat.
-    said: HashSet<String>,
+    shown_notes: HashSet<String>,
+    pub pages: PageFiles,
+    /// Where they are kept: the runs' summaries, by their names.
+    pub summaries: Option<HashMap<String, String>>,
 }
 
 struct Stage {
@@ -44,7 +47,7 @@ struct Stage {
 }
 
 impl Progress {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &RunSpec) -> Self {
         Self { silent: settings.output.disable_tqdm, streamed: !settings.request.disable_stream, ..Self::default() }
     }
 
@@ -53,32 +56,37 @@ impl Progress {
     }
 }
 
-/// `None` where there is no terminal.
-pub fn terminal_bar(name: &str, length: Option<u64>, template: &str) -> Option<ProgressBar> {
-    let bar = io::stderr()
-        .is_terminal()
-        .then(|| ProgressBar::new(length.unwrap_or_default()))
-        .filter(|bar| !bar.is_hidden())?;
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    Some(bar.with_style(style.progress_chars("=> ")).with_prefix(name.to_owned()))
-}
-
 impl Observer for Progress {
     fn watcher(&self) -> Arc<dyn Watcher> {
         Arc::new(Downloads { silent: self.silent, current: Mutex::default() })
     }
 
-    fn note(&mut self, note: &str) {
-        if self.said.insert(note.into()) {
-            self.step(&format!("note: {}", note.replace(char::is_control, " ")));
+    fn see(&mut self, event: Event<'_>) {
+        self.pages.see(&event);
+        match event {
+            Event::Note(note) if self.shown_notes.insert(note.into()) => {
+                self.say(&format!("note: {}", note.replace(char::is_control, " ")))
+            }
+            Event::Step(words) => self.say(words),
+            Event::NextRun { label, spec } => {
+                self.label = format!("{label} ");
+                self.streamed = !spec.request.disable_stream;
+            }
+            Event::StageBegan { name, requests } => self.begin(name, requests),
+            Event::RequestsEnded { records, activity } => self.advance(records, activity),
+            Event::StageEnded => self.end(),
+            Event::RunEnded { run, .. } => {
+                if let Some((summaries, part)) = self.summaries.as_mut().zip(run.setup.suite.as_ref()) {
+                    summaries.insert(part.name.clone(), console(run));
+                }
+            }
+            Event::Note(_) | Event::StudySaved { .. } | Event::SuiteSaved { .. } => {}
         }
     }
+}
 
-    fn next_run(&mut self, label: &str, settings: &Settings) {
-        (self.label, self.streamed) = (format!("{label} "), !settings.request.disable_stream);
-    }
-
-    fn step(&mut self, words: &str) {
+impl Progress {
+    fn say(&self, words: &str) {
         let bar = self.stage.as_ref().and_then(|stage| stage.bar.as_ref());
         bar.map_or_else(|| tell(words), |bar| bar.suspend(|| tell(words)));
     }

@@ -1,26 +1,28 @@
 //! `serve --distributed` and `merge`.
 
+use super::benchmark;
 use super::progress::Progress;
-use super::{FAILED, benchmark, print, tell};
-use crate::error::{Result, counted, printable};
-use crate::experiment::{self, Cancel, Finished};
-use crate::report::Outcome;
+use super::terminal::{FAILED, fail, print, tell};
+use crate::error::Result;
+use crate::results::AnalysedRun;
+use crate::run::{Cancel, Finished};
 use crate::server::in_shell;
-use crate::settings::{MergeSettings, RankSettings, Settings};
+use crate::settings::{MergeSettings, RankSettings, RunSpec};
+use crate::words::{counted, printable};
 
 /// The settings are resolved.
-pub fn serve(settings: Settings, flags: &RankSettings) -> Result<u8> {
+pub fn serve(settings: RunSpec, flags: &RankSettings) -> Result<u8> {
     if settings.output.dry_run {
         return benchmark::run(settings);
     }
     let (cancel, mut progress) = (Cancel::on_signals()?, Progress::new(&settings));
-    let finished = experiment::run_rank(settings, flags, &cancel, &mut progress);
-    let status = finished.and_then(show_share).unwrap_or_else(super::fail);
+    let finished = crate::run::run_rank(settings, flags, &cancel, &mut progress);
+    let status = finished.and_then(show_share).unwrap_or_else(fail);
     Ok(cancel.exit_status().unwrap_or(status))
 }
 
 /// A share has no figures and no verdict: either would pass for the run's. Launchers also end all ranks if one fails.
-fn show_share(Finished { outcome: Outcome { settings, setup, run, summary, .. }, saved }: Finished) -> Result<u8> {
+fn show_share(Finished { outcome: AnalysedRun { settings, setup, run, summary, .. }, saved }: Finished) -> Result<u8> {
     saved?;
     let Some(share) = setup.rank.map(|rank| rank.share) else { return Ok(FAILED) };
     let (done, failed) = (counted(summary.completed as usize, "request"), summary.failed);
@@ -35,7 +37,7 @@ fn show_share(Finished { outcome: Outcome { settings, setup, run, summary, .. },
 }
 
 pub fn merge(flags: &MergeSettings) -> Result<u8> {
-    let finished = experiment::merge(flags)?;
+    let finished = crate::run::merge(flags)?;
     finished.outcome.setup.notes.iter().for_each(|note| tell(format_args!("note: {}", printable(note))));
     benchmark::show(finished)
 }

@@ -1,6 +1,6 @@
-use super::{print, tell};
+use super::terminal::{print, tell};
 use crate::error::Result;
-use crate::experiment::Cancel;
+use crate::run::Cancel;
 use crate::settings::SimSettings;
 use crate::sim::Simulator;
 

@@ -1,7 +1,7 @@
 //! Lets regressions stand, and takes that back.
 
 use super::entries::Acceptance;
-use super::trends::{Finding, Kind, Review, pattern};
+use super::trends::{FoundChange, Kind, Review, pattern};
 use crate::error::{Error, Result, require};
 use std::collections::BTreeMap;
 
@@ -40,7 +40,8 @@ impl Review<'_> {
         is_meant: impl Fn(Kind) -> bool,
     ) -> Result<Vec<Acceptance>> {
         let (named, tests) = (commit.map(|id| self.place_named(id)).transpose()?, pattern(select)?);
-        let may_be_its = |finding: &&Finding| named.is_none_or(|place| finding.after < place && place <= finding.last);
+        let may_be_its =
+            |finding: &&FoundChange| named.is_none_or(|place| finding.after < place && place <= finding.last);
         let mut by_commit = BTreeMap::<[usize; 2], Vec<String>>::new();
         for finding in self.findings.iter().filter(|finding| is_meant(finding.kind)).filter(may_be_its) {
             let (trend, place) = (&self.trends[finding.trend], named.unwrap_or(finding.likeliest));

@@ -1,9 +1,10 @@
 //! What keeps a history's check from passing, short of a regression: all that it could not judge.
 
 use super::entries::{Failure, Series, TRUNKS};
-use super::trends::{Review, Trend};
-use crate::analysis::{Bounds, Levels, SHORTEST_LEVEL, Sensitivity, Shift, is_worse};
-use crate::report::{VARIANT_PREFIX, grouped};
+use super::trends::{Review, Trend, sensitivity_for};
+use crate::analysis::{Bounds, Metric};
+use crate::results::{VARIANT_PREFIX, grouped};
+use crate::stats::{Levels, SHORTEST_LEVEL, Sensitivity, Shift};
 use indexmap::IndexSet;
 use std::collections::HashMap;
 
@@ -74,15 +75,16 @@ impl Gap {
 }
 
 /// Whether a figure may truly be worse than the last level, given its doubt and how little of the noise is known.
-pub fn may_be_loss(levels: &Levels, figure: &str, bounds: Bounds, sensitivity: Sensitivity) -> bool {
+pub fn may_be_loss(levels: &Levels, figure: Metric, bounds: Bounds, sensitivity: Sensitivity) -> bool {
+    let sensitivity = sensitivity_for(figure, sensitivity);
     let [_, worst] = bounds.best_and_worst(figure);
-    let is_loss = |shift: Shift| shift.is_clear(sensitivity) && is_worse(figure, shift.size);
+    let is_loss = |shift: Shift| shift.is_clear(sensitivity) && figure.is_worse(shift.size);
     worst.is_infinite() || levels.seeming_shift_of(worst, sensitivity).is_none_or(is_loss)
 }
 
 /// Of the earlier trends, those that nothing takes the place of. `now` has each series and figure that was measured.
-pub fn lacking(earlier: &[&Trend], now: &[(&Series, &str)]) -> Vec<(Gap, String)> {
-    let mut by_test = HashMap::<&str, Vec<(&Series, &str)>>::new();
+pub fn lacking(earlier: &[&Trend], now: &[(&Series, Metric)]) -> Vec<(Gap, String)> {
+    let mut by_test = HashMap::<&str, Vec<(&Series, Metric)>>::new();
     now.iter().for_each(|&(series, figure)| by_test.entry(&series.test).or_default().push((series, figure)));
     let without_variant = |series: &Series| {
         let mut conditions = series.conditions.clone();
@@ -91,8 +93,8 @@ pub fn lacking(earlier: &[&Trend], now: &[(&Series, &str)]) -> Vec<(Gap, String)
     };
     let lack = |trend: &&Trend| {
         let Some(namesakes) = by_test.get(&*trend.series.test) else { return Some(trend.name.clone()) };
-        let has = |is_meant: &dyn Fn(&Series, &str) -> bool| {
-            namesakes.iter().any(|(series, figure)| is_meant(series, figure))
+        let has = |is_meant: &dyn Fn(&Series, Metric) -> bool| {
+            namesakes.iter().any(|(series, figure)| is_meant(series, *figure))
         };
         let is_variant = |series: &Series| without_variant(series) != series.conditions;
         match () {
@@ -157,7 +159,7 @@ impl Review<'_> {
         let is_new = trend.commits < 2 * SHORTEST_LEVEL;
         match doubted {
             _ if is_new => Some((Gap::NoBaseline, name.clone())),
-            Some((place, reading)) if may_be_loss(levels, figure, reading.bounds, self.sensitivity) => {
+            Some((place, reading)) if may_be_loss(levels, *figure, reading.bounds, self.sensitivity) => {
                 let code = trend.doubt_at(*place).split(':').next().filter(|code| !code.is_empty());
                 Some((Gap::Suspect, format!("{name}, {figure} ({})", code.unwrap_or("no reason is stored"))))
             }
@@ -167,6 +169,9 @@ impl Review<'_> {
 
     fn ends_worse(&self, Trend { figure, points, levels, .. }: &Trend) -> bool {
         let figures = Vec::from_iter(points.iter().map(|point| point.1));
-        levels.seeming_changes(&figures, self.sensitivity).into_iter().any(|change| is_worse(figure, change))
+        levels
+            .seeming_changes(&figures, sensitivity_for(*figure, self.sensitivity))
+            .into_iter()
+            .any(|change| figure.is_worse(change))
     }
 }

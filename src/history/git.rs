@@ -1,8 +1,9 @@
 //! What git knows of commits.
 
 use super::entries::{Commit, DEFAULT_BRANCH, TRUNKS};
-use crate::error::{Error, Result, printable};
+use crate::error::{Error, Result};
 use crate::net::variable;
+use crate::words::printable;
 use jiff::Timestamp;
 use std::collections::HashSet;
 use std::ffi::OsStr;

@@ -1,17 +1,25 @@
 //! From saved results and flags to what the history stores of them.
 
-use super::entries::{Addition, Commit, DEFAULT_BRANCH, Facts, Failure, Figures, Measurement, Series, Snapshot};
-use super::{Git, Store};
-use crate::analysis::Doubts;
+use super::entries::{Addition, Commit, DEFAULT_BRANCH, Failure, Series, Snapshot};
+use super::figures::Figures;
+use super::git::Git;
+use super::measurement::{Facts, Measurement};
+use super::store::Store;
+use crate::analysis::{Bounds, Doubts, Range, Total};
 use crate::error::{Error, Result, require};
-use crate::hub::short_hash;
-use crate::report::{
-    Collection, Conditions, Metadata, Row, Saved, State, VARIANT_PREFIX, first_method_version, grouped, telling_keys,
+use crate::record::Vendor;
+use crate::results::{
+    Collection, Conditions, Metadata, Method, ResultRow, RunResult, State, Trust, VARIANT_PREFIX, first_method_version,
+    grouped, telling_keys,
 };
 use crate::settings::{AddSettings, PARALLEL_FLAGS, last_value};
+use crate::words::printable;
 use jiff::Timestamp;
 use regex::Regex;
 use std::collections::HashMap;
+
+/// The doubt about a capacity that is not confirmed, or is not the server's own limit.
+const OPEN_SEARCH: &str = "open_search";
 
 /// The flags win over what is stored, and that over git.
 pub fn commit_for(settings: &AddSettings, history: &Snapshot, notes: &mut Vec<String>) -> Result<Commit> {
@@ -87,10 +95,10 @@ pub fn intake(
         let part = &row.entry.part;
         let name = if part.test.is_empty() { passing.replace(&part.name, "").into_owned() } else { part.name.clone() };
         match row.measured() {
-            Some(saved) => addition.measurements.push((
+            Some(result) => addition.measurements.push((
                 name.clone(),
-                series(row, saved, &name, device),
-                measurement(saved, &name, device),
+                series(row, result, &name, device),
+                measurement(result, &name, device),
             )),
             None => {
                 let reason = row.entry.reason.clone().unwrap_or_else(|| "it was not run".into());
@@ -134,45 +142,61 @@ fn tell_variants_apart(addition: &mut Addition, store: &Store) -> Result<()> {
     Ok(())
 }
 
-fn series(row: &Row, saved: &Saved, name: &str, device: Option<&str>) -> Series {
-    let mut conditions = Conditions::of(saved);
+fn series(row: &ResultRow, result: &RunResult, name: &str, device: Option<&str>) -> Series {
+    let mut conditions = Conditions::of(result);
     if conditions.get("hardware").is_none() {
         conditions.set("hardware", device);
     }
-    Series { test: row.entry.part.without_repeat(name).into(), benchmark: saved.benchmark, conditions }
+    Series { test: row.entry.part.without_repeat(name).into(), benchmark: result.benchmark, conditions }
 }
 
-fn measurement(saved: &Saved, name: &str, device: Option<&str>) -> Measurement {
-    let devices = saved.ours("/hardware/devices");
-    let used = devices.as_array().into_iter().flatten().find(|device| !device["used_by_server"].is_null());
+fn measurement(result: &RunResult, name: &str, device: Option<&str>) -> Measurement {
+    let used = result.hardware().and_then(|hardware| hardware.used_devices().next()).map(|facts| &facts.device);
     // escli's dashboards know an Ascend card by this form.
-    let named = used.and_then(|used| {
-        let name = used["name"].as_str()?;
-        Some(format!("{}{name}", if used["vendor"] == "ascend" && !name.starts_with("Ascend") { "Ascend" } else { "" }))
+    let named = used.map(|used| match used.vendor == Vendor::Ascend && !used.name.starts_with("Ascend") {
+        true => format!("Ascend{}", used.name),
+        false => used.name.clone(),
     });
-    let caches = match (saved.ours("/workload/cache_reset") == true, saved.ours("/workload/cache_salted") == true) {
-        _ if saved.ours("/method") != "http" => None,
-        (true, _) => Some("reset"),
-        (false, true) => Some("salted"),
-        (false, false) if saved.ours("/settings/extra_body/cache_prompt") == false => Some("off"),
-        (false, false) => Some("not reset"),
+    let processor = result.hardware().and_then(|hardware| hardware.host.cpu.clone());
+    let mut facts = Facts {
+        engine_version: result.engine_version().map(String::from),
+        tokpace_version: result.ours().and_then(|ours| ours.version.clone()),
+        method_version: result.method_version().filter(|&version| version > first_method_version()),
+        driver: used.and_then(|used| used.driver.clone()),
+        request_rate: result.request_rate(),
+        device: named.or(device.map(String::from)).or(processor),
+        tp: tensor_parallel_size(result.engine().map_or("", |engine| &engine.command), name),
+        caches: state_of_caches(result).map(String::from),
+        doubts: result.reasons.clone(),
+        doubt_ranges: Doubts(result.doubts().0.into_iter().filter(|(_, ranges)| !ranges.is_empty()).collect()),
+        goodput_limits: result.goodput_limits(),
+        metadata: result.metadata(),
     };
-    let facts = Facts {
-        engine_version: saved.text("/server/version"),
-        tokpace_version: saved.text("/version"),
-        method_version: saved.method_version().filter(|&version| version > first_method_version()),
-        driver: used.and_then(|used| used["driver"].as_str()).map(String::from),
-        request_rate: saved.request_rate(),
-        device: named.or(device.map(String::from)).or(saved.text("/hardware/cpu")),
-        tp: tensor_parallel_size(&saved.text("/engine/command").unwrap_or_default(), name),
-        caches: caches.map(String::from),
-        doubts: saved.reasons.clone(),
-        doubt_ranges: Doubts(saved.doubts().0.into_iter().filter(|(_, ranges)| !ranges.is_empty()).collect()),
-        goodput_limits: saved.goodput_limits(),
-        metadata: saved.metadata(),
-    };
-    let digest = short_hash(&format!("{name} {}", saved.json())).into();
-    Measurement { digest, verdict: saved.trust, figures: Figures::of(|name| saved.figure(name)), facts: facts.into() }
+    let mut verdict = result.trust;
+    if let Some((found, Bounds { least, most })) =
+        result.capacity().and_then(|found| Some((found, found.open_bounds()?)))
+    {
+        verdict = Trust::Suspect;
+        facts.doubts.push(printable(&format!("{OPEN_SEARCH}: {}", found.ending.answer)));
+        facts.doubt_ranges.0.insert(OPEN_SEARCH.into(), vec![Range { figure: Total::Capacity.into(), least, most }]);
+    }
+    Measurement {
+        digest: result.digest_as(name).into(),
+        verdict,
+        figures: Figures::of(|metric| result.figure(metric)),
+        facts: facts.into(),
+    }
+}
+
+/// How earlier prompts were kept out of them. `None` unless tokpace's own client measured it.
+fn state_of_caches(result: &RunResult) -> Option<&'static str> {
+    let workload = &result.ours().filter(|ours| ours.method == Some(Method::Http))?.workload;
+    Some(match () {
+        () if workload.cache_reset => "reset",
+        () if workload.cache_salted => "salted",
+        () if result.settings().extra_body.cache_prompt == false => "off",
+        () => "not reset",
+    })
 }
 
 /// From the engine's flags, or else from the name, as escli has it.

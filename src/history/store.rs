@@ -1,10 +1,9 @@
 //! The history's SQLite file. Each change is one transaction, under a rollback journal: that keeps it one file, and
 //! works on network file systems.
 
-use super::entries::{
-    Acceptance, Addition, Attempt, Commit, Facts, Failure, Known, Measurement, Series, Snapshot, TRUNKS,
-};
-use super::measurements::Measurements;
+use super::by_commit::MeasurementsByCommit;
+use super::entries::{Acceptance, Addition, Attempt, Commit, Failure, Known, Series, Snapshot, TRUNKS};
+use super::measurement::{Facts, Measurement};
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
 use rusqlite::backup::Backup;
@@ -218,7 +217,7 @@ fn snapshot(connection: &Transaction, with_measurements: bool) -> Sql<Snapshot> 
         series_places.insert(row.get(0)?, series.len());
         series.push((
             Series { test: row.get(1)?, benchmark: named(row, 2)?, conditions: parsed(row, 3)? },
-            Measurements::default(),
+            MeasurementsByCommit::default(),
         ));
         Ok(())
     })?;

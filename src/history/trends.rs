@@ -1,23 +1,25 @@
 //! Each series' figures over the commits of a branch, and the changes in them.
 
-use super::entries::{Acceptance, Commit, FIGURES, Facts, Measurement, REWRITTEN, Reading, Series, Snapshot};
-use super::measurements::Measurements;
-use crate::analysis::{Change, Levels, SHORTEST_LEVEL, Sensitivity, is_of_limits, is_worse, median};
+use super::by_commit::MeasurementsByCommit;
+use super::entries::{Acceptance, Commit, REWRITTEN, Series, Snapshot};
+use super::measurement::{Facts, Measurement, Reading};
+use crate::analysis::{Latency, Metric, Statistic, Total};
 use crate::error::{Error, Result};
-use crate::report::{Conditions, grouped};
+use crate::results::{Conditions, grouped};
 use crate::settings::{Benchmark, TrendSettings, nearest};
+use crate::stats::{ChangePoint, Levels, SHORTEST_LEVEL, Sensitivity, median};
 use regex::Regex;
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
 
 /// Of each group, the first that a series has is followed.
-const OF_SERVE: &[&[&str]] = &[
-    &["output_throughput", "request_throughput"],
-    &["median_ttft_ms", "median_e2el_ms"],
-    &["median_tpot_ms"],
-    &["p99_ttft_ms", "p99_e2el_ms"],
-    &["p99_itl_ms"],
-    &["request_goodput"],
+const OF_SERVE: &[&[Metric]] = &[
+    &[Metric::Total(Total::OutputThroughput), Metric::Total(Total::RequestThroughput)],
+    &[Latency::Ttft.median(), Latency::E2el.median()],
+    &[Latency::Tpot.median()],
+    &[Latency::Ttft.percentile(99.0), Latency::E2el.percentile(99.0)],
+    &[Latency::Itl.percentile(99.0)],
+    &[Metric::Total(Total::RequestGoodput)],
 ];
 
 /// As a share. It is what a verdict lets pass too.
@@ -40,10 +42,10 @@ pub struct Review<'a> {
     pub trends: Vec<Trend<'a>>,
     pub sensitivity: Sensitivity,
     /// The worst kind first, and by commit within each.
-    pub findings: Vec<Finding<'a>>,
+    pub findings: Vec<FoundChange<'a>>,
     branch: Option<&'a str>,
     /// The places of each branch's commits, in order.
-    pub(super) lines: HashMap<&'a str, Vec<usize>>,
+    pub lines: HashMap<&'a str, Vec<usize>>,
 }
 
 /// One figure of one series on one branch.
@@ -52,7 +54,7 @@ pub struct Trend<'a> {
     /// The test's, with what tells it from its namesakes.
     pub name: String,
     pub branch: &'a str,
-    pub figure: &'static str,
+    pub figure: Metric,
     /// The medians of the commits' repeats. One in doubt counts as the least change that it can be.
     pub points: ByPlace<f64>,
     /// The doubted ones, as they were measured.
@@ -62,7 +64,7 @@ pub struct Trend<'a> {
     /// The `--goodput` limits, for a figure that depends on them.
     pub limits: Option<&'a str>,
     pub levels: Levels,
-    measurements: &'a Measurements,
+    measurements: &'a MeasurementsByCommit,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -77,10 +79,10 @@ pub enum Kind {
     Improvement,
 }
 
-pub struct Finding<'a> {
+pub struct FoundChange<'a> {
     pub trend: usize,
     pub kind: Kind,
-    pub change: Change,
+    pub change: ChangePoint,
     /// Places of commits: the last that is surely of the old level, the likeliest cause, and the first surely of the new.
     pub after: usize,
     pub likeliest: usize,
@@ -93,30 +95,38 @@ pub fn pattern(text: Option<&str>) -> Result<Regex> {
 }
 
 /// The figures to follow, of those that `has` says there are.
-pub fn followed(
-    benchmark: Benchmark,
-    asked: &[String],
-    has_errors: bool,
-    has: impl Fn(&str) -> bool,
-) -> Vec<&'static str> {
-    let groups: &[&[&str]] = match benchmark {
+pub fn followed(series: &Series, asked: &[String], has_errors: bool, has: impl Fn(Metric) -> bool) -> Vec<Metric> {
+    let is_asked = |metric: &Metric| asked.iter().any(|key| Metric::named(key) == Some(*metric));
+    let groups: &[&[Metric]] = match series.benchmark {
+        // The other figures of searches are at different loads.
+        _ if series.is_of_capacity() => {
+            let capacity = Some(Total::Capacity.into()).filter(|metric| asked.is_empty() || is_asked(metric));
+            return Vec::from_iter(capacity.filter(|&metric| has(metric)));
+        }
         _ if !asked.is_empty() => {
-            return FIGURES.into_iter().filter(|name| asked.iter().any(|a| a == name) && has(name)).collect();
+            return Metric::kept().iter().copied().filter(|metric| is_asked(metric) && has(*metric)).collect();
         }
         Benchmark::Serve => OF_SERVE,
-        Benchmark::Latency => &[&["mean_latency_ms"]],
-        Benchmark::Throughput => &[&["tokens_per_second"]],
+        Benchmark::Latency => &[&[Metric::Batch(Statistic::Mean)]],
+        Benchmark::Throughput => &[&[Metric::Total(Total::TokensPerSecond)]],
     };
-    let errors = Some("error_rate").filter(|name| has_errors && has(name));
-    groups.iter().filter_map(|group| group.iter().copied().find(|name| has(name))).chain(errors).collect()
+    let errors = Some(Total::ErrorRate.into()).filter(|&metric| has_errors && has(metric));
+    groups.iter().filter_map(|group| group.iter().copied().find(|&metric| has(metric))).chain(errors).collect()
+}
+
+/// A change that is finer than the figure can show is none.
+pub fn sensitivity_for(metric: Metric, sensitivity: Sensitivity) -> Sensitivity {
+    Sensitivity { smallest_change: sensitivity.smallest_change.max(metric.resolution()), ..sensitivity }
 }
 
 impl Scope<'_> {
     pub fn check(&self) -> Result<()> {
-        if let Some(name) = self.trends.metric.iter().find(|name| !FIGURES.contains(&name.as_str())) {
-            let advice = nearest(name, FIGURES)
-                .map_or(format!("it keeps {}", FIGURES.join(", ")), |meant| format!("did you mean {meant}?"));
-            return Err(Error::input(format!("--metric: the history has no figure {name}; {advice}")));
+        let kept = Vec::from_iter(Metric::kept().iter().map(Metric::to_string));
+        if let Some(key) = self.trends.metric.iter().find(|key| !kept.contains(key)) {
+            let meant = nearest(key, kept.iter().map(String::as_str));
+            let advice =
+                meant.map_or(format!("it keeps {}", kept.join(", ")), |meant| format!("did you mean {meant}?"));
+            return Err(Error::input(format!("--metric: the history has no figure {key}; {advice}")));
         }
         pattern(self.select).map(drop)
     }
@@ -155,7 +165,10 @@ impl<'a> Review<'a> {
         let histories = trends.iter().filter(|trend| trend.can_be_judged()).count().max(1);
         let sensitivity = Sensitivity { smallest_change: scope.trends.min_change, histories };
         for trend in &mut trends {
-            trend.levels = Levels::of(&Vec::from_iter(trend.points.iter().map(|point| point.1)), sensitivity);
+            trend.levels = Levels::of(
+                &Vec::from_iter(trend.points.iter().map(|point| point.1)),
+                sensitivity_for(trend.figure, sensitivity),
+            );
         }
         let lines = lines.into_iter().collect();
         let mut review = Self { history, trends, sensitivity, findings: Vec::new(), branch: scope.branch, lines };
@@ -171,7 +184,7 @@ impl<'a> Review<'a> {
         Ok(review)
     }
 
-    fn finding(&self, place: usize, change: &Change) -> Finding<'a> {
+    fn finding(&self, place: usize, change: &ChangePoint) -> FoundChange<'a> {
         let trend = &self.trends[place];
         let [after, likeliest, last] =
             [*change.between.start(), change.at, *change.between.end()].map(|at| trend.points[at].0);
@@ -190,13 +203,13 @@ impl<'a> Review<'a> {
         let acceptance =
             covering.max_by_key(|each| (each.turn, !each.reason.is_empty())).filter(|each| !each.is_withdrawal);
         let kind = match acceptance {
-            _ if !is_worse(trend.figure, change.shift.size) => Kind::Improvement,
+            _ if !trend.figure.is_worse(change.shift.size) => Kind::Improvement,
             _ if change.is_undone => Kind::Undone,
             Some(_) => Kind::Accepted,
             None if trend.method_at(after) != trend.method_at(last) => Kind::MethodChanged,
             None => Kind::Regression,
         };
-        Finding { trend: place, kind, change: change.clone(), after, likeliest, last, acceptance }
+        FoundChange { trend: place, kind, change: change.clone(), after, likeliest, last, acceptance }
     }
 
     /// The commit before this one on the trend's branch. `None` also if this one is not on it.
@@ -205,12 +218,12 @@ impl<'a> Review<'a> {
         Some(line[line.binary_search(&place).ok()?.checked_sub(1)?])
     }
 
-    pub fn regressions(&self) -> impl Iterator<Item = &Finding<'a>> + Clone {
+    pub fn regressions(&self) -> impl Iterator<Item = &FoundChange<'a>> + Clone {
         self.findings.iter().filter(|finding| finding.kind == Kind::Regression)
     }
 
     /// The changes for the worse that may be tokpace's own, and so cannot be judged.
-    pub fn method_changes(&self) -> impl Iterator<Item = &Finding<'a>> {
+    pub fn method_changes(&self) -> impl Iterator<Item = &FoundChange<'a>> {
         self.findings.iter().filter(|finding| finding.kind == Kind::MethodChanged)
     }
 
@@ -223,7 +236,7 @@ impl<'a> Review<'a> {
     }
 
     /// Such as `at 1a2b3c4d "Title"`. It names one commit only where no other can be the cause.
-    pub fn culprit(&self, Finding { after, likeliest, last, .. }: &Finding) -> String {
+    pub fn culprit(&self, FoundChange { after, likeliest, last, .. }: &FoundChange) -> String {
         let (before, commit) = (self.commit(*after), self.commit(*last));
         let is_next = commit.parent.as_ref().map(|parent| super::entries::is_same_commit(parent, &before.id));
         match is_next {
@@ -242,7 +255,7 @@ impl<'a> Review<'a> {
     }
 
     /// What else changed with it, and may be the cause.
-    pub fn other_causes(&self, finding: &Finding) -> Vec<String> {
+    pub fn other_causes(&self, finding: &FoundChange) -> Vec<String> {
         let facts = |place: usize| {
             let first = self.trends[finding.trend].measurements.at(place).next();
             first.map(|measurement| Facts::clone(&measurement.facts)).unwrap_or_default()
@@ -271,17 +284,18 @@ impl<'a> Review<'a> {
 impl<'a> Trend<'a> {
     fn all(
         series: &'a Series,
-        measurements: &'a Measurements,
+        measurements: &'a MeasurementsByCommit,
         places: &[usize],
         branch: &'a str,
         asked: &[String],
         follows_errors: bool,
     ) -> Vec<Self> {
         let all = || places.iter().flat_map(|&place| measurements.at(place));
-        let has = |figure: &str| all().any(|measurement| measurement.bounds(figure).is_some());
-        let trend = |figure| {
+        let has = |figure: Metric| all().any(|measurement| measurement.bounds(figure).is_some());
+        let trend = |figure: Metric| {
             // A count within other limits is another figure. Those from before limits were stored may have had any.
-            let limits_of = |one: &'a Measurement| one.facts.goodput_limits.as_deref().filter(|_| is_of_limits(figure));
+            let limits_of =
+                |one: &'a Measurement| one.facts.goodput_limits.as_deref().filter(|_| figure.is_of_limits());
             let limits = all().filter_map(limits_of).last();
             let have_changed = all().filter_map(limits_of).any(|other| Some(other) != limits);
             let repeats = |place| measurements.at(place).filter(move |&one| !have_changed || limits_of(one) == limits);
@@ -291,7 +305,7 @@ impl<'a> Trend<'a> {
             let (name, levels) = (series.test.clone(), Levels::default());
             Self { series, name, branch, figure, points, suspect, commits, limits, levels, measurements }
         };
-        followed(series.benchmark, asked, follows_errors || all().any(Measurement::has_errors), has)
+        followed(series, asked, follows_errors || all().any(Measurement::has_errors), has)
             .into_iter()
             .map(trend)
             .collect()

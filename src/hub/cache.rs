@@ -1,9 +1,10 @@
 //! Where downloaded files lie: in the caches of the hubs' own tools, and in ours.
 
+use super::error::{HubError, Problem};
+use super::homes::{folder_in, huggingface_home, user_cache};
 use super::listing::{Listed, list_folder};
+use super::repo::Repo;
 use super::site::Stated;
-use super::{HubError, Problem, Repo};
-use crate::net::variable;
 use crate::settings::HubSettings;
 use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -38,20 +39,8 @@ struct Snapshot {
     commit: String,
 }
 
-fn folder_in(name: &str) -> Option<PathBuf> {
-    variable(name).map(PathBuf::from)
-}
-
-fn user_cache() -> Option<PathBuf> {
-    folder_in("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")))
-}
-
 pub fn words_folder() -> Option<PathBuf> {
     Some(user_cache()?.join("tokpace/words"))
-}
-
-pub fn huggingface_home() -> Option<PathBuf> {
-    folder_in("HF_HOME").or_else(|| Some(user_cache()?.join("huggingface")))
 }
 
 impl Caches {

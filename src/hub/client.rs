@@ -1,15 +1,18 @@
 //! Requests to a hub: redirects, the token, and trying again.
 
+use super::error::{HubError, Problem};
 use super::hash::as_hash;
 use super::site::{Site, Stated, is_on};
-use super::{HubError, LARGEST_SMALL_FILE, Problem, Watcher};
-use crate::error::printable;
+use super::small_file::LARGEST_SMALL_FILE;
+use super::watcher::Watcher;
 use crate::net::{download_agent, shown_url, variable};
 use crate::settings::HubSettings;
+use crate::words::printable;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;

@@ -2,9 +2,9 @@
 
 use super::cache::Place;
 use super::client::{Client, content_range, failure};
+use super::error::{HubError, Problem};
 use super::hash::has_hash;
 use super::site::Stated;
-use super::{HubError, Problem};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;

@@ -1,9 +1,10 @@
 //! The files of a repository, on a hub or in a folder.
 
 use super::client::{Client, failure, header};
+use super::error::{HubError, Problem};
 use super::hash::{SHA256_DIGITS, as_hash};
+use super::repo::{Kind, Repo};
 use super::site::{MODELSCOPE_PAGE_SIZE, Site};
-use super::{HubError, Kind, Problem, Repo};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::path::Path;

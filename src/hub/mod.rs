@@ -3,18 +3,26 @@
 mod cache;
 mod client;
 mod download;
+mod error;
 mod hash;
+mod homes;
 mod listing;
 mod ranges;
 mod readable;
+mod repo;
 mod site;
+mod small_file;
+mod watcher;
 
 pub use cache::words_folder;
+pub use error::{HubError, Problem};
 pub use hash::{sha256_of, short_hash};
 pub use listing::{Listed, list_folder};
 pub use readable::{Cursor, Readable};
+pub use repo::{Kind, Repo};
+pub use small_file::read_small;
+pub use watcher::Watcher;
 
-use crate::error::Error;
 use crate::settings::HubSettings;
 use cache::Caches;
 use client::Client;
@@ -22,56 +30,6 @@ use site::{Site, Stated};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{fmt, fs, io};
-
-/// The most that is read into memory.
-pub const LARGEST_SMALL_FILE: u64 = 256 << 20;
-
-/// Whoever shows a download's progress.
-pub trait Watcher: Send + Sync {
-    fn begin(&self, name: &str, bytes_done: u64, bytes_in_all: Option<u64>);
-    fn advance(&self, bytes: u64);
-    fn end(&self);
-    fn note(&self, note: &str);
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Model,
-    Dataset,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Repo {
-    pub kind: Kind,
-    pub id: String,
-    /// Where it differs from `id`.
-    pub modelscope_id: Option<String>,
-    /// `None` for the hub's default branch.
-    pub revision: Option<&'static str>,
-    /// Its files lie right in `--download-path`, where other tools look for them.
-    pub flat: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Problem {
-    NoFile,
-    /// The repository is missing, private or gated.
-    NoAccess,
-    /// Offline mode, or no connection.
-    Unreachable,
-    /// Another try may work.
-    Passing,
-    /// The cache cannot be written.
-    Storage,
-    Other,
-}
-
-#[derive(Debug, Clone)]
-pub struct HubError {
-    pub problem: Problem,
-    pub message: String,
-}
 
 pub struct Hub {
     kind: Kind,
@@ -79,28 +37,6 @@ pub struct Hub {
     client: Arc<Client>,
     caches: Caches,
     listings: Mutex<HashMap<Repo, Result<Vec<Listed>, HubError>>>,
-}
-
-impl Repo {
-    /// `None` unless the id has the form `name` or `owner/name`.
-    pub fn new(kind: Kind, id: &str) -> Option<Self> {
-        let is_name = |part: &str| {
-            part.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
-        let is_id = id.split('/').count() <= 2 && id.split('/').all(is_name);
-        is_id.then(|| Self { kind, id: id.into(), modelscope_id: None, revision: None, flat: false })
-    }
-
-    fn id_on_modelscope(&self) -> &str {
-        self.modelscope_id.as_deref().unwrap_or(&self.id)
-    }
-}
-
-impl Kind {
-    fn plural(self) -> &'static str {
-        if self == Self::Model { "models" } else { "datasets" }
-    }
 }
 
 impl Hub {
@@ -169,7 +105,7 @@ impl Hub {
             return Readable::open(&path).map_err(|error| HubError::storage(&path, &error));
         };
         let (url, store) = (self.site.file_url(repo, &file.path)?, self.caches.parts_of(repo, file)?);
-        ranges::open(self.client.clone(), url, file, size, &store)
+        Ok(Readable::by_range(size, ranges::open(self.client.clone(), url, file, size, &store)?))
     }
 
     fn live_listing(&self, repo: &Repo) -> Result<Vec<Listed>, HubError> {
@@ -196,33 +132,5 @@ impl Hub {
             error.message += &format!("; try {flag} {other}, or {flag} with the URL of a Hugging Face mirror");
         }
         error
-    }
-}
-
-pub fn read_small(path: &Path) -> Result<Vec<u8>, String> {
-    let failed = |why: &dyn fmt::Display| format!("cannot read {}: {why}", path.display());
-    let file = fs::metadata(path).map_err(|error| failed(&error))?;
-    if !file.is_file() || file.len() > LARGEST_SMALL_FILE {
-        return Err(failed(&format_args!("it is not a plain file of at most {} MiB", LARGEST_SMALL_FILE >> 20)));
-    }
-    fs::read(path).map_err(|error| failed(&error))
-}
-
-impl HubError {
-    fn new(problem: Problem, message: impl fmt::Display) -> Self {
-        Self { problem, message: message.to_string() }
-    }
-
-    fn storage(path: &Path, error: &io::Error) -> Self {
-        Self::new(Problem::Storage, format!("cannot write {}: {error}; try another --download-path", path.display()))
-    }
-}
-
-impl From<HubError> for Error {
-    fn from(error: HubError) -> Self {
-        match error.problem {
-            Problem::NoFile | Problem::NoAccess => Self::Input(error.message),
-            _ => Self::Failed(error.message),
-        }
     }
 }

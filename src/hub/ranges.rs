@@ -1,10 +1,11 @@
 //! Fetches the parts of a file that are read, into a sparse copy that later runs use too.
 
+use super::Listed;
 use super::cache::folder_of;
 use super::client::{Client, content_range, failure};
 use super::download::check;
+use super::error::{HubError, Problem};
 use super::site::Stated;
-use super::{HubError, Listed, Problem, Readable};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::Range;
@@ -37,7 +38,13 @@ struct State {
     failure: Option<HubError>,
 }
 
-pub fn open(client: Arc<Client>, url: Url, listed: &Listed, size: u64, path: &Path) -> Result<Readable, HubError> {
+pub fn open(
+    client: Arc<Client>,
+    url: Url,
+    listed: &Listed,
+    size: u64,
+    path: &Path,
+) -> Result<(File, Remote), HubError> {
     if size > LARGEST_FILE {
         return Err(failure(Problem::Other, &url, format!("it is over {} TiB", LARGEST_FILE >> 40)));
     }
@@ -56,7 +63,7 @@ pub fn open(client: Arc<Client>, url: Url, listed: &Listed, size: u64, path: &Pa
     present.resize(size.div_ceil(BLOCK) as usize, 0);
     let (name, hash, state) = (listed.path.clone(), listed.hash.clone(), State { present, ..State::default() });
     let remote = Remote { client, url, name, size, hash, path: path.to_owned(), map, state: Mutex::new(state) };
-    Ok(Readable { file: Arc::new(file), size, remote: Some(Arc::new(remote)) })
+    Ok((file, remote))
 }
 
 impl Remote {

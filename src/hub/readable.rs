@@ -1,6 +1,6 @@
 //! A file that can be read anywhere, by several threads, whether all of it is here or not.
 
-use super::HubError;
+use super::error::HubError;
 use super::ranges::Remote;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -13,7 +13,7 @@ pub struct Readable {
     pub(super) file: Arc<File>,
     pub(super) size: u64,
     /// Fills in the parts of `file` that are missing.
-    pub(super) remote: Option<Arc<Remote>>,
+    remote: Option<Arc<Remote>>,
 }
 
 pub struct Cursor {
@@ -22,6 +22,11 @@ pub struct Cursor {
 }
 
 impl Readable {
+    /// The file fills as it is read.
+    pub(super) fn by_range(size: u64, (file, remote): (File, Remote)) -> Self {
+        Self { file: Arc::new(file), size, remote: Some(Arc::new(remote)) }
+    }
+
     pub const LARGEST_COPY: u64 = 16 << 30;
 
     /// A pipe is copied, since it can be read only once.

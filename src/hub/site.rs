@@ -1,7 +1,8 @@
 //! One hub: its addresses, and the token that may go to it.
 
-use super::cache::huggingface_home;
-use super::{HubError, Kind, Problem, Repo};
+use super::error::{HubError, Problem};
+use super::homes::huggingface_home;
+use super::repo::{Kind, Repo};
 use crate::net::variable;
 use crate::settings::HubName;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};

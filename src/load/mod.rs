@@ -8,9 +8,11 @@ mod clock;
 mod connection;
 mod feed;
 mod pool;
+mod shared;
 mod worker;
 
 pub use feed::Request;
+pub use shared::Activity;
 
 use crate::error::{Error, Result, require};
 use crate::net::Route;
@@ -19,8 +21,10 @@ use crate::settings::LoadSettings;
 use crate::sys;
 use clock::RunClock;
 use feed::Feed;
+use shared::{Shared, StopOnDrop};
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -33,34 +37,8 @@ const MOST_THREADS: usize = 16;
 /// Files that the process needs besides its connections.
 const SPARE_FILES: u64 = 64;
 
-/// What the event loops have done so far.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Activity {
-    pub elapsed: Nanos,
-    pub sent: u64,
-    pub in_flight: u64,
-    pub token_events: u64,
-}
-
 /// Called once the first requests are built. It returns the earliest start, on the monotonic clock.
 pub type Gate<'a> = &'a mut dyn FnMut() -> Result<Nanos>;
-
-/// What the threads of one run have in common.
-struct Shared<'a> {
-    settings: &'a LoadSettings,
-    routes: &'a [Route],
-    feed: Feed,
-    /// The loops that are still opening their first connections.
-    preparing: AtomicUsize,
-    /// What the gate gave.
-    earliest_start: OnceLock<Nanos>,
-    /// Set by the last of those loops.
-    start: OnceLock<Nanos>,
-    stop: AtomicBool,
-    sent: AtomicU64,
-    returned: AtomicU64,
-    token_events: AtomicU64,
-}
 
 pub fn most_connections() -> u64 {
     sys::raise_open_file_limit().saturating_sub(SPARE_FILES)
@@ -195,27 +173,6 @@ fn run_round(
     })
 }
 
-impl Shared<'_> {
-    fn activity(&self, now: Nanos) -> Activity {
-        let sent = self.sent.load(Relaxed);
-        Activity {
-            elapsed: self.start.get().map_or(Nanos::ZERO, |&start| now.since(start)),
-            sent,
-            in_flight: sent.saturating_sub(self.returned.load(Relaxed)),
-            token_events: self.token_events.load(Relaxed),
-        }
-    }
-}
-
-/// Keeps an error or a panic in one thread from leaving the others running.
-struct StopOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
-}
-
 fn loop_failed(error: std::io::Error) -> Error {
     Error::failed(format!("the client cannot run its event loop: {error}"))
 }
@@ -223,7 +180,7 @@ fn loop_failed(error: std::io::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::{Api, Settings};
+    use crate::settings::{Api, RunSpec};
     use std::io::{Read, Write};
     use std::sync::Arc;
 
@@ -232,7 +189,7 @@ mod tests {
         const BYTES: usize = 8 << 20;
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let flags = format!("--base-url http://{} --num-prompts 1", listener.local_addr().unwrap());
-        let (settings, bytes) = (Settings::from_flags(&flags).unwrap(), Arc::new(vec![b'x'; BYTES]));
+        let (settings, bytes) = (RunSpec::from_flags(&flags).unwrap(), Arc::new(vec![b'x'; BYTES]));
         let body = Arc::downgrade(&bytes);
         let server = thread::spawn(move || {
             let (mut socket, _) = listener.accept().unwrap();

@@ -1,11 +1,11 @@
 //! One event loop: it takes requests shortly before they are due, sends them on time, and reads their replies.
 
-use super::Shared;
 use super::backoff::Backoff;
 use super::clock::RunClock;
 use super::connection::{Connection, Job, Reader};
 use super::feed::{Next, Request};
 use super::pool::Pool;
+use super::shared::{Shared, StopOnDrop};
 use crate::record::{ClientUse, Failure, FailureKind, Nanos, Record};
 use crate::sys::{self, Alarm};
 use mio::event::Event;
@@ -100,7 +100,7 @@ impl<'a> Worker<'a> {
 
     pub fn run(mut self) -> io::Result<ClientUse> {
         sys::favour_this_thread();
-        let stop_others_on_failure = super::StopOnDrop(&self.shared.stop);
+        let stop_others_on_failure = StopOnDrop(&self.shared.stop);
         self.turn_until_done()?;
         std::mem::forget(stop_others_on_failure);
         self.publish_tokens();

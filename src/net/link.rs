@@ -1,45 +1,16 @@
 //! One non-blocking connection: TCP, then a proxy tunnel and TLS where the route has them.
 
-use super::{Route, tls};
+use super::Route;
+use super::link_error::{LinkError, LinkErrorKind};
 use crate::sys;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use rustls::ClientConnection;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
 const LONGEST_TUNNEL_REPLY: usize = 16 << 10;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum LinkErrorKind {
-    Resources,
-    Connect,
-    Proxy,
-    Tls,
-    Lost,
-}
-
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{message}")]
-pub struct LinkError {
-    pub kind: LinkErrorKind,
-    pub message: String,
-}
-
-impl LinkError {
-    pub fn new(kind: LinkErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
-    }
-
-    fn lost(error: io::Error) -> Self {
-        Self::new(LinkErrorKind::Lost, format!("the connection broke: {error}"))
-    }
-
-    fn tls(error: rustls::Error) -> Self {
-        Self::new(LinkErrorKind::Tls, tls::explain(&error))
-    }
-}
 
 /// Shared by all the links of a thread.
 pub struct ReadBuffers {

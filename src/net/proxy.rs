@@ -1,7 +1,7 @@
 //! Which proxy, if any, a URL goes through.
 
+use super::environment::variable;
 use super::secrets::shown_text;
-use super::variable;
 use crate::error::{Error, Result, require};
 use ipnet::IpNet;
 use std::net::IpAddr;

@@ -1,8 +1,9 @@
 //! One base URL, worked out: where to connect, and the head of each request.
 
-use super::link::{LinkError, LinkErrorKind};
+use super::environment::variable;
+use super::link_error::{LinkError, LinkErrorKind};
 use super::secrets::{Secrets, basic_credentials, shown_text, shown_url};
-use super::{proxy, tls, variable};
+use super::{proxy, tls};
 use crate::error::{Error, Result, require};
 use crate::settings::{Api, Backend, TargetSettings};
 use rustls::ClientConfig;
@@ -311,10 +312,10 @@ fn headers(url: &Url, settings: &TargetSettings, api: Api, secrets: &mut Secrets
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::Settings;
+    use crate::settings::RunSpec;
 
     fn route(flags: &str) -> Result<Route> {
-        let settings = Settings::from_flags(flags)?;
+        let settings = RunSpec::from_flags(flags)?;
         Ok(Route::all(&settings.target, settings.request.backend)?.remove(0))
     }
 

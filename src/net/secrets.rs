@@ -1,7 +1,7 @@
 //! Keeps keys and passwords out of everything that is shown or saved.
 
-use crate::error::printable;
 use crate::settings::{STARS, TargetSettings, looks_secret, names_secret};
+use crate::words::printable;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use url::Url;

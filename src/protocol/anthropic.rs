@@ -1,6 +1,8 @@
 //! An event or whole reply of Anthropic's Messages API.
 
-use super::said::{Said, Text, above_zero, count, filled, is_error, items, model_of, parse, reasoning_tokens};
+use super::decoded_event::{
+    DecodedEvent, Text, above_zero, count, filled, is_error, items, model_of, parse, reasoning_tokens,
+};
 use crate::record::{BlankKind, Usage};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -26,53 +28,53 @@ struct Delta<'a> {
     stop_reason: Option<Text<'a>>,
 }
 
-pub fn read<'a>(data: &'a [u8], text: &mut String, so_far: Usage) -> Result<Said<'a>, String> {
+pub fn read<'a>(data: &'a [u8], text: &mut String, so_far: Usage) -> Result<DecodedEvent<'a>, String> {
     let event: Event = parse(data)?;
-    let mut said = Said { is_error: is_error(event.error), ..Said::default() };
+    let mut decoded_event = DecodedEvent { is_error: is_error(event.error), ..DecodedEvent::default() };
     let delta = event.delta.unwrap_or_default();
     match filled(&event.kind) {
         Some("content_block_delta") => {
-            said.add_reasoning(filled(&delta.thinking), text);
-            said.add_answer(filled(&delta.text).or(filled(&delta.partial_json)), text);
-            said.calls_tool = delta.partial_json.is_some();
-            said.blank = delta.signature.is_none().then_some(BlankKind::Empty);
+            decoded_event.add_reasoning(filled(&delta.thinking), text);
+            decoded_event.add_answer(filled(&delta.text).or(filled(&delta.partial_json)), text);
+            decoded_event.calls_tool = delta.partial_json.is_some();
+            decoded_event.blank = delta.signature.is_none().then_some(BlankKind::Empty);
         }
         // Its count of output tokens is only a placeholder.
         Some("message_start") => {
             let message = &parse::<Value>(data)?["message"];
-            said.usage = Usage { output: None, ..usage(&message["usage"], so_far) };
-            said.model = model_of(message);
-            said.blank = Some(BlankKind::Opening);
+            decoded_event.usage = Usage { output: None, ..usage(&message["usage"], so_far) };
+            decoded_event.model = model_of(message);
+            decoded_event.blank = Some(BlankKind::Opening);
         }
         Some("content_block_start") => {
-            add_blocks(&[&parse::<Value>(data)?["content_block"]], &mut said, text);
-            said.blank = Some(BlankKind::Opening);
+            add_blocks(&[&parse::<Value>(data)?["content_block"]], &mut decoded_event, text);
+            decoded_event.blank = Some(BlankKind::Opening);
         }
         Some("message_delta") => {
-            said.usage = usage(&parse::<Value>(data)?["usage"], so_far);
-            said.finish_reason = filled(&delta.stop_reason).map(finish_reason);
+            decoded_event.usage = usage(&parse::<Value>(data)?["usage"], so_far);
+            decoded_event.finish_reason = filled(&delta.stop_reason).map(finish_reason);
         }
-        Some("message_stop") => said.ends = true,
+        Some("message_stop") => decoded_event.ends = true,
         Some("message") => {
             let message: Value = parse(data)?;
-            add_blocks(&items(&message["content"]).collect::<Vec<_>>(), &mut said, text);
-            said.usage = usage(&message["usage"], so_far);
-            said.model = model_of(&message);
-            said.finish_reason = message["stop_reason"].as_str().map(finish_reason);
+            add_blocks(&items(&message["content"]).collect::<Vec<_>>(), &mut decoded_event, text);
+            decoded_event.usage = usage(&message["usage"], so_far);
+            decoded_event.model = model_of(&message);
+            decoded_event.finish_reason = message["stop_reason"].as_str().map(finish_reason);
         }
-        Some("error") => said.is_error = true,
+        Some("error") => decoded_event.is_error = true,
         _ => {}
     }
-    Ok(said)
+    Ok(decoded_event)
 }
 
-fn add_blocks(blocks: &[&Value], said: &mut Said, text: &mut String) {
-    blocks.iter().for_each(|block| said.add_reasoning(block["thinking"].as_str(), text));
+fn add_blocks(blocks: &[&Value], decoded_event: &mut DecodedEvent, text: &mut String) {
+    blocks.iter().for_each(|block| decoded_event.add_reasoning(block["thinking"].as_str(), text));
     for block in blocks {
         let input = block["input"].as_object().filter(|input| !input.is_empty()).map(|_| block["input"].to_string());
-        said.add_answer(block["text"].as_str().or(block["name"].as_str()), text);
-        said.add_answer(input.as_deref(), text);
-        said.calls_tool |= block["name"].is_string();
+        decoded_event.add_answer(block["text"].as_str().or(block["name"].as_str()), text);
+        decoded_event.add_answer(input.as_deref(), text);
+        decoded_event.calls_tool |= block["name"].is_string();
     }
 }
 

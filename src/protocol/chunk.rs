@@ -1,6 +1,6 @@
 //! An event or whole reply of OpenAI's completions and chat APIs.
 
-use super::said::{Said, Text, above_zero, count, filled, is_error, items, parse};
+use super::decoded_event::{DecodedEvent, Text, above_zero, count, filled, is_error, items, parse};
 use crate::record::{BlankKind, Nanos, ServerTiming, Usage};
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, IgnoredAny, SeqAccess, Visitor};
@@ -118,32 +118,33 @@ struct ServerUsage {
     others: Value,
 }
 
-pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
+pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<DecodedEvent<'a>, String> {
     let chunk: Chunk = parse(data)?;
-    let mut said = Said {
+    let mut decoded_event = DecodedEvent {
         is_error: is_error(chunk.error) || filled(&chunk.object) == Some("error"),
         usage: chunk.usage.map(usage).unwrap_or_default(),
         server_timing: chunk.metrics.and_then(server_timing),
-        ..Said::default()
+        ..DecodedEvent::default()
     };
-    said.usage.cached = said.usage.cached.or_else(|| cached_in_timings(chunk.timings?));
+    decoded_event.usage.cached = decoded_event.usage.cached.or_else(|| cached_in_timings(chunk.timings?));
     if let Some(Loose::Text(model)) = chunk.model {
-        said.model = Some(model);
+        decoded_event.model = Some(model);
     }
-    let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(said) };
-    said.finish_reason = choice.finish_reason.map(|reason| reason.0).filter(|reason| !matches!(&**reason, "" | "null"));
+    let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(decoded_event) };
+    decoded_event.finish_reason =
+        choice.finish_reason.map(|reason| reason.0).filter(|reason| !matches!(&**reason, "" | "null"));
     match choice.delta.or(choice.message) {
-        Some(message) => read_message(&message, &mut said, text),
+        Some(message) => read_message(&message, &mut decoded_event, text),
         None => {
-            said.add_answer(filled(&choice.text), text);
-            said.blank = choice.text.map(|_| BlankKind::Empty);
+            decoded_event.add_answer(filled(&choice.text), text);
+            decoded_event.blank = choice.text.map(|_| BlankKind::Empty);
         }
     }
-    Ok(said)
+    Ok(decoded_event)
 }
 
-fn read_message(message: &Message, said: &mut Said, text: &mut String) {
-    said.blank = Some(if message.role.is_some() { BlankKind::Opening } else { BlankKind::Empty });
+fn read_message(message: &Message, decoded_event: &mut DecodedEvent, text: &mut String) {
+    decoded_event.blank = Some(if message.role.is_some() { BlankKind::Opening } else { BlankKind::Empty });
     let (content, parts) = match &message.content {
         Some(Loose::Text(content)) => (Some(&**content).filter(|content| !content.is_empty()), &Value::Null),
         Some(Loose::Other(parts)) => (None, parts),
@@ -151,25 +152,25 @@ fn read_message(message: &Message, said: &mut Said, text: &mut String) {
     };
     // Servers send the same reasoning under several names at once.
     match filled(&message.reasoning).or(filled(&message.reasoning_content)) {
-        Some(reasoning) => said.add_reasoning(Some(reasoning), text),
+        Some(reasoning) => decoded_event.add_reasoning(Some(reasoning), text),
         None => {
             for detail in message.reasoning_details.iter().flat_map(items) {
-                said.add_reasoning(detail["text"].as_str().or(detail["summary"].as_str()), text);
+                decoded_event.add_reasoning(detail["text"].as_str().or(detail["summary"].as_str()), text);
             }
         }
     }
     for thinking in items(parts).map(|part| &part["thinking"]) {
-        said.add_reasoning(thinking.as_str(), text);
-        items(thinking).for_each(|part| said.add_reasoning(part["text"].as_str(), text));
+        decoded_event.add_reasoning(thinking.as_str(), text);
+        items(thinking).for_each(|part| decoded_event.add_reasoning(part["text"].as_str(), text));
     }
-    items(parts).for_each(|part| said.add_answer(part["text"].as_str(), text));
-    said.add_answer(content.or(filled(&message.refusal)), text);
+    items(parts).for_each(|part| decoded_event.add_answer(part["text"].as_str(), text));
+    decoded_event.add_answer(content.or(filled(&message.refusal)), text);
 
     let calls = message.tool_calls.iter().flatten().map(|call| call.function.as_ref());
     for function in calls.chain(message.function_call.as_ref().map(Some)) {
-        said.answer = true;
-        said.calls_tool = true;
-        said.add_answer(function.and_then(|function| filled(&function.name)), text);
+        decoded_event.answer = true;
+        decoded_event.calls_tool = true;
+        decoded_event.add_answer(function.and_then(|function| filled(&function.name)), text);
         if let Some(json) = function.and_then(|function| function.arguments).map(RawValue::get) {
             text.push_str(&serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0));
         }

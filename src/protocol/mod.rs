@@ -3,6 +3,7 @@
 mod anthropic;
 mod chunk;
 mod conversation;
+mod decoded_event;
 mod dialect;
 mod http;
 mod pattern;
@@ -11,16 +12,15 @@ mod prompt;
 mod reply;
 mod request;
 mod responses;
-mod said;
 mod sse;
 mod tally;
 
 pub use conversation::Conversation;
+pub use decoded_event::error_words;
 pub use http::{Piece, ResponseParser};
 pub use prompt::{Content, Prompt, image_part, text_part, user_message};
 pub use reply::ReplyDecoder;
 pub use request::{Call, RequestEncoder};
-pub use said::error_words;
 
 #[cfg(test)]
 mod api_tests;

@@ -1,7 +1,7 @@
 //! Reads an event without parsing it, where it differs from an earlier one of its stream in its text alone.
 
 use super::chunk;
-use super::said::Said;
+use super::decoded_event::DecodedEvent;
 use crate::record::Usage;
 
 /// Longer events hold more than a token, such as its rivals' probabilities, and seldom repeat.
@@ -20,16 +20,16 @@ pub struct Pattern {
 
 impl Pattern {
     /// Gives what `chunk::read` gives.
-    pub fn read<'a>(&mut self, data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
+    pub fn read<'a>(&mut self, data: &'a [u8], text: &mut String) -> Result<DecodedEvent<'a>, String> {
         if let Some(part) = self.text_of(data) {
             text.push_str(part);
             let reasoning_bytes = if self.is_reasoning { part.len() } else { 0 };
-            return Ok(Said { reasoning_bytes, answer: self.is_answer, ..Said::default() });
+            return Ok(DecodedEvent { reasoning_bytes, answer: self.is_answer, ..DecodedEvent::default() });
         }
         let text_before = text.len();
-        let said = chunk::read(data, text)?;
-        self.learn(data, &said, text.len() - text_before);
-        Ok(said)
+        let decoded_event = chunk::read(data, text)?;
+        self.learn(data, &decoded_event, text.len() - text_before);
+        Ok(decoded_event)
     }
 
     pub(super) fn text_of<'a>(&self, data: &'a [u8]) -> Option<&'a str> {
@@ -39,9 +39,9 @@ impl Pattern {
         (!self.frame.is_empty() && !part.is_empty() && part.iter().all(is_plain)).then(|| str::from_utf8(part).ok())?
     }
 
-    fn learn(&mut self, data: &[u8], said: &Said, text_bytes: usize) -> Option<()> {
+    fn learn(&mut self, data: &[u8], decoded_event: &DecodedEvent, text_bytes: usize) -> Option<()> {
         // Each field is named, so that a new one cannot be overlooked.
-        let Said {
+        let DecodedEvent {
             reasoning_bytes,
             answer,
             ref last_part,
@@ -54,7 +54,7 @@ impl Pattern {
             is_error: false,
             usage,
             server_timing: None,
-        } = *said
+        } = *decoded_event
         else {
             return None;
         };
@@ -127,16 +127,16 @@ mod tests {
             ),
         ) {
             let (mut pattern, mut text, mut parsed_text) = (Pattern::default(), String::new(), String::new());
-            fn meaning(said: Said) -> Said {
-                let has_output = said.answer || said.reasoning_bytes > 0;
-                Said { last_part: 0..0, blank: said.blank.filter(|_| !has_output), ..said }
+            fn meaning(decoded_event: DecodedEvent) -> DecodedEvent {
+                let has_output = decoded_event.answer || decoded_event.reasoning_bytes > 0;
+                DecodedEvent { last_part: 0..0, blank: decoded_event.blank.filter(|_| !has_output), ..decoded_event }
             }
             let events = Vec::from_iter(
                 runs.iter().flat_map(|(event, parts)| parts.iter().map(|&parts| event_with(event, parts))),
             );
             for data in &events {
-                let (said, parsed) = (pattern.read(data, &mut text), chunk::read(data, &mut parsed_text));
-                prop_assert_eq!((said.map(meaning), &text), (parsed.map(meaning), &parsed_text));
+                let (decoded_event, parsed) = (pattern.read(data, &mut text), chunk::read(data, &mut parsed_text));
+                prop_assert_eq!((decoded_event.map(meaning), &text), (parsed.map(meaning), &parsed_text));
             }
         }
     }

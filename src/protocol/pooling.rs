@@ -1,6 +1,6 @@
 //! A reply of vectors or scores: embeddings, pooling and rerank.
 
-use super::said::{Said, above_zero, count, is_error, parse};
+use super::decoded_event::{DecodedEvent, above_zero, count, is_error, parse};
 use crate::record::Usage;
 use serde::Deserialize;
 use serde_json::Value;
@@ -28,7 +28,7 @@ struct Item<'a> {
 }
 
 /// A ranking may be cut to its best, so only for vectors is there a number `expected`.
-pub fn read(data: &[u8], expected: Option<u32>) -> Result<Said<'_>, String> {
+pub fn read(data: &[u8], expected: Option<u32>) -> Result<DecodedEvent<'_>, String> {
     let reply: Reply = match data.first() {
         // SGLang's ranking is a bare list.
         Some(b'[') => {
@@ -48,11 +48,11 @@ pub fn read(data: &[u8], expected: Option<u32>) -> Result<Said<'_>, String> {
         return Err(format!("{outputs} vectors for {expected} inputs"));
     }
     let input = count(&reply.usage["prompt_tokens"]).or(count(&reply.usage["total_tokens"]));
-    Ok(Said {
+    Ok(DecodedEvent {
         answer: outputs > 0,
         is_error: is_error(reply.error),
         usage: Usage { input: above_zero(input), ..Usage::default() },
         model: reply.model.as_str().map(|name| name.to_owned().into()),
-        ..Said::default()
+        ..DecodedEvent::default()
     })
 }

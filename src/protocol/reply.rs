@@ -1,7 +1,7 @@
 //! Turns the bytes of one reply into token events and an outcome.
 
+use super::decoded_event::error_words;
 use super::http::{Piece, ResponseParser};
-use super::said::error_words;
 use super::sse::{Event, EventParser, LONGEST_EVENT};
 use super::tally::{LONGEST_TEXT, QUOTED_BYTES, Tally, too_long, unreadable};
 use crate::record::{Asked, Failure, FailureKind, Nanos, Reply};

@@ -5,7 +5,7 @@ use super::dialect;
 use super::prompt::{Content, Prompt};
 use crate::net::Route;
 use crate::record::Asked;
-use crate::settings::{Api, Settings};
+use crate::settings::{Api, RunSpec};
 use serde_json::{Map, Value, json};
 use std::collections::VecDeque;
 
@@ -35,7 +35,7 @@ pub struct RequestEncoder {
 }
 
 impl RequestEncoder {
-    pub fn new(settings: &Settings, routes: &[Route], model: &str, adapters: &[Members], id_prefix: &str) -> Self {
+    pub fn new(settings: &RunSpec, routes: &[Route], model: &str, adapters: &[Members], id_prefix: &str) -> Self {
         let has_own_id = routes.iter().any(|route| route.has_header("x-request-id"));
         Self {
             heads: routes.iter().map(Route::post_head).collect(),
@@ -128,7 +128,7 @@ fn is_plain(text: &str) -> bool {
     text.bytes().fold(true, |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\'))
 }
 
-fn defaults(settings: &Settings, model: &str) -> Members {
+fn defaults(settings: &RunSpec, model: &str) -> Members {
     let (api, streamed) = (settings.request.api(), !settings.request.disable_stream);
     let members = [
         ("model", json!(model), true),
@@ -143,7 +143,7 @@ fn defaults(settings: &Settings, model: &str) -> Members {
     members.into_iter().filter(|member| member.2).map(|(key, value, _)| (key.into(), value)).collect()
 }
 
-fn overrides(Settings { request, tokenizer, .. }: &Settings) -> Members {
+fn overrides(RunSpec { request, tokenizer, .. }: &RunSpec) -> Members {
     let (mut members, variables) = (request.sampling.members(), &tokenizer.chat_template_kwargs.0);
     members.extend(request.logprobs.map(|count| ("logprobs".into(), count.into())));
     members.extend(request.ignore_eos.then(|| ("ignore_eos".into(), true.into())));

@@ -1,6 +1,8 @@
 //! An event or whole reply of OpenAI's Responses API.
 
-use super::said::{Said, Text, above_zero, count, filled, is_error, items, model_of, parse, reasoning_tokens};
+use super::decoded_event::{
+    DecodedEvent, Text, above_zero, count, filled, is_error, items, model_of, parse, reasoning_tokens,
+};
 use crate::record::{BlankKind, Usage};
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,54 +16,54 @@ struct Event<'a> {
     error: Option<&'a RawValue>,
 }
 
-pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<Said<'a>, String> {
+pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<DecodedEvent<'a>, String> {
     let event: Event = parse(data)?;
-    let mut said = Said { is_error: is_error(event.error), ..Said::default() };
+    let mut decoded_event = DecodedEvent { is_error: is_error(event.error), ..DecodedEvent::default() };
     let delta = || event.delta.map(|json| serde_json::from_str(json.get())).transpose().map_err(|e| e.to_string());
     let kind = filled(&event.kind).map(|kind| kind.trim_start_matches("response."));
-    said.blank = match kind {
+    decoded_event.blank = match kind {
         Some(kind) if kind.ends_with(".delta") => Some(BlankKind::Empty),
         Some("output_item.added") => Some(BlankKind::Opening),
         _ => None,
     };
     match kind {
-        Some("output_text.delta" | "refusal.delta") => said.add_answer(filled(&delta()?), text),
+        Some("output_text.delta" | "refusal.delta") => decoded_event.add_answer(filled(&delta()?), text),
         Some("function_call_arguments.delta" | "custom_tool_call_input.delta") => {
-            said.add_answer(filled(&delta()?), text);
-            said.calls_tool = true;
+            decoded_event.add_answer(filled(&delta()?), text);
+            decoded_event.calls_tool = true;
         }
         Some("reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta") => {
-            said.add_reasoning(filled(&delta()?), text);
+            decoded_event.add_reasoning(filled(&delta()?), text);
         }
         // Of the items, only a tool call begins with something generated: its name.
-        Some("output_item.added") => said.add_answer(parse::<Value>(data)?["item"]["name"].as_str(), text),
+        Some("output_item.added") => decoded_event.add_answer(parse::<Value>(data)?["item"]["name"].as_str(), text),
         Some(status @ ("completed" | "incomplete" | "cancelled")) => {
-            end(&parse::<Value>(data)?["response"], status, &mut said);
+            end(&parse::<Value>(data)?["response"], status, &mut decoded_event);
         }
-        Some("failed" | "error") => said.is_error = true,
+        Some("failed" | "error") => decoded_event.is_error = true,
         Some(_) => {}
-        None => whole(&parse(data)?, &mut said, text),
+        None => whole(&parse(data)?, &mut decoded_event, text),
     }
-    Ok(said)
+    Ok(decoded_event)
 }
 
-fn whole(response: &Value, said: &mut Said, text: &mut String) {
+fn whole(response: &Value, decoded_event: &mut DecodedEvent, text: &mut String) {
     let of_kind =
         |reasons: bool| items(&response["output"]).filter(move |item| (item["type"] == "reasoning") == reasons);
     for part in of_kind(true).flat_map(|item| items(&item["content"]).chain(items(&item["summary"]))) {
-        said.add_reasoning(part["text"].as_str(), text);
+        decoded_event.add_reasoning(part["text"].as_str(), text);
     }
     for item in of_kind(false) {
         let parts = items(&item["content"]).flat_map(|part| [&part["text"], &part["refusal"]]);
-        parts.chain([&item["name"], &item["arguments"]]).for_each(|part| said.add_answer(part.as_str(), text));
-        said.calls_tool |= item["name"].is_string();
+        parts.chain([&item["name"], &item["arguments"]]).for_each(|part| decoded_event.add_answer(part.as_str(), text));
+        decoded_event.calls_tool |= item["name"].is_string();
     }
-    end(response, "completed", said);
+    end(response, "completed", decoded_event);
 }
 
-fn end(response: &Value, status: &str, said: &mut Said) {
+fn end(response: &Value, status: &str, decoded_event: &mut DecodedEvent) {
     let usage = &response["usage"];
-    said.usage = Usage {
+    decoded_event.usage = Usage {
         input: above_zero(count(&usage["input_tokens"])),
         output: above_zero(count(&usage["output_tokens"])),
         cached: count(&usage["input_tokens_details"]["cached_tokens"]),
@@ -69,7 +71,7 @@ fn end(response: &Value, status: &str, said: &mut Said) {
         total: above_zero(count(&usage["total_tokens"])),
         cache_written: None,
     };
-    said.model = model_of(response);
+    decoded_event.model = model_of(response);
     let status = response["status"].as_str().unwrap_or(status);
     let reason = match (status, response["incomplete_details"]["reason"].as_str()) {
         ("completed", _) => "stop",
@@ -78,6 +80,6 @@ fn end(response: &Value, status: &str, said: &mut Said) {
         ("cancelled", _) => "cancelled",
         _ => "error",
     };
-    (said.finish_reason, said.ends) = (Some(reason.to_owned().into()), true);
-    said.is_error |= status == "failed";
+    (decoded_event.finish_reason, decoded_event.ends) = (Some(reason.to_owned().into()), true);
+    decoded_event.is_error |= status == "failed";
 }

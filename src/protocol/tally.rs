@@ -1,7 +1,7 @@
 //! Adds up what the events of one reply say, and judges how it ended.
 
+use super::decoded_event::{DecodedEvent, error_words};
 use super::pattern::Pattern;
-use super::said::{Said, error_words};
 use super::sse::Event;
 use super::{anthropic, pooling, responses};
 use crate::record::{Asked, Blank, BlankKind, Failure, FailureKind, Nanos, Reply};
@@ -88,47 +88,48 @@ impl Tally {
         }
         let reply = &mut self.reply;
         let text_before = reply.text.len();
-        let said = match self.api {
+        let decoded_event = match self.api {
             Api::Completions | Api::Chat => self.pattern.read(event.data, &mut reply.text),
             Api::Responses => responses::read(event.data, &mut reply.text),
             Api::Anthropic => anthropic::read(event.data, &mut reply.text, reply.usage),
             Api::Embeddings | Api::ChatEmbeddings => pooling::read(event.data, Some(self.inputs)),
             Api::Rerank => pooling::read(event.data, None),
         };
-        let said = said.map_err(|why| unreadable(&format!("an event is unreadable ({why})"), event.data))?;
-        if said.is_error {
+        let decoded_event =
+            decoded_event.map_err(|why| unreadable(&format!("an event is unreadable ({why})"), event.data))?;
+        if decoded_event.is_error {
             return Err(error());
-        } else if said.ends {
+        } else if decoded_event.ends {
             self.done_at.get_or_insert(at);
         }
-        reply.usage = said.usage.or(reply.usage);
-        reply.server_timing = said.server_timing.map(Box::new).or(reply.server_timing.take());
-        said.model.iter().for_each(|model| self.note_model(model));
+        reply.usage = decoded_event.usage.or(reply.usage);
+        reply.server_timing = decoded_event.server_timing.map(Box::new).or(reply.server_timing.take());
+        decoded_event.model.iter().for_each(|model| self.note_model(model));
 
-        if said.reasoning_bytes > 0 || said.answer {
-            self.add_token_event(&said, text_before, at)?;
-        } else if let Some(kind) = self.kind_of_blank(&said) {
+        if decoded_event.reasoning_bytes > 0 || decoded_event.answer {
+            self.add_token_event(&decoded_event, text_before, at)?;
+        } else if let Some(kind) = self.kind_of_blank(&decoded_event) {
             self.add_blank(kind, at)?;
         }
-        said.finish_reason.map_or(Ok(()), |reason| self.finish(&reason, at))
+        decoded_event.finish_reason.map_or(Ok(()), |reason| self.finish(&reason, at))
     }
 
-    fn add_token_event(&mut self, said: &Said, text_before: usize, at: Nanos) -> Result<(), Failure> {
+    fn add_token_event(&mut self, decoded_event: &DecodedEvent, text_before: usize, at: Nanos) -> Result<(), Failure> {
         self.check_limits()?;
         let reply = &mut self.reply;
         if reply.token_times.is_empty() {
             reply.first_event_bytes = reply.text.len();
-            reply.first_event_usage = said.usage.output;
+            reply.first_event_usage = decoded_event.usage.output;
         }
         reply.token_times.push(at);
-        reply.calls_tools |= said.calls_tool;
+        reply.calls_tools |= decoded_event.calls_tool;
         reply.packs_words = reply.packs_words || reply.text.as_bytes()[text_before..].trim_ascii().contains(&b' ');
-        if said.reasoning_bytes > 0 {
+        if decoded_event.reasoning_bytes > 0 {
             reply.reasoned = true;
             let start = reply.reasoning.pop_if(|span| span.end == text_before).map_or(text_before, |span| span.start);
-            reply.reasoning.push(start..text_before + said.reasoning_bytes);
+            reply.reasoning.push(start..text_before + decoded_event.reasoning_bytes);
         }
-        if said.answer {
+        if decoded_event.answer {
             reply.first_answer.get_or_insert(at);
         }
         self.last_event_was_token = true;
@@ -143,11 +144,11 @@ impl Tally {
         }
     }
 
-    fn kind_of_blank(&self, said: &Said) -> Option<BlankKind> {
+    fn kind_of_blank(&self, decoded_event: &DecodedEvent) -> Option<BlankKind> {
         let has_begun = !self.reply.token_times.is_empty();
-        match said.blank {
+        match decoded_event.blank {
             _ if self.finished_at.is_some() => None,
-            _ if said.finish_reason.is_some() => Some(BlankKind::Finish),
+            _ if decoded_event.finish_reason.is_some() => Some(BlankKind::Finish),
             // Some servers name the role in every chunk.
             Some(BlankKind::Opening) if self.api == Api::Chat && (has_begun || self.has_opened) => {
                 Some(BlankKind::Empty)

@@ -1,4 +1,4 @@
-use crate::error::printable;
+use crate::words::printable;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 

@@ -1,8 +1,8 @@
 //! One unmeasured request. It goes the way that the load will go, so that it meets the same proxy and TLS trouble.
 
-use crate::error::printable;
 use crate::net::{Link, LinkError, LinkErrorKind, ReadBuffers, Route};
 use crate::protocol::{Piece, ResponseParser, error_words};
+use crate::words::printable;
 use mio::{Events, Poll, Token};
 use serde_json::Value;
 use std::sync::Arc;

@@ -1,10 +1,11 @@
 //! Is the server there, what is it, and does it have the model? No generation request is sent to find out.
 
 use super::call::{self, Answer, BRIEFLY};
-use crate::error::{Error, Result, printable, require};
+use crate::error::{Error, Result, require};
 use crate::net::{LinkError, LinkErrorKind, Route};
 use crate::record::is_same_model;
 use crate::settings::{Api, SIMULATOR_OWNER, TargetSettings};
+use crate::words::printable;
 use serde_json::Value;
 use std::time::Duration;
 
@@ -185,7 +186,7 @@ impl Identity {
             return Ok(None);
         }
         let ids: Vec<&str> = self.models.iter().take(20).map(|model| model.id.as_str()).collect();
-        let listed = crate::error::printable(&ids.join(", "));
+        let listed = printable(&ids.join(", "));
         let lacks = format!("{} does not list the model \"{served}\", only: {listed}", route.shown_at(""));
         require!(self.serves_any_name(), "{lacks}; name one with --served-model-name, or use --skip-server-check");
         Ok(Some(format!("{lacks}. It answers to any name, so that is the model measured")))

@@ -20,7 +20,7 @@ pub use admin::{reset_caches, set_profiler};
 pub use devices::Devices;
 pub use identity::{Identity, Kind, ModelNames, Salting};
 pub use launch::{
-    Demand, EngineCommand, GUARD_COMMAND, Launched, Needs, Script, guard, in_shell, is_being_written,
+    Demand, EngineCommand, GUARD_COMMAND, GUARDED_MARK, Launched, Needs, Script, guard, in_shell, is_being_written,
     wait_for_clean_devices,
 };
 pub use machine::MachineMeter;
@@ -29,5 +29,6 @@ pub use readiness::wait_until_ready;
 pub use sampling::Sampling;
 pub use template::tokenizer_config;
 pub use tokenizer::ServerTokenizer;
+
 #[cfg(fuzzing)]
 pub use {devices::fuzz as fuzz_devices, metrics::fuzz as fuzz_metrics};

@@ -1,6 +1,10 @@
 //! The benchmarks' flags as data, for suite files, which have them as keys.
 
-use super::{Benchmark, OfflineFlags, scope};
+use super::given::GivenFlags;
+use super::properties::{Described, Property, Secrecy};
+use super::run_spec::OfflineFlags;
+use super::study::StudyKind;
+use super::{Benchmark, scope};
 use clap::{Arg, ArgAction, Args, Command};
 use std::sync::LazyLock;
 
@@ -12,6 +16,8 @@ pub struct Flag {
     arg: Arg,
     /// The ids of those that cannot be given with it.
     rivals: Vec<String>,
+    /// Empty unless it is a study's, and so no part of a run.
+    studies: Vec<StudyKind>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,11 +36,48 @@ pub struct Given {
     pub values: Vec<String>,
 }
 
+/// The command that a suite's test stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum TestKind {
+    Run(Benchmark),
+    Study(StudyKind),
+}
+
+impl TestKind {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Benchmark::ALL.map(Self::Run).into_iter().chain(StudyKind::ALL.map(Self::Study))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Run(benchmark) => benchmark.name(),
+            Self::Study(study) => study.name(),
+        }
+    }
+
+    /// That of its runs.
+    pub fn benchmark(self) -> Benchmark {
+        match self {
+            Self::Run(benchmark) => benchmark,
+            Self::Study(_) => Benchmark::Serve,
+        }
+    }
+}
+
 static ALL: LazyLock<Vec<Flag>> = LazyLock::new(|| {
     let command = OfflineFlags::augment_args(Command::new(""));
     let rivals = |arg| command.get_arg_conflicts_with(arg).iter().map(|rival| rival.get_id().to_string()).collect();
     let named = command.get_arguments().filter(|arg| arg.get_long().is_some());
-    named.map(|arg| Flag { arg: arg.clone(), rivals: rivals(arg) }).collect()
+    let mut all = Vec::from_iter(named.map(|arg| Flag { arg: arg.clone(), rivals: rivals(arg), studies: Vec::new() }));
+    for study in StudyKind::ALL {
+        for arg in study.flags() {
+            match all.iter_mut().find(|known| known.arg.get_id() == arg.get_id()) {
+                Some(known) => known.studies.push(study),
+                None => all.push(Flag { arg, rivals: Vec::new(), studies: vec![study] }),
+            }
+        }
+    }
+    all
 });
 
 impl Flag {
@@ -55,7 +98,7 @@ impl Flag {
         [self.name()].into_iter().chain(self.arg.get_all_aliases().unwrap_or_default())
     }
 
-    pub(super) fn id(&self) -> &str {
+    pub fn id(&self) -> &str {
         self.arg.get_id().as_str()
     }
 
@@ -81,8 +124,25 @@ impl Flag {
         values.iter().flat_map(|value| value.get_name_and_aliases().map(String::from)).collect()
     }
 
-    pub fn is_for(&self, benchmark: Benchmark, in_process: bool) -> bool {
-        scope::takes(benchmark, in_process, &self.arg)
+    pub fn has(&self, property: Property) -> bool {
+        self.arg.has(property)
+    }
+
+    pub fn secrecy(&self) -> Option<Secrecy> {
+        self.arg
+            .properties()
+            .find_map(|property| if let Property::Holds(secrecy) = property { Some(secrecy) } else { None })
+    }
+
+    pub fn is_of_a_study(&self) -> bool {
+        !self.studies.is_empty()
+    }
+
+    pub fn is_for(&self, kind: TestKind, in_process: bool) -> bool {
+        match kind {
+            TestKind::Study(study) if self.is_of_a_study() => self.studies.contains(&study),
+            _ => !self.is_of_a_study() && scope::takes(kind.benchmark(), in_process, &self.arg),
+        }
     }
 
     pub fn excludes(&self, other: &Self) -> bool {
@@ -139,4 +199,12 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     let alike = known.into_iter().map(|known| (known, strsim::jaro(&name, known), strsim::osa_distance(&name, known)));
     let alike = alike.filter(|&(_, likeness, edits)| likeness >= LEAST_LIKENESS || edits <= 1);
     alike.min_by(|one, other| one.2.cmp(&other.2).then(other.1.total_cmp(&one.1))).map(|(known, ..)| known)
+}
+
+impl GivenFlags {
+    /// Those that a benchmark has, in the order of its help.
+    pub fn listed(&self) -> Vec<Given> {
+        let given = |flag: &'static Flag| Some(Given { flag, values: flag.join(self.values(flag.id())?) });
+        Flag::all().iter().filter_map(given).collect()
+    }
 }

@@ -1,4 +1,11 @@
 use super::files::{CustomOutputLength, FileSettings, TraceSettings};
+use super::properties::Described;
+use super::properties::Property::Common;
+use super::properties::Property::NoCondition;
+use super::properties::Property::NotForVllm;
+use super::properties::Property::OnlyOverHttp;
+use super::properties::Property::OnlyThroughput;
+use super::properties::Property::Path;
 use super::synthetic::RandomSettings;
 use super::values::{MOST_TOKENS, whole};
 use super::{Api, Backend, ConversationSettings, NO_AUDIO_OR_VIDEO};
@@ -70,32 +77,32 @@ impl fmt::Display for DatasetName {
 #[command(next_help_heading = "Dataset")]
 pub struct DatasetSettings {
     /// Where prompts come from
-    #[arg(long, value_name = "NAME", default_value = "random")]
+    #[arg(long, value_name = "NAME", default_value = "random", is = [Common, OnlyThroughput, NotForVllm])]
     pub dataset_name: DatasetName,
     /// The dataset's file or folder, or for hf its id on the hub
-    #[arg(long, alias = "dataset", value_name = "PATH")]
+    #[arg(long, alias = "dataset", value_name = "PATH", is = [Common, OnlyThroughput, NotForVllm, NoCondition, Path])]
     pub dataset_path: Option<PathBuf>,
     /// Fixes rows, lengths, arrivals and random text [default: 0, but with fresh random text]
-    #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX))]
+    #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX), is = [Common])]
     pub seed: Option<u64>,
     /// Fixes the random text alone; a result's text_seed replays that run's prompts
-    #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX))]
+    #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX), is = [OnlyOverHttp, NoCondition])]
     pub text_seed: Option<u64>,
     /// Overrides --random-input-len and --sonnet-input-len
-    #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [Common, NotForVllm])]
     #[serde(skip)]
     pub input_len: Option<u32>,
     /// Overrides the output length of any dataset
-    #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [Common, NotForVllm])]
     pub output_len: Option<u32>,
     /// Leave out requests whose prompt and reply together are longer
     #[arg(long, value_name = "TOKENS", value_parser = whole(2..=u32::MAX))]
     pub max_model_len: Option<u32>,
     /// Send fewer requests rather than repeat rows
-    #[arg(long)]
+    #[arg(long, is = [OnlyThroughput])]
     pub no_oversample: bool,
     /// Take rows in the file's order
-    #[arg(long)]
+    #[arg(long, is = [OnlyThroughput])]
     pub disable_shuffle: bool,
     /// Has no effect: messages are always built ahead
     #[arg(long, hide = true)]

@@ -16,7 +16,7 @@ pub const PARALLEL_FLAGS: [&[&str]; 3] = [
 /// Returns tokpace's arguments and the engine's.
 pub fn separate(command: &clap::Command, mut arguments: Vec<OsString>) -> Result<(Vec<OsString>, Vec<OsString>)> {
     // A suite has hours to lose to a misspelt flag of its own.
-    let needs_divider = command.get_arguments().any(|flag| flag.get_id() == "resume");
+    let needs_divider = command.get_arguments().any(|flag| flag.get_id() == "fail_fast");
     let launches_unasked = command.get_arguments().any(|flag| flag.get_id() == "in_process");
     let divide = arguments.iter().position(|argument| argument == "--").unwrap_or(arguments.len());
     let explicit = arguments.split_off(divide).into_iter().skip(1);
@@ -77,11 +77,11 @@ pub fn misspelling<'a>(name: &str, mut known: impl Iterator<Item = &'a str>) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::Settings;
+    use crate::settings::RunSpec;
     use clap::Args;
 
     fn separated(line: &str) -> Result<String> {
-        let command = Settings::augment_args(clap::Command::new(""));
+        let command = RunSpec::augment_args(clap::Command::new(""));
         let (ours, theirs) = separate(&command, line.split(' ').map(OsString::from).collect())?;
         Ok([ours, theirs].map(|words| words.join(" ".as_ref()).into_string().unwrap()).join(" | "))
     }

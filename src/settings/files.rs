@@ -1,5 +1,8 @@
 //! The flags of the datasets that are read from files.
 
+use super::properties::Described;
+use super::properties::Property::NoCondition;
+use super::properties::Property::NotForVllm;
 use super::values::{MOST_TOKENS, number, whole};
 use serde::{Serialize, Serializer};
 use std::str::FromStr;
@@ -30,7 +33,7 @@ impl Serialize for CustomOutputLength {
 #[command(next_help_heading = "Prompts from files")]
 pub struct FileSettings {
     /// sharegpt: reply length [default: that of each row's answer]
-    #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [NotForVllm])]
     pub sharegpt_output_len: Option<u32>,
     /// custom: reply length, or -1 for each row's output_tokens [default: a row's max_tokens, or 256]
     #[arg(long, value_name = "TOKENS")]
@@ -39,13 +42,13 @@ pub struct FileSettings {
     #[arg(long)]
     pub custom_ensure_client_side_data: bool,
     /// sonnet: the longest prompt
-    #[arg(long, value_name = "TOKENS", default_value_t = 550, value_parser = whole(1..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", default_value_t = 550, value_parser = whole(1..=MOST_TOKENS), is = [NotForVllm])]
     pub sonnet_input_len: u32,
     /// sonnet: reply length
-    #[arg(long, value_name = "TOKENS", default_value_t = 150, value_parser = whole(1..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", default_value_t = 150, value_parser = whole(1..=MOST_TOKENS), is = [NotForVllm])]
     pub sonnet_output_len: u32,
     /// sonnet: how much of each prompt is the same
-    #[arg(long, value_name = "TOKENS", default_value_t = 200, value_parser = whole(0..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", default_value_t = 200, value_parser = whole(0..=MOST_TOKENS), is = [NotForVllm])]
     pub sonnet_prefix_len: u32,
     /// spec_bench: reply length
     #[arg(long, value_name = "TOKENS", default_value_t = 256, value_parser = whole(1..=MOST_TOKENS))]
@@ -81,13 +84,13 @@ pub struct FileSettings {
     #[arg(long, value_name = "NAME")]
     pub hf_split: Option<String>,
     /// hf: reply length [default: the dataset's usual one, or that of each row's answer, or 256]
-    #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [NotForVllm])]
     pub hf_output_len: Option<u32>,
     /// hf: the id of the dataset of which --dataset-path is a copy
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", is = [NotForVllm])]
     pub hf_name: Option<String>,
     /// hf: download each file whole, not only the parts that the sample needs
-    #[arg(long)]
+    #[arg(long, is = [NotForVllm, NoCondition])]
     pub no_stream: bool,
     /// hf: the least norm_distance of the vdaita/edit rows to take
     #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = number(0.0..=1e9))]

@@ -1,6 +1,5 @@
 //! The flags that the user gave, as against those left at their defaults.
 
-use super::{Flag, Given};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, FromArgMatches};
 
@@ -17,10 +16,10 @@ impl GivenFlags {
         self.0.iter().map(|(id, _)| id.as_str())
     }
 
-    /// Those that a benchmark has, in the order of its help.
-    pub fn listed(&self) -> Vec<Given> {
-        let given = |flag: &'static Flag| Some(Given { flag, values: flag.join(self.values(flag.id())?) });
-        Flag::all().iter().filter_map(given).collect()
+    /// `None` takes the flag back.
+    pub fn set(&mut self, id: &str, value: Option<String>) {
+        self.0.retain(|(given, _)| given != id);
+        self.0.extend(value.map(|value| (id.into(), vec![value])));
     }
 
     pub fn has(&self, id: &str) -> bool {

@@ -4,7 +4,8 @@ use super::DatasetName::{
     self, Burstgpt, Custom, CustomImage, Hf, PrefixRepetition, Random, RandomMm, RandomRerank, Sharegpt, Sonnet,
     SpecBench, SpeedBench, TimedTrace,
 };
-use super::{Benchmark, Engine, Settings};
+use super::run_spec::RunSpec;
+use super::{Benchmark, Engine};
 
 /// The datasets that read the flags whose ids start so. The first match counts.
 const OWNERS: [(&str, &[DatasetName]); 14] = [
@@ -24,7 +25,7 @@ const OWNERS: [(&str, &[DatasetName]); 14] = [
     ("hf_", &[Hf, Custom, CustomImage]),
 ];
 
-pub fn notes(settings: &Settings) -> Vec<String> {
+pub fn notes(settings: &RunSpec) -> Vec<String> {
     let (output, dataset) = (&settings.output, &settings.dataset);
     let takes_input_len = matches!(dataset.dataset_name, Random | RandomMm | RandomRerank | Sonnet);
     let names_files = output.result_dir.is_some() || output.result_filename.is_some() || output.save_detailed;
@@ -70,7 +71,7 @@ pub fn dataset_reads(dataset: &str, setting: &str) -> bool {
     owners.is_none_or(|(_, owners)| owners.iter().any(|owner| owner.to_string() == dataset))
 }
 
-fn for_other_datasets(settings: &Settings) -> Option<String> {
+fn for_other_datasets(settings: &RunSpec) -> Option<String> {
     let name = settings.dataset.dataset_name;
     let is_idle = |id: &&str| !dataset_reads(&name.to_string(), id);
     let flags = settings.given.ids().filter(is_idle).map(|id| format!("--{}", id.replace('_', "-")));
@@ -83,7 +84,7 @@ mod tests {
 
     #[test]
     fn a_flag_of_another_dataset_is_named() {
-        let notes = |flags| Settings::from_flags(flags).unwrap().notes_on_flags();
+        let notes = |flags| RunSpec::from_flags(flags).unwrap().notes_on_flags();
         assert_eq!(
             notes("--dataset-name sharegpt --random-output-len 5 --sharegpt-output-len 5 --hf-split x"),
             ["the dataset sharegpt does not read --random-output-len, --hf-split"]

@@ -1,4 +1,6 @@
 use super::TargetSettings;
+use super::properties::Property::{Common, Holds, Idle, NoCondition, NoKey, OnlyOverHttp, Path};
+use super::properties::{Described, Secrecy};
 use super::values::{Seconds, Secret};
 use crate::error::{Result, require};
 use serde::Serialize;
@@ -24,29 +26,30 @@ pub enum Engine {
 #[command(next_help_heading = "Launching")]
 pub struct LaunchSettings {
     /// Start this engine with --model, and stop it afterwards
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["base_url", "host"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["base_url", "host"], is = [Common])]
     pub engine: Option<Engine>,
     /// Start this shell command instead, with a free port in the place of {port}
     #[arg(long, value_name = "COMMAND", conflicts_with_all = ["engine", "engine_path", "base_url", "host"])]
+    #[arg(is = [Common, OnlyOverHttp])]
     #[serde(skip)]
     pub launch: Option<Secret>,
     /// The engine's program [default: vllm, python3 or llama-server, from $PATH]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", is = [Path])]
     #[serde(skip)]
     pub engine_path: Option<PathBuf>,
     /// Environment variables for it
-    #[arg(long, value_name = "NAME=VALUE", num_args = 1.., value_parser = variable)]
+    #[arg(long, value_name = "NAME=VALUE", num_args = 1.., value_parser = variable, is = [Holds(Secrecy::NamedValue)])]
     #[serde(skip)]
     pub engine_env: Vec<(String, Secret)>,
     /// Where its output goes [default: a new file beside the result, or in the temporary folder]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", is = [NoKey])]
     #[serde(skip)]
     pub engine_log: Option<PathBuf>,
     /// The time between SIGTERM and SIGKILL
-    #[arg(long, value_name = "TIME", default_value = "15", value_parser = Seconds::or_zero)]
+    #[arg(long, value_name = "TIME", default_value = "15", value_parser = Seconds::or_zero, is = [NoCondition, Idle])]
     pub stop_timeout: Seconds,
     /// Then wait this long for its port and device memory to come free
-    #[arg(long, value_name = "TIME", default_value = "60", value_parser = Seconds::or_zero)]
+    #[arg(long, value_name = "TIME", default_value = "60", value_parser = Seconds::or_zero, is = [NoCondition, Idle])]
     pub cleanup_timeout: Seconds,
     /// Flags for a launched engine. Those that tokpace does not know go to it without the -- too
     #[arg(last = true, value_name = "ENGINE FLAGS")]
@@ -69,14 +72,14 @@ pub enum HardwareChoice {
 #[command(next_help_heading = "Hardware and server metrics")]
 pub struct WatchSettings {
     /// Whether to read this machine's devices and processes as the server's
-    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    #[arg(long, value_name = "WHEN", default_value = "auto", is = [NoCondition])]
     pub hardware: HardwareChoice,
     /// Where the engines behind a gateway have their metrics [default: each server's /metrics]
-    #[arg(long, value_name = "URL", num_args = 1..)]
+    #[arg(long, value_name = "URL", num_args = 1.., is = [OnlyOverHttp, Holds(Secrecy::Url)])]
     #[serde(skip)]
     pub metrics_url: Vec<Secret>,
     /// The mean time between samples; 0 takes them only before and after the run
-    #[arg(long, value_name = "TIME", default_value = "1", value_parser = Seconds::or_zero)]
+    #[arg(long, value_name = "TIME", default_value = "1", value_parser = Seconds::or_zero, is = [NoCondition])]
     pub sample_interval: Seconds,
 }
 

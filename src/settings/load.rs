@@ -1,10 +1,18 @@
 use super::DatasetName;
+use super::properties::Described;
+use super::properties::Property::AlsoInProcess;
+use super::properties::Property::Common;
+use super::properties::Property::Idle;
+use super::properties::Property::NoCondition;
+use super::properties::Property::OnlyServe;
+use super::properties::Property::OnlyThroughput;
 use super::values::{Positive, Seconds, number, whole};
 use crate::error::{Error, Result, require};
 use serde::Serialize;
 use std::str::FromStr;
 
 pub const DEFAULT_PROMPTS: u64 = 1000;
+pub const MOST_STREAMS: usize = 10_000_000;
 pub const MOST_PROMPTS: u64 = 1_000_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,59 +76,63 @@ pub struct Batches {
 #[command(next_help_heading = "Load")]
 pub struct LoadSettings {
     /// Requests or conversations to send, or "all" the rows of a file [default: 1000, or no limit with --duration]
-    #[arg(long = "num-prompts", value_name = "N")]
+    #[arg(long = "num-prompts", value_name = "N", is = [Common, OnlyThroughput, AlsoInProcess])]
     #[serde(skip)]
     given_prompts: Option<PromptCount>,
     #[arg(skip)]
     pub num_prompts: Option<u64>,
     /// Stop sending after this long; requests in flight then finish
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", is = [Common, OnlyServe])]
     pub duration: Option<Seconds>,
     /// Requests a second; inf sends each as soon as --max-concurrency lets it
-    #[arg(long, value_name = "RPS", default_value = "inf")]
+    #[arg(long, value_name = "RPS", default_value = "inf", is = [Common, OnlyServe])]
     pub request_rate: Positive,
     /// Shape of the gaps between requests: 1 is Poisson, less is burstier, inf is even
-    #[arg(long, value_name = "X", default_value = "1")]
+    #[arg(long, value_name = "X", default_value = "1", is = [OnlyServe])]
     pub burstiness: Positive,
     /// Draws those gaps [default: --seed]
-    #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX))]
+    #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX), is = [OnlyServe, NoCondition])]
     pub arrival_seed: Option<u64>,
     /// The most requests in flight, or conversations under way
-    #[arg(long, value_name = "N", value_parser = whole(1..=10_000_000usize))]
+    #[arg(long, value_name = "N", value_parser = whole(1..=MOST_STREAMS), is = [Common, OnlyThroughput])]
     pub max_concurrency: Option<usize>,
     /// Raise the rate during the run
-    #[arg(long, value_name = "HOW", requires_all = ["ramp_up_start_rps", "ramp_up_end_rps"])]
+    #[arg(long, value_name = "HOW", requires_all = ["ramp_up_start_rps", "ramp_up_end_rps"], is = [OnlyServe])]
     pub ramp_up_strategy: Option<RampStrategy>,
     /// The ramp's first rate
     #[arg(long, value_name = "RPS", requires = "ramp_up_strategy", value_parser = number(0.001..=1e6))]
+    #[arg(is = [OnlyServe])]
     pub ramp_up_start_rps: Option<f64>,
     /// The ramp's last rate
     #[arg(long, value_name = "RPS", requires = "ramp_up_strategy", value_parser = number(0.001..=1e6))]
+    #[arg(is = [OnlyServe])]
     pub ramp_up_end_rps: Option<f64>,
     /// Send each request at its time in the trace [default: on for timed_trace]
-    #[arg(long, overrides_with = "no_self_timed")]
+    #[arg(long, overrides_with = "no_self_timed", is = [OnlyServe])]
     pub self_timed: bool,
     /// Take only the lengths from a trace, and the load from the other flags
-    #[arg(long)]
+    #[arg(long, is = [OnlyServe])]
     #[serde(skip)]
     no_self_timed: bool,
     /// Replay a trace this many times as fast
     #[arg(long, alias = "speed", value_name = "X", default_value_t = 1.0, value_parser = number(1e-6..=1e9))]
+    #[arg(is = [OnlyServe])]
     pub trace_speed: f64,
     /// Unmeasured requests to send first; they share no text with the run
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = whole(0..=MOST_PROMPTS))]
+    #[arg(is = [Common, OnlyThroughput, AlsoInProcess])]
     pub num_warmups: u64,
     /// Fail a request that takes longer
-    #[arg(long, value_name = "TIME", default_value = "6h")]
+    #[arg(long, value_name = "TIME", default_value = "6h", is = [NoCondition])]
     pub request_timeout: Seconds,
     /// Fail a request that, after its first token, goes this long without another
-    #[arg(long, value_name = "TIME", default_value = "5m")]
+    #[arg(long, value_name = "TIME", default_value = "5m", is = [OnlyServe, NoCondition])]
     pub stall_timeout: Seconds,
     /// Fail a request whose connection takes longer to open
-    #[arg(long, value_name = "TIME", default_value = "60")]
+    #[arg(long, value_name = "TIME", default_value = "60", is = [NoCondition, Idle])]
     pub connect_timeout: Seconds,
     /// Event loops [default: one a core, as far as the load needs them]
-    #[arg(long, value_name = "N", value_parser = whole(1..=1024usize))]
+    #[arg(long, value_name = "N", value_parser = whole(1..=1024usize), is = [NoCondition])]
     pub threads: Option<usize>,
     #[arg(skip)]
     #[serde(flatten)]
@@ -169,10 +181,19 @@ impl LoadSettings {
         self.max_concurrency.into_iter().chain(prompts).min().unwrap_or(usize::MAX)
     }
 
+    pub(super) fn set_prompts(&mut self, count: u64) -> Result<()> {
+        require!(
+            (1..=MOST_PROMPTS).contains(&count),
+            "a run would need {count} prompts, and the most is {MOST_PROMPTS}"
+        );
+        self.given_prompts = Some(PromptCount::Exactly(count));
+        Ok(())
+    }
+
     /// Everything is sent at once, or else in batches.
-    pub(super) fn go_offline(&mut self, batches: Option<Batches>) -> Result<()> {
-        (self.no_self_timed, self.batches) = (true, batches);
-        let Some(Batches { batch_size, num_iters, num_iters_warmup }) = batches else { return Ok(()) };
+    pub(super) fn go_offline(&mut self) -> Result<()> {
+        self.no_self_timed = true;
+        let Some(Batches { batch_size, num_iters, num_iters_warmup }) = self.batches else { return Ok(()) };
         let [measured, warm_up] = [num_iters, num_iters_warmup].map(|count| count * batch_size as u64);
         require!(measured <= MOST_PROMPTS, "--num-iters times --batch-size must be at most {MOST_PROMPTS}");
         self.given_prompts = Some(PromptCount::Exactly(measured));

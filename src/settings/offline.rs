@@ -1,10 +1,14 @@
 //! `throughput` and `latency`, which vLLM calls offline benchmarks. Each is `serve`'s settings with a load of its own.
 
+use super::dataset::DatasetSettings;
 use super::given::GivenFlags;
-use super::load::Batches;
-use super::scope::{self, flags_for_vllm};
+use super::properties::Described;
+use super::properties::Property::{
+    Common, NoCondition, NoKey, NotForVllm, OfLora, OnlyInProcess, OnlyThroughput, Path,
+};
+use super::request::RequestSettings;
 use super::values::{MOST_TOKENS, whole};
-use super::{Api, DatasetName, Engine, Settings};
+use super::{Api, DatasetName};
 use crate::error::{Result, require};
 use serde::Serialize;
 use serde_json::json;
@@ -21,56 +25,43 @@ pub enum Benchmark {
     Latency,
 }
 
-/// The command line of both. `scope` says which flags each has.
-#[derive(Debug, Clone, clap::Args)]
-pub struct OfflineFlags {
-    #[command(flatten)]
-    given: GivenFlags,
-    #[command(flatten)]
-    offline: OfflineSettings,
-    #[command(flatten)]
-    batches: Batches,
-    #[command(flatten)]
-    settings: Settings,
-}
-
 #[derive(Debug, Clone, clap::Args, Serialize)]
 #[command(next_help_heading = "Benchmark")]
 pub struct OfflineSettings {
     /// Save the result in this file
-    #[arg(long, value_name = "FILE", conflicts_with = "result_filename")]
+    #[arg(long, value_name = "FILE", conflicts_with = "result_filename", is = [NotForVllm, NoKey])]
     #[serde(skip)]
-    output_json: Option<PathBuf>,
+    pub(super) output_json: Option<PathBuf>,
     /// Run the installed vLLM's own benchmark, with no server, and read its result
-    #[arg(long)]
+    #[arg(long, is = [Common, NotForVllm, NoCondition])]
     pub in_process: bool,
     /// Replies for each prompt
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = whole(1..=1024u32))]
     pub n: u32,
     /// Overrides --random-prefix-len and --sonnet-prefix-len
-    #[arg(long, value_name = "TOKENS", value_parser = whole(0..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", value_parser = whole(0..=MOST_TOKENS), is = [OnlyThroughput, NotForVllm])]
     #[serde(skip)]
     prefix_len: Option<u32>,
     /// With --in-process, use the asynchronous engine, as a server always does
-    #[arg(long)]
+    #[arg(long, is = [OnlyThroughput])]
     pub async_engine: bool,
     /// With --in-process, hold the scheduler until all is queued
-    #[arg(long)]
+    #[arg(long, is = [OnlyThroughput, OnlyInProcess])]
     pub prequeue_requests: bool,
     /// With --in-process, do not turn tokens into text
-    #[arg(long)]
+    #[arg(long, is = [OnlyInProcess])]
     pub disable_detokenize: bool,
     /// Give each request a LoRA adapter
-    #[arg(long, conflicts_with = "lora_modules")]
+    #[arg(long, conflicts_with = "lora_modules", is = [OfLora])]
     pub enable_lora: bool,
     /// The adapter: a folder, an id on the hub, or for llama.cpp a GGUF file
-    #[arg(long, value_name = "PATH", requires = "enable_lora")]
+    #[arg(long, value_name = "PATH", requires = "enable_lora", is = [NotForVllm, Path])]
     pub lora_path: Option<String>,
     /// Register it under this many names, over which requests are spread; 0 runs with no LoRA
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = whole(0..=4096u32))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = whole(0..=4096u32), is = [OfLora])]
     pub max_loras: u32,
     /// The highest rank that the engine makes room for
-    #[arg(long, value_name = "N", default_value_t = 16, value_parser = whole(1..=65_536u32))]
+    #[arg(long, value_name = "N", default_value_t = 16, value_parser = whole(1..=65_536u32), is = [OfLora])]
     pub max_lora_rank: u32,
     /// With `--in-process`, the flags that go to vLLM as they were given.
     #[arg(skip)]
@@ -90,71 +81,36 @@ impl Benchmark {
     }
 }
 
-impl OfflineFlags {
-    pub fn resolved(self, benchmark: Benchmark) -> Result<Settings> {
-        let Self { given, mut offline, batches, mut settings } = self;
-        scope::check(benchmark, offline.in_process, &given)?;
-        offline.resolve_lora(benchmark, &given)?;
-        if offline.in_process {
-            offline.flags_for_vllm = flags_for_vllm(&given, offline.enable_lora);
-        }
-        if !settings.target.names_server() && settings.launch.launch.is_none() {
-            settings.launch.engine.get_or_insert(Engine::Vllm);
-        }
-        require!(
-            !offline.in_process || settings.launch.engine == Some(Engine::Vllm),
-            "--in-process runs vLLM's own benchmark; other engines are measured over HTTP"
-        );
-        if let Some(file) = offline.output_json.clone() {
-            (settings.output.save_result, settings.output.result_filename) = (true, Some(file));
-        }
-        if !given.has("max_error_rate") {
-            settings.metrics.max_error_rate = 0.0;
-        }
-        choose_prompts(&mut settings, benchmark, &offline, &given);
-        settings.load.go_offline(Some(batches).filter(|_| benchmark == Benchmark::Latency))?;
-        (settings.benchmark, settings.metrics.no_steady_state) = (benchmark, true);
-        // An engine in the same process hands back whole replies too.
-        (settings.request.disable_stream, settings.request.ignore_eos) = (true, true);
-
-        let mut settings = settings.resolved()?;
-        set_sampling(&mut settings, &offline)?;
-        (settings.offline, settings.given) = (Some(offline), given);
-        Ok(settings)
-    }
-}
-
-fn choose_prompts(settings: &mut Settings, benchmark: Benchmark, offline: &OfflineSettings, given: &GivenFlags) {
-    let dataset = &mut settings.dataset;
-    if benchmark == Benchmark::Latency {
-        dataset.input_len.get_or_insert(LATENCY_INPUT_TOKENS);
-    } else if dataset.dataset_path.is_some() && !given.has("dataset_name") {
-        dataset.dataset_name = DatasetName::Sharegpt;
-    }
-    if let Some(tokens) = offline.prefix_len {
-        (dataset.random.random_prefix_len, dataset.files.sonnet_prefix_len) = (tokens, tokens);
-    }
-}
-
-/// vLLM's fixed sampling, so that a model's own defaults do not change the work.
-fn set_sampling(settings: &mut Settings, offline: &OfflineSettings) -> Result<()> {
-    let request = &mut settings.request;
-    if request.api().generates() {
-        request.sampling.temperature.get_or_insert(1.0);
-        request.sampling.top_p.get_or_insert(1.0);
-    }
-    let is_openai = matches!(request.api(), Api::Completions | Api::Chat);
-    require!(
-        is_openai || (offline.n == 1 && !offline.in_process && !request.use_beam_search),
-        "--n, --use-beam-search and --in-process need --backend vllm or vllm-chat"
-    );
-    request.extra_body.0.extend((offline.n > 1).then(|| ("n".into(), json!(offline.n))));
-    request.extra_body.0.extend(request.use_beam_search.then(|| ("use_beam_search".into(), json!(true))));
-    Ok(())
-}
-
 impl OfflineSettings {
-    fn resolve_lora(&mut self, benchmark: Benchmark, given: &GivenFlags) -> Result<()> {
+    pub(super) fn choose_prompts(&self, dataset: &mut DatasetSettings, benchmark: Benchmark, given: &GivenFlags) {
+        if benchmark == Benchmark::Latency {
+            dataset.input_len.get_or_insert(LATENCY_INPUT_TOKENS);
+        } else if dataset.dataset_path.is_some() && !given.has("dataset_name") {
+            dataset.dataset_name = DatasetName::Sharegpt;
+        }
+        if let Some(tokens) = self.prefix_len {
+            dataset.random.random_prefix_len = tokens;
+            dataset.files.sonnet_prefix_len = tokens;
+        }
+    }
+
+    /// vLLM's fixed sampling, so that a model's own defaults do not change the work.
+    pub(super) fn set_sampling(&self, request: &mut RequestSettings) -> Result<()> {
+        if request.api().generates() {
+            request.sampling.temperature.get_or_insert(1.0);
+            request.sampling.top_p.get_or_insert(1.0);
+        }
+        let is_openai = matches!(request.api(), Api::Completions | Api::Chat);
+        require!(
+            is_openai || (self.n == 1 && !self.in_process && !request.use_beam_search),
+            "--n, --use-beam-search and --in-process need --backend vllm or vllm-chat"
+        );
+        request.extra_body.0.extend((self.n > 1).then(|| ("n".into(), json!(self.n))));
+        request.extra_body.0.extend(request.use_beam_search.then(|| ("use_beam_search".into(), json!(true))));
+        Ok(())
+    }
+
+    pub(super) fn resolve_lora(&mut self, benchmark: Benchmark, given: &GivenFlags) -> Result<()> {
         if self.max_loras == 0 {
             (self.enable_lora, self.lora_path) = (false, None);
             return Ok(());

@@ -1,10 +1,12 @@
 //! The flags of a run on several machines, and the ranks that schedulers give.
 
 use super::given::GivenFlags;
+use super::run_spec::RunSpec;
 use super::values::{Seconds, whole};
-use super::{MetricSettings, OutputSettings, Settings};
-use crate::error::{Error, Result, printable, require};
+use super::{MetricSettings, OutputSettings};
+use crate::error::{Error, Result, require};
 use crate::record::Share;
+use crate::words::printable;
 use clap::Arg;
 use std::path::PathBuf;
 
@@ -80,13 +82,13 @@ impl MergeSettings {
     }
 
     /// The ranks' settings, with what was given here in the place of theirs.
-    pub fn applied_to(&self, theirs: &Settings) -> Result<Settings> {
+    pub fn applied_to(&self, theirs: &RunSpec) -> Result<RunSpec> {
         require!(!self.output.dry_run, "`tokpace merge` has no --dry-run; it saves nothing without --save-result");
         let given = self.given.listed();
         let replaced = Vec::from_iter(given.iter().map(|given| given.flag.name()).chain(NOT_INHERITED));
         let kept = theirs.given_flags().into_iter().filter(|given| !replaced.contains(&given.flag.name()));
         let words = Vec::from_iter(kept.chain(given.iter().cloned()).flat_map(|given| given.words(given.flag.name())));
-        Settings::of(theirs.benchmark, &words, &[])
+        RunSpec::of(theirs.benchmark, &words, &[])
     }
 }
 

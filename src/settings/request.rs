@@ -1,4 +1,8 @@
 use super::backend::{Api, Backend};
+use super::properties::Property::{
+    AlsoInProcess, Common, Holds, NoCondition, NotForVllm, OnlyLatency, OnlyServe, Path,
+};
+use super::properties::{Described, Secrecy};
 use super::values::{JsonObject, MOST_TOKENS, number, whole};
 use crate::error::{Error, Result, require};
 use serde::Serialize;
@@ -17,13 +21,13 @@ pub enum LoraAssignment {
 #[command(next_help_heading = "Requests")]
 pub struct RequestSettings {
     /// The API to call [default: openai, or the one that the dataset needs]
-    #[arg(long = "backend", alias = "endpoint-type", value_name = "BACKEND")]
+    #[arg(long = "backend", alias = "endpoint-type", value_name = "BACKEND", is = [Common, AlsoInProcess, NotForVllm])]
     #[serde(skip)]
     given_backend: Option<Backend>,
     #[arg(skip)]
     pub backend: Backend,
     /// Ask for whole replies. Only end-to-end latency can then be measured
-    #[arg(long)]
+    #[arg(long, is = [OnlyServe])]
     pub disable_stream: bool,
     /// Ask the server to go on past the end-of-sequence token (on for random prompts and traces)
     #[arg(long)]
@@ -33,19 +37,19 @@ pub struct RequestSettings {
     #[serde(skip)]
     no_ignore_eos: bool,
     /// Members to add to each body; they win over flags. Also as --extra-body.a.b VALUE
-    #[arg(long, value_name = "JSON", default_value = "{}", hide_default_value = true)]
+    #[arg(long, value_name = "JSON", default_value = "{}", hide_default_value = true, is = [Holds(Secrecy::Json)])]
     pub extra_body: JsonObject,
     /// Log probabilities to ask for with each token (completions only)
     #[arg(long, value_name = "N", value_parser = whole(0..=1_000_000u32))]
     pub logprobs: Option<u32>,
     /// What each x-request-id starts with [default: bench-<random>-]
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", is = [NoCondition])]
     pub request_id_prefix: Option<String>,
     /// Adapters that the server has loaded, or NAME=PATH with --engine; each request or conversation uses one
-    #[arg(long, value_name = "NAME", num_args = 1.., action = clap::ArgAction::Set)]
+    #[arg(long, value_name = "NAME", num_args = 1.., action = clap::ArgAction::Set, is = [Path])]
     pub lora_modules: Vec<String>,
     /// How requests get their adapters
-    #[arg(long, value_name = "HOW", default_value = "random")]
+    #[arg(long, value_name = "HOW", default_value = "random", is = [AlsoInProcess])]
     pub lora_assignment: LoraAssignment,
     /// With zipf, the k-th adapter's share is in proportion to 1/k^S
     #[arg(long, value_name = "S", default_value_t = 1.0, value_parser = number(0.0..=100.0))]
@@ -54,7 +58,7 @@ pub struct RequestSettings {
     #[serde(flatten)]
     pub sampling: Sampling,
     /// For latency, search with a beam of --n; for serve it has no effect, as in vLLM
-    #[arg(long)]
+    #[arg(long, is = [OnlyLatency, AlsoInProcess])]
     #[serde(skip)]
     pub use_beam_search: bool,
 }

@@ -1,14 +1,23 @@
 //! The flags of the commands that make several runs to answer one question. They are no part of a run's settings.
 
+use super::RankSettings;
 use super::history::change;
+use super::offline::Benchmark;
+use super::parsing::parse;
+use super::properties::Described;
+use super::properties::Property::Common;
+use super::run_spec::{OfflineFlags, RunSpec};
 use super::values::{Positive, Seconds, Secret, number, share, whole};
-use super::{OfflineFlags, RankSettings, Settings};
-use crate::error::counted;
+use crate::error::Result;
+use crate::words::counted;
+use clap::Args;
 use std::ffi::OsString;
 
 const MOST_RUNS: u32 = 10_000;
+/// The default of `--run-noise`.
+pub const USUAL_RUN_NOISE: f64 = 0.03;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Vary {
     #[value(alias = "request-rate")]
@@ -21,18 +30,21 @@ pub enum Vary {
 #[command(next_help_heading = "Limits of several runs")]
 pub struct Limits {
     /// End within this time, with what is known by then
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", is = [Common])]
     pub time_budget: Option<Seconds>,
     /// Send no higher rate or concurrency than this [default: 1024, where tokpace picks the loads]
-    #[arg(long, value_name = "LOAD", value_parser = number(0.001..=1e7))]
+    #[arg(long, value_name = "LOAD", value_parser = number(0.001..=1e7), is = [Common])]
     pub max_load: Option<f64>,
+    /// Keep the runs that this same command had made before it was stopped
+    #[arg(long)]
+    pub resume: bool,
 }
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Repeats")]
 pub struct RepeatSettings {
     /// Measure this many times, at each load if there are several, and give each figure's mean with its interval
-    #[arg(long, value_name = "N", value_parser = whole(1..=MOST_RUNS))]
+    #[arg(long, value_name = "N", value_parser = whole(1..=MOST_RUNS), is = [Common])]
     pub num_runs: Option<u32>,
     /// Repeat until the 95% intervals are within this share of their figures, such as 2%
     #[arg(long, value_name = "SHARE", value_parser = change)]
@@ -69,7 +81,7 @@ pub struct SweepSettings {
 #[derive(Debug, Clone, clap::Args)]
 pub struct ServeFlags {
     #[command(flatten)]
-    pub settings: Settings,
+    pub settings: RunSpec,
     #[command(flatten)]
     pub repeats: RepeatSettings,
     #[command(flatten)]
@@ -95,9 +107,8 @@ pub struct RepeatedOfflineFlags {
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct SweepFlags {
-    /// With no list, find the useful range of this [default: concurrency]
-    #[arg(long, value_name = "WHAT", help_heading = "Sweep")]
-    pub vary: Option<Vary>,
+    #[command(flatten)]
+    pub range: SweepRange,
     #[command(flatten)]
     pub sweep: SweepSettings,
     #[command(flatten)]
@@ -105,12 +116,19 @@ pub struct SweepFlags {
     #[command(flatten)]
     pub limits: Limits,
     #[command(flatten)]
-    pub settings: Settings,
+    pub settings: RunSpec,
+}
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct SweepRange {
+    /// With no list, find the useful range of this [default: concurrency]
+    #[arg(long, value_name = "WHAT", help_heading = "Sweep")]
+    pub vary: Option<Vary>,
 }
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Capacity")]
-pub struct CapacityFlags {
+pub struct CapacitySettings {
     /// The load to search. Its own flag, if given, is where the search starts
     #[arg(long, value_name = "WHAT", default_value = "rate")]
     pub vary: Vary,
@@ -126,10 +144,16 @@ pub struct CapacityFlags {
     /// What the server costs, for the cost of a million tokens at the answer
     #[arg(long, value_name = "MONEY", value_parser = number(0.0..=1e12))]
     pub cost_per_hour: Option<f64>,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct CapacityFlags {
+    #[command(flatten)]
+    pub capacity: CapacitySettings,
     #[command(flatten)]
     pub limits: Limits,
     #[command(flatten)]
-    pub settings: Settings,
+    pub settings: RunSpec,
 }
 
 #[derive(Debug, Clone, clap::Args)]
@@ -152,7 +176,7 @@ pub struct CompareFlags {
     #[command(flatten)]
     pub limits: Limits,
     #[command(flatten)]
-    pub settings: Settings,
+    pub settings: RunSpec,
 }
 
 #[derive(Debug, Clone, clap::Args)]
@@ -168,6 +192,107 @@ pub struct JudgingSettings {
     pub run_noise: f64,
     #[command(flatten)]
     pub baseline: super::history::Baseline,
+}
+
+/// The question that several runs are to answer.
+#[derive(Debug, Clone)]
+pub enum StudySpec {
+    Repeats(RepeatSettings),
+    Sweep(SweepSpec),
+    Capacity(CapacitySettings),
+    Rounds(RoundsSpec),
+}
+
+#[derive(Debug, Clone)]
+pub struct SweepSpec {
+    pub vary: Option<Vary>,
+    pub points: SweepSettings,
+    pub repeats: RepeatSettings,
+    /// Otherwise each point has as many prompts as `serve` would send.
+    pub sizes_points: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct RoundsSpec {
+    /// Each is a URL, or a command that launches a server.
+    pub sides: [Secret; 2],
+    pub rounds: u32,
+    pub judging: JudgingSettings,
+}
+
+/// The studies that a suite's test can be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum StudyKind {
+    Sweep,
+    Capacity,
+}
+
+/// The keys that such tests have besides those of `serve`.
+#[derive(clap::Args)]
+struct SweepKeys {
+    #[command(flatten)]
+    range: SweepRange,
+    #[command(flatten)]
+    points: SweepSettings,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(clap::Args)]
+struct CapacityKeys {
+    #[command(flatten)]
+    capacity: CapacitySettings,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl StudyKind {
+    pub const ALL: [Self; 2] = [Self::Sweep, Self::Capacity];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sweep => "sweep",
+            Self::Capacity => "capacity",
+        }
+    }
+
+    /// A suite has its own time limits, repeats and resuming.
+    pub(super) fn flags(self) -> Vec<clap::Arg> {
+        let command = match self {
+            Self::Sweep => SweepKeys::augment_args(clap::Command::new("")),
+            Self::Capacity => CapacityKeys::augment_args(clap::Command::new("")),
+        };
+        let keys = command.get_arguments().filter(|flag| !["time_budget", "resume"].contains(&flag.get_id().as_str()));
+        keys.map(|flag| if flag.get_id() == "confirmations" { flag.clone().alias(None) } else { flag.clone() })
+            .collect()
+    }
+
+    pub fn parse(self, words: &[String]) -> Result<(StudySpec, Limits)> {
+        let words = words.iter().map(String::as_str);
+        Ok(match self {
+            Self::Sweep => {
+                let SweepKeys { range, points, limits } = parse(words)?;
+                let repeats = RepeatSettings::once();
+                (StudySpec::Sweep(SweepSpec { vary: range.vary, points, repeats, sizes_points: true }), limits)
+            }
+            Self::Capacity => {
+                let CapacityKeys { capacity, limits } = parse(words)?;
+                (StudySpec::Capacity(capacity), limits)
+            }
+        })
+    }
+}
+
+impl StudySpec {
+    /// What its files are called, unless the user says.
+    pub fn name(&self, benchmark: Benchmark) -> &'static str {
+        match self {
+            Self::Repeats(_) => benchmark.name(),
+            Self::Sweep(_) => StudyKind::Sweep.name(),
+            Self::Capacity(_) => StudyKind::Capacity.name(),
+            Self::Rounds(_) => "compare",
+        }
+    }
 }
 
 impl Vary {
@@ -189,6 +314,10 @@ impl Vary {
 }
 
 impl RepeatSettings {
+    fn once() -> Self {
+        Self { num_runs: None, until_precision: None, precision_of: Vec::new(), max_runs: 1 }
+    }
+
     pub fn are_asked(&self) -> bool {
         self.num_runs > Some(1) || self.until_precision.is_some()
     }

@@ -1,4 +1,5 @@
 use super::given::GivenFlags;
+use super::properties::Property;
 use super::values::{Seconds, whole};
 use super::{Flag, Given};
 use clap::{ArgMatches, Command, FromArgMatches};
@@ -7,18 +8,6 @@ use std::time::Instant;
 
 /// The overrides that the help lists.
 const USUAL: [&str; 6] = ["engine", "engine-path", "base-url", "model", "hub", "strict"];
-/// The suite has its own, or sets them for each result.
-const NOT_OVERRIDES: [&str; 9] = [
-    "dry-run",
-    "list-requests",
-    "show-bodies",
-    "disable-tqdm",
-    "result-dir",
-    "result-filename",
-    "output-json",
-    "append-result",
-    "engine-log",
-];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Dialect {
@@ -93,7 +82,7 @@ pub struct Overrides(pub Vec<Given>);
 impl Flag {
     /// Whether a suite's test can have it.
     pub fn is_key(&self) -> bool {
-        !NOT_OVERRIDES.contains(&self.name())
+        !self.has(Property::NoKey)
     }
 }
 

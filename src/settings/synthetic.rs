@@ -1,5 +1,7 @@
 //! The datasets that are made up, and need no file.
 
+use super::properties::Described;
+use super::properties::Property::NotForVllm;
 use super::values::{MOST_TOKENS, number, share, whole};
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
@@ -30,12 +32,13 @@ impl FromStr for RangeRatio {
 pub struct RandomSettings {
     /// Prompt length, with the tokenizer's special tokens and without any chat template
     #[arg(long, value_name = "TOKENS", default_value_t = 1024, value_parser = whole(1..=MOST_TOKENS))]
+    #[arg(is = [NotForVllm])]
     pub random_input_len: u32,
     /// Reply length
-    #[arg(long, value_name = "TOKENS", default_value_t = 128, value_parser = whole(1..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", default_value_t = 128, value_parser = whole(1..=MOST_TOKENS), is = [NotForVllm])]
     pub random_output_len: u32,
     /// Length of a prefix that all prompts share, on top of the input length
-    #[arg(long, value_name = "TOKENS", default_value_t = 0, value_parser = whole(0..=MOST_TOKENS))]
+    #[arg(long, value_name = "TOKENS", default_value_t = 0, value_parser = whole(0..=MOST_TOKENS), is = [NotForVllm])]
     pub random_prefix_len: u32,
     /// Draw lengths evenly from LEN*(1-R) to LEN*(1+R)
     #[arg(long, value_name = "R", default_value = "0")]

@@ -1,3 +1,5 @@
+use super::properties::Property::{AlsoInProcess, Common, Holds, Idle, NoCondition, NotForVllm, Path};
+use super::properties::{Described, Secrecy};
 use super::values::{Seconds, Secret, whole};
 use serde::Serialize;
 use std::path::PathBuf;
@@ -7,7 +9,7 @@ use std::path::PathBuf;
 #[command(next_help_heading = "Server")]
 pub struct TargetSettings {
     /// The server's URL, in place of --host and --port. Several take turns
-    #[arg(long, value_name = "URL", num_args = 1..)]
+    #[arg(long, value_name = "URL", num_args = 1.., is = [Common, Holds(Secrecy::Url)])]
     #[serde(skip)]
     pub base_url: Vec<Secret>,
     /// The server's name or address [default: 127.0.0.1]
@@ -19,48 +21,49 @@ pub struct TargetSettings {
     #[serde(skip)]
     pub port: Option<u16>,
     /// The path after the base URL [default: the backend's]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", is = [Holds(Secrecy::Url)])]
     #[serde(skip)]
     pub endpoint: Option<Secret>,
     /// The model; also names the tokenizer [default: the first that the server lists]
-    #[arg(long)]
+    #[arg(long, is = [Common, AlsoInProcess, NoCondition, Path])]
     pub model: Option<String>,
     /// The model's name in requests, when it differs from --model
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", is = [AlsoInProcess])]
     pub served_model_name: Option<String>,
     /// Sent as a bearer token [default: $OPENAI_API_KEY; for Anthropic messages, first $ANTHROPIC_API_KEY]
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", is = [Common, NoCondition, Idle, Holds(Secrecy::Key)])]
     pub api_key: Option<Secret>,
     /// Extra headers
-    #[arg(long, value_name = "NAME=VALUE", num_args = 1..)]
+    #[arg(long, value_name = "NAME=VALUE", num_args = 1.., is = [Holds(Secrecy::Header)])]
     pub header: Vec<Secret>,
     /// Certificates to trust besides the system's (PEM)
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", is = [AlsoInProcess, NotForVllm, NoCondition, Path])]
     pub ca_cert: Option<PathBuf>,
     /// The certificate to show to the server (PEM)
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", is = [NoCondition, Path])]
     pub client_cert: Option<PathBuf>,
     /// Its private key (PEM) [default: in the certificate's file]
-    #[arg(long, value_name = "FILE", requires = "client_cert")]
+    #[arg(long, value_name = "FILE", requires = "client_cert", is = [NoCondition, Path])]
     pub client_key: Option<PathBuf>,
     /// Do not verify the server's certificate
-    #[arg(long)]
+    #[arg(long, is = [NoCondition])]
     pub insecure: bool,
     /// An HTTP proxy, or "none" [default: $http_proxy or $https_proxy, never for loopback]
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", is = [Holds(Secrecy::Url)])]
     #[serde(skip)]
     pub proxy: Option<Secret>,
     /// Wait this long for the server to be ready [default: 0, or 20m for a launch]
     #[arg(long, value_name = "TIME", default_value = "0", hide_default_value = true, value_parser = Seconds::or_zero)]
+    #[arg(is = [NoCondition, Idle])]
     pub ready_check_timeout_sec: Seconds,
     /// Send the load even if the server's model list speaks against it
-    #[arg(long)]
+    #[arg(long, is = [NoCondition])]
     pub skip_server_check: bool,
     /// Empty the server's prefix cache before the run
     #[arg(long)]
     pub reset_prefix_cache: bool,
     /// Have the server's profiler on during the run
-    #[arg(long)]
+    #[arg(long, is = [AlsoInProcess])]
     pub profile: bool,
     /// From the other settings: secrets, and commands or values that may hold some.
     #[arg(skip)]

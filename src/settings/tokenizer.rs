@@ -1,3 +1,5 @@
+use super::properties::Property::{Common, Holds, Path};
+use super::properties::{Described, Secrecy};
 use super::values::JsonObject;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -6,7 +8,7 @@ use std::path::PathBuf;
 #[command(next_help_heading = "Tokenizer")]
 pub struct TokenizerSettings {
     /// A folder, a tokenizer's file, an id on the hub, or "server" [default: the model's, else the server's]
-    #[arg(long, value_name = "SOURCE")]
+    #[arg(long, value_name = "SOURCE", is = [Common, Path])]
     pub tokenizer: Option<String>,
     /// An adapter that has a tokenizer of its own.
     #[arg(skip)]
@@ -19,10 +21,10 @@ pub struct TokenizerSettings {
     #[arg(long, value_name = "MODE", value_parser = ["auto", "hf", "slow", "mistral"])]
     pub tokenizer_mode: Option<String>,
     /// A Jinja file to use in place of the model's chat template, for completions
-    #[arg(long, value_name = "FILE", conflicts_with = "skip_chat_template")]
+    #[arg(long, value_name = "FILE", conflicts_with = "skip_chat_template", is = [Path])]
     pub chat_template: Option<PathBuf>,
     /// Variables for the chat template, whether the client or the server applies it
-    #[arg(long, value_name = "JSON", default_value = "{}", hide_default_value = true)]
+    #[arg(long, value_name = "JSON", default_value = "{}", hide_default_value = true, is = [Holds(Secrecy::Json)])]
     pub chat_template_kwargs: JsonObject,
     /// Send prompts to a completions backend as they are
     #[arg(long)]

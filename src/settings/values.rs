@@ -15,10 +15,14 @@ pub const MOST_TOKENS: u32 = 16_000_000;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Positive(pub f64);
 
+impl Positive {
+    pub const LEAST: f64 = 1e-9;
+}
+
 impl FromStr for Positive {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        let number = text.trim().parse().ok().filter(|&number| number >= 1e-9);
+        let number = text.trim().parse().ok().filter(|&number| number >= Self::LEAST);
         number.map(Self).ok_or_else(|| "it must be a number above zero, or inf".into())
     }
 }

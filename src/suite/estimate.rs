@@ -1,7 +1,8 @@
 //! The time that a suite has left.
 
 use super::steps::Step;
-use crate::settings::Benchmark;
+use crate::results::{Entry, State};
+use crate::settings::TestKind;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -9,14 +10,14 @@ use std::time::Duration;
 #[derive(Default)]
 pub struct Estimate {
     /// By name, from an earlier run in the folder.
-    pub earlier_s: HashMap<String, f64>,
+    earlier_s: HashMap<String, f64>,
     startups: (f64, u32),
     /// What steps took beyond their schedule, by kind.
-    rests: HashMap<(Benchmark, bool), (f64, u32)>,
+    rests: HashMap<(TestKind, bool), (f64, u32)>,
 }
 
-fn kind(step: &Step) -> (Benchmark, bool) {
-    (step.outline.benchmark, step.outline.schedule_s > 0.0)
+fn kind(step: &Step) -> (TestKind, bool) {
+    (step.outline.kind, step.outline.schedule_s > 0.0)
 }
 
 fn mean((sum, count): (f64, u32)) -> Option<f64> {
@@ -24,6 +25,12 @@ fn mean((sum, count): (f64, u32)) -> Option<f64> {
 }
 
 impl Estimate {
+    pub fn after(earlier: &[Entry]) -> Self {
+        let timed = earlier.iter().filter(|entry| entry.state == State::Done);
+        let earlier_s = timed.filter_map(|entry| Some((entry.part.name.clone(), entry.took_s?))).collect();
+        Self { earlier_s, ..Self::default() }
+    }
+
     pub fn learn(&mut self, step: &Step, took_s: f64, startup_s: Option<f64>) {
         let rest = self.rests.entry(kind(step)).or_default();
         *rest = (rest.0 + took_s - startup_s.unwrap_or(0.0) - step.outline.schedule_s, rest.1 + 1);

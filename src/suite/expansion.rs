@@ -1,14 +1,14 @@
 //! Tests into steps: every combination of each matrix, under the command line's settings.
 
-use super::Errors;
+use super::errors::Errors;
 use super::files::{Place, Test};
 use super::layers::{Axis, Choice, Layer, Merged, Reach, Setting};
 use super::steps::Step;
 use crate::error::{Result, require};
-use crate::experiment::engine_command;
 use crate::hub::short_hash;
+use crate::run::engine_command;
 use crate::server::Demand;
-use crate::settings::{Benchmark, Flag, Given, Settings, SuiteSettings};
+use crate::settings::{Benchmark, Flag, Given, RunSpec, SuiteSettings, TestKind};
 use std::collections::{HashMap, HashSet};
 
 const MOST_RESULTS: usize = 10_000;
@@ -70,7 +70,7 @@ fn merge(test: &Test, combination: &Combination, overrides: &[Setting]) -> Merge
     let mut merged = Merged::default();
     merged.keeps_sides_apart = test.dialect.is_some();
     let strictness = Setting::given("max-error-rate", "0".into(), &test.place.file);
-    merged.add(&Vec::from_iter(strictness.filter(|_| test.benchmark == Benchmark::Serve)), Reach::Defaults);
+    merged.add(&Vec::from_iter(strictness.filter(|_| test.kind == TestKind::Run(Benchmark::Serve))), Reach::Defaults);
     for (Layer { settings, .. }, reach) in [(&test.defaults, Reach::Defaults), (&test.own, Reach::OneTest)] {
         merged.add(settings, reach);
         let chosen = combination.iter().filter(|(.., of)| *of == reach);
@@ -78,7 +78,7 @@ fn merge(test: &Test, combination: &Combination, overrides: &[Setting]) -> Merge
     }
     merged.add(&test.remote, Reach::CommandLine);
     merged.add(overrides, Reach::CommandLine);
-    merged.fit(test.benchmark);
+    merged.fit(test.kind);
     merged
 }
 
@@ -86,7 +86,7 @@ fn merge(test: &Test, combination: &Combination, overrides: &[Setting]) -> Merge
 fn axes(test: &Test, overrides: &[Setting]) -> Vec<(Axis, Reach)> {
     let in_process = merge(test, &Vec::new(), overrides).has("in-process");
     let is_inherited = |axis: &&Axis| {
-        axis.is_for(test.benchmark, in_process)
+        axis.is_for(test.kind, in_process)
             && test.own.axes.iter().all(|own| own.name != axis.name)
             && test.own.settings.iter().all(|own| !axis.varies(&own.key))
     };
@@ -136,7 +136,7 @@ fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usiz
                 format!("{:?}", (target.port, settings.watch.hardware, launch.stop_timeout, launch.cleanup_timeout));
             let count = servers.len();
             step.server = *servers.entry((engine, alone, how)).or_insert(count);
-            let is_repeated = repeat == 1 && !commands.insert(what_is_run(&settings));
+            let is_repeated = repeat == 1 && !commands.insert((what_is_run(&settings), step.study_words()));
             step.objection = objection(&step, combination, overrides, is_repeated).map(|why| test.place.error(why));
             steps.push(step);
         }
@@ -146,7 +146,7 @@ fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usiz
 }
 
 /// As a hash.
-fn what_is_run(settings: &Settings) -> String {
+fn what_is_run(settings: &RunSpec) -> String {
     let resolved = serde_json::json!(settings);
     let is_plain =
         |flag: &&Flag| resolved.get(flag.name().replace('-', "_")).is_some_and(|v| v.is_number() || v.is_null());

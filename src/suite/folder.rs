@@ -1,9 +1,12 @@
 //! A suite's folder. A result gets its own name only once it is known to be good, and nothing is deleted.
 
 use crate::error::{Error, Result, require};
-use crate::report::{FAILED_FOLDER, INVALID_ENDING, LEDGER_NAME, Reading, Saved, Trust, page_path, write_atomically};
+use crate::results::{
+    FAILED_FOLDER, INVALID_ENDING, ReadMode, RunResult, SUITE_STATE_NAME, StudyPaths, Trust, page_path,
+    write_atomically,
+};
 use crate::server::is_being_written;
-use crate::settings::{Format, Settings};
+use crate::settings::{Format, RunSpec};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -40,7 +43,7 @@ impl Folder {
         Ok(Self { path: path.into(), earlier: earlier.unwrap_or_default(), _lock: lock })
     }
 
-    pub fn aim(&self, settings: &mut Settings, stem: &str) {
+    pub fn aim(&self, settings: &mut RunSpec, stem: &str) {
         let output = &mut settings.output;
         (output.save_result, output.result_dir) = (true, Some(self.path.join(RUNNING)));
         output.result_filename = Some(format!("{stem}.json").into());
@@ -48,34 +51,37 @@ impl Folder {
     }
 
     /// The good result of this name, if there is one.
-    pub fn result(&self, stem: &str, notes: &mut Vec<String>) -> Option<Saved> {
-        Saved::read(&self.path.join(format!("{stem}.json")), Reading::WithRecords, notes)
-            .ok()?
-            .pop()
-            .filter(|saved| saved.trust != Trust::Invalid)
+    pub fn result(&self, stem: &str, notes: &mut Vec<String>) -> Option<RunResult> {
+        let result = RunResult::read_one(&self.path.join(format!("{stem}.json")), ReadMode::WithRecords, notes).ok()?;
+        Some(result).filter(|result| result.trust != Trust::Invalid)
     }
 
-    /// Puts what a run saved where its verdict says. Returns `None` if it saved no result.
-    pub fn settle(&self, stem: &str, notes: &mut Vec<String>) -> Result<Option<Saved>> {
-        let staged = |ending: &str| self.path.join(RUNNING).join(format!("{stem}.{ending}"));
-        let saved =
-            staged("json").exists().then(|| Saved::read(&staged("json"), Reading::WithRecords, notes)).transpose()?;
-        let saved = saved.and_then(|mut results| results.pop());
-        let is_good = saved.as_ref().is_some_and(|saved| saved.trust != Trust::Invalid);
+    /// Puts what a run saved among the results, or among the failed ones.
+    pub fn settle(&self, stem: &str, is_good: bool) -> Result<()> {
         for ending in ENDINGS {
             let name = if is_good { format!("{stem}.{ending}") } else { failed_name(stem, ending) };
-            move_file(&staged(ending), &self.path.join(name))?;
+            move_file(&self.staged(stem, ending), &self.path.join(name))?;
         }
-        Ok(saved)
+        Ok(())
     }
 
-    /// What the command would have printed.
-    pub fn write_summary(&self, stem: &str, text: &str) -> Result<()> {
-        write_atomically(&self.path.join(format!("{LOGS}/{stem}.txt")), text.as_bytes())
+    /// A kill can come between a result's saving and its move. A study's is made again from its runs.
+    pub fn settle_after_a_kill(&self, stem: &str) -> Result<()> {
+        let staged = self.staged(stem, "json");
+        let results =
+            staged.exists().then(|| RunResult::read(&staged, ReadMode::FiguresOnly, &mut Vec::new())).transpose()?;
+        let is_good = |result: RunResult| {
+            result.trust != Trust::Invalid && result.capacity().is_none() && result.sweep().is_none()
+        };
+        self.settle(stem, results.and_then(|mut results| results.pop()).is_some_and(is_good))
+    }
+
+    fn staged(&self, stem: &str, ending: &str) -> PathBuf {
+        self.path.join(RUNNING).join(format!("{stem}.{ending}"))
     }
 
     pub fn write_beside(&self, stem: &str, ending: &str, text: &str) -> Result<()> {
-        write_atomically(&self.path.join(RUNNING).join(format!("{stem}.{ending}")), text.as_bytes())
+        write_atomically(&self.staged(stem, ending), text.as_bytes())
     }
 
     pub fn write_reason(&self, stem: &str, reason: &str) -> Result<()> {
@@ -87,20 +93,30 @@ impl Folder {
     pub fn check_is_free(&self, stem: &str) -> Result<()> {
         let path = self.path.join(format!("{stem}.json"));
         let is_other = path.is_dir()
-            || Saved::read(&path, Reading::ForHistory, &mut Vec::new()).is_ok_and(|results| results.is_empty());
+            || RunResult::read(&path, ReadMode::ForHistory, &mut Vec::new()).is_ok_and(|results| results.is_empty());
         require!(!is_other, "{} is in the way, and is no result; choose another --result-dir", path.display());
         Ok(())
     }
 
     /// All that an earlier run left under this name.
     pub fn set_aside(&self, stem: &str) -> Result<()> {
+        let StudyPaths { html, runs, .. } = StudyPaths::around(format!("{stem}.json").as_ref());
+        if self.path.join(&runs).is_dir() {
+            [html, runs].iter().try_for_each(|name| move_file(&self.path.join(name), &self.earlier.join(name)))?;
+        }
+        self.set_aside_all_but_runs(stem)
+    }
+
+    /// A study that was stopped goes on from its runs.
+    pub fn set_aside_all_but_runs(&self, stem: &str) -> Result<()> {
         let names = ENDINGS.iter().rev().flat_map(|ending| [format!("{stem}.{ending}"), failed_name(stem, ending)]);
-        let others = [failed_name(stem, "txt"), log_name(stem), format!("{LOGS}/{stem}.txt")];
+        let others = [failed_name(stem, "txt"), log_name(stem), summary_name(stem)];
         names.chain(others).try_for_each(|name| move_file(&self.path.join(&name), &self.earlier.join(name)))
     }
 
     pub fn set_reports_aside(&self) -> Result<()> {
-        let names = Format::ALL.map(|format| page_path("".as_ref(), format)).into_iter().chain([LEDGER_NAME.into()]);
+        let names =
+            Format::ALL.map(|format| page_path("".as_ref(), format)).into_iter().chain([SUITE_STATE_NAME.into()]);
         names.into_iter().try_for_each(|name| move_file(&self.path.join(&name), &self.earlier.join(name)))
     }
 
@@ -136,6 +152,11 @@ pub fn wait_for_writers(folder: &Path, say: &mut dyn FnMut(&str)) -> Result<()> 
 /// From the suite's folder.
 pub fn log_name(stem: &str) -> String {
     format!("{LOGS}/{stem}.log")
+}
+
+/// It has what the command would have printed.
+pub fn summary_name(stem: &str) -> String {
+    format!("{LOGS}/{stem}.txt")
 }
 
 fn failed_name(stem: &str, ending: &str) -> String {

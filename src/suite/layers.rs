@@ -3,7 +3,7 @@
 use super::files::Place;
 use crate::error::{Error, Result};
 use crate::net::Secrets;
-use crate::settings::{Benchmark, Flag, Given, PARALLEL_FLAGS, Settings, names_secret};
+use crate::settings::{Benchmark, Flag, Given, PARALLEL_FLAGS, Property, RunSpec, TestKind, names_secret};
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -21,20 +21,6 @@ const ALSO_SGLANGS: [&str; 7] = [
     "kv-cache-dtype",
     "quantization",
     "load-format",
-];
-/// Their values may be paths.
-const PATH_FLAGS: [&str; 11] = [
-    "dataset-path",
-    "model",
-    "tokenizer",
-    "chat-template",
-    "lora-path",
-    "lora-modules",
-    "engine-path",
-    "download-path",
-    "ca-cert",
-    "client-cert",
-    "client-key",
 ];
 /// tokpace hands these to an engine in its own terms.
 const HANDED_ON: [&str; 5] = ["max-model-len", "served-model-name", "tokenizer", "tokenizer-mode", "trust-remote-code"];
@@ -181,7 +167,7 @@ impl Setting {
 
     /// Makes whole those of its paths that lead somewhere from the folder. Another may be an id on a hub.
     pub fn locate_paths(&mut self, folder: &Path) {
-        let name = self.key.flag().map(Flag::name).filter(|name| PATH_FLAGS.contains(name));
+        let name = self.key.flag().filter(|flag| flag.has(Property::Path)).map(Flag::name);
         for value in self.values.iter_mut().flatten().filter(|_| name.is_some()) {
             let start = if name == Some("lora-modules") { value.find('=').map_or(value.len(), |at| at + 1) } else { 0 };
             let (given, path) = (&value[start..], folder.join(&value[start..]));
@@ -211,6 +197,10 @@ impl Setting {
         }
     }
 
+    fn is_of_a_study(&self) -> bool {
+        self.key.flag().is_some_and(Flag::is_of_a_study)
+    }
+
     fn names_server(&self) -> bool {
         self.values.is_some() && SERVER_FLAGS.iter().any(|name| self.key.is(name))
     }
@@ -228,8 +218,8 @@ impl Axis {
         self.key.as_ref().is_some_and(|own| own.replaces(key))
     }
 
-    pub fn is_for(&self, benchmark: Benchmark, in_process: bool) -> bool {
-        self.key.as_ref().and_then(Key::flag).is_none_or(|flag| flag.is_for(benchmark, in_process))
+    pub fn is_for(&self, kind: TestKind, in_process: bool) -> bool {
+        self.key.as_ref().and_then(Key::flag).is_none_or(|flag| flag.is_for(kind, in_process))
     }
 }
 
@@ -328,11 +318,11 @@ impl Merged {
         }
     }
 
-    /// Leaves out the shared settings that the benchmark lacks.
-    pub fn fit(&mut self, benchmark: Benchmark) {
-        let in_process = self.has("in-process") && benchmark != Benchmark::Serve;
+    /// Leaves out the shared settings that such a test lacks.
+    pub fn fit(&mut self, kind: TestKind) {
+        let in_process = self.has("in-process") && kind.benchmark() != Benchmark::Serve;
         self.settings.retain(|(setting, reach, _)| {
-            let is_its = setting.key.flag().is_none_or(|flag| flag.is_for(benchmark, in_process));
+            let is_its = setting.key.flag().is_none_or(|flag| flag.is_for(kind, in_process));
             is_its || *reach == Reach::OneTest || setting.names_server()
         });
     }
@@ -347,15 +337,26 @@ impl Merged {
         self.settings.shrink_to_fit();
     }
 
-    pub fn parse(&self, benchmark: Benchmark) -> Result<Settings> {
-        let all = || self.settings.iter().map(|(setting, ..)| &**setting);
-        let (ours, engines) = (all().flat_map(Setting::our_words), all().flat_map(Setting::engine_words));
-        Settings::of(benchmark, &Vec::from_iter(ours), &Vec::from_iter(engines))
+    /// A study's is resolved in part, since each of its runs has a load of its own.
+    pub fn parse(&self, kind: TestKind) -> Result<RunSpec> {
+        let of_run = || self.all().filter(|setting| !setting.is_of_a_study());
+        let ours = Vec::from_iter(of_run().flat_map(Setting::our_words));
+        let engines = Vec::from_iter(of_run().flat_map(Setting::engine_words));
+        let spec = RunSpec::unresolved(kind.benchmark(), &ours, &engines)?;
+        if let TestKind::Study(_) = kind { spec.resolved_in_part() } else { spec.resolved() }
+    }
+
+    pub fn study_words(&self) -> Vec<String> {
+        self.all().filter(|setting| setting.is_of_a_study()).flat_map(Setting::our_words).collect()
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Setting> {
+        self.settings.iter().map(|(setting, ..)| &**setting)
     }
 
     /// Leaves out the settings that a later layer's stand for.
-    pub fn resolve(&mut self, benchmark: Benchmark) -> Result<Settings> {
-        let settings = self.parse(benchmark)?;
+    pub fn resolve(&mut self, kind: TestKind) -> Result<RunSpec> {
+        let settings = self.parse(kind)?;
         // An earlier `input-len` would win over a later `random-input-len`.
         let dataset = settings.dataset.dataset_name.to_string();
         let flags =
@@ -365,7 +366,7 @@ impl Merged {
         };
         let Some((place, ..)) = flags().find(shadows) else { return Ok(settings) };
         self.settings.remove(place);
-        self.resolve(benchmark)
+        self.resolve(kind)
     }
 
     /// The error, at the line of the first setting that it names, or else at `test`.

@@ -1,26 +1,13 @@
 //! All that comes before the first server: downloads, the remaining checks, and each result's fingerprint.
 
-use super::Errors;
+use super::errors::Errors;
 use super::steps::Step;
 use crate::error::Result;
-use crate::experiment::{Observer, engine_command, rehearse};
 use crate::hub::short_hash;
+use crate::run::{Observer, engine_command, rehearse};
 use crate::server::{Demand, EngineCommand};
-use crate::settings::Settings;
+use crate::settings::RunSpec;
 use std::collections::{HashMap, HashSet};
-
-/// These change no figure, so a result stays finished when they change.
-const IDLE_FLAGS: [&str; 9] = [
-    "strict",
-    "save-result",
-    "api-key",
-    "download-path",
-    "download-timeout",
-    "ready-check-timeout-sec",
-    "stop-timeout",
-    "cleanup-timeout",
-    "connect-timeout",
-];
 
 /// Returns each step's demand on its server.
 ///
@@ -35,7 +22,7 @@ pub fn get_ready(
     for group in steps.chunk_by_mut(|one, next| one.server == next.server) {
         let (mut rehearsals, is_needed) = (Vec::new(), group.iter().any(|step| step.will_run() || is_finished(step)));
         for step in group.iter().filter(|_| is_needed) {
-            let settings = step.settings()?;
+            let settings = step.widest_run()?;
             let rehearsal = known.entry(what_is_sent(&settings)).or_insert_with(|| {
                 EngineCommand::check_installed(&settings).and_then(|()| rehearse(settings, observer))
             });
@@ -44,7 +31,8 @@ pub fn get_ready(
         let demand = rehearsals.iter().map(|rehearsal| rehearsal.demand).fold(Demand::default(), Demand::or);
         for (place, step) in group.iter_mut().enumerate() {
             let settings = step.settings()?;
-            step.part.fingerprint = short_hash(&serde_json::json!(settings.words(&IDLE_FLAGS)).to_string());
+            let words = [settings.fingerprint(&[]), step.study_words()].concat();
+            step.part.fingerprint = short_hash(&serde_json::json!(words).to_string());
             if let Some(rehearsal) = rehearsals.get(place) {
                 let engine = engine_command(&settings, demand)?.map(|engine| engine.arguments().to_vec());
                 step.part.fingerprint +=
@@ -60,7 +48,7 @@ pub fn get_ready(
 pub fn fetch_all(steps: &[Step], observer: &mut dyn Observer) -> Result<()> {
     let (mut errors, mut known) = (Errors::default(), HashSet::new());
     for step in steps.iter().filter(|step| step.will_run()) {
-        let settings = step.settings()?;
+        let settings = step.widest_run()?;
         if known.insert(what_is_sent(&settings)) {
             errors.keep(rehearse(settings, observer).map_err(|error| step.locate(error)));
         }
@@ -69,7 +57,7 @@ pub fn fetch_all(steps: &[Step], observer: &mut dyn Observer) -> Result<()> {
 }
 
 /// As a hash. Steps that differ only in a finite rate need one rehearsal.
-fn what_is_sent(settings: &Settings) -> String {
+fn what_is_sent(settings: &RunSpec) -> String {
     let (mut words, load) = (settings.words(&[]), &settings.load);
     words.retain(|word| !word.starts_with("--request-rate=") || load.duration.is_some() || load.is_closed_loop());
     short_hash(&format!("{words:?}"))

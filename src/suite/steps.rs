@@ -1,12 +1,14 @@
 //! What gives one result of a suite: its name, its settings and its assertions.
 
-use super::devices::Need;
 use super::files::{Place, Test};
 use super::layers::Merged;
+use super::need::Need;
 use super::slo::Rule;
 use crate::error::{Error, Result};
-use crate::report::{Check, Row, Saved, SuitePart, Trust};
-use crate::settings::{Benchmark, Dialect, Seconds, Settings, SuiteSettings};
+use crate::results::{Check, ResultRow, RunResult, SuitePart, Trust};
+use crate::settings::{Benchmark, Dialect, RunSpec, Seconds, SuiteSettings, TestKind};
+use crate::study::{Study, study_of};
+use std::sync::Arc;
 
 /// Leaves room for the files' endings.
 const LONGEST_STEM: usize = 200;
@@ -15,7 +17,7 @@ pub struct Step {
     pub part: SuitePart,
     /// Its name, made safe for files.
     pub stem: String,
-    pub outline: Outline,
+    pub outline: StepOutline,
     /// Steps with the same number share one start of the engine.
     pub server: usize,
     pub slo: Vec<Rule>,
@@ -33,8 +35,8 @@ pub struct Step {
 }
 
 /// What is asked of a step's settings again and again.
-pub struct Outline {
-    pub benchmark: Benchmark,
+pub struct StepOutline {
+    pub kind: TestKind,
     pub launches: bool,
     pub is_in_process: bool,
     /// How long its requests take to fall due.
@@ -50,7 +52,7 @@ impl Step {
         repeat: u32,
         mut merged: Merged,
         suite: &SuiteSettings,
-    ) -> Result<(Self, Settings)> {
+    ) -> Result<(Self, RunSpec)> {
         let mut name = test.name.clone();
         name.extend(matrix.iter().map(|(key, label)| format!("_{}_{label}", SuitePart::load_word(key).unwrap_or(key))));
         name.extend((test.repeats > 1).then(|| format!("_run_{repeat}")));
@@ -61,7 +63,7 @@ impl Step {
                 .error(format_args!("a result's name must have 1 to {LONGEST_STEM} bytes: {name:.300}")));
         }
         suite.moves.iter().for_each(|(checkout, worktree)| merged.move_to(checkout, worktree));
-        let resolved = merged.resolve(test.benchmark);
+        let resolved = merged.resolve(test.kind);
         let settings = resolved.map_err(|error| merged.locate(error, &test.place))?;
         if !settings.dataset.can_be_read_twice() {
             return Err(test.place.error("a suite reads its dataset more than once, so that cannot be a pipe"));
@@ -69,7 +71,7 @@ impl Step {
         let names: Vec<_> = merged.left_out.iter().map(|setting| setting.key.name()).collect();
         let note = format!("left out, since they are for another server than this: {}", names.join(" "));
         let rule = |(text, place): &(String, Place)| {
-            Rule::new(text, &settings, test.inherits_slo).map_err(|why| place.error(why))
+            Rule::new(text, &settings, test.kind, test.inherits_slo).map_err(|why| place.error(why))
         };
         let step = Self {
             part: SuitePart { name, test: test.name.clone(), matrix, repeat, fingerprint: String::new() },
@@ -84,17 +86,23 @@ impl Step {
             objection: None,
             dialect: test.dialect,
             notes: Vec::from_iter(Some(note).filter(|_| !names.is_empty())),
-            outline: Outline {
-                benchmark: test.benchmark,
+            outline: StepOutline {
+                kind: test.kind,
                 launches: settings.launch.launches(),
                 is_in_process: settings.is_in_process(),
-                schedule_s: settings.schedule_s().unwrap_or(0.0),
+                schedule_s: settings
+                    .schedule_s()
+                    .filter(|_| test.kind == TestKind::Run(settings.benchmark))
+                    .unwrap_or(0.0),
                 is_strict: settings.metrics.strict,
             },
             place: test.place.clone(),
             merged,
             hides_progress: suite.disable_tqdm,
         };
+        if let TestKind::Study(_) = test.kind {
+            step.widest_run().map_err(|error| step.locate(error))?;
+        }
         let settings = step.complete(settings);
         Ok((step, settings))
     }
@@ -104,11 +112,32 @@ impl Step {
     }
 
     /// They are parsed anew each time, since they would be most of a large suite's memory.
-    pub fn settings(&self) -> Result<Settings> {
-        self.merged.parse(self.outline.benchmark).map(|settings| self.complete(settings))
+    pub fn settings(&self) -> Result<RunSpec> {
+        self.merged.parse(self.outline.kind).map(|settings| self.complete(settings))
     }
 
-    fn complete(&self, mut settings: Settings) -> Settings {
+    /// `None` for a test that is one run.
+    pub fn study(&self) -> Result<Option<Box<dyn Study>>> {
+        let TestKind::Study(kind) = self.outline.kind else { return Ok(None) };
+        let (spec, limits) = kind.parse(&self.merged.study_words())?;
+        study_of(&spec, self.settings()?, limits, &self.stem).map(Some)
+    }
+
+    /// Its command and own flags, if it is a study.
+    pub fn study_words(&self) -> Vec<String> {
+        let TestKind::Study(kind) = self.outline.kind else { return Vec::new() };
+        let mut words = self.merged.study_words();
+        words.insert(0, kind.name().into());
+        words
+    }
+
+    /// The one to check it by, and to size its engine for.
+    pub fn widest_run(&self) -> Result<RunSpec> {
+        let of_study = self.study()?.map(|study| study.outline()).transpose()?;
+        of_study.and_then(|mut outline| outline.widest.pop()).map_or_else(|| self.settings(), Ok)
+    }
+
+    fn complete(&self, mut settings: RunSpec) -> RunSpec {
         settings.output.disable_tqdm = self.hides_progress;
         settings.metrics.asserted_percentiles = self.slo.iter().filter_map(Rule::percent).collect();
         let keys = scripts_keys(self.dialect, &settings, &engine_words(&self.merged, &settings));
@@ -117,17 +146,18 @@ impl Step {
     }
 
     /// Puts the result in its row, with the outcome of each assertion.
-    pub fn judge(&self, row: &mut Row, saved: Saved) {
-        if saved.trust != Trust::Invalid {
-            row.entry.checks = self.slo.iter().map(|rule| rule.check(&saved)).collect();
-            let is_too_doubtful = self.outline.is_strict && saved.trust == Trust::Suspect;
+    pub fn judge(&self, row: &mut ResultRow, result: Arc<RunResult>) {
+        if result.trust != Trust::Invalid {
+            row.entry.checks = self.slo.iter().map(|rule| rule.check(&result)).collect();
+            let is_too_doubtful = self.outline.is_strict && result.trust == Trust::Suspect;
             row.entry.checks.extend(is_too_doubtful.then(|| Check {
                 rule: "strict".into(),
                 found: "suspect".into(),
                 met: false,
+                point: None,
             }));
         }
-        row.take(saved);
+        row.take(result);
     }
 
     pub fn locate(&self, error: Error) -> Error {
@@ -136,7 +166,7 @@ impl Step {
 }
 
 /// With those that were left out.
-fn engine_words(merged: &Merged, settings: &Settings) -> Vec<String> {
+fn engine_words(merged: &Merged, settings: &RunSpec) -> Vec<String> {
     let left_out = merged.left_out.iter().flat_map(|setting| setting.engine_words());
     left_out.chain(settings.launch.engine_flags.iter().map(|flag| flag.0.clone())).collect()
 }
@@ -148,7 +178,7 @@ fn stem(name: &str) -> String {
 }
 
 /// The keys that the scripts add to a result, and their readers look for.
-fn scripts_keys(dialect: Option<Dialect>, settings: &Settings, engine_words: &[String]) -> Vec<(String, String)> {
+fn scripts_keys(dialect: Option<Dialect>, settings: &RunSpec, engine_words: &[String]) -> Vec<(String, String)> {
     match (dialect, settings.benchmark) {
         (Some(Dialect::Vllm), Benchmark::Serve) => {
             ["tensor_parallel_size", "compilation_config.mode", "optimization_level"]

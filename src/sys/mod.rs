@@ -1,11 +1,8 @@
 //! System calls that the standard library lacks, and all of the crate's `unsafe`.
 #![allow(unsafe_code)]
 
-#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "portable/mod.rs")]
-mod platform;
-mod process;
-
+pub use clocks::{monotonic_now, process_cpu_time, thread_cpu_time, wall_now};
+pub use facts::{ClockState, Process, SocketId};
 pub use platform::clock::clock_state;
 pub use platform::listeners::listening_sockets;
 pub use platform::processes::{
@@ -15,52 +12,17 @@ pub use platform::processes::{
 pub use platform::sockets::{
     Alarm, acknowledge_at_once, data_segments_received, favour_this_thread, receive, stamp_arrivals,
 };
-pub use process::{Host, Process, SocketId, descendants, host, host_name, numa_nodes, process_trees};
+pub use process::{Host, descendants, host, host_name, numa_nodes, process_trees};
 pub use rustix::process::Signal;
 
 use std::mem::MaybeUninit;
-use std::time::Duration;
 
-/// What one read of a socket gave.
-pub struct Received {
-    pub bytes: usize,
-    /// When the kernel got the last of them, on the wall clock.
-    pub wall_stamp: Option<Duration>,
-}
-
-/// What the system says of its wall clock. `None` where it does not tell.
-#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct ClockState {
-    pub synchronised: Option<bool>,
-    pub max_error_us: Option<u32>,
-}
-
-pub fn monotonic_now() -> Duration {
-    read_clock(libc::CLOCK_MONOTONIC)
-}
-
-pub fn wall_now() -> Duration {
-    read_clock(libc::CLOCK_REALTIME)
-}
-
-pub fn process_cpu_time() -> Duration {
-    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
-}
-
-pub fn thread_cpu_time() -> Duration {
-    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
-}
-
-fn read_clock(clock: libc::clockid_t) -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for the write.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    duration_of(time)
-}
-
-fn duration_of(time: libc::timespec) -> Duration {
-    Duration::new(time.tv_sec.max(0) as u64, time.tv_nsec as u32)
-}
+mod clocks;
+mod facts;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable/mod.rs")]
+mod platform;
+mod process;
 
 /// Raises the limit on open files as far as this user may, and returns it.
 pub fn raise_open_file_limit() -> u64 {

@@ -1,28 +1,13 @@
 //! Other processes, and this machine.
 
+use super::facts::Process;
 use super::platform::processes::{all_processes, find_process};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fmt;
-use std::time::Duration;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Process {
-    pub id: u32,
-    pub parent: u32,
-    /// Tells it from a later process with the same id.
-    pub started: u64,
-    pub name: String,
-    /// It has ended, and only waits for its parent to notice.
-    pub is_zombie: bool,
-    pub resident_bytes: u64,
-    pub cpu: Duration,
-}
-
-/// Equal for all the processes that hold one socket.
-pub type SocketId = u64;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Host {
     pub cpu: Option<String>,
     /// Those that this process may use.
@@ -91,8 +76,4 @@ pub fn numa_nodes() -> usize {
         std::fs::read_to_string(node.path().join("cpulist")).is_ok_and(|list| !list.trim().is_empty())
     };
     entries.filter(has_cpus).count().max(1)
-}
-
-pub(super) fn pid(id: u32) -> Option<rustix::process::Pid> {
-    rustix::process::Pid::from_raw(i32::try_from(id).ok()?)
 }

@@ -1,7 +1,7 @@
 //! tiktoken, Tekken and SentencePiece files, read as data: no repository's code is run.
 
-use super::Tokenizer;
 use super::local::words_among;
+use super::words::Tokenizer;
 use crate::error::{Error, Result};
 use kitoken::{Definition, InsertionPosition, Kitoken, Regex, SpecialToken, SpecialTokenKind, Split, SplitBehavior};
 use serde::Deserialize;

@@ -1,6 +1,6 @@
 //! A `tokenizer.json`, behind our own type.
 
-use super::Tokenizer;
+use super::words::Tokenizer;
 use crate::error::{Error, Result};
 use serde_json::Value;
 use std::ops::Range;

@@ -7,29 +7,11 @@ mod template;
 mod words;
 
 pub use foreign::ForeignTokenizer;
-use local::LocalTokenizer;
 pub use remembered::RememberedTokenizer;
 pub use template::ChatTemplate;
-pub use words::{Words, special_tokens};
+pub use words::{Tokenizer, Words, special_tokens};
 
-use crate::error::Result;
-
-/// Something that counts tokens: a tokenizer file, or a server.
-pub trait Tokenizer: Send + Sync {
-    fn count(&self, text: &str, with_special: bool) -> Result<u32>;
-
-    /// Words that may each be one token after a space. `Words` checks them.
-    fn likely_words(&self) -> Vec<&str> {
-        words::common()
-    }
-
-    /// What an earlier run gave to `remember`.
-    fn known_words(&self) -> Option<Words> {
-        None
-    }
-
-    fn remember(&self, _: &Words) {}
-}
+use local::LocalTokenizer;
 
 /// A rough count, for when there is no tokenizer.
 pub fn estimate(text: &str) -> u32 {

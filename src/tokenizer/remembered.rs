@@ -1,6 +1,7 @@
 //! Keeps the words that were checked against a `tokenizer.json`. With them, most runs never need to load it.
 
-use super::{LocalTokenizer, Tokenizer, Words};
+use super::words::Tokenizer;
+use super::{LocalTokenizer, Words};
 use crate::error::{Error, Result};
 use ring::digest::{SHA256, digest};
 use std::io::Write;

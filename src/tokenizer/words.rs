@@ -1,6 +1,5 @@
 //! Words that are one token each, so that N of them are N tokens with no need to encode the text.
 
-use super::Tokenizer;
 use crate::error::{Error, Result};
 use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -15,6 +14,23 @@ const BATCH: usize = 256;
 const SLOT_BYTES: usize = 16;
 /// So few stay in the first cache, and leave the second to the vocabulary.
 const SLOTS_AT_ONCE: usize = 256;
+
+/// Something that counts tokens: a tokenizer file, or a server.
+pub trait Tokenizer: Send + Sync {
+    fn count(&self, text: &str, with_special: bool) -> Result<u32>;
+
+    /// Words that may each be one token after a space. `Words` checks them.
+    fn likely_words(&self) -> Vec<&str> {
+        common()
+    }
+
+    /// What an earlier run gave to `remember`.
+    fn known_words(&self) -> Option<Words> {
+        None
+    }
+
+    fn remember(&self, _: &Words) {}
+}
 
 pub fn common() -> Vec<&'static str> {
     include_str!("common_words.txt").split_ascii_whitespace().collect()

@@ -91,11 +91,11 @@ impl Iterator for Arrivals {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::Settings;
+    use crate::settings::RunSpec;
     use rand::SeedableRng;
 
     fn seconds(flags: &str) -> Vec<f64> {
-        let load = Settings::from_flags(flags).unwrap().load;
+        let load = RunSpec::from_flags(flags).unwrap().load;
         Arrivals::new(&load, ChaCha8Rng::seed_from_u64(0)).map(Nanos::as_secs).collect()
     }
 

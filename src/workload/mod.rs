@@ -6,6 +6,8 @@ mod datasets;
 mod files;
 mod image;
 mod plan;
+mod step;
+mod streams;
 mod survey;
 mod synthetic;
 

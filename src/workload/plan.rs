@@ -2,15 +2,15 @@
 
 use super::adapters::AdapterChoice;
 use super::arrivals::Arrivals;
-use super::datasets::{PythonRandom, Rows, StoreKey, Trace};
+use super::datasets::{PythonRandom, Rows, Trace};
+use super::step::{Origin, Step};
+use super::streams::{Stream, generator};
 use super::synthetic::{Maker, Recipe, Synthetic};
 use crate::error::Result;
 use crate::protocol::Prompt;
-use crate::record::{Asked, Nanos, Share, Turn};
+use crate::record::{Nanos, Share, Turn};
 use crate::settings::{Api, LoadSettings};
 use crate::tokenizer::Words;
-use rand::SeedableRng;
-use rand_chacha::ChaCha8Rng;
 use std::sync::Arc;
 
 pub enum Source {
@@ -53,38 +53,6 @@ pub struct Entry {
     pub steps: Vec<Step>,
 }
 
-#[derive(Debug, Clone)]
-pub struct Step {
-    /// A later turn's input is only its own message, since the rest is not known yet.
-    pub asked: Asked,
-    /// The earlier turns, if each reply is as long as was asked.
-    pub history_tokens: u32,
-    /// The longest of its inputs, which is what must fit the model's context.
-    pub(super) longest_input: u32,
-    pub(super) origin: Origin,
-}
-
-#[derive(Debug, Clone)]
-pub(super) enum Origin {
-    Stored(StoreKey),
-    Made(Recipe),
-}
-
-/// Each use of a seed draws from a stream of its own, so that changing one flag leaves the other draws alone.
-#[derive(Clone, Copy)]
-pub(super) enum Stream {
-    Arrivals,
-    Lengths,
-    Adapters,
-    Prefixes,
-}
-
-pub(super) fn generator(seed: u64, stream: Stream) -> ChaCha8Rng {
-    let mut generator = ChaCha8Rng::seed_from_u64(seed);
-    generator.set_stream(stream as u64);
-    generator
-}
-
 fn arrivals(load: &LoadSettings, seed: u64) -> Arrivals {
     Arrivals::new(load, generator(load.arrival_seed.unwrap_or(seed), Stream::Arrivals))
 }
@@ -93,21 +61,6 @@ fn arrivals(load: &LoadSettings, seed: u64) -> Arrivals {
 pub fn arrivals_within(load: &LoadSettings, seed: u64, limit: u64) -> Option<u64> {
     let counted = || arrivals(load, seed).zip(0..=limit).count() as u64;
     load.is_paced_for_a_time().then(counted).filter(|&count| count <= limit).or(load.num_prompts)
-}
-
-impl Step {
-    pub(super) fn new(asked: Asked, origin: Origin) -> Self {
-        Self { asked, history_tokens: 0, longest_input: asked.input_tokens, origin }
-    }
-
-    pub fn expected_input_tokens(&self) -> u32 {
-        self.asked.input_tokens.saturating_add(self.history_tokens)
-    }
-
-    /// Prompt and reply together.
-    pub fn context_tokens(&self) -> u32 {
-        self.longest_input.saturating_add(self.history_tokens).saturating_add(self.asked.output_tokens)
-    }
 }
 
 impl Plan {

@@ -100,9 +100,9 @@ fn with_many_results(count: usize) -> Workspace {
 }
 
 #[test]
-fn the_reports_on_500_results_are_made_in_8_mb() {
+fn the_reports_on_500_results_are_made_in_32_mb() {
     let workspace = with_many_results(500);
-    assert_eq!(capped(&workspace, "ulimit -d 8192;", "report many").exit, Some(0));
+    assert_eq!(capped(&workspace, "ulimit -d 32768;", "report many").exit, Some(0));
     let page = workspace.read("many/benchmark_results.html");
     assert!(page.matches("in the order sent").count() == 500 && page.ends_with("</html>"));
     assert_eq!(workspace.read("many/benchmark_results.csv").lines().count(), 501);

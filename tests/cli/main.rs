@@ -37,6 +37,8 @@ mod limits;
 mod load;
 mod mock;
 #[cfg(target_os = "linux")]
+mod nesting;
+#[cfg(target_os = "linux")]
 mod nightly;
 mod offline;
 mod publish;
@@ -44,6 +46,7 @@ mod ranks;
 mod reports;
 mod requests;
 mod results;
+mod resuming;
 mod server_metrics;
 mod simulator;
 #[cfg(target_os = "linux")]

@@ -55,10 +55,13 @@ fn folders_overlay_as_changes_from_the_first() {
     let workspace = with_vllms_results();
     workspace.write("b/throughput_m.json", workspace.read("a/throughput_m.json").replace("75.99490655538631", "95"));
     let text = workspace.run("report a b --format md --title T").stdout;
-    assert!(text.starts_with("# T\n") && text.contains("| throughput_m | b       | 95.00 (+25.0%) |"), "{text}");
+    assert!(
+        text.starts_with("# T\n") && text.contains("| throughput_m | b       | 95.00 (+25.0%, better) |"),
+        "{text}"
+    );
     workspace.write("a/other.json", workspace.read("b/throughput_m.json").replace("152", "304"));
     let text = workspace.run("report a/throughput_m.json a/other.json --format md").stdout;
-    assert!(text.contains("| other        | 95.00 (+25.0%) | tokens_each 38 → 76 |"), "{text}");
+    assert!(text.contains("| other        | 95.00 (+25.0%, better) | tokens_each 38 → 76 |"), "{text}");
     assert_eq!(workspace.run("report a b/throughput_m.json -o out/x.html -o all").exit, Some(0));
     assert_eq!(
         (workspace.files("out"), workspace.files("all").len(), workspace.files("b").len()),

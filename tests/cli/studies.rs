@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 pub const SMALL: &str = "--input-len 16 --output-len 2 --result-filename result.json";
 
 /// It holds each request for so long, and answers with the status while it has `slots` already.
-fn limited(slots: usize, hold_ms: u64, status: u16) -> Mock {
+pub fn limited(slots: usize, hold_ms: u64, status: u16) -> Mock {
     let busy = Arc::new(AtomicUsize::new(0));
     Mock::generating(move |request| {
         let busy = busy.clone();
@@ -52,9 +52,8 @@ fn repeats_give_students_interval_and_share_neither_text_nor_arrivals() {
 
     let again = format!("latency --base-url {} {SMALL} --num-runs 2 --num-iters 2 --save-result", mock.url);
     assert!(workspace.command(PROGRAM).args(again.split(' ')).output().unwrap().status.success());
-    assert!(
-        workspace.json("result.runs.earlier-1/result.json") == ran.result && workspace.files("result.runs").len() == 4
-    );
+    assert_eq!(workspace.json("result.runs.earlier-1/result.json"), ran.result);
+    assert_eq!(workspace.files("result.runs").len(), 5);
     let unsaved = Workspace::new();
     assert!(run(&unsaved, "throughput", &mock, "--num-runs 2 --num-prompts 2").stdout.contains("Means of 2 runs"));
     assert!(!unsaved.files("").iter().any(|name| name.starts_with("result")));

@@ -180,7 +180,7 @@ fn an_error_names_the_file_and_line_and_what_was_meant() {
         ("seed = 1\nmatrix.seed = [2]", "s.toml:9: seed is given outside the matrix too"),
         ("top_k = 1\ntop-k = 2", "s.toml:9: top-k is given twice"),
         ("batch-size = 2", "s.toml:8: a serve test has no batch-size"),
-        ("benchmark = 'sweep'", "s.toml:8: benchmark must be"),
+        ("benchmark = 'soak'", "s.toml:8: benchmark must be"),
         ("result-dir = '/'", "s.toml:8: result-dir cannot be set in a suite"),
         ("trace-speed = 2", "s.toml:8: --trace-speed needs a trace"),
         ("slo = ['p99_tftt_ms < 5']", "s.toml:8: no figure is called p99_tftt_ms; did you mean p99_ttft_ms?"),

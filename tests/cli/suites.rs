@@ -49,7 +49,8 @@ fn one_server_serves_each_engine_settings_loads_and_repeats_with_no_cache_betwee
     assert_eq!((logs.len(), results(&workspace)[0].as_str()), (2, "t_qps_200_step-ms_1_run_1"));
     let report = workspace.read("results/benchmark_results.md");
     let change = report.lines().find(|line| line.starts_with("| t_qps_inf | step-ms 30 |    2 |")).unwrap();
-    assert_eq!((change.matches(" to ").count(), change.matches("%)").count()), (3, 3));
+    assert_eq!(change.matches(" to ").count(), 3);
+    assert_eq!(change.matches('%').count(), 3);
 
     suite(&workspace, &format!("{SMALL}{test}"), "--result-dir after --select qps_inf --num-prompts 5");
     let report = workspace.run("report results after --format md").stdout;

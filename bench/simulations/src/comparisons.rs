@@ -1,10 +1,10 @@
 //! Paired rounds on a machine that drifts.
 
 use crate::Report;
-use crate::difference::{Difference, Side};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
+use tokpace::internals::difference::{Difference, Side};
 
 const TRIALS: usize = 10_000;
 const FIGURES: usize = 16;

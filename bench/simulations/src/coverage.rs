@@ -1,11 +1,11 @@
 //! How often 95% intervals hold the truth.
 
 use crate::Report;
-use crate::intervals::{self, FEWEST_RUNS_TO_STOP, Interval, Samples, TAIL, TAIL_AFTER_STOPPING};
 use crate::servers::{Load, Server};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
+use tokpace::internals::intervals::{self, FEWEST_RUNS_TO_STOP, Interval, Samples, TAIL, TAIL_AFTER_STOPPING};
 
 const TRIALS: usize = 1000;
 const FIGURES: [&str; 4] = ["mean", "median", "p99", "throughput"];

@@ -1,10 +1,10 @@
 //! Change detection on flat and stepping histories.
 
 use crate::Report;
-use crate::changes::{Change, Levels, Sensitivity};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, StandardNormal, StudentT};
+use tokpace::internals::changes::{Change, Levels, Sensitivity};
 
 const BASELINE: usize = 20;
 const COMMITS: usize = 100;

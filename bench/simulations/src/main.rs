@@ -1,25 +1,11 @@
-//! Runs tokpace's own statistics on seeded data, and fails if they miss a rate that the manual states.
+//! Runs tokpace's own strategies and statistics on seeded data, and fails if they miss a rate that the manual states.
 //!
 //! It is a package of its own because millions of trials need an optimised build. Arguments pick among its parts.
-
-#[path = "../../../src/analysis/changes.rs"]
-#[expect(dead_code, reason = "only the detection is measured")]
-mod changes;
-#[path = "../../../src/analysis/difference.rs"]
-#[expect(dead_code, reason = "only the intervals are measured")]
-mod difference;
-#[path = "../../../src/analysis/intervals.rs"]
-#[expect(dead_code, reason = "nothing is written out")]
-mod intervals;
-#[path = "../../../src/analysis/probe.rs"]
-#[expect(dead_code, reason = "only probes are measured")]
-mod probe;
-#[path = "../../../src/analysis/search.rs"]
-mod search;
 
 mod capacities;
 mod comparisons;
 mod coverage;
+mod executor;
 mod histories;
 mod servers;
 

@@ -56,7 +56,9 @@ pub fn allow_for_holding(reply: &Reply, sent: Nanos, in_events: u32, habits: Hab
     }
     let a_token = (last - times[burst]) / i64::from(later);
     let pace = Pace::of(&times[burst..], an_event);
-    let lead = opening::late(reply, sent, pace, habits).first().map_or(Nanos::ZERO, |opening| first.since(opening.at));
+    let lead = opening::late(reply, sent, pace, habits.opens_with_a_token)
+        .first()
+        .map_or(Nanos::ZERO, |opening| first.since(opening.at));
     let by_pace = (lead.over(a_token).round() as u32).saturating_add(1);
     // A stall may follow the first token, and no gateway's own opening takes most of the wait.
     let has_stalled = by_pace > held && (habits.opens_with_a_token || lead + lead <= first - sent);

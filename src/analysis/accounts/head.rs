@@ -108,7 +108,7 @@ impl Placing<'_> {
     }
 
     fn late_openings(&self) -> Vec<Blank> {
-        opening::late(self.reply, self.sent, self.pace, self.habits)
+        opening::late(self.reply, self.sent, self.pace, self.habits.opens_with_a_token)
     }
 
     fn doubt_both_ends(&mut self, lead: Nanos) {

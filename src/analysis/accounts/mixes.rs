@@ -2,11 +2,13 @@
 //! Each goes through the decoder, the accounts and the verdict.
 
 use super::Accounts;
+use crate::analysis::metric::Latency;
+use crate::analysis::summary::Summary;
 use crate::analysis::tests::WordCounter;
-use crate::analysis::{Latency, Status, Summary, Verdict};
+use crate::analysis::verdict::{Status, Verdict};
 use crate::protocol::ReplyDecoder;
 use crate::record::{Asked, Dispatch, Nanos, Record, Run};
-use crate::settings::{Api, Settings};
+use crate::settings::{Api, RunSpec};
 use crate::tokenizer::Tokenizer;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -259,7 +261,7 @@ impl Mix {
     /// The figures that were reported, the true ones, and the verdict.
     fn run(&self, random: &mut ChaCha8Rng) -> (Figures, Figures, Verdict) {
         // With no ignore_eos, a reply that seems short is no reason by itself.
-        let settings = Settings::from_flags("--no-ignore-eos --max-concurrency 1").unwrap();
+        let settings = RunSpec::from_flags("--no-ignore-eos --max-concurrency 1").unwrap();
         let asked = Asked {
             input_tokens: 100,
             output_tokens: self.tokens as u32 * (1 + u32::from(self.stops)),

@@ -1,7 +1,10 @@
 //! Single shapes of reply, and what the server's own account does to them. `mixes` has them in combination.
 
+use crate::analysis::metric::Latency;
+use crate::analysis::summary::Summary;
 use crate::analysis::tests::analyse_with;
-use crate::analysis::{Latency, Summary, Verdict, Witness};
+use crate::analysis::verdict::Verdict;
+use crate::analysis::witness::Witness;
 use crate::record::*;
 
 const TOKENS: u32 = 40;
@@ -84,9 +87,9 @@ fn stated_reasoning_leaves_only_the_first_token_in_doubt() {
     record.reply.usage.reasoning = Some(30);
     assert_eq!(outcome(record.clone(), ServerLog::default()), ([350.0, 10.0, 440.0], "unbalanced_replies".into()));
     let ranges = &analyse(record, ServerLog::default()).1.reasons[0].ranges;
-    assert!(ranges.iter().all(|range| range.figure.ends_with("_ttft_ms")), "{ranges:?}");
+    assert!(ranges.iter().all(|range| range.figure.latency() == Some(Latency::Ttft)), "{ranges:?}");
     let range = &ranges[0];
-    assert_eq!((range.figure.as_str(), range.most), ("mean_ttft_ms", 350.0));
+    assert_eq!((range.figure, range.most), (Latency::Ttft.mean(), 350.0));
     assert!(range.least <= 50.0, "{range:?}");
 }
 
@@ -143,7 +146,7 @@ fn the_servers_own_ttft_upholds_a_doubt_on_one_start_though_decoding_agrees() {
     let server = ServerLog { ttft, e2el, generated_tokens: Some(1_600), ..ServerLog::default() };
     let (_, verdict) = analyse_with(RunFacts { server, ..RunFacts::default() }, records, "");
     let range = &verdict.reasons[0].ranges[0];
-    assert_eq!((range.figure.as_str(), range.least, range.most), ("mean_ttft_ms", 50.0, 55.0));
+    assert_eq!((range.figure, range.least, range.most), (Latency::Ttft.mean(), 50.0, 55.0));
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Do the accounts agree: those of each reply, and the run's with the server's own?
 
-use super::{Code, Evidence, Range, Reason};
-use crate::analysis::audit::Pair;
-use crate::analysis::{Distribution, Latency};
-use crate::error::printable;
+use super::evidence::Evidence;
+use super::reason::{Code, Range, Reason};
+use crate::analysis::distribution::Distribution;
+use crate::analysis::metric::{Latency, Metric, Total};
+use crate::analysis::witness::Pair;
 use crate::record::{Grounds, Leeway, Nanos, Row, Timing, is_same_model};
+use crate::words::printable;
 
 const SHARE_THAT_MATTERS: f64 = 0.02;
 const MS_THAT_MATTER: f64 = 1.0;
@@ -38,7 +40,7 @@ pub fn unbalanced_replies(evidence: &Evidence) -> Option<Reason> {
     let uncounted: f64 = evidence.successes().map(|record| f64::from(leeway(record).uncounted)).sum();
     let more = uncounted / summary.output.total as f64;
     if let Some(least) = summary.output_throughput().filter(|_| more > SHARE_THAT_MATTERS) {
-        ranges.push(Range { figure: "output_throughput".into(), least, most: least * (1.0 + more) });
+        ranges.push(Range { figure: Total::OutputThroughput.into(), least, most: least * (1.0 + more) });
     }
     let open = Vec::from_iter(evidence.successes().filter(|&record| leeway(record).is_open()));
     let (cause, advice) = cause_of(&open, &leeway);
@@ -94,7 +96,7 @@ fn ranges_of(evidence: &Evidence, latency: Latency, leeway: &impl Fn(Row) -> Lee
     let (least, most) = (at(Bound::Least)?, at(Bound::Most)?);
     // A token's share of a millisecond adds up over a reply.
     let slack_ms = if latency == Latency::Tpot { 0.0 } else { MS_THAT_MATTER };
-    let range = |((name, least), (_, most))| Range { figure: format!("{name}_{latency}_ms"), least, most };
+    let range = |((name, least), (_, most))| Range { figure: Metric::Request(name, latency), least, most };
     let matters = |Range { least, most, .. }: &Range| most - least > slack_ms.max(most * SHARE_THAT_MATTERS);
     let mut all = Vec::from_iter(least.figures().zip(most.figures()).map(range));
     // The message names the first.
@@ -192,7 +194,7 @@ fn fewer_tokens(evidence: &Evidence) -> Option<Reason> {
             tokens.server, tokens.tokpace
         ),
         "go straight to the engine, since something between may rewrite the usage",
-        vec![Range { figure: "output_throughput".into(), least: most * tokens.server / tokens.tokpace, most }],
+        vec![Range { figure: Total::OutputThroughput.into(), least: most * tokens.server / tokens.tokpace, most }],
     )
 }
 
@@ -202,8 +204,8 @@ fn other_times(evidence: &Evidence) -> Option<Reason> {
     let differs = |pair: &Pair| !pair.agrees(SERVER_SHARE, SERVER_SLACK_MS);
     let is_shorter = |pair: &Pair| pair.excess() < 0.0 && differs(pair);
     let decoding = audit.mean_decoding_ms().filter(differs);
-    let between = |figure: &str, Pair { tokpace, server }| Range {
-        figure: figure.into(),
+    let between = |figure: Metric, Pair { tokpace, server }| Range {
+        figure,
         least: tokpace.min(server),
         most: tokpace.max(server),
     };
@@ -213,9 +215,9 @@ fn other_times(evidence: &Evidence) -> Option<Reason> {
     });
     let is_off = |pair: &Pair| is_shorter(pair) || (decoding.is_some() && differs(pair));
     let ranges = [
-        audit.mean_ttft_ms.filter(is_off).map(|pair| between("mean_ttft_ms", pair)),
-        tpot.filter(|pair| pair.server.is_finite()).map(|pair| between("mean_tpot_ms", pair)),
-        audit.mean_e2el_ms.filter(is_off).map(|pair| between("mean_e2el_ms", pair)),
+        audit.mean_ttft_ms.filter(is_off).map(|pair| between(Latency::Ttft.mean(), pair)),
+        tpot.filter(|pair| pair.server.is_finite()).map(|pair| between(Latency::Tpot.mean(), pair)),
+        audit.mean_e2el_ms.filter(is_off).map(|pair| between(Latency::E2el.mean(), pair)),
     ];
     Code::ServerDisagrees.with_ranges(
         "the server's own latencies for the same requests are not those of its replies",

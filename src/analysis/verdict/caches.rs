@@ -1,6 +1,7 @@
 //! Did prompts come from the server's cache that were not meant to?
 
-use super::{Code, Evidence, Reason};
+use super::evidence::Evidence;
+use super::reason::{Code, Reason};
 use crate::record::Row;
 
 const CACHE_TOLERANCE: f64 = 0.02;
@@ -50,7 +51,7 @@ fn unplanned_hits(evidence: &Evidence) -> Option<u64> {
     let by_usage = reported.reduce(|sum, tokens| sum + tokens).filter(|_| cache.by_usage.is_some());
     let by_counters = cache.by_counters.map(|hits| hits.saturating_sub(evidence.run.records.iter().map(planned).sum()));
     // Counters have other clients' hits in them too.
-    let is_all_ours = super::company::other_traffic(evidence).is_none() && evidence.summary.failed == 0;
+    let is_all_ours = super::interference::other_traffic(evidence).is_none() && evidence.summary.failed == 0;
     by_usage.max(by_counters.filter(|_| is_all_ours || by_usage.is_none()))
 }
 

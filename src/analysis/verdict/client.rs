@@ -1,8 +1,10 @@
 //! Did the client bend the numbers? Each check works the figures out again without its cause, and compares.
 
 use super::doubts::{self, Bound, widest_doubt};
-use super::{Code, Evidence, Range, Reason};
-use crate::analysis::{Distribution, Latency};
+use super::evidence::Evidence;
+use super::reason::{Code, Range, Reason};
+use crate::analysis::distribution::Distribution;
+use crate::analysis::metric::{Latency, Metric, Total};
 use crate::record::{Nanos, Row, Timing};
 
 const SHARE_THAT_MATTERS: f64 = 0.01;
@@ -78,7 +80,7 @@ fn moved_by_wait(evidence: &Evidence, wait: impl Fn(Row) -> Nanos, avoidable: im
     };
     if let Some(least) = evidence.summary.request_throughput().filter(|_| idle_share > SHARE_THAT_MATTERS) {
         let most = least / (1.0 - idle_share).max(SHARE_THAT_MATTERS);
-        moved.ranges.push(Range { figure: "request_throughput".into(), least, most });
+        moved.ranges.push(Range { figure: Total::RequestThroughput.into(), least, most });
     }
     Some(moved)
 }
@@ -125,7 +127,7 @@ fn largest_move(evidence: &Evidence, latencies: &[Latency], undos: &[Undo]) -> O
     let (mut largest, mut words, mut ranges) = (0.0, None, Vec::new());
     for latency in latencies {
         let Some(reported) = evidence.summary.latencies.get(latency) else { continue };
-        let exact = |(name, ms)| Range { figure: format!("{name}_{latency}_ms"), least: ms, most: ms };
+        let exact = |(name, ms)| Range { figure: Metric::Request(name, *latency), least: ms, most: ms };
         let (mut own, mut matters) = (Vec::from_iter(reported.figures().map(exact)), false);
         for undone in undos.iter().filter_map(|undo| undo(*latency, &evidence.percents())) {
             for (((name, reported_ms), (_, undone_ms)), range) in reported.figures().zip(undone.figures()).zip(&mut own)

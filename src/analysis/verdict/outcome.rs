@@ -1,9 +1,11 @@
 //! Did the run finish, and did its requests succeed?
 
-use super::{Code, Evidence, Reason};
-use crate::analysis::{Offline, Summary};
+use super::evidence::Evidence;
+use super::reason::{Code, Reason};
+use crate::analysis::offline::Offline;
+use crate::analysis::summary::Summary;
 use crate::record::{CutShort, FailureKind};
-use crate::settings::Settings;
+use crate::settings::RunSpec;
 
 /// vLLM's random prompts drift as they are decoded and encoded again.
 const ENGINE_TOTAL_TOLERANCE: f64 = 0.05;
@@ -31,7 +33,7 @@ pub fn engine_died(evidence: &Evidence) -> Option<Reason> {
     Code::EngineDied.because(format!("the engine {death} with {done} requests done"), "read its log")
 }
 
-pub fn engines_own(figures: &Offline, planned_tokens: Option<u64>, settings: &Settings) -> Option<Reason> {
+pub fn engines_own(figures: &Offline, planned_tokens: Option<u64>, settings: &RunSpec) -> Option<Reason> {
     let (count, planned_count, tokens, has_output) = match figures {
         Offline::Latency(times) => (times.len() as u64, settings.load.batches.map(|b| b.num_iters), None, true),
         Offline::Throughput(run) => (

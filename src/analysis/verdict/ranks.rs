@@ -1,6 +1,7 @@
 //! Did all the ranks of a run take part, and at one time?
 
-use super::{Code, Evidence, Reason};
+use super::evidence::Evidence;
+use super::reason::{Code, Reason};
 use crate::record::{Nanos, RankFacts, rank_names};
 
 const LEAST_APART: Nanos = Nanos::millis(10);

@@ -1,26 +1,10 @@
 //! Which figures a reason may have moved, and how far. The other figures of a suspect run stand.
 
-use super::{Code, Range};
-use crate::analysis::is_higher_better;
-use serde::{Deserialize, Serialize};
+use super::reason::{Code, Range};
+use crate::analysis::metric::{Family, Metric};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 use std::collections::BTreeMap;
-
-/// Figures that a doubt moves together.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Family {
-    Ttft,
-    Tpot,
-    Itl,
-    E2el,
-    /// From due to sent, which is part of the latencies from due time.
-    Wait,
-    /// Of requests, and so of tokens too.
-    Throughput,
-    TokenCounts,
-    Errors,
-    Hardware,
-}
 
 /// How the reported figures may differ from the true ones.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +15,7 @@ enum Lean {
 }
 
 /// A stored run's reasons by their codes, each with the ranges that it gave.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Doubts(pub BTreeMap<String, Vec<Range>>);
 
 /// Where a figure's true value lies. Where nothing bounds it, they are zero and infinity.
@@ -42,53 +26,6 @@ pub struct Bounds {
 }
 
 const LATENCIES: [Family; 4] = [Family::Ttft, Family::Tpot, Family::Itl, Family::E2el];
-const EVERY_FAMILY: [Family; 9] = {
-    use Family::*;
-    [Ttft, Tpot, Itl, E2el, Wait, Throughput, TokenCounts, Errors, Hardware]
-};
-
-impl Family {
-    /// Those that a figure depends on, by its key. Its own comes first.
-    fn behind(figure: &str) -> &'static [Self] {
-        use Family::*;
-        let has = |part: &str| figure.contains(part);
-        match () {
-            () if figure == "startup_s" => &[],
-            () if figure == "peak_memory_mib" => &[Hardware],
-            () if has("joules") => &[Hardware, TokenCounts, Throughput],
-            () if ["error_rate", "failed", "completed"].contains(&figure) => &[Errors],
-            () if is_of_limits(figure) => &[Throughput, Ttft, Tpot, E2el, Wait, Errors],
-            () if has("ttft_from_due") => &[Wait, Ttft],
-            () if has("e2el_from_due") || has("queue") || has("latency") => &[Wait, E2el],
-            () if has("ttft") || has("first_answer") => &[Ttft],
-            () if has("tpot") => &[Tpot],
-            () if has("itl") || has("stall") => &[Itl],
-            () if has("e2el") => &[E2el],
-            () if has("token") || has("output") => &[TokenCounts, Throughput],
-            () if has("request") || has("duration") || has("elapsed") => &[Throughput],
-            () => &EVERY_FAMILY,
-        }
-    }
-
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::Ttft => "TTFT",
-            Self::Tpot => "TPOT",
-            Self::Itl => "ITL",
-            Self::E2el => "E2EL",
-            Self::Wait => "latencies from due time",
-            Self::Throughput => "throughput",
-            Self::TokenCounts => "token counts",
-            Self::Errors => "the error rate",
-            Self::Hardware => "memory and energy",
-        }
-    }
-}
-
-/// Whether it counts the requests within `--goodput`. A small move of a latency can then move it by any amount.
-pub fn is_of_limits(figure: &str) -> bool {
-    ["request_goodput", "good_share", "capacity"].contains(&figure)
-}
 
 impl Code {
     /// `None` if it leaves that family alone.
@@ -125,13 +62,13 @@ impl Code {
     /// A reason that gives ranges has moved only their families.
     pub(super) fn scope(self, ranges: &[Range]) -> Vec<Family> {
         let is_moved = |&family: &Family| ranges.is_empty() || ranges.iter().any(|range| range.is_of(family));
-        EVERY_FAMILY.into_iter().filter(|&family| self.lean(family).is_some()).filter(is_moved).collect()
+        Family::ALL.into_iter().filter(|&family| self.lean(family).is_some()).filter(is_moved).collect()
     }
 }
 
 impl Range {
     fn is_of(&self, family: Family) -> bool {
-        Family::behind(&self.figure).first() == Some(&family)
+        self.figure.families().first() == Some(&family)
     }
 }
 
@@ -141,7 +78,7 @@ impl Doubts {
     }
 
     /// Of a figure that was reported as `value`. Each reason's share comes on top of the others'.
-    pub fn bounds(&self, figure: &str, value: f64) -> Bounds {
+    pub fn bounds(&self, figure: Metric, value: f64) -> Bounds {
         let mut bounds = Bounds::exactly(value);
         for (code, ranges) in &self.0 {
             let own = by_one_reason(code, ranges, figure, value);
@@ -152,21 +89,34 @@ impl Doubts {
     }
 }
 
-fn by_one_reason(code: &str, ranges: &[Range], figure: &str, value: f64) -> Bounds {
+impl<'de> Deserialize<'de> for Doubts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let reasons = BTreeMap::<String, Value>::deserialize(deserializer)?;
+        let with_ranges = |(code, ranges): (String, Value)| (code, readable_ranges(ranges).unwrap_or_default());
+        Ok(Self(reasons.into_iter().map(with_ranges).collect()))
+    }
+}
+
+/// None if any is of a figure that only a newer tokpace knows. The doubt then has no bounds.
+pub fn readable_ranges<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Range>, D::Error> {
+    Value::deserialize(deserializer).map(|ranges| Vec::deserialize(ranges).unwrap_or_default())
+}
+
+fn by_one_reason(code: &str, ranges: &[Range], figure: Metric, value: f64) -> Bounds {
     if let Some(&Range { least, most, .. }) = ranges.iter().find(|range| range.figure == figure) {
         return Bounds { least, most };
     }
     // A newer tokpace's reason may have moved anything.
     let code = Code::deserialize(serde_json::Value::from(code)).unwrap_or(Code::OtherModel);
     let (moved, mut bounds) = (code.scope(ranges), Bounds::exactly(value));
-    for &family in Family::behind(figure).iter().filter(|family| moved.contains(family)) {
+    for &family in figure.families().iter().filter(|family| moved.contains(family)) {
         // A figure with no range of its own gets the widest of its family.
         let widths = ranges.iter().filter(|range| range.is_of(family)).map(|range| range.most / range.least);
-        let width = widths.reduce(f64::max).filter(|_| !is_of_limits(figure)).unwrap_or(f64::INFINITY);
+        let width = widths.reduce(f64::max).filter(|_| !figure.is_of_limits()).unwrap_or(f64::INFINITY);
         let may_be_higher =
-            code.lean(family) != Some(if is_higher_better(figure) { Lean::TooGood } else { Lean::TooBad });
+            code.lean(family) != Some(if figure.is_higher_better() { Lean::TooGood } else { Lean::TooBad });
         let may_be_lower =
-            code.lean(family) != Some(if is_higher_better(figure) { Lean::TooBad } else { Lean::TooGood });
+            code.lean(family) != Some(if figure.is_higher_better() { Lean::TooBad } else { Lean::TooGood });
         if may_be_higher {
             bounds.most = bounds.most.max(if width.is_finite() { value * width } else { f64::INFINITY });
         }
@@ -187,8 +137,8 @@ impl Bounds {
     }
 
     /// The best that the figure can be, and the worst.
-    pub fn best_and_worst(self, figure: &str) -> [f64; 2] {
-        if is_higher_better(figure) { [self.most, self.least] } else { [self.least, self.most] }
+    pub fn best_and_worst(self, figure: Metric) -> [f64; 2] {
+        if figure.is_higher_better() { [self.most, self.least] } else { [self.least, self.most] }
     }
 }
 
@@ -201,9 +151,10 @@ mod tests {
     type Ranges<'a> = &'a [(&'a str, f64, f64)];
 
     fn bounds(reasons: &[(&str, Ranges)], figure: &str) -> (f64, f64) {
-        let range = |&(figure, least, most): &(&str, f64, f64)| Range { figure: figure.into(), least, most };
+        let range =
+            |&(figure, least, most): &(&str, f64, f64)| Range { figure: Metric::named(figure).unwrap(), least, most };
         let reasons = reasons.iter().map(|(code, ranges)| (code.to_string(), ranges.iter().map(range).collect()));
-        let Bounds { least, most } = Doubts(reasons.collect()).bounds(figure, 100.0);
+        let Bounds { least, most } = Doubts(reasons.collect()).bounds(Metric::named(figure).unwrap(), 100.0);
         (least, most)
     }
 

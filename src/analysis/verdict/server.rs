@@ -1,7 +1,8 @@
 //! Did the server do the work that was asked for, and pass it on as it went?
 
 use super::doubts::widest_doubt;
-use super::{Code, Evidence, Reason};
+use super::evidence::Evidence;
+use super::reason::{Code, Reason};
 use crate::record::{CountSource, Nanos, Row};
 use crate::settings::Api;
 

@@ -1,11 +1,12 @@
 //! The documents: escli's fields, and one more, `tokpace`, for all that is ours. Each is written and read here.
 
-use crate::history::entries::{
-    Attempt, Commit, DEFAULT_BRANCH, ESCLI, Facts, Failure, Figures, Known, Measurement, Series,
-};
+use crate::analysis::Metric;
+use crate::history::entries::{Attempt, Commit, DEFAULT_BRANCH, ESCLI, Failure, Known, Series};
+use crate::history::figures::Figures;
 use crate::history::intake::{normal_id, parse_time};
+use crate::history::measurement::{Facts, Measurement};
 use crate::hub::short_hash;
-use crate::report::{Conditions, Trust, object};
+use crate::results::{Conditions, Trust, object};
 use crate::settings::{Benchmark, IndexSettings, PublishSettings};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -110,7 +111,7 @@ pub fn result(
     settings: &PublishSettings,
 ) -> Value {
     let (figures, facts, conditions) =
-        (Figures::of_repeats(repeats.iter().copied()), &repeats[0].facts, &series.conditions);
+        (Measurement::figures_of_repeats(repeats), &repeats[0].facts, &series.conditions);
     let mut ours = json!({
         "method": conditions.get("method"),
         "caches": facts.caches,
@@ -144,7 +145,7 @@ pub fn result(
         "model_name": model,
     })));
     let in_hundredths = |&(field, name): &(&str, &str)| {
-        (field.to_owned(), json!(figures.get(name).map(|ms| (ms * 100.0).round() / 100.0)))
+        (field.to_owned(), json!(by_key(&figures, name).map(|ms| (ms * 100.0).round() / 100.0)))
     };
     match series.benchmark {
         Benchmark::Serve => {
@@ -154,9 +155,9 @@ pub fn result(
                 ("request_rate".into(), rate.map_or(json!("inf"), Value::from)),
                 ("model_id".into(), model.into()),
             ]);
-            fields.extend(OF_SERVING.map(|name| (name.into(), json!(figures.get(name)))));
+            fields.extend(OF_SERVING.map(|name| (name.into(), json!(by_key(&figures, name)))));
         }
-        Benchmark::Throughput => fields.extend(OF_THROUGHPUT.map(|name| (name.into(), json!(figures.get(name))))),
+        Benchmark::Throughput => fields.extend(OF_THROUGHPUT.map(|name| (name.into(), json!(by_key(&figures, name))))),
         Benchmark::Latency => {
             fields.extend(OF_LATENCY.iter().map(in_hundredths));
             fields.insert(
@@ -230,7 +231,7 @@ pub fn read_result(source: &Value, benchmark: Benchmark) -> Option<Result<(Serie
         conditions.set("request_rate", rate);
         let extra = source["extra_features"].as_object().filter(|extra| !extra.is_empty());
         conditions.set("extra_features", extra.map(|extra| extra.iter().collect::<std::collections::BTreeMap<_, _>>()));
-        (conditions, Figures::of(|name| esclis_figure(source, name)), Trust::Unchecked)
+        (conditions, Figures::of(|metric| esclis_figure(source, &metric.to_string())), Trust::Unchecked)
     } else {
         let conditions = serde_json::from_str(ours["conditions"].as_str()?).ok()?;
         (conditions, Figures::deserialize(&ours["figures"]).ok()?, Trust::deserialize(&ours["verdict"]).ok()?)
@@ -240,12 +241,16 @@ pub fn read_result(source: &Value, benchmark: Benchmark) -> Option<Result<(Serie
         Benchmark::Latency => &["mean_latency_ms"],
         Benchmark::Throughput => &["tokens_per_second"],
     };
-    if main.iter().find_map(|name| figures.get(name))? <= 0.0 || verdict == Trust::Invalid {
+    if main.iter().find_map(|name| by_key(&figures, name))? <= 0.0 || verdict == Trust::Invalid {
         return Some(Err(Failure { test, reason: "no_tokens: its document in the index has no throughput".into() }));
     }
     let digest = short_hash(&json!([source["commit_id"], figures]).to_string());
     let measurement = Measurement { digest: digest.into(), verdict, figures, facts: facts.into() };
     Some(Ok((Series { test, benchmark, conditions }, measurement)))
+}
+
+fn by_key(figures: &Figures, key: &str) -> Option<f64> {
+    figures.get(Metric::named(key)?)
 }
 
 fn esclis_figure(source: &Value, name: &str) -> Option<f64> {

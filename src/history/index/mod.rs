@@ -7,9 +7,10 @@ mod pull;
 pub use publish::publish;
 pub use pull::pull;
 
-use crate::error::{Error, Result, printable};
+use crate::error::{Error, Result};
 use crate::net::{Secrets, basic_credentials, download_agent, shown_text, variable};
 use crate::settings::{Benchmark, IndexSettings};
+use crate::words::printable;
 use serde_json::{Value, json};
 use std::time::Duration;
 use ureq::http::{HeaderValue, Request};

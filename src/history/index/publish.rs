@@ -1,11 +1,13 @@
 //! Sends what an index does not have yet. Only what it has confirmed is marked as sent.
 
 use super::{Hit, Index, documents, error_words};
-use crate::error::{Error, Result, counted};
-use crate::history::entries::{Acceptance, Known, Measurement, Snapshot, is_same_commit};
+use crate::error::{Error, Result};
+use crate::history::entries::{Acceptance, Known, Snapshot, is_same_commit};
+use crate::history::measurement::Measurement;
 use crate::history::store::{Sent, Store};
 use crate::hub::short_hash;
 use crate::settings::{Benchmark, PublishSettings};
+use crate::words::counted;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

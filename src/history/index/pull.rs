@@ -2,11 +2,13 @@
 
 use super::publish::{FAILURE, digest_of, digest_of_failure, subject_of};
 use super::{Hit, Index, documents};
-use crate::error::{Result, counted};
-use crate::history::entries::{Acceptance, Attempt, Commit, Failure, Known, Measurement, Series, Snapshot};
-use crate::history::measurements::Measurements;
+use crate::error::Result;
+use crate::history::by_commit::MeasurementsByCommit;
+use crate::history::entries::{Acceptance, Attempt, Commit, Failure, Known, Series, Snapshot};
+use crate::history::measurement::Measurement;
 use crate::history::store::{Sent, Store, Writer};
 use crate::settings::{Benchmark, IndexSettings};
+use crate::words::counted;
 use serde::Deserialize;
 use serde_json::json;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -88,7 +90,7 @@ struct Existing<'a> {
 
 impl<'a> Existing<'a> {
     fn of(history: &'a Snapshot) -> Self {
-        let of_series = |(series, by_commit): &(Series, Measurements)| {
+        let of_series = |(series, by_commit): &(Series, MeasurementsByCommit)| {
             let id = series.id();
             by_commit.places().map(|place| (place, id.clone())).collect::<Vec<_>>()
         };

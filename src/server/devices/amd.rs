@@ -1,9 +1,9 @@
 //! AMD, through `amd-smi`.
 
+use super::reading::{Reading, figure};
 use super::tool::{self, ToolError};
-use super::{Reading, figure};
-use crate::error::printable;
 use crate::record::{Holder, Nanos, Vendor};
+use crate::words::printable;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock, PoisonError};

@@ -1,9 +1,9 @@
 //! Ascend, through the two tables of `npu-smi info`.
 
+use super::reading::{Reading, figure, mebibytes};
 use super::tool::{self, ToolError};
-use super::{Reading, figure, mebibytes};
-use crate::error::printable;
 use crate::record::{Holder, Nanos, Vendor};
+use crate::words::printable;
 
 const COMMAND: &str = "npu-smi info";
 

@@ -3,10 +3,13 @@
 mod amd;
 mod ascend;
 mod nvidia;
+mod reading;
 mod tool;
 mod visible;
 
-use crate::record::{Device, DevicePeriod, DeviceSample, Holder, Nanos, Vendor};
+pub use reading::Reading;
+
+use crate::record::Device;
 use crate::sys;
 use nvml_wrapper::Nvml;
 use std::collections::HashMap;
@@ -16,21 +19,6 @@ use tool::ToolError;
 /// Memory within this share of the device's, or within `LEAST_DRIFT_BYTES`, counts as unchanged.
 const DRIFT_SHARE: u64 = 400;
 const LEAST_DRIFT_BYTES: u64 = 128 << 20;
-
-/// One device at one moment.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Reading {
-    pub device: Device,
-    pub sample: DeviceSample,
-    /// The latest ones, in order. An earlier reading may have had some of them.
-    pub periods: Vec<DevicePeriod>,
-    pub holders: Vec<Holder>,
-    /// Whether the visible-device variables let an engine use it.
-    pub is_visible: bool,
-    /// Its memory is the operating system's, which may go on counting it after its process has ended.
-    pub is_numa_node: bool,
-    uuid: Option<String>,
-}
 
 enum Source {
     Nvml(Box<Nvml>),
@@ -107,42 +95,10 @@ impl Source {
     }
 }
 
-impl Reading {
-    fn new(vendor: Vendor, id: impl ToString, name: &str, at: Nanos) -> Self {
-        let (id, name) = (id.to_string(), crate::error::printable(name));
-        Self {
-            device: Device { vendor, id, name, driver: None, memory_total_bytes: None },
-            sample: DeviceSample { at, ..DeviceSample::default() },
-            periods: Vec::new(),
-            holders: Vec::new(),
-            is_visible: true,
-            is_numa_node: false,
-            uuid: None,
-        }
-    }
-
-    pub fn of<'a>(device: &Device, readings: &'a [Self]) -> Option<&'a Self> {
-        readings.iter().find(|reading| reading.device.is_same(device))
-    }
-}
-
 /// Whether `bytes` is more than `level` by more than an idle device's memory drifts.
 pub fn is_above(device: &Device, bytes: Option<u64>, level: Option<u64>) -> bool {
     let drift = (device.memory_total_bytes.unwrap_or(0) / DRIFT_SHARE).max(LEAST_DRIFT_BYTES);
     bytes.zip(level).is_some_and(|(bytes, level)| bytes.saturating_sub(level) > drift)
-}
-
-fn now() -> Nanos {
-    sys::monotonic_now().into()
-}
-
-/// `None` for "N/A" and the like.
-fn figure(text: &str) -> Option<f64> {
-    text.split_whitespace().next()?.parse().ok().filter(|figure| (0.0..1e15).contains(figure))
-}
-
-fn mebibytes(text: &str) -> Option<u64> {
-    figure(text).filter(|&count| count < 1e9).map(|count| (count * f64::from(1 << 20)) as u64)
 }
 
 /// A tilde parts the outputs of a tool's two calls.

@@ -1,9 +1,9 @@
 //! NVIDIA, through the driver's library or else through `nvidia-smi`.
 
+use super::reading::{Reading, figure, mebibytes, now};
 use super::tool::{self, ToolError};
-use super::{Reading, figure, mebibytes, now};
-use crate::error::printable;
 use crate::record::{DevicePeriod, Holder, Nanos, Vendor};
+use crate::words::printable;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::Sampling;
 use nvml_wrapper::enums::device::{SampleValue, UsedGpuMemory};

@@ -1,8 +1,9 @@
 //! Runs a vendor's tool, which may be missing, fail, or hang with its driver.
 
-use crate::error::printable;
+use super::reading::now;
 use crate::record::Nanos;
 use crate::sys::{self, Signal};
+use crate::words::printable;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -33,7 +34,7 @@ pub fn run(line: &str) -> Result<(String, Nanos), ToolError> {
     // In a group of its own, so that Ctrl-C does not spoil the last sample.
     command.stdout(output.try_clone().map_err(|error| failed(&error))?).process_group(0);
     sys::signal_when_orphaned(&mut command, Signal::KILL);
-    let began = super::now();
+    let began = now();
     let status = match command.spawn() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(ToolError::Missing),
         child => child.and_then(wait).map_err(|error| failed(&error))?,
@@ -42,7 +43,7 @@ pub fn run(line: &str) -> Result<(String, Nanos), ToolError> {
     output.rewind().and_then(|()| output.take(LONGEST_OUTPUT).read_to_end(&mut bytes)).map_err(|e| failed(&e))?;
     let text = String::from_utf8_lossy(&bytes).into_owned();
     if status.success() {
-        Ok((text, (began + super::now()) / 2))
+        Ok((text, (began + now()) / 2))
     } else {
         Err(failed(&format_args!("{status} {:.200}", printable(&text))))
     }

@@ -1,6 +1,6 @@
 //! The variables that hide devices from an engine. The vendors' tools ignore them.
 
-use super::Reading;
+use super::reading::Reading;
 use crate::record::Vendor;
 
 /// `readings` are all of one vendor's, in its order.

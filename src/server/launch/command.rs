@@ -2,7 +2,7 @@
 
 use crate::error::{Result, require};
 use crate::net::{Secrets, variable};
-use crate::settings::{Api, Benchmark, Engine, HubName, PORT_MARK, Settings};
+use crate::settings::{Api, Benchmark, Engine, HubName, PORT_MARK, RunSpec};
 use std::borrow::Cow;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -42,12 +42,12 @@ pub struct EngineCommand {
 
 /// Arguments as they are gathered. Those that the user gives the engine are left out, so that the user's win.
 struct Arguments<'a> {
-    settings: &'a Settings,
+    settings: &'a RunSpec,
     words: Vec<String>,
 }
 
 impl Demand {
-    pub fn of(Settings { load, request, .. }: &Settings, longest_request_tokens: Option<u32>) -> Self {
+    pub fn of(RunSpec { load, request, .. }: &RunSpec, longest_request_tokens: Option<u32>) -> Self {
         let most_streams = load.max_concurrency.map(|_| load.most_streams() * request.choices() as usize);
         Self { longest_request_tokens, most_streams }
     }
@@ -62,7 +62,7 @@ impl Demand {
 }
 
 impl EngineCommand {
-    pub fn server(settings: &Settings, needs: &Needs) -> Self {
+    pub fn server(settings: &RunSpec, needs: &Needs) -> Self {
         let mut arguments = Arguments { settings, words: Vec::new() };
         let Some(engine) = settings.launch.engine else { return Self::shell(settings, needs) };
         match engine {
@@ -80,14 +80,14 @@ impl EngineCommand {
     }
 
     /// The engine's program with these arguments, and then the user's flags.
-    pub fn of_engine(settings: &Settings, arguments: Vec<String>) -> Self {
+    pub fn of_engine(settings: &RunSpec, arguments: Vec<String>) -> Self {
         let flags = settings.launch.engine_flags.iter().map(|flag| flag.0.clone());
         let words: Vec<String> =
             [program(settings).display().to_string()].into_iter().chain(arguments).chain(flags).collect();
         Self::new(&in_shell(&words), words, settings)
     }
 
-    fn shell(settings: &Settings, needs: &Needs) -> Self {
+    fn shell(settings: &RunSpec, needs: &Needs) -> Self {
         let flags: Vec<String> = settings.launch.engine_flags.iter().map(|flag| flag.0.clone()).collect();
         let given = settings.launch.launch.as_ref().map_or("", |command| command.0.trim_end());
         let line = format!("{given} {}", in_shell(&flags)).trim_end().to_owned();
@@ -102,7 +102,7 @@ impl EngineCommand {
         command
     }
 
-    fn new(line: &str, words: Vec<String>, settings: &Settings) -> Self {
+    fn new(line: &str, words: Vec<String>, settings: &RunSpec) -> Self {
         let mut command = Self { words, variables: settings.launch.variables(), ..Self::default() };
         let assigned =
             command.variables.iter().map(|(name, value)| format!("{name}={} ", in_shell(std::slice::from_ref(value))));
@@ -150,7 +150,7 @@ impl EngineCommand {
     }
 
     /// Finds a missing engine before any time is spent on downloads.
-    pub fn check_installed(settings: &Settings) -> Result<()> {
+    pub fn check_installed(settings: &RunSpec) -> Result<()> {
         let Some(engine) = settings.launch.engine else { return Ok(()) };
         let own_path = settings.launch.variables().into_iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path);
         let (program, path) =
@@ -169,7 +169,7 @@ impl EngineCommand {
         Self::check_model(settings)
     }
 
-    pub fn check_model(settings: &Settings) -> Result<()> {
+    pub fn check_model(settings: &RunSpec) -> Result<()> {
         let model = settings.target.model.as_deref().unwrap_or_default();
         require!(
             settings.launch.engine != Some(Engine::LlamaCpp) || is_hub_id(model) || Path::new(model).is_file(),
@@ -187,7 +187,7 @@ fn with_port(text: &str, port: Option<u16>) -> String {
     port.map_or_else(|| text.into(), |port| text.replace(PORT_MARK, &port.to_string()))
 }
 
-fn program(settings: &Settings) -> PathBuf {
+fn program(settings: &RunSpec) -> PathBuf {
     settings.launch.engine_path.clone().unwrap_or_else(|| match settings.launch.engine {
         Some(Engine::Sglang) => "python3".into(),
         Some(Engine::LlamaCpp) => "llama-server".into(),
@@ -233,7 +233,7 @@ impl Arguments<'_> {
 
     /// What vLLM and SGLang take alike.
     fn python_engine(&mut self, needs: &Needs, [tokenizer, seed, context]: [&str; 3]) {
-        let Settings { target, dataset, tokenizer: tokens, .. } = self.settings;
+        let RunSpec { target, dataset, tokenizer: tokens, .. } = self.settings;
         self.add(&LISTEN);
         self.value(&["--served-model-name"], target.served_model_name.as_ref());
         self.value(
@@ -276,7 +276,7 @@ impl Arguments<'_> {
 
     /// It divides its context among a fixed number of slots, so both follow the load.
     fn llama_cpp(&mut self, needs: &Needs) {
-        let (model, Settings { target, dataset, request, .. }) = (self.model(), self.settings);
+        let (model, RunSpec { target, dataset, request, .. }) = (self.model(), self.settings);
         self.add(&[if is_hub_id(&model) { "--hf-repo" } else { "--model" }, &model]);
         self.add(&LISTEN);
         self.value(&["--alias", "-a"], Some(target.served_model_name.as_ref().unwrap_or(&model)));
@@ -298,7 +298,7 @@ impl Arguments<'_> {
     }
 
     fn sim(&mut self, needs: &Needs) {
-        let Settings { target, dataset, .. } = self.settings;
+        let RunSpec { target, dataset, .. } = self.settings;
         self.add(&["sim"]);
         self.add(&LISTEN);
         self.value(&["--model"], target.served_model_name.as_ref().or(target.model.as_ref()));

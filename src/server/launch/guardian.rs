@@ -21,6 +21,8 @@ use std::time::{Duration, Instant};
 
 /// It has no word that a script would kill by.
 pub const NAME: &std::ffi::CStr = c"engine-guardian";
+/// Set for the engine, so that a program which hosts engines can tell the simulator's command from one of its own.
+pub const GUARDED_MARK: &str = "TOKPACE_GUARDED";
 /// The lines that may follow the order.
 pub const STOP: &str = "stop";
 pub const KILL: &str = "kill";
@@ -98,7 +100,8 @@ fn start(events: Sender<Event>) -> io::Result<(Process, Duration)> {
 
     let (program, arguments) = words.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
     let mut command = Command::new(program);
-    command.args(arguments).envs(variables).stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
+    command.args(arguments).envs(variables).env(GUARDED_MARK, "1");
+    command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
     // In a group of its own, so that a script's `kill 0` misses the guardian.
     sys::signal_when_orphaned(command.process_group(0), Signal::TERM);
     let _ = started.send(command.spawn()?.id());

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::net::Secrets;
-use crate::settings::Settings;
+use crate::settings::RunSpec;
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ const SHOWN_LINES: usize = 20;
 const SHOWN_CHARS: usize = 300;
 
 /// Makes it, empty. Only a name that was asked for is overwritten.
-pub fn create(settings: &Settings) -> Result<(File, PathBuf)> {
+pub fn create(settings: &RunSpec) -> Result<(File, PathBuf)> {
     let folder = if settings.output.saves() { settings.output.folder() } else { std::env::temp_dir() };
     let create = || match &settings.launch.engine_log {
         Some(path) => {

@@ -9,7 +9,7 @@ mod script;
 mod supervised;
 
 pub use command::{Demand, EngineCommand, Needs, in_shell};
-pub use guardian::guard;
+pub use guardian::{GUARDED_MARK, guard};
 pub use log::is_being_written;
 pub use port::listeners;
 pub use script::Script;
@@ -23,7 +23,7 @@ use super::tree::TreeMeter;
 use crate::error::{Error, Result};
 use crate::net::Route;
 use crate::record::{Device, MachineLog};
-use crate::settings::{HardwareChoice, Settings};
+use crate::settings::{HardwareChoice, RunSpec};
 use crate::sys::Process;
 use guardian::{Order, ending_in_words};
 use port::Listening;
@@ -71,7 +71,7 @@ impl Launched {
     /// `say` gets what the user should see now, and `notes` what the result should keep too.
     pub fn prepare(
         command: &EngineCommand,
-        settings: &Settings,
+        settings: &RunSpec,
         notes: &mut Vec<String>,
         say: &mut dyn FnMut(&str),
     ) -> Result<impl FnOnce() -> Result<Self> + use<>> {
@@ -247,7 +247,7 @@ impl Launched {
 
 /// Returns the devices with their readings, once no earlier engine's memory is on them.
 pub fn wait_for_clean_devices(
-    settings: &Settings,
+    settings: &RunSpec,
     notes: &mut Vec<String>,
     say: &mut dyn FnMut(&str),
 ) -> Result<(Devices, Vec<Reading>)> {

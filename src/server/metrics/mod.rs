@@ -8,7 +8,7 @@ use super::sampling::Meter;
 use crate::error::{Error, Result};
 use crate::net::Route;
 use crate::record::{Break, Nanos, Observed, ServerLog, ServerSample, Speculation};
-use crate::settings::Settings;
+use crate::settings::RunSpec;
 use crate::sys;
 use names::*;
 use prometheus::Scrape;
@@ -40,7 +40,7 @@ pub struct ServerMeter {
 }
 
 impl MetricsSources {
-    pub fn new(settings: &Settings, servers: &Arc<[Route]>) -> Result<Self> {
+    pub fn new(settings: &RunSpec, servers: &Arc<[Route]>) -> Result<Self> {
         let named = settings.watch.metrics_url.iter().map(|url| Route::beside(servers, &url.0, &settings.target));
         let named = named.collect::<Result<Vec<_>>>()?;
         let were_named = !named.is_empty();

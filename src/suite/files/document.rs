@@ -1,6 +1,7 @@
 //! TOML and JSON as one tree, in which every value knows its line.
 
-use crate::error::{Error, Result, printable};
+use crate::error::{Error, Result};
+use crate::words::printable;
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 use serde_json::Value;

@@ -4,17 +4,18 @@ mod document;
 mod own_format;
 mod schema;
 mod scripts;
+mod test;
 mod values;
 
 pub use document::Place;
 pub use schema::schema;
+pub use test::Test;
 
-use super::Errors;
-use super::layers::{Layer, Setting};
+use super::errors::Errors;
 use crate::error::{Error, Result, require};
 use crate::net::variable;
-use crate::report::read_text;
-use crate::settings::{Benchmark, Dialect, Seconds, SuiteSettings};
+use crate::results::read_text;
+use crate::settings::{Dialect, SuiteSettings};
 use std::path::{Path, PathBuf};
 
 const LARGEST_FILE: u64 = 16 << 20;
@@ -22,49 +23,6 @@ const LARGEST_FILE: u64 = 16 << 20;
 pub struct Source {
     pub path: PathBuf,
     pub text: String,
-}
-
-#[derive(Debug, Clone)]
-pub struct Test {
-    pub name: String,
-    pub place: Place,
-    pub benchmark: Benchmark,
-    /// Of these, a test leaves out what its benchmark lacks.
-    pub defaults: Layer,
-    pub own: Layer,
-    pub repeats: u32,
-    pub slo: Vec<(String, Place)>,
-    /// The rules are the defaults', so those about another benchmark do not apply.
-    pub inherits_slo: bool,
-    pub time_limit: Option<Seconds>,
-    pub devices: Option<usize>,
-    /// Why it is not to be run.
-    pub skip: Option<String>,
-    /// Whose script it was written for.
-    pub dialect: Option<Dialect>,
-    /// A running server that the environment names.
-    pub remote: Vec<Setting>,
-}
-
-impl Test {
-    fn new(name: String, place: &Place, benchmark: Benchmark) -> Self {
-        let (defaults, own, slo, time_limit, devices, skip, dialect, remote) = Default::default();
-        Self {
-            name,
-            place: place.clone(),
-            benchmark,
-            defaults,
-            own,
-            repeats: 1,
-            slo,
-            inherits_slo: false,
-            time_limit,
-            devices,
-            skip,
-            dialect,
-            remote,
-        }
-    }
 }
 
 impl Source {
@@ -81,7 +39,7 @@ fn ending(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-pub fn find(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Vec<Source>> {
+pub fn find_sources(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Vec<Source>> {
     let mut files = Vec::new();
     for path in paths {
         files.extend(if path.is_dir() { in_folder(path, notes)? } else { vec![path.clone()] });
@@ -136,7 +94,7 @@ fn scripts_files(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// With the first title among them.
-pub fn read(
+pub fn read_tests(
     sources: Vec<Source>,
     settings: &SuiteSettings,
     notes: &mut Vec<String>,

@@ -1,11 +1,11 @@
 //! tokpace's own suite format, which `docs/suites.md` describes.
 
-use super::Test;
 use super::document::{Data, Node, hyphenated};
+use super::test::Test;
 use super::values::{self, Syntax};
 use crate::error::Result;
-use crate::settings::{Benchmark, nearest};
-use crate::suite::Errors;
+use crate::settings::{Benchmark, Flag, StudyKind, TestKind, nearest};
+use crate::suite::errors::Errors;
 use crate::suite::layers::{Axis, Choice, Layer, Setting};
 use std::path::Path;
 
@@ -35,7 +35,7 @@ pub fn read(document: &Node, path: &Path, errors: &mut Errors) -> (Option<String
     let mut tests = Vec::new();
     for node in document.get("test").map_or(&[][..], Node::items) {
         let test = test_keys(node, defaults);
-        let own = reader.layer(node, test.as_ref().ok().map(|test| test.benchmark));
+        let own = reader.layer(node, test.as_ref().ok().map(|test| test.kind));
         tests.extend(reader.errors.keep(test).map(|test| Test { defaults: shared.clone(), own, ..test }));
     }
     (title, tests)
@@ -44,11 +44,11 @@ pub fn read(document: &Node, path: &Path, errors: &mut Errors) -> (Option<String
 fn test_keys(node: &Node, defaults: Option<&Node>) -> Result<Test> {
     let get = |key: &str| node.get(key).or_else(|| defaults?.get(key));
     let name = node.get("name").ok_or_else(|| node.place.error("this test has no name"))?;
-    let mut test = Test::new(name.scalar("name")?, &name.place, Benchmark::Serve);
+    let mut test = Test::new(name.scalar("name")?, &name.place, TestKind::Run(Benchmark::Serve));
     if let Some(given) = get("benchmark") {
-        let is_named = |benchmark: &Benchmark| benchmark.name() == given.word().replace("serving", "serve");
-        let wrong = || given.place.error("benchmark must be serve, latency or throughput");
-        test.benchmark = Benchmark::ALL.into_iter().find(is_named).ok_or_else(wrong)?;
+        let is_named = |kind: &TestKind| kind.name() == given.word().replace("serving", "serve");
+        let wrong = || given.place.error("benchmark must be serve, latency, throughput, sweep or capacity");
+        test.kind = TestKind::all().find(is_named).ok_or_else(wrong)?;
     }
     let whole = |key: &str, least: u32, most: u32| {
         let count = |node: &Node| node.word().parse().ok().filter(|count| (least..=most).contains(count));
@@ -68,17 +68,17 @@ fn test_keys(node: &Node, defaults: Option<&Node>) -> Result<Test> {
 }
 
 impl Reader<'_> {
-    /// With no benchmark, it may have the keys of any.
-    fn layer(&mut self, table: &Node, benchmark: Option<Benchmark>) -> Layer {
+    /// With no kind, it may have the keys of any.
+    fn layer(&mut self, table: &Node, kind: Option<TestKind>) -> Layer {
         let (mut layer, mut seen) = (Layer::default(), Vec::new());
         for (key, node) in self.errors.keep(table.members("a test")).unwrap_or_default() {
             let name = values::flag_of(key).filter(|_| !key.contains('.')).map_or(hyphenated(key), |f| f.name().into());
             if seen.contains(&name) {
                 self.errors.add(node.place.error(format_args!("{name} is given twice")));
             } else if name == "matrix" {
-                layer.axes = self.errors.keep(self.axes(node, benchmark)).unwrap_or_default();
+                layer.axes = self.errors.keep(self.axes(node, kind)).unwrap_or_default();
             } else if name == "engine-flags" || !TEST_KEYS.contains(&name.as_str()) {
-                layer.settings.extend(self.errors.keep(self.settings(key, node, benchmark)).unwrap_or_default());
+                layer.settings.extend(self.errors.keep(self.settings(key, node, kind)).unwrap_or_default());
             }
             seen.push(name);
         }
@@ -88,7 +88,7 @@ impl Reader<'_> {
         layer
     }
 
-    fn settings(&self, key: &str, node: &Node, benchmark: Option<Benchmark>) -> Result<Vec<Setting>> {
+    fn settings(&self, key: &str, node: &Node, kind: Option<TestKind>) -> Result<Vec<Setting>> {
         if hyphenated(key) == "engine-flags" {
             return values::engine_flags(node);
         } else if TEST_KEYS.contains(&hyphenated(key).as_str()) {
@@ -98,7 +98,10 @@ impl Reader<'_> {
             if key == "title" { "it goes at the top of the file" } else { "an engine's flag goes in engine-flags" };
         let unknown = || values::unknown_key(key, node, &TEST_KEYS, otherwise);
         let flag = values::flag_of(key).ok_or_else(unknown)?;
-        benchmark.iter().try_for_each(|&benchmark| values::check_is_for(benchmark, flag, key, node))?;
+        // As on a sweep's command line, a list may be given to the flag of one load.
+        let is_list_of_loads = kind == Some(TestKind::Study(StudyKind::Sweep)) && matches!(node.data, Data::List(_));
+        let flag = Flag::named(&format!("sweep-{}", flag.name())).filter(|_| is_list_of_loads).unwrap_or(flag);
+        kind.iter().try_for_each(|&kind| values::check_is_for(kind, flag, key, node))?;
         // As for a rate, that is no limit.
         let is_endless = flag.name() == "max-concurrency" && node.word() == "inf";
         let node = &if is_endless { Node { data: Data::Null, ..node.clone() } } else { node.clone() };
@@ -107,7 +110,7 @@ impl Reader<'_> {
         Ok(settings)
     }
 
-    fn axes(&self, matrix: &Node, benchmark: Option<Benchmark>) -> Result<Vec<Axis>> {
+    fn axes(&self, matrix: &Node, kind: Option<TestKind>) -> Result<Vec<Axis>> {
         let mut axes = Vec::new();
         for (key, node) in matrix.members("matrix")? {
             match (hyphenated(key).as_str(), &node.data) {
@@ -119,20 +122,20 @@ impl Reader<'_> {
                         };
                         let name =
                             if group == "engine-env" { name.clone() } else { hyphenated(name.trim_start_matches('-')) };
-                        axes.push(Axis::over(name, node, |item| self.settings(group, &one(item), benchmark))?);
+                        axes.push(Axis::over(name, node, |item| self.settings(group, &one(item), kind))?);
                     }
                 }
                 (_, Data::Table(variants)) => {
                     let choices = variants.iter().map(|(label, table)| {
                         let members = table.members(&format!("the variant {label} of {key}"))?.iter();
-                        let settings = members.map(|(key, node)| self.settings(key, node, benchmark));
+                        let settings = members.map(|(key, node)| self.settings(key, node, kind));
                         Ok(Choice { label: label.clone(), settings: settings.collect::<Result<Vec<_>>>()?.concat() })
                     });
                     axes.push(Axis::new(key.clone(), None, choices.collect::<Result<_>>()?, &node.place)?);
                 }
                 (name, _) => {
                     let name = values::flag_of(key).filter(|_| !key.contains('.')).map_or(name, |flag| flag.name());
-                    axes.push(Axis::over(name.into(), node, |item| self.settings(key, item, benchmark))?);
+                    axes.push(Axis::over(name.into(), node, |item| self.settings(key, item, kind))?);
                 }
             }
         }

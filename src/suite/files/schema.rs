@@ -1,7 +1,8 @@
 //! The JSON Schema of the TOML format, made from the flags.
 
 use super::own_format::MOST_REPEATS;
-use crate::settings::{Benchmark, Flag, Shape};
+use crate::results::object;
+use crate::settings::{Flag, Shape, TestKind};
 use serde_json::{Map, Value, json};
 
 /// One line for each key, which keeps the file short and its changes readable.
@@ -19,9 +20,9 @@ pub fn schema() -> String {
         |name: &String| json!({"anyOf": [{"type": "array", "minItems": 1, "items": link(name)}, link(name)]});
     let axes: Map<_, _> = settings.keys().map(|name| (name.clone(), list_or_one(name))).collect();
     let mut keys = settings.clone();
-    keys.extend(crate::report::object(json!({
+    keys.extend(object(json!({
         "name": {"description": "What its results are called", "type": "string"},
-        "benchmark": {"description": "The command whose flags it has", "enum": Benchmark::ALL.map(Benchmark::name)},
+        "benchmark": {"description": "The command whose flags it has", "enum": Vec::from_iter(TestKind::all().map(TestKind::name))},
         "matrix": {
             "description": "A list of values for each key, or named variants; every combination is run",
             "type": "object",

@@ -1,12 +1,14 @@
 //! The JSON test files that vLLM's and vllm-ascend's shell scripts read.
 
-use super::Test;
 use super::document::{Data, Node, hyphenated};
+use super::test::Test;
 use super::values::{self, Syntax};
 use crate::error::{Error, Result, require};
 use crate::net::variable;
-use crate::settings::{Benchmark, DEFAULT_PROMPTS, Dialect, Flag, SuiteSettings, misspelling, nearest, refusal};
-use crate::suite::Errors;
+use crate::settings::{
+    Benchmark, DEFAULT_PROMPTS, Dialect, Flag, SuiteSettings, TestKind, misspelling, nearest, refusal,
+};
+use crate::suite::errors::Errors;
 use crate::suite::layers::{Axis, Setting};
 use std::path::Path;
 
@@ -133,7 +135,7 @@ impl Entry<'_> {
             _ => return Err(node.place.error("test_name must start with serving_, latency_ or throughput_")),
         };
         check_keys(self.test, if benchmark == Benchmark::Serve { &SERVING_KEYS } else { &OFFLINE_KEYS }, notes)?;
-        let mut test = Test { dialect: Some(dialect), ..Test::new(name, &node.place, benchmark) };
+        let mut test = Test { dialect: Some(dialect), ..Test::new(name, &node.place, TestKind::Run(benchmark)) };
         match benchmark {
             Benchmark::Serve => self.serving(&mut test, dialect, errors)?,
             _ => self.offline(&mut test, errors)?,
@@ -157,7 +159,7 @@ impl Entry<'_> {
             let (name, names) = (hyphenated(key), Flag::all().iter().flat_map(Flag::spellings));
             let is_wrong = misspelling(&name, names).is_some() || refusal(&format!("--{name}")).is_some();
             let settings = match values::flag_of(key) {
-                Some(flag) => ours(flag, key, node, test.benchmark),
+                Some(flag) => ours(flag, key, node, test.kind.benchmark()),
                 None if is_wrong => Err(values::unknown_key(key, node, &[], "")),
                 None => values::engines(key, node, Syntax::Script).map(|setting| vec![setting]),
             };
@@ -213,7 +215,7 @@ impl Entry<'_> {
 }
 
 fn ours(flag: &'static Flag, key: &str, node: &Node, benchmark: Benchmark) -> Result<Vec<Setting>> {
-    values::check_is_for(benchmark, flag, key, node)?;
+    values::check_is_for(TestKind::Run(benchmark), flag, key, node)?;
     values::ours(flag, key, node, Syntax::Script)
 }
 

@@ -2,7 +2,7 @@
 
 use super::document::{Data, Node, hyphenated};
 use crate::error::{Error, Result};
-use crate::settings::{Benchmark, Flag, Shape, misspelling, nearest, refusal};
+use crate::settings::{Flag, Shape, TestKind, misspelling, nearest, refusal};
 use crate::suite::layers::{Key, Setting};
 
 /// An engine refuses a misspelt flag only when its turn comes, so the usual ones are checked here.
@@ -50,10 +50,10 @@ pub fn unknown_key(key: &str, node: &Node, further: &[&str], otherwise: &str) ->
     node.place.error(refusal(&format!("--{name}")).unwrap_or_else(|| format!("unknown key {key}; {advice}")))
 }
 
-pub fn check_is_for(benchmark: Benchmark, flag: &Flag, key: &str, node: &Node) -> Result<()> {
-    match [false, true].iter().any(|&in_process| flag.is_for(benchmark, in_process)) {
+pub fn check_is_for(kind: TestKind, flag: &Flag, key: &str, node: &Node) -> Result<()> {
+    match [false, true].iter().any(|&in_process| flag.is_for(kind, in_process)) {
         true => Ok(()),
-        false => Err(node.place.error(format_args!("a {} test has no {key}", benchmark.name()))),
+        false => Err(node.place.error(format_args!("a {} test has no {key}", kind.name()))),
     }
 }
 

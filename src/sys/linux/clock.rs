@@ -1,4 +1,4 @@
-use crate::sys::ClockState;
+use crate::sys::facts::ClockState;
 use std::mem::MaybeUninit;
 
 pub fn clock_state() -> ClockState {

@@ -1,6 +1,6 @@
 //! The TCP sockets that listen on this machine.
 
-use crate::sys::SocketId;
+use crate::sys::facts::SocketId;
 use socket2::{Socket, Type};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};

@@ -1,6 +1,6 @@
 //! Processes and their sockets, through `/proc`.
 
-use crate::sys::process::{Process, SocketId, pid};
+use crate::sys::facts::{Process, SocketId, pid};
 use procfs::process::FDTarget;
 use procfs::{Current, Meminfo};
 use rustix::process::{self, PidfdFlags, Signal};

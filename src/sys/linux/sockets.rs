@@ -1,6 +1,7 @@
 //! Kernel receive stamps, prompt acknowledgements and exact wake-ups.
 
-use crate::sys::{Received, duration_of};
+use crate::sys::clocks::duration_of;
+use crate::sys::facts::Received;
 use mio::net::TcpStream;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};

@@ -1,6 +1,6 @@
 //! Processes through `ps`. An orphan is found only while it stays in its session.
 
-use crate::sys::process::{Process, SocketId, pid};
+use crate::sys::facts::{Process, SocketId, pid};
 use rustix::process::{self, Signal};
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};

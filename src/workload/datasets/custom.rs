@@ -1,12 +1,14 @@
 //! A user's own rows: prompts, chat messages or whole request bodies. Their columns are detected or named.
 
+use super::context::{Context, Loaded, or_usual};
+use super::images;
 use super::messages::{self, OTHER_MEDIA_COLUMNS, text_of};
-use super::sampler::{NO_PROMPT, Outcome, Rejection, ReplyLength, Rules, Sample, Sampler, refuse};
-use super::{Context, Loaded, images, or_usual};
+use super::rejection::{Outcome, Rejection, refuse};
+use super::sampler::{NO_PROMPT, ReplyLength, Rules, Sample, Sampler};
 use crate::error::Result;
 use crate::protocol::{Content, Prompt, user_message};
 use crate::settings::{CustomOutputLength, DatasetName, MOST_TOKENS, unmeasurable};
-use crate::workload::files::{DataFile, Expect, Row, member, same_name, structured, whole_number};
+use crate::workload::files::{DataFile, DataRow, Expect, member, same_name, structured, whole_number};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -109,10 +111,10 @@ impl<'a> Detector<'a> {
         [&self.prompt_columns()[..], &answers, &images, &SYSTEM_COLUMNS, &OTHER_MEDIA_COLUMNS, &beside].concat()
     }
 
-    pub fn read(&mut self, row: &Row) -> Outcome<Sample> {
+    pub fn read(&mut self, row: &DataRow) -> Outcome<Sample> {
         // OpenAI's batch files wrap each request.
         let body = row.get(&["body"]).and_then(|body| structured(body).as_object().cloned());
-        let body = body.map(|members| Row { members, is_all_text: false });
+        let body = body.map(|members| DataRow { members, is_all_text: false });
         let mut cells = Cells { row: body.as_ref().unwrap_or(row), taken: Vec::new() };
         self.first_columns.get_or_insert_with(|| cells.row.column_names());
         messages::refuse_other_media(cells.row)?;
@@ -277,7 +279,7 @@ impl<'a> Detector<'a> {
 
 /// A row, and which of its columns have been used.
 struct Cells<'a> {
-    row: &'a Row,
+    row: &'a DataRow,
     taken: Vec<&'a String>,
 }
 

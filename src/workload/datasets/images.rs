@@ -1,6 +1,6 @@
 //! Finds the images that rows name, and puts them into the request.
 
-use super::sampler::{Outcome, refuse};
+use super::rejection::{Outcome, refuse};
 use crate::hub::read_small;
 use crate::protocol::{Content, Prompt, image_part};
 use crate::workload::files::{member, structured};

@@ -1,10 +1,10 @@
 //! Conversations in the many forms that datasets give them, as OpenAI's chat messages.
 
 use super::images::references;
-use super::sampler::{Outcome, refuse};
+use super::rejection::{Outcome, refuse};
 use crate::protocol::{image_part, text_part, user_message};
 use crate::settings::NO_AUDIO_OR_VIDEO;
-use crate::workload::files::{Row, member, same_name, structured};
+use crate::workload::files::{DataRow, member, same_name, structured};
 use serde_json::{Map, Value};
 
 pub const CONVERSATION_COLUMNS: [&str; 3] = ["conversations", "messages", "conversation"];
@@ -14,7 +14,7 @@ const CONTENT_KEYS: [&str; 3] = ["content", "value", "text"];
 const OTHER_KEYS: [&str; 6] = ["name", "tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content"];
 pub const OTHER_MEDIA_COLUMNS: [&str; 6] = ["video", "videos", "video_files", "audio", "audios", "audio_files"];
 
-pub fn refuse_other_media(row: &Row) -> Outcome<()> {
+pub fn refuse_other_media(row: &DataRow) -> Outcome<()> {
     let is_there =
         |name: &&str| row.get(&[name]).is_some_and(|cell| cell.as_array().is_none_or(|list| !list.is_empty()));
     let found = OTHER_MEDIA_COLUMNS.into_iter().find(is_there);

@@ -1,11 +1,12 @@
 //! `spec_bench` and `speed_bench`: questions by category.
 
+use super::context::{Context, Loaded};
 use super::messages::text_of;
-use super::sampler::{NO_PROMPT, Outcome, Rejection, ReplyLength, Rules, Sample, Sampler};
+use super::rejection::{Outcome, Rejection};
+use super::sampler::{NO_PROMPT, ReplyLength, Rules, Sample, Sampler};
 use super::sharegpt::TOO_FEW_TURNS;
-use super::{Context, Loaded};
 use crate::error::Result;
-use crate::workload::files::{DataFile, Expect, Row, structured};
+use crate::workload::files::{DataFile, DataRow, Expect, structured};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -50,7 +51,7 @@ fn load(context: &Context, path: &Path, category: Option<&str>, reply: u32, long
 }
 
 /// The first, or for a conversation all.
-fn questions(context: &Context, row: &Row) -> Outcome<Vec<String>> {
+fn questions(context: &Context, row: &DataRow) -> Outcome<Vec<String>> {
     let (talk, turns) = (&context.settings.conversation, structured(row.get(&COLUMNS).ok_or(NO_PROMPT)?));
     let wanted = if talk.multi_turn { talk.turns_from_file() } else { 1..=1 };
     let turns = turns.as_array().map_or(std::slice::from_ref(&*turns), Vec::as_slice).iter();

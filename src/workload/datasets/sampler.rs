@@ -1,46 +1,26 @@
 //! Takes the rows that a reader offers until there are enough: fits each to the API, counts it, and keeps it.
 
+use super::FileFacts;
+use super::context::{Context, Loaded};
 use super::images::Images;
-use super::rows::{Rows, Store};
+use super::rejection::{Outcome, Rejection, refuse};
+use super::rows::Rows;
 use super::sharing::{self, Fingerprint};
+use super::store::Store;
 use super::templating::{Templating, lone_text, looks_templated};
-use super::{Context, FileFacts, Loaded};
 use crate::error::{Error, Result};
 use crate::protocol::{Content, Prompt};
 use crate::record::Asked;
 use crate::settings::{Api, MOST_TOKENS};
 use crate::workload::Source;
-use crate::workload::files::{DataFile, GO_ON, Row, Span};
-use crate::workload::plan::{Origin, Step};
+use crate::workload::files::{DataFile, DataRow, GO_ON, Span};
+use crate::workload::step::{Origin, Step};
 use ring::digest;
 use std::collections::{BTreeSet, HashSet};
-use std::fmt::Display;
 use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 
-/// Why a row gives no request.
-pub enum Rejection {
-    /// It is counted, and the rest go on. The reason goes on from "rows".
-    Skip(&'static str),
-    /// The row is at fault, which ends the run.
-    Wrong(String),
-    /// Something else failed.
-    Stop(Error),
-}
-
-pub type Outcome<T> = Result<T, Rejection>;
-
 pub const NO_PROMPT: Rejection = Rejection::Skip("with no prompt");
-
-pub fn refuse(why: impl Display) -> Rejection {
-    Rejection::Wrong(why.to_string())
-}
-
-impl From<Error> for Rejection {
-    fn from(error: Error) -> Self {
-        Self::Stop(error)
-    }
-}
 
 /// One request, as a row gives it.
 pub struct Sample {
@@ -137,16 +117,24 @@ impl<'a> Sampler<'a> {
     }
 
     /// Checks every row of a file, so that no seed hides a broken one, and then picks among the usable ones.
-    pub fn take_file(&mut self, file: &mut DataFile, mut read: impl FnMut(&Row) -> Outcome<Vec<Sample>>) -> Result<()> {
+    pub fn take_file(
+        &mut self,
+        file: &mut DataFile,
+        mut read: impl FnMut(&DataRow) -> Outcome<Vec<Sample>>,
+    ) -> Result<()> {
         let spans = self.usable_spans(file, &mut read)?;
         self.take_spans(file, spans, read)
     }
 
-    pub fn usable_spans<T>(&mut self, file: &DataFile, mut read: impl FnMut(&Row) -> Outcome<T>) -> Result<Vec<Span>> {
+    pub fn usable_spans<T>(
+        &mut self,
+        file: &DataFile,
+        mut read: impl FnMut(&DataRow) -> Outcome<T>,
+    ) -> Result<Vec<Span>> {
         let mut spans = Vec::new();
         file.scan(|span, row| {
             self.facts.rows += 1;
-            spans.extend(self.settle(read(&row), &file.name, || file.place(span))?.map(|_| span));
+            spans.extend(self.settle(read(&row), &file.content.name, || file.content.place(span))?.map(|_| span));
             GO_ON
         })?;
         Ok(spans)
@@ -156,7 +144,7 @@ impl<'a> Sampler<'a> {
         &mut self,
         file: &mut DataFile,
         mut spans: Vec<Span>,
-        mut read: impl FnMut(&Row) -> Outcome<Vec<Sample>>,
+        mut read: impl FnMut(&DataRow) -> Outcome<Vec<Sample>>,
     ) -> Result<()> {
         self.context.shuffle(&mut spans);
         for span in spans {
@@ -164,7 +152,7 @@ impl<'a> Sampler<'a> {
                 break;
             }
             let outcome = read(&file.read(span)?).and_then(|turns| self.offer(turns));
-            self.settle(outcome, &file.name, || file.place(span))?;
+            self.settle(outcome, &file.content.name, || file.content.place(span))?;
         }
         self.facts.sha256 = file.sha256();
         Ok(())

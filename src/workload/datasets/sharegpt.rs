@@ -1,12 +1,14 @@
 //! Picks rows from a ShareGPT file as vLLM's Python client does, and downloads the usual one.
 
+use super::context::{Context, Loaded};
+use super::images;
 use super::messages::{self, CONVERSATION_COLUMNS, text_of};
-use super::sampler::{Limits, Outcome, Rejection, ReplyLength, Rules, Sample, Sampler, refuse};
-use super::{Context, Loaded, images};
+use super::rejection::{Outcome, Rejection, refuse};
+use super::sampler::{Limits, ReplyLength, Rules, Sample, Sampler};
 use crate::error::Result;
 use crate::hub::{Hub, Kind, Repo};
 use crate::protocol::Content;
-use crate::workload::files::{DataFile, Expect, GO_ON, Row, same_name};
+use crate::workload::files::{DataFile, DataRow, Expect, GO_ON, same_name};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 use std::fmt;
@@ -38,7 +40,7 @@ pub fn load(context: &Context) -> Result<Loaded> {
     file.scan_json(|span, TurnCount(turns)| {
         sampler.facts.rows += 1;
         let usable = if turns >= 2 { Ok(span) } else { Err(TOO_FEW_TURNS) };
-        spans.extend(sampler.settle(usable, &file.name, || file.place(span))?);
+        spans.extend(sampler.settle(usable, &file.content.name, || file.content.place(span))?);
         GO_ON
     })?;
     sampler.take_spans(&mut file, spans, |row| {
@@ -76,7 +78,7 @@ pub fn first_exchange(turns: &Value, fixed: Option<u32>) -> Outcome<Sample> {
     Ok(sample)
 }
 
-pub fn attach_images(row: &Row, sample: &mut Sample) -> Outcome<()> {
+pub fn attach_images(row: &DataRow, sample: &mut Sample) -> Outcome<()> {
     let found = row.get(&["image", "images"]).map(images::references).transpose()?;
     images::attach(&mut sample.prompt, found.unwrap_or_default());
     Ok(())

@@ -1,7 +1,8 @@
 //! `sonnet`: an instruction, the first lines of a text file, and then lines at random.
 
+use super::PythonRandom;
+use super::context::{Context, Loaded};
 use super::sampler::{ReplyLength, Rules, Sample, Sampler};
-use super::{Context, Loaded, PythonRandom};
 use crate::error::{Error, Result, require};
 use crate::protocol::{Content, Prompt};
 use crate::workload::files::{DataFile, Expect, GO_ON};
@@ -43,7 +44,7 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
             (0..MOST_DRAWS).map(|_| (0..own).fold(prefix.clone(), |text, _| text + &lines[random.below(lines.len())]));
         let text = first_that_fits(&mut sampler, draws, longest)?;
         let outcome = sampler.offer(vec![Sample::of_text(text, ReplyLength::Tokens(files.sonnet_output_len))]);
-        sampler.settle(outcome, &file.name, || "a prompt made of it".into())?;
+        sampler.settle(outcome, &file.content.name, || "a prompt made of it".into())?;
     }
     sampler.finish("")
 }

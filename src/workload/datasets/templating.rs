@@ -1,6 +1,6 @@
 //! Applies a chat template once, and only where the server will not.
 
-use super::sampler::{Outcome, refuse};
+use super::rejection::{Outcome, refuse};
 use crate::protocol::{Content, Prompt, user_message};
 use crate::tokenizer::ChatTemplate;
 

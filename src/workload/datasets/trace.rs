@@ -1,18 +1,18 @@
 //! Traces of real traffic: times, lengths and shared blocks. Their prompts are random words.
 
+use super::FileFacts;
+use super::context::{Context, Loaded, or_usual};
 use super::python_random::pandas_sample;
+use super::replay::Trace;
 use super::sharing::are_repeated;
 use super::timestamps::{Times, Timestamps};
 use super::trace_columns::OtherColumns;
 use super::trace_rows::{Offsets, TraceRow, TraceRows};
-use super::{Context, FileFacts, Loaded, or_usual};
 use crate::error::{Result, require};
-use crate::record::{Asked, Column, Nanos};
+use crate::record::Column;
 use crate::settings::{DatasetName, MOST_TOKENS, TraceSettings};
 use crate::workload::Source;
-use crate::workload::files::{DataFile, Expect, GO_ON, Row, Span, Spans, member, structured, whole_number};
-use crate::workload::plan::{Origin, Step};
-use crate::workload::synthetic::{Block, Recipe, Text};
+use crate::workload::files::{DataFile, DataRow, Expect, GO_ON, Span, Spans, member, structured, whole_number};
 use serde_json::Value;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::Path;
@@ -45,16 +45,6 @@ const BLOCK_SIZES: [u32; 10] = [MOONCAKE_BLOCK, 16, 64, 32, 128, 256, 1024, 2048
 const GOOD_FIT: f64 = 0.9;
 const BILLION: i128 = 1_000_000_000;
 
-pub struct Trace {
-    /// Never none.
-    rows: TraceRows,
-    /// Of each row. Empty unless the trace times itself.
-    offsets: Offsets,
-    /// How many of each row's blocks, from the first on, another request also begins with.
-    shared_blocks: Column<u32>,
-    block_tokens: u32,
-}
-
 /// What the pass over the file has gathered.
 struct Reader<'a> {
     context: &'a Context<'a>,
@@ -64,33 +54,17 @@ struct Reader<'a> {
     rows: TraceRows,
     spans: Spans,
     timestamps: Timestamps,
-    first: Option<Row>,
-}
-
-impl Trace {
-    pub(in crate::workload) fn times(&self, speed: f64) -> impl Iterator<Item = Nanos> + Send + '_ {
-        self.offsets.iter().map(move |at| Nanos::from_secs(at.as_secs() / speed))
-    }
-
-    pub(in crate::workload) fn draw(&self, arrival: u64, special_tokens: u32) -> Step {
-        let place = (arrival % self.rows.len() as u64) as usize;
-        let row = self.rows.get(place);
-        let input_tokens = row.input().max(special_tokens + 1);
-        let blocks = row.blocks().map(|id| (Block::Trace(id), self.block_tokens));
-        let shared_tokens = self.shared_blocks.get(place).saturating_mul(self.block_tokens).min(input_tokens);
-        let asked = Asked { input_tokens, output_tokens: row.output(), shared_tokens, ..Asked::default() };
-        Step::new(asked, Origin::Made(Recipe::Single(Text::new(input_tokens - special_tokens, blocks), Vec::new())))
-    }
+    first: Option<DataRow>,
 }
 
 pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
     let (mut reader, mut notes) = (Reader::new(context), Vec::new());
     let mut file = DataFile::open(path, Expect::Columns(&reader.names.concat()))?;
-    let mut facts = FileFacts::of(&file.name);
+    let mut facts = FileFacts::of(&file.content.name);
     file.scan(|span, row| {
         facts.rows += 1;
-        if let Some(reason) = reader.add(span, row).map_err(|why| file.error(span, why))? {
-            facts.skip(reason, || file.place(span));
+        if let Some(reason) = reader.add(span, row).map_err(|why| file.content.error(span, why))? {
+            facts.skip(reason, || file.content.place(span));
         }
         GO_ON
     })?;
@@ -100,17 +74,18 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
     let Some(first) = first.filter(|_| rows.len() > 0) else { return Err(facts.nothing_usable("")) };
 
     let settings = &context.settings.trace;
-    let block_tokens = block_size(&rows, settings, &file.name, &mut notes)?;
+    let block_tokens = block_size(&rows, settings, &file.content.name, &mut notes)?;
     let mut offsets = Offsets::default();
     if context.self_timed {
-        let times = timestamps.finish().map_err(|(row, why)| file.error(spans.get(row), why))?;
+        let times = timestamps.finish().map_err(|(row, why)| file.content.error(spans.get(row), why))?;
         let column = member(&first.members, &names[0]).map_or("", |(name, _)| name);
         let is_mooncake = fits(&rows, MOONCAKE_BLOCK) && rows.has_blocks();
         let unit = seconds_in_unit(settings, &times, column, is_mooncake, first.get(&[BURSTGPT_INPUT]).is_some());
-        let (unit_s, reason) = unit.map_err(|why| file.error(spans.get(0), why))?;
+        let (unit_s, reason) = unit.map_err(|why| file.content.error(spans.get(0), why))?;
         offsets = Offsets::new(times.nanos, unit_s);
         if let Some(row) = offsets.iter().position(|offset| offset.as_secs() > LONGEST_SPAN_S) {
             return Err(file
+                .content
                 .error(spans.get(row), "this time is over 100 years after the first; check the column and its unit"));
         }
         let span_s = offsets.iter().max().unwrap_or_default().as_secs();
@@ -145,7 +120,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Returns why the row is skipped, if it is.
-    fn add(&mut self, span: Span, row: Row) -> Result<Option<&'static str>, String> {
+    fn add(&mut self, span: Span, row: DataRow) -> Result<Option<&'static str>, String> {
         let (context, [time_names, input_names, output_names, block_names]) = (self.context, &self.names);
         let cell = |names: &[&str], what: &str, label: &str| match member(&row.members, names) {
             None => Err(format!(

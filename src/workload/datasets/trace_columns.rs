@@ -1,6 +1,6 @@
 //! The columns of a trace that its replay does not use. One that would change the load is refused, and the rest named.
 
-use crate::workload::files::{Row, decimal, same_name};
+use crate::workload::files::{DataRow, decimal, same_name};
 use indexmap::IndexMap;
 use serde_json::Value;
 use std::collections::HashSet;
@@ -49,7 +49,7 @@ impl<'a> OtherColumns<'a> {
     }
 
     /// `has_blocks` says that the row's hash ids show what it shares with others.
-    pub fn check(&mut self, row: &Row, has_blocks: bool) -> Result<(), String> {
+    pub fn check(&mut self, row: &DataRow, has_blocks: bool) -> Result<(), String> {
         for (name, value) in row.members.iter().filter(|(_, value)| !value.is_null()) {
             let meaning = self.seen.get(name).copied().unwrap_or_else(|| self.learn(name));
             let amount = || decimal(value).ok();

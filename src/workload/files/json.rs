@@ -1,6 +1,6 @@
 //! A JSON array of rows, or JSON Lines.
 
-use super::{BYTE_ORDER_MARK, DataFile, Flow, LONGEST_ROW, Span};
+use super::content::{BYTE_ORDER_MARK, Content, Flow, LONGEST_ROW, Span};
 use crate::error::{Error, Result};
 use serde::de::DeserializeOwned;
 use std::io::Read;
@@ -19,7 +19,7 @@ enum Next {
     Nothing,
 }
 
-pub(super) fn scan<T: DeserializeOwned>(file: &DataFile, mut each: impl FnMut(Span, T) -> Flow) -> Result<()> {
+pub(super) fn scan<T: DeserializeOwned>(file: &Content, mut each: impl FnMut(Span, T) -> Flow) -> Result<()> {
     let mut source = file.data.from(0);
     let (mut window, mut window_offset, mut next) = (Vec::new(), 0u64, Next::Anything);
     loop {
@@ -62,13 +62,13 @@ pub(super) fn scan<T: DeserializeOwned>(file: &DataFile, mut each: impl FnMut(Sp
     }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(file: &DataFile, span: Span, bytes: &[u8]) -> Result<T> {
+pub(super) fn parse<T: DeserializeOwned>(file: &Content, span: Span, bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|error| located(file, span.offset, bytes, &error))
 }
 
 /// `None` when the row goes on past these bytes.
 fn parse_first<T: DeserializeOwned>(
-    file: &DataFile,
+    file: &Content,
     bytes: &[u8],
     offset: u64,
     is_last: bool,
@@ -94,7 +94,7 @@ fn line_start(bytes: &[u8], error: &serde_json::Error) -> usize {
     bytes.split_inclusive(|&byte| byte == b'\n').take(error.line().saturating_sub(1)).map(<[u8]>::len).sum()
 }
 
-fn located(file: &DataFile, offset: u64, bytes: &[u8], error: &serde_json::Error) -> Error {
+fn located(file: &Content, offset: u64, bytes: &[u8], error: &serde_json::Error) -> Error {
     let (text, mut line) = (error.to_string(), line_start(bytes, error));
     let why = match text.rsplit_once(" at line ").map_or(text.as_str(), |(why, _)| why) {
         _ if error.is_eof() => "the file ends inside a row; it may be cut short",

@@ -1,10 +1,11 @@
 //! Plain text, with a row on each line that is not blank.
 
-use super::{DataFile, Flow, LONGEST_ROW, Row, Span};
+use super::DataRow;
+use super::content::{Content, Flow, LONGEST_ROW, Span};
 use crate::error::Result;
 use std::io::{BufRead, BufReader, Read};
 
-pub(super) fn scan(file: &DataFile, mut each: impl FnMut(Span, Row) -> Flow) -> Result<()> {
+pub(super) fn scan(file: &Content, mut each: impl FnMut(Span, DataRow) -> Flow) -> Result<()> {
     let (mut source, mut offset, mut line) = (BufReader::new(file.data.from(0)), 0, Vec::new());
     loop {
         line.clear();
@@ -23,11 +24,11 @@ pub(super) fn scan(file: &DataFile, mut each: impl FnMut(Span, Row) -> Flow) -> 
     }
 }
 
-pub(super) fn parse(file: &DataFile, span: Span, bytes: &[u8]) -> Result<Row> {
-    Ok(Row::from_json(text(file, span, bytes)?.into()))
+pub(super) fn parse(file: &Content, span: Span, bytes: &[u8]) -> Result<DataRow> {
+    Ok(DataRow::from_json(text(file, span, bytes)?.into()))
 }
 
 /// Editors add and strip spaces at the ends of lines unseen, so they are not part of a row.
-fn text<'a>(file: &DataFile, span: Span, bytes: &'a [u8]) -> Result<&'a str> {
+fn text<'a>(file: &Content, span: Span, bytes: &'a [u8]) -> Result<&'a str> {
     Ok(file.text(span, bytes)?.trim_start_matches('\u{feff}').trim_end())
 }

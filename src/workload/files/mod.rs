@@ -1,62 +1,31 @@
 //! Reads the rows of a data file however it was saved, one at a time, so that a file of any size takes little memory.
 
+mod content;
 mod json;
 mod lines;
 mod parquet;
 mod row;
 mod table;
 
+pub use content::{Flow, GO_ON, Span, Spans};
 pub use parquet::ParquetFile;
-pub use row::{Row, decimal, member, same_name, structured, whole_number};
+pub use row::{DataRow, decimal, member, same_name, structured, whole_number};
 
 use crate::error::{Error, Result};
 use crate::hub::{Readable, sha256_of};
-use crate::record::Column;
+use content::{BYTE_ORDER_MARK, Content, unreadable};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use serde::de::DeserializeOwned;
-use std::fmt::Display;
-use std::io::{self, BufRead, BufReader, Read};
-use std::ops::ControlFlow;
+use std::io::{self, BufReader};
 use std::path::Path;
 use std::thread::{self, JoinHandle};
 use table::Table;
 
-const LONGEST_ROW: usize = 64 << 20;
 /// How much is looked at to tell the format.
 const OPENING: usize = 32 << 10;
 /// Archives and spreadsheets have a control byte this early.
 const BINARY_WITHIN: usize = 16;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// Whether a scan is to go on.
-pub type Flow = Result<ControlFlow<()>>;
-pub const GO_ON: Flow = Ok(ControlFlow::Continue(()));
-
-/// Where a row lies in the file.
-#[derive(Debug, Clone, Copy)]
-pub struct Span {
-    offset: u64,
-    length: usize,
-}
-
-/// Many of them, in little memory.
-#[derive(Default)]
-pub struct Spans {
-    offsets: Column<u64>,
-    lengths: Column<usize>,
-}
-
-impl Spans {
-    pub fn push(&mut self, Span { offset, length }: Span) {
-        self.offsets.push(offset);
-        self.lengths.push(length);
-    }
-
-    pub fn get(&self, place: usize) -> Span {
-        Span { offset: self.offsets.get(place), length: self.lengths.get(place) }
-    }
-}
 
 /// The formats that a dataset can have.
 #[derive(Clone, Copy)]
@@ -76,12 +45,8 @@ enum Format {
 }
 
 pub struct DataFile {
-    pub name: String,
-    /// UTF-8: the file itself, or else a temporary copy.
-    data: Readable,
+    pub content: Content,
     format: Format,
-    /// What its lines are called in a message.
-    unit: &'static str,
     hashing: Option<JoinHandle<io::Result<String>>>,
 }
 
@@ -110,13 +75,13 @@ impl DataFile {
     pub fn unhashed(name: String, original: Readable, expect: Expect) -> Result<Self> {
         if is_parquet(&name, &original) {
             let data = ParquetFile::new(&name, original)?.to_json_lines()?;
-            return Ok(Self { name, data, format: Format::Json, unit: "row", hashing: None });
+            return Ok(Self { content: Content { name, data, unit: "row" }, format: Format::Json, hashing: None });
         }
         let data = as_utf8(original.clone()).map_err(|error| unreadable(&name, &original, error))?;
         let opening = data.bytes(0, OPENING).map_err(|error| unreadable(&name, &data, error))?;
         let format =
             format_of(&name, &opening, expect).map_err(|why| Error::input(format!("{name}, line 1: {why}")))?;
-        Ok(Self { name, data, format, unit: "line", hashing: None })
+        Ok(Self { content: Content { name, data, unit: "line" }, format, hashing: None })
     }
 
     /// Of the file as it is on disk. It is worked out beside the scan.
@@ -124,66 +89,27 @@ impl DataFile {
         self.hashing.take()?.join().ok()?.ok()
     }
 
-    pub fn scan(&self, mut each: impl FnMut(Span, Row) -> Flow) -> Result<()> {
+    pub fn scan(&self, mut each: impl FnMut(Span, DataRow) -> Flow) -> Result<()> {
         match &self.format {
-            Format::Json => json::scan(self, |span, value| each(span, Row::from_json(value))),
-            Format::Table(table) => table.scan(self, each),
-            Format::Lines => lines::scan(self, each),
+            Format::Json => json::scan(&self.content, |span, value| each(span, DataRow::from_json(value))),
+            Format::Table(table) => table.scan(&self.content, each),
+            Format::Lines => lines::scan(&self.content, each),
         }
     }
 
     /// Faster, where little of each row is needed. The file must have been opened as JSON.
     pub fn scan_json<T: DeserializeOwned>(&self, each: impl FnMut(Span, T) -> Flow) -> Result<()> {
-        json::scan(self, each)
+        json::scan(&self.content, each)
     }
 
-    pub fn read(&self, span: Span) -> Result<Row> {
-        let bytes = self.bytes(span)?;
+    pub fn read(&self, span: Span) -> Result<DataRow> {
+        let bytes = self.content.bytes(span)?;
         match &self.format {
-            Format::Json => json::parse(self, span, &bytes).map(Row::from_json),
-            Format::Table(table) => table.parse(self, span, &bytes),
-            Format::Lines => lines::parse(self, span, &bytes),
+            Format::Json => json::parse(&self.content, span, &bytes).map(DataRow::from_json),
+            Format::Table(table) => table.parse(&self.content, span, &bytes),
+            Format::Lines => lines::parse(&self.content, span, &bytes),
         }
     }
-
-    /// As in `line 7`. Lines are counted only now, to keep the scan fast.
-    pub fn place(&self, span: Span) -> String {
-        let (mut line, mut before) = (1, BufReader::with_capacity(1 << 18, self.data.from(0).take(span.offset)));
-        while let Ok(bytes @ [_, ..]) = before.fill_buf() {
-            line += memchr::memchr_iter(b'\n', bytes).count();
-            let length = bytes.len();
-            before.consume(length);
-        }
-        format!("{} {line}", self.unit)
-    }
-
-    pub fn error(&self, span: Span, why: impl Display) -> Error {
-        Error::input(format!("{}, {}: {why}", self.name, self.place(span)))
-    }
-
-    fn error_at(&self, offset: u64, why: impl Display) -> Error {
-        self.error(Span { offset, length: 0 }, why)
-    }
-
-    fn too_long(&self, offset: u64) -> Error {
-        self.error_at(offset, format!("this row is over the limit of {} MiB", LONGEST_ROW >> 20))
-    }
-
-    fn text<'a>(&self, span: Span, bytes: &'a [u8]) -> Result<&'a str> {
-        str::from_utf8(bytes).map_err(|_| self.error(span, "this is not UTF-8; save the file as UTF-8"))
-    }
-
-    fn bytes(&self, span: Span) -> Result<Vec<u8>> {
-        self.data.bytes(span.offset, span.length).map_err(|error| self.unreadable(error))
-    }
-
-    fn unreadable(&self, error: impl Display) -> Error {
-        unreadable(&self.name, &self.data, error)
-    }
-}
-
-fn unreadable(name: &str, data: &Readable, error: impl Display) -> Error {
-    data.download_failure().map_or_else(|| Error::input(format!("cannot read the dataset {name}: {error}")), Into::into)
 }
 
 fn as_utf8(mut data: Readable) -> io::Result<Readable> {

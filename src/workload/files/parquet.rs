@@ -1,6 +1,7 @@
 //! Parquet, read a page at a time and only in the columns that are needed.
 
-use super::{Flow, Row, same_name, unreadable};
+use super::content::{Flow, unreadable};
+use super::{DataRow, same_name};
 use crate::error::{Error, Result};
 use crate::hub::{Cursor, Readable};
 use crate::workload::image::data_url;
@@ -66,7 +67,12 @@ impl ParquetFile {
     }
 
     /// Hands over a group's rows, each with its number in the file. Columns other than `wanted` are null.
-    pub fn scan_group(&self, group: usize, wanted: Option<&[&str]>, mut each: impl FnMut(u64, Row) -> Flow) -> Flow {
+    pub fn scan_group(
+        &self,
+        group: usize,
+        wanted: Option<&[&str]>,
+        mut each: impl FnMut(u64, DataRow) -> Flow,
+    ) -> Flow {
         let metadata = self.reader.metadata();
         let schema = metadata.file_metadata().schema();
         let is_wanted = |name: &str| wanted.is_none_or(|wanted| wanted.iter().any(|other| same_name(name, other)));
@@ -81,7 +87,7 @@ impl ParquetFile {
             let Some(fields) = guarded(&self.name, &self.data, || rows.next().transpose())? else { break };
             let mut members = members(&fields);
             members.extend(unread.iter().map(|column| (column.name().into(), Value::Null)));
-            if each(number, Row { members, is_all_text: false })?.is_break() {
+            if each(number, DataRow { members, is_all_text: false })?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -95,7 +101,7 @@ impl ParquetFile {
         let mut copy = BufWriter::new(tempfile::tempfile().map_err(failed)?);
         let mut room = Readable::LARGEST_COPY;
         for group in 0..self.groups() {
-            let write = |_, row: Row| {
+            let write = |_, row: DataRow| {
                 let line = format!("{}\n", Value::Object(row.members));
                 let too_large = || unreadable(&self.name, &self.data, Readable::too_large());
                 room = room.checked_sub(line.len() as u64).ok_or_else(too_large)?;

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use std::borrow::Cow;
 
 #[derive(Debug, Clone, Default)]
-pub struct Row {
+pub struct DataRow {
     pub members: Map<String, Value>,
     /// It is from a table, in which numbers are text too.
     pub is_all_text: bool,
@@ -25,7 +25,7 @@ pub fn member<'a>(members: &'a Map<String, Value>, names: &[&str]) -> Option<(&'
         .find_map(|name| members.get_key_value(*name).or_else(|| members.iter().find(|(key, _)| same_name(key, name))))
 }
 
-impl Row {
+impl DataRow {
     /// A bare string is a prompt.
     pub(super) fn from_json(value: Value) -> Self {
         let members =

@@ -1,6 +1,7 @@
 //! CSV and its kin, with any delimiter and anything above the header.
 
-use super::{BYTE_ORDER_MARK, DataFile, Flow, LONGEST_ROW, Row, Span, same_name};
+use super::content::{BYTE_ORDER_MARK, Content, Flow, LONGEST_ROW, Span};
+use super::{DataRow, same_name};
 use crate::error::Result;
 use csv::ByteRecord;
 use serde_json::Value;
@@ -96,7 +97,7 @@ impl Table {
         self.is_first_line && self.columns.len() > 1 && !self.is_prose()
     }
 
-    pub fn scan(&self, file: &DataFile, mut each: impl FnMut(Span, Row) -> Flow) -> Result<()> {
+    pub fn scan(&self, file: &Content, mut each: impl FnMut(Span, DataRow) -> Flow) -> Result<()> {
         let mut named = self.columns.iter().enumerate().filter(|(_, name)| !name.is_empty());
         if let Some((_, name)) = named.find(|(place, name)| self.columns[..*place].iter().any(|c| same_name(c, name))) {
             return Err(file.error_at(self.body - 1, format!("two columns are named \"{name}\"")));
@@ -124,7 +125,7 @@ impl Table {
         }
     }
 
-    pub fn parse(&self, file: &DataFile, span: Span, bytes: &[u8]) -> Result<Row> {
+    pub fn parse(&self, file: &Content, span: Span, bytes: &[u8]) -> Result<DataRow> {
         self.row(file, span, &reader(self.delimiter, bytes).into_byte_records().flatten().next().unwrap_or_default())
     }
 
@@ -155,7 +156,7 @@ impl Table {
         cells.eq(self.columns.iter().map(String::as_bytes))
     }
 
-    fn row(&self, file: &DataFile, span: Span, record: &ByteRecord) -> Result<Row> {
+    fn row(&self, file: &Content, span: Span, record: &ByteRecord) -> Result<DataRow> {
         let named = self.width();
         if record.iter().skip(named).any(|cell| !cell.trim_ascii().is_empty()) {
             let (cells, delimiter) = (record.len(), char::from(self.delimiter));
@@ -169,7 +170,7 @@ impl Table {
             let text = text.strip_prefix(' ').filter(|_| self.is_spaced && place > 0).unwrap_or(text);
             Ok((name.clone(), if text.trim().is_empty() { Value::Null } else { text.replace("\r\n", "\n").into() }))
         });
-        Ok(Row { members: cells.collect::<Result<_>>()?, is_all_text: true })
+        Ok(DataRow { members: cells.collect::<Result<_>>()?, is_all_text: true })
     }
 }
 

@@ -56,11 +56,11 @@ impl RandomLengths {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::Settings;
-    use crate::workload::plan::{Stream, generator};
+    use crate::settings::RunSpec;
+    use crate::workload::streams::{Stream, generator};
 
     fn lengths(flags: &str, special_tokens: u32) -> Result<RandomLengths> {
-        RandomLengths::new(&Settings::from_flags(flags).unwrap().dataset, special_tokens)
+        RandomLengths::new(&RunSpec::from_flags(flags).unwrap().dataset, special_tokens)
     }
 
     #[test]

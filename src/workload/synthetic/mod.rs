@@ -4,9 +4,10 @@ mod lengths;
 mod noise;
 mod recipe;
 
-pub(super) use recipe::{Block, Maker, Recipe, Text};
+pub use recipe::Recipe;
 
-use super::plan::{Origin, Step, Stream, generator};
+use super::step::{Origin, Step};
+use super::streams::{Stream, generator};
 use crate::error::{Result, require};
 use crate::record::Asked;
 use crate::settings::{DatasetName, DatasetSettings, ImageSize};
@@ -14,6 +15,8 @@ use lengths::{RandomLengths, around};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt};
 use std::ops::RangeInclusive;
+
+pub use recipe::{Block, Maker, Text};
 
 /// A longer run goes through its order of prefixes again.
 const LONGEST_ORDER: u64 = 1_000_000;

@@ -5,9 +5,10 @@ use crate::hub::Listed;
 use crate::protocol::{Content, Prompt};
 use crate::settings::{FileSettings, NO_AUDIO_OR_VIDEO};
 use crate::workload::datasets::messages::{self, text_of};
-use crate::workload::datasets::sampler::{Limits, NO_PROMPT, Outcome, Rejection, ReplyLength, Rules, Sample};
+use crate::workload::datasets::rejection::{Outcome, Rejection};
+use crate::workload::datasets::sampler::{Limits, NO_PROMPT, ReplyLength, Rules, Sample};
 use crate::workload::datasets::{images, sharegpt};
-use crate::workload::files::{Row, decimal, structured};
+use crate::workload::files::{DataRow, decimal, structured};
 use serde_json::{Value, json};
 
 pub struct Known {
@@ -16,7 +17,7 @@ pub struct Known {
     pub split: Option<&'static str>,
     /// The first is the prompt's.
     pub columns: &'static [&'static str],
-    pub read: fn(&Row, &FileSettings) -> Outcome<Sample>,
+    pub read: fn(&DataRow, &FileSettings) -> Outcome<Sample>,
     pub has_category_files: bool,
     templated: bool,
     limits: Option<Limits>,
@@ -174,12 +175,12 @@ pub fn category_files(listing: &[Listed], categories: &[String], name: &str) -> 
     categories.iter().map(file_for).collect()
 }
 
-fn text<'a>(row: &'a Row, column: &str) -> Outcome<&'a str> {
+fn text<'a>(row: &'a DataRow, column: &str) -> Outcome<&'a str> {
     row.text(column).filter(|text| !text.trim().is_empty()).ok_or(NO_PROMPT)
 }
 
 /// Of a list of turns, or of a list of such lists.
-fn first_turn(row: &Row, column: &str) -> Outcome<String> {
+fn first_turn(row: &DataRow, column: &str) -> Outcome<String> {
     let turns = structured(row.get(&[column]).ok_or(NO_PROMPT)?);
     text_of(turns[0].get(0).unwrap_or(&turns[0])).ok_or(NO_PROMPT)
 }
@@ -193,7 +194,7 @@ fn like(answer: Option<&str>, flags: &FileSettings) -> Outcome<ReplyLength> {
     Ok(ReplyLength::or_like(flags.hf_output_len, answer))
 }
 
-fn with_first_image(prompt: String, row: &Row, column: &str, flags: &FileSettings) -> Outcome<Sample> {
+fn with_first_image(prompt: String, row: &DataRow, column: &str, flags: &FileSettings) -> Outcome<Sample> {
     let cell = row.get(&[column]).map(|cell| cell.get(0).unwrap_or(cell));
     let image = cell.map(images::references).transpose()?.and_then(|found| found.into_iter().next());
     let mut sample = fixed(prompt, flags, 128);
@@ -201,7 +202,7 @@ fn with_first_image(prompt: String, row: &Row, column: &str, flags: &FileSetting
     Ok(sample)
 }
 
-fn code_edit(row: &Row, flags: &FileSettings) -> Outcome<Sample> {
+fn code_edit(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
     let distance = row.get(&["norm_distance"]).and_then(|cell| decimal(cell).ok());
     if !distance.is_some_and(|distance| (flags.blazedit_min_distance..=flags.blazedit_max_distance).contains(&distance))
     {
@@ -215,7 +216,7 @@ fn code_edit(row: &Row, flags: &FileSettings) -> Outcome<Sample> {
     Ok(fixed(prompt, flags, 4000))
 }
 
-fn next_edit(row: &Row, flags: &FileSettings) -> Outcome<Sample> {
+fn next_edit(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
     let (events, excerpt) = (row.text("events").unwrap_or_default(), text(row, "input")?);
     let prompt = format!(
         "Below are a programmer's latest edits, and an excerpt of the code with the cursor marked. Work out which \
@@ -226,7 +227,7 @@ fn next_edit(row: &Row, flags: &FileSettings) -> Outcome<Sample> {
     Ok(Sample::of_text(prompt, like(region, flags)?))
 }
 
-fn function_call(row: &Row, flags: &FileSettings) -> Outcome<Sample> {
+fn function_call(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
     let first = row.get(&["question"]).map(|turns| &turns[0]).filter(|turn| turn.get(0).is_some()).ok_or(NO_PROMPT)?;
     let functions = row.get(&["function"]).map(|cell| cell.as_array().cloned().unwrap_or_else(|| vec![cell.clone()]));
     let mut functions = functions.filter(|list| !list.is_empty()).ok_or(Rejection::Skip("with no function"))?;

@@ -3,13 +3,15 @@
 mod known;
 mod layout;
 
+use super::PythonRandom;
+use super::context::{Context, Loaded};
 use super::custom::Detector;
-use super::sampler::{Outcome, Rules, Sample, Sampler, refuse};
-use super::{Context, Loaded, PythonRandom};
+use super::rejection::{Outcome, refuse};
+use super::sampler::{Rules, Sample, Sampler};
 use crate::error::{Error, Result, require};
 use crate::hub::{Kind, Listed, Problem, Readable, Repo, list_folder, read_small, sha256_of};
 use crate::settings::DEFAULT_PROMPTS;
-use crate::workload::files::{self, DataFile, Expect, Flow, ParquetFile, Row};
+use crate::workload::files::{self, DataFile, DataRow, Expect, Flow, ParquetFile};
 use known::Known;
 use serde_json::Value;
 use std::ops::ControlFlow;
@@ -41,7 +43,7 @@ struct Stream<'a> {
 
 /// Rows that wait to be shuffled, each with its place.
 struct Window<P> {
-    rows: Vec<(P, Row)>,
+    rows: Vec<(P, DataRow)>,
     bytes: usize,
 }
 
@@ -163,9 +165,9 @@ impl Stream<'_> {
             } else {
                 let (file, mut window) =
                     (DataFile::unhashed(name, data, Expect::Columns(&prompt_columns))?, Window::new());
-                let place = |span| file.place(span);
-                file.scan(|span, row| self.add(&mut window, (span, row), &file.name, place))?;
-                _ = self.drain(&mut window, &file.name, place)?;
+                let place = |span| file.content.place(span);
+                file.scan(|span, row| self.add(&mut window, (span, row), &file.content.name, place))?;
+                _ = self.drain(&mut window, &file.content.name, place)?;
             }
             if self.sampler.is_full() {
                 break;
@@ -206,15 +208,23 @@ impl Stream<'_> {
             Window { rows: rows.into_iter().map(|(_, row)| row).collect(), bytes: 0 },
             self.sampler.facts.name.clone(),
         );
-        self.drain(&mut window, &name, |(file, span)| format!("{}, {}", files[file].path, opened[file].place(span)))
-            .map(drop)
+        self.drain(&mut window, &name, |(file, span)| {
+            format!("{}, {}", files[file].path, opened[file].content.place(span))
+        })
+        .map(drop)
     }
 
     fn shuffle<T>(&mut self, items: &mut [T]) {
         self.random.iter_mut().for_each(|random| random.shuffle(items));
     }
 
-    fn add<P>(&mut self, window: &mut Window<P>, (at, row): (P, Row), name: &str, place: impl Fn(P) -> String) -> Flow {
+    fn add<P>(
+        &mut self,
+        window: &mut Window<P>,
+        (at, row): (P, DataRow),
+        name: &str,
+        place: impl Fn(P) -> String,
+    ) -> Flow {
         self.sampler.facts.rows += 1;
         window.bytes += row.members.values().map(size_in_bytes).sum::<usize>();
         window.rows.push((at, row));
@@ -235,7 +245,7 @@ impl Stream<'_> {
         Ok(if self.sampler.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
-    fn read(&mut self, row: &Row) -> Outcome<Sample> {
+    fn read(&mut self, row: &DataRow) -> Outcome<Sample> {
         match &mut self.reader {
             Reader::Detected(detector) => detector.read(row),
             Reader::Known(known) if files::member(&row.members, &known.columns[..1]).is_none() => {

@@ -1,0 +1,27 @@
+//! A run with its records and all that follows from them.
+
+use super::setup::Setup;
+use crate::analysis::{Confidence, Offline, Summary, Verdict};
+use crate::record::Run;
+use crate::settings::RunSpec;
+
+pub struct AnalysedRun {
+    pub settings: RunSpec,
+    pub setup: Setup,
+    pub run: Run,
+    pub summary: Summary,
+    /// `None` for `serve`.
+    pub offline: Option<Offline>,
+    pub confidence: Confidence,
+    pub verdict: Verdict,
+}
+
+impl AnalysedRun {
+    pub fn of(settings: RunSpec, setup: Setup, run: Run) -> Self {
+        let summary = Summary::of(&run, &settings);
+        let verdict = Verdict::of(&run, &summary, &settings);
+        let offline = Offline::of(&run, &summary, &settings);
+        let confidence = Confidence::of(&run, &summary, offline.as_ref(), &settings);
+        Self { settings, setup, run, summary, offline, confidence, verdict }
+    }
+}

@@ -1,0 +1,64 @@
+//! Results: their type and their files, what makes a series of them, and what several say together.
+
+mod analysed_run;
+mod atomic_file;
+mod collection;
+mod comparison;
+mod conditions;
+mod destination;
+mod detail;
+mod details;
+mod families;
+mod foreign;
+mod grouping;
+mod measurements;
+mod names;
+mod object;
+mod pytorch;
+mod reading;
+mod result_file;
+mod room;
+mod row;
+mod run_result;
+mod setup;
+mod stability;
+mod statement;
+mod stored_settings;
+mod studies;
+mod study_facts;
+mod suite_state;
+mod text_file;
+mod variants;
+mod verdict;
+mod vllm_keys;
+
+pub use analysed_run::AnalysedRun;
+pub use atomic_file::{cannot_write, stream_atomically, write_atomically};
+pub use collection::Collection;
+pub use comparison::{Change, ComparedTest, Comparison, Gate, SIDES, Significance};
+pub use conditions::{CAPACITY_OF, Conditions, change_of_server, processors_in_words};
+pub use destination::{Destination, SavedAt, is_rank_file};
+pub use detail::{Detail, Histogram, Line};
+pub use details::{Method, setup_json};
+pub use families::{ATTAINMENT, LoadPoint, TestFamily, Variants, comparisons, families};
+pub use grouping::grouped;
+pub use names::{FAILED_FOLDER, INVALID_ENDING, RANKS_FOLDER, StudyPaths, page_path};
+pub use object::object;
+pub use reading::ReadMode;
+pub use result_file::ResultFile;
+pub use room::{Made, earlier_name, make_room, move_aside};
+pub use row::ResultRow;
+pub use run_result::{BYTES_IN_A_MIB, RunResult};
+pub use setup::{
+    EngineSetup, METHOD_VERSION, RankSetup, ServerSetup, Setup, SuitePart, TokenizerSetup, TokenizerSource,
+    WorkloadSetup, first_method_version,
+};
+pub use stability::stability_remarks;
+pub use statement::{NamedResult, Statement};
+pub use stored_settings::KnownSettings;
+pub use studies::{Conclusion, Curve, CurvePoint, Findings, FoundCapacity, Measured, RepeatedRuns, in_percent};
+pub use study_facts::{CapacityFacts, LimitedBy};
+pub use suite_state::{Check, Entry, SUITE_STATE_NAME, State, SuiteState};
+pub use text_file::{is_plain_name, read_text};
+pub use variants::{Metadata, VARIANT_PREFIX, telling_keys};
+pub use verdict::Trust;

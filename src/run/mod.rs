@@ -1,0 +1,41 @@
+//! One run from end to end, in one process or by ranks.
+
+mod adapters;
+mod caches;
+mod cancel;
+mod command_line;
+mod context;
+mod event;
+mod execution;
+mod fetch;
+mod finished;
+mod guard;
+mod in_process;
+mod lifecycle;
+mod measure;
+mod model_files;
+mod planning;
+mod prepare;
+mod ranks;
+mod refusals;
+mod rehearsal;
+mod requests;
+mod session;
+mod stored_run;
+mod tokenizers;
+mod trials;
+mod vllm_bench;
+mod watching;
+
+pub use cancel::Cancel;
+pub use command_line::command_line;
+pub use context::RunContext;
+pub use event::{Event, Notes, Observer};
+pub use fetch::fetch;
+pub use finished::Finished;
+pub use planning::fresh_number;
+pub use prepare::Prepared;
+pub use ranks::{merge, run_rank};
+pub use rehearsal::{engine_command, rehearse};
+pub use requests::DryRun;
+pub use session::Session;

@@ -1,0 +1,24 @@
+//! What a strategy may know of the world.
+
+use crate::run::Observer;
+use crate::settings::RunSpec;
+use std::time::Instant;
+
+/// What a strategy may know of the world.
+pub struct Moment<'a> {
+    pub now: Instant,
+    pub deadline: Option<Instant>,
+    pub observer: &'a mut dyn Observer,
+}
+
+impl Moment<'_> {
+    pub fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|end| self.now >= end)
+    }
+
+    /// As far as that does not depend on the server.
+    pub fn has_time_for(&self, run: &RunSpec) -> bool {
+        let left_s = self.deadline.map(|end| end.saturating_duration_since(self.now).as_secs_f64());
+        left_s.is_none_or(|left_s| run.schedule_s().unwrap_or(0.0) < left_s)
+    }
+}

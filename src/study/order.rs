@@ -1,0 +1,59 @@
+//! One run that a strategy asks for, and what may keep it from giving a result.
+
+use crate::error::Error;
+use crate::results::{Measured, SuitePart};
+use crate::run::RunContext;
+use crate::settings::RunSpec;
+
+#[derive(Clone)]
+pub struct Order {
+    pub spec: RunSpec,
+    pub part: SuitePart,
+    pub file_name: String,
+    /// Such as `[3]`.
+    pub label: String,
+    /// What the user is told of it.
+    pub words: String,
+    pub context: RunContext,
+    /// It is not begun unless there is time for all of its schedule.
+    pub needs_whole_time: bool,
+    /// It is of no use without the run that follows it at once.
+    pub is_first_of_pair: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Error,
+    /// An engine was launched, and never became ready.
+    NoStart,
+    OutOfTime,
+    Interrupted,
+}
+
+#[derive(Debug, Clone)]
+pub struct Setback {
+    pub cause: Cause,
+    pub error: Error,
+    /// Of a run or a study that was cut short.
+    pub partial: Option<Box<Measured>>,
+}
+
+impl Setback {
+    pub fn new(cause: Cause, error: Error) -> Self {
+        Self { cause, error, partial: None }
+    }
+
+    pub fn out_of_time() -> Self {
+        Self::new(Cause::OutOfTime, Error::failed("the time was up"))
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(Cause::Interrupted, Error::failed("it was interrupted"))
+    }
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::new(Cause::Error, error)
+    }
+}

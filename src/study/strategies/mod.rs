@@ -1,0 +1,30 @@
+//! One file for each kind of study.
+
+mod capacity;
+mod repeats;
+mod rounds;
+mod sweep;
+
+pub use rounds::is_server;
+
+use super::planner::Planner;
+use super::strategy::Study;
+use crate::error::Result;
+use crate::run::fresh_number;
+use crate::settings::{Limits, RunSpec, StudySpec};
+use capacity::Capacity;
+use repeats::Repeats;
+use rounds::Rounds;
+use sweep::Sweep;
+
+/// `name` is what its runs' names start with.
+pub fn study_of(spec: &StudySpec, base: RunSpec, limits: Limits, name: &str) -> Result<Box<dyn Study>> {
+    let planner = Planner::new(base, limits, name)?;
+    Ok(match spec {
+        StudySpec::Repeats(settings) => Box::new(Repeats::new(planner, settings)?),
+        StudySpec::Sweep(spec) => Box::new(Sweep::new(planner, spec)?),
+        StudySpec::Capacity(settings) => Box::new(Capacity::new(planner, settings)?),
+        // JSON keeps a number exactly up to 53 bits.
+        StudySpec::Rounds(spec) => Box::new(Rounds::new(planner, spec, fresh_number()? >> 12)?),
+    })
+}
