@@ -29,7 +29,8 @@ const SUITES: [&str; 4] = ["suite.toml", "serving-tests.json", "latency-tests.js
 /// Panics where the parser does, or is found wrong.
 pub fn feed(parser: &str, input: &[u8]) {
     let Some((&choice, bytes)) = input.split_first() else { return };
-    let (choice, text) = (usize::from(choice), || String::from_utf8_lossy(bytes));
+    let choice = usize::from(choice);
+    let text = || String::from_utf8_lossy(bytes);
     match parser {
         "stream" => stream(APIS[choice % APIS.len()], 1 + choice / APIS.len(), bytes),
         "metrics" => crate::server::fuzz_metrics(&text()),
@@ -49,7 +50,8 @@ fn stream(api: Api, piece: usize, bytes: &[u8]) {
         decoder.close(Nanos::millis(1 << 30));
         decoder.into_reply()
     };
-    let (whole, reply) = (decode(usize::MAX), decode(piece));
+    let whole = decode(usize::MAX);
+    let reply = decode(piece);
     let gist =
         |r: &Reply| (r.token_times.len(), r.text.clone(), r.usage, r.failure.as_ref().map(|failure| failure.kind));
     assert_eq!(gist(&whole), gist(&reply), "where the bytes were cut changed the reply");

@@ -16,7 +16,8 @@ pub struct CacheUse {
 
 impl CacheUse {
     pub fn of(run: &Run, settings: &RunSpec) -> Self {
-        let (records, server) = (&run.records, &run.facts.server);
+        let records = &run.records;
+        let server = &run.facts.server;
         let input = records.successes().filter_map(Row::input_tokens).map(f64::from).sum::<f64>();
         let are_new = settings.dataset.has_fresh_text() && !run.facts.prompts_seen_before;
         let external = server.external_hit_tokens.unwrap_or(0);

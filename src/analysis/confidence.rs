@@ -37,7 +37,8 @@ impl Confidence {
     }
 
     fn of_serving(run: &Run, summary: &Summary, settings: &RunSpec) -> Self {
-        let (load, stay_ms) = (&settings.load, summary.latencies.get(&Latency::E2el).map(|times| times.mean_ms));
+        let load = &settings.load;
+        let stay_ms = summary.latencies.get(&Latency::E2el).map(|times| times.mean_ms);
         let can_say = stay_ms.is_some_and(|stay_ms| summary.duration.as_millis() >= stay_ms * FEWEST_STAYS)
             && !(load.is_closed_loop() && load.most_streams() >= run.records.len())
             && load.ramp().is_none()

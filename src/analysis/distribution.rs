@@ -32,13 +32,18 @@ pub struct Percentile {
 impl Distribution {
     /// `None` when there are no samples.
     pub fn of(samples: impl Iterator<Item = Nanos> + Clone, percents: &[f64]) -> Option<Self> {
-        let (mut census, mut number, mut sum) = (Census::new(), 0usize, 0);
+        let mut census = Census::new();
+        let mut number = 0usize;
+        let mut sum = 0;
         samples.clone().for_each(|sample| {
             census.count(sample);
-            (number, sum) = (number + 1, sum + i128::from(sample.0));
+            number += 1;
+            sum += i128::from(sample.0);
         });
-        let (last, count) = (number.checked_sub(1)?, number as f64);
-        let (mean_ms, mut squares) = (sum as f64 / count / 1e6, 0.0);
+        let last = number.checked_sub(1)?;
+        let count = number as f64;
+        let mean_ms = sum as f64 / count / 1e6;
+        let mut squares = 0.0;
         let rank = |percent: f64| percent / 100.0 * last as f64;
         let around = |percent: f64| [rank(percent).floor() as usize, rank(percent).ceil() as usize];
         let places = Vec::from_iter(percents.iter().copied().chain([0.0, 50.0, 100.0]).flat_map(around));

@@ -41,7 +41,8 @@ impl Group {
     fn of(records: &[Row], settings: &RunSpec, duration: Nanos) -> Self {
         let successes = || records.iter().copied().filter(|record| record.succeeded());
         let per_second = |count: u64| (duration > Nanos::ZERO).then(|| count as f64 / duration.as_secs());
-        let (completed, output) = (successes().count() as u64, successes().map(|r| u64::from(r.output_tokens())).sum());
+        let completed = successes().count() as u64;
+        let output = successes().map(|r| u64::from(r.output_tokens())).sum();
         let latencies = Latency::main().filter(|latency| !(latency.needs_stream() && settings.request.disable_stream));
         Self {
             completed,
@@ -93,11 +94,16 @@ fn parted<K: Ord>(records: &Records, key: impl Fn(Row) -> Option<K>) -> BTreeMap
 
 impl Conversations {
     pub fn of(records: &Records, percents: &[f64]) -> Option<Self> {
-        let (mut started, mut failed, mut turns_not_sent, mut durations) = (0, 0, 0, Vec::new());
+        let mut started = 0;
+        let mut failed = 0;
+        let mut turns_not_sent = 0;
+        let mut durations = Vec::new();
         for turns in records.arrivals() {
-            let (first, last) = (turns.first(), turns.last());
+            let first = turns.first();
+            let last = turns.last();
             let turns_left = last.turns_left()?;
-            (started, failed) = (started + 1, failed + u64::from(last.failed()));
+            started += 1;
+            failed += u64::from(last.failed());
             turns_not_sent += u64::from(turns_left);
             if last.succeeded() && turns_left == 0 {
                 durations.push(last.last_token()? - first.sent()?);

@@ -79,7 +79,8 @@ fn strain(record: Row, settings: &RunSpec, excused: Nanos) -> f64 {
 fn requests(run: &Run, settings: &RunSpec, excused: fn(Row) -> Nanos) -> Vec<Request> {
     let mut all = Vec::new();
     for turns in run.records.arrivals() {
-        let (due_s, last) = (turns.first().due().as_secs(), turns.last());
+        let due_s = turns.first().due().as_secs();
+        let last = turns.last();
         let ended = turns.iter().filter(|record| record.succeeded() || record.failed());
         all.extend(ended.map(|record| Request {
             due_s,
@@ -108,7 +109,8 @@ impl LoadResponse {
 
     /// With no `attainment`, only failures and a growing queue count against it.
     pub fn of(run: &Run, summary: &Summary, verdict: &Verdict, settings: &RunSpec, attainment: Option<f64>) -> Self {
-        let (pace, was_stopped) = (pace_of(&settings.load), run.facts.cut_short == Some(CutShort::Hopeless));
+        let pace = pace_of(&settings.load);
+        let was_stopped = run.facts.cut_short == Some(CutShort::Hopeless);
         let has_errors = summary.error_rate() > Some(settings.metrics.max_error_rate);
         let judged = |excused| {
             let requests = requests(run, settings, excused);

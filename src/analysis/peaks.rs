@@ -10,8 +10,10 @@ const MOST_PARTS: u32 = 1024;
 /// A successful request's token events, each with the tokens that it stands for. Tokens that were made unseen before
 /// or after them are spread over the time that they can have taken.
 pub fn weighted_events(record: Row) -> impl Iterator<Item = (Nanos, f64)> {
-    let (before, after) = (record.unseen_before(), record.unseen_after());
-    let (first_event, last_event) = (record.first_event().unwrap_or_default(), record.last_event().unwrap_or_default());
+    let before = record.unseen_before();
+    let after = record.unseen_after();
+    let first_event = record.first_event().unwrap_or_default();
+    let last_event = record.last_event().unwrap_or_default();
     let in_events = f64::from(record.output_tokens().saturating_sub(before + after));
     let first = if record.token_events() == 1 { in_events } else { f64::from(record.in_first_event()) };
     let later = (in_events - first) / record.token_events().saturating_sub(1).max(1) as f64;

@@ -29,7 +29,10 @@ impl Census {
         let mut wanted = places.to_vec();
         wanted.sort_unstable_by(|one, other| other.cmp(one));
         // Each place among the samples of the buckets that hold any.
-        let (mut is_kept, mut among_kept, mut passed, mut left_out) = (vec![false; BUCKETS], Vec::new(), 0, 0);
+        let mut is_kept = vec![false; BUCKETS];
+        let mut among_kept = Vec::new();
+        let mut passed = 0;
+        let mut left_out = 0;
         for (is_kept, count) in is_kept.iter_mut().zip(self.0) {
             passed += count;
             while let Some(place) = wanted.pop_if(|place| *place < passed) {
@@ -46,7 +49,8 @@ impl Census {
         samples.filter(|&sample| is_kept[bucket(sample)]).for_each(|sample| *counts.entry(sample).or_default() += 1);
         let mut counts = Vec::from_iter(counts);
         counts.sort_unstable();
-        let (mut found, mut passed) = (BTreeMap::new(), 0);
+        let mut found = BTreeMap::new();
+        let mut passed = 0;
         among_kept.reverse();
         for (sample, count) in counts {
             passed += count;

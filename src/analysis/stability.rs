@@ -180,7 +180,8 @@ fn drift_in(samples: &[(Nanos, Nanos)], latency: Latency, start: Nanos) -> Optio
         times.sort_by(f64::total_cmp);
         [1, 2, 3].map(|quarter| times[times.len() * quarter / 4])
     };
-    let (first, last) = (quartiles_ms(&samples[..size]), quartiles_ms(&samples[samples.len() - size..]));
+    let first = quartiles_ms(&samples[..size]);
+    let last = quartiles_ms(&samples[samples.len() - size..]);
     let (low, high) = if first[1] < last[1] { (first, last) } else { (last, first) };
     let is_clear = high[1] >= (low[1] * SMALLEST_DRIFT).max(low[1] + SMALLEST_DRIFT_MS) && high[0] > low[2];
     let is_near_last = |part: &&[(Nanos, Nanos)]| {

@@ -29,7 +29,8 @@ impl SteadyState {
     pub fn of(records: &Records, settings: &RunSpec, start: Nanos, duration: Nanos) -> Option<Self> {
         let (from, to) =
             window(records, settings).filter(|(from, to)| from < to && !settings.metrics.no_steady_state)?;
-        let (seconds, within) = ((to - from).as_secs(), |at: Nanos| from < at && at <= to);
+        let seconds = (to - from).as_secs();
+        let within = |at: Nanos| from < at && at <= to;
         let tokens = records.successes().flat_map(peaks::weighted_events).filter(|&(at, _)| within(at));
         let share = |record: Row| {
             record.token_times().filter(|&at| within(at)).count() as f64 / record.token_events().max(1) as f64
@@ -66,7 +67,9 @@ fn window(records: &Records, settings: &RunSpec) -> Option<(Nanos, Nanos)> {
         return ends.map(|record| record.ended()).min().zip(last_send);
     }
     let enough = (load.max_concurrency? as f64 * settings.metrics.steady_state_threshold).ceil().max(1.0) as i64;
-    let (mut from, mut to, mut was_full) = (None, None, false);
+    let mut from = None;
+    let mut to = None;
+    let mut was_full = false;
     for (at, count) in peaks::in_flight(records.arrivals().map(|turns| (turns.first(), turns.last()))) {
         if count >= enough {
             from.get_or_insert(at);

@@ -79,7 +79,8 @@ impl Summary {
         let busy = records.iter().map(|record| record.ended()).max().unwrap_or_default().since(start);
         // Leaving out the quiet after the last arrival would give more throughput than was offered.
         let duration = busy.max(run.facts.offered_for.unwrap_or_default());
-        let (streamed, closed_loop) = (!settings.request.disable_stream, settings.load.is_closed_loop());
+        let streamed = !settings.request.disable_stream;
+        let closed_loop = settings.load.is_closed_loop();
         let latency =
             |latency: Latency| Some((latency, latency.over(records.iter(), &settings.metrics.kept_percentiles())?));
         let slos = &settings.metrics.goodput;
@@ -144,7 +145,8 @@ impl Summary {
         let cached = summary.cache.tokens().zip(summary.total_input_tokens().filter(|&all| all > 0));
         let cached_share = cached.map(|(hits, all)| hits as f64 / all as f64);
         summary.server = ServerUse::of(&run.facts.server, &window, cached_share, summary.cache.is_disaggregated);
-        let (output, all) = (Some(summary.output.total), summary.all_tokens());
+        let output = Some(summary.output.total);
+        let all = summary.all_tokens();
         summary.hardware = run.facts.machine.as_ref().map(|log| HardwareUse::of(log, &window, output, all));
         // The last second is only partly filled, so in a short run every count can fall below the mean rate.
         let peak = peaks::most_tokens_in_a_second(records).filter(|_| streamed);

@@ -126,7 +126,9 @@ fn waiting_behind_the_cap_shows_from_the_due_time_and_in_goodput() {
 #[test]
 fn without_usage_the_text_is_counted_and_the_limit_is_never_assumed() {
     let mut record = request(0, 100, 5, 24);
-    (record.asked.output_tokens, record.reply.usage, record.reply.text) = (512, Usage::default(), " w".repeat(24));
+    record.asked.output_tokens = 512;
+    record.reply.usage = Usage::default();
+    record.reply.text = " w".repeat(24);
     let (summary, _) = analyse(vec![record.clone()], "");
     assert_eq!((summary.output.total, summary.latencies[&Latency::Tpot].mean_ms), (24, 5.0));
     assert_eq!(summary.output_sources.keys().collect::<Vec<_>>(), [&CountSource::Tokenizer]);
@@ -138,8 +140,11 @@ fn without_usage_the_text_is_counted_and_the_limit_is_never_assumed() {
 #[test]
 fn chunks_weigh_as_their_tokens() {
     let mut record = request(0, 40, 40, 100);
-    (record.asked.output_tokens, record.reply.usage.output) = (400, Some(400));
-    (record.reply.text, record.reply.first_event_bytes, record.reply.packs_words) = (" w".repeat(400), 8, true);
+    record.asked.output_tokens = 400;
+    record.reply.usage.output = Some(400);
+    record.reply.text = " w".repeat(400);
+    record.reply.first_event_bytes = 8;
+    record.reply.packs_words = true;
     assert_eq!(counted_without_tokenizer(record.clone()).in_first_event, 4);
     let (summary, verdict) = analyse(vec![record], "");
     assert_eq!((summary.peak_output_tokens_per_s, summary.tokens_per_chunk()), (Some(100.0), Some(4.0)));
@@ -156,8 +161,9 @@ fn the_peak_is_never_below_the_mean() {
 #[test]
 fn an_end_of_sequence_token_with_no_text_does_not_shrink_tpot() {
     let mut record = request(0, 100, 30, 8);
-    (record.reply.usage.output, record.reply.bare_finish, record.reply.finish_reason) =
-        (Some(9), true, Some("stop".into()));
+    record.reply.usage.output = Some(9);
+    record.reply.bare_finish = true;
+    record.reply.finish_reason = Some("stop".into());
     let (summary, _) = analyse(vec![record], "");
     assert_eq!((summary.output.total, summary.latencies[&Latency::Tpot].mean_ms), (9, 30.0));
 }
@@ -166,7 +172,8 @@ fn an_end_of_sequence_token_with_no_text_does_not_shrink_tpot() {
 fn unstreamed_replies_have_only_an_end_to_end_latency() {
     let whole = hundred(|_, record| record.reply.token_times = vec![record.reply.ended]);
     let (summary, verdict) = analyse(whole, "--disable-stream");
-    assert!(summary.latencies.contains_key(&Latency::E2el) && !summary.latencies.contains_key(&Latency::Ttft));
+    assert!(summary.latencies.contains_key(&Latency::E2el));
+    assert!(!summary.latencies.contains_key(&Latency::Ttft));
     assert_eq!((summary.peak_output_tokens_per_s, words(&verdict).as_str()), (None, "valid"));
 }
 
@@ -202,7 +209,8 @@ fn failures_past_the_limit_make_a_run_invalid() {
         "invalid; error_rate: 2 of 100 requests failed (2.0%, over the limit of 1%); 2 of them as error_event: it broke"
     );
     let (summary, verdict) = analyse(failing(100), "--max-error-rate 1");
-    assert!(summary.latencies.is_empty() && words(&verdict).starts_with("invalid; no_tokens"));
+    assert!(summary.latencies.is_empty());
+    assert!(words(&verdict).starts_with("invalid; no_tokens"));
     let short_of_files = hundred(|i, record| {
         if i == 0 {
             fail(record, FailureKind::ClientResources)
@@ -231,7 +239,8 @@ fn sending_a_closed_loops_first_requests_in_turn_counts_only_when_it_thins_the_l
     let burst = |count: i64, lag: fn(i64) -> Nanos| {
         let sent_late = |place| {
             let mut record = request(0, 50, 10, 20);
-            (record.dispatch.scheduled, record.dispatch.due) = (Nanos::ZERO - lag(place), Nanos::ZERO - lag(place));
+            record.dispatch.scheduled = Nanos::ZERO - lag(place);
+            record.dispatch.due = Nanos::ZERO - lag(place);
             record
         };
         Vec::from_iter((0..count).map(sent_late))
@@ -312,7 +321,8 @@ fn the_verdict_names_what_the_server_ignores() {
     let short = || {
         hundred(|i, record| {
             if i == 0 {
-                (record.asked.output_tokens, record.reply.finish_reason) = (1024, Some("stop".into()));
+                record.asked.output_tokens = 1024;
+                record.reply.finish_reason = Some("stop".into());
             }
         })
     };

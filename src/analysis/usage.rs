@@ -71,7 +71,8 @@ pub struct DeviceUse {
 fn level(samples: impl Iterator<Item = (Nanos, Option<f64>)>, window: &Window) -> Option<Level> {
     let inside: Vec<(Nanos, f64)> =
         samples.filter(|s| window.contains(&s.0)).filter_map(|s| Some((s.0, s.1?))).collect();
-    let (mut from, mut area) = (*window.start(), 0.0);
+    let mut from = *window.start();
+    let mut area = 0.0;
     for (place, (at, value)) in inside.iter().enumerate() {
         let to = inside.get(place + 1).map_or(*window.end(), |(next, _)| *at + (*next - *at) / 2);
         (from, area) = (to, area + value * (to - from).as_secs());
@@ -85,7 +86,8 @@ fn rate(samples: impl Iterator<Item = (Nanos, Option<f64>)>, window: &Window) ->
     let value_at = |moment: Nanos| {
         let pair =
             samples.windows(2).find(|pair| (pair[0].0..=pair[1].0).contains(&moment) && pair[0].0 < pair[1].0)?;
-        let ((from, low), (to, high)) = (pair[0], pair[1]);
+        let (from, low) = pair[0];
+        let (to, high) = pair[1];
         Some(low + (high - low) * (moment - from).as_secs() / (to - from).as_secs())
     };
     let rise = value_at(*window.end())? - value_at(*window.start())?;
@@ -102,7 +104,8 @@ fn averaged(samples: &[DeviceSample], of: fn(&DeviceSample) -> Option<f64>, wind
 fn accounted_percent(periods: &[DevicePeriod], window: &Window) -> Option<f64> {
     let inside = || periods.iter().filter(|period| window.contains(&period.from) && window.contains(&period.to));
     let seconds = |period: &DevicePeriod| (period.to - period.from).as_secs();
-    let (covered, longest) = (inside().map(seconds).sum::<f64>(), inside().map(seconds).reduce(f64::max)?);
+    let covered = inside().map(seconds).sum::<f64>();
+    let longest = inside().map(seconds).reduce(f64::max)?;
     let area: f64 = inside().map(|period| period.utilisation_percent * seconds(period)).sum();
     // The last whole period may not have been handed over yet.
     (covered > 0.0 && length_s(window)? - covered <= 3.0 * longest).then(|| area / covered)
@@ -196,7 +199,8 @@ impl HardwareUse {
         let moments = || log.processes.iter().map(|sample| sample.at);
         let mut log = log.clone();
         for sample in log.devices.iter_mut().flat_map(|device| &mut device.samples) {
-            (sample.power_watts, sample.energy_joules) = (None, None);
+            sample.power_watts = None;
+            sample.energy_joules = None;
         }
         Self::of(&log, &(moments().min().unwrap_or_default()..=moments().max().unwrap_or_default()), None, None)
     }

@@ -43,7 +43,8 @@ fn write_pages(command: &clap::Command, folder: &Path) -> Result<()> {
 }
 
 fn page(command: &clap::Command) -> Result<Vec<u8>> {
-    let (mut roff, source) = (Vec::new(), concat!("tokpace ", env!("CARGO_PKG_VERSION")));
+    let mut roff = Vec::new();
+    let source = concat!("tokpace ", env!("CARGO_PKG_VERSION"));
     clap_mangen::Man::new(command.clone()).source(source).render(&mut roff).map_err(Error::failed)?;
     Ok(roff)
 }

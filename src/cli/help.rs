@@ -44,9 +44,12 @@ mod tests {
         let mut program = crate::cli::Command::command();
         for name in ["serve", "throughput", "latency", "sweep", "capacity", "compare"] {
             let command = program.find_subcommand_mut(name).unwrap();
-            let (short, long) = (command.render_help().to_string(), command.render_long_help().to_string());
-            assert!(short.lines().count() < 80 && short.contains("--base-url"), "{short}");
-            assert!(long.contains("--client-cert") && !short.contains("--client-cert"), "{name}");
+            let short = command.render_help().to_string();
+            let long = command.render_long_help().to_string();
+            assert!(short.lines().count() < 80, "{short}");
+            assert!(short.contains("--base-url"), "{short}");
+            assert!(long.contains("--client-cert"), "{name}");
+            assert!(!short.contains("--client-cert"), "{name}");
         }
     }
 }

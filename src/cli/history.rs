@@ -32,9 +32,11 @@ pub fn run(command: HistoryCommand) -> Result<u8> {
 
 fn check(CheckSettings { json, baseline, selection }: &CheckSettings) -> Result<u8> {
     let history = baseline_store(selection, baseline.allow_missing_baseline)?.snapshot()?;
-    let (review, select) = (review(&history, selection)?, pattern(selection.select.as_deref())?);
+    let review = review(&history, selection)?;
+    let select = pattern(selection.select.as_deref())?;
     let gaps = review.gaps(&|test| select.is_match(test)).allowing(baseline.allow_missing_baseline);
-    let (page, mut facts) = (review.check_page(&gaps), review.json(false));
+    let page = review.check_page(&gaps);
+    let mut facts = review.json(false);
     facts["not_judged"] = gaps.in_words().into();
     _ = print(&if *json { format!("{facts}\n") } else { page.text() })?;
     page.add_to_step_summary().map(|()| gate_status(review.regressions().next().is_some(), gaps.is_empty()))
@@ -42,7 +44,8 @@ fn check(CheckSettings { json, baseline, selection }: &CheckSettings) -> Result<
 
 fn compare(CompareSettings { paths, device, baseline, selection }: &CompareSettings) -> Result<u8> {
     let store = baseline_store(selection, baseline.allow_missing_baseline)?;
-    let (history, addition) = (store.snapshot()?, read(paths, Commit::default(), device.as_deref(), false, &store)?);
+    let history = store.snapshot()?;
+    let addition = read(paths, Commit::default(), device.as_deref(), false, &store)?;
     let comparison = CommitComparison::of(&addition, &history, scope(selection), &|_| true)?;
     let has_branch = selection.branch.as_deref().is_none_or(|name| history.branches().contains(&name));
     check_matched(has_branch && !comparison.is_empty(), &history, selection)?;
@@ -102,7 +105,8 @@ fn read(paths: &[PathBuf], commit: Commit, device: Option<&str>, replaces: bool,
 }
 
 fn add(settings: &AddSettings) -> Result<u8> {
-    let (path, mut notes) = (&settings.database.db, Vec::new());
+    let path = &settings.database.db;
+    let mut notes = Vec::new();
     // Wrong input must not leave an empty history behind.
     let earlier = Store::open_or_empty(path)?;
     let history = earlier.outline()?;
@@ -122,7 +126,8 @@ fn add(settings: &AddSettings) -> Result<u8> {
         "there is nothing to add; name the results"
     );
     let mut store = Store::create(path)?;
-    let ((new, twin), now) = (store.write(|writer| writer.add(&addition))?, store.outline()?);
+    let (new, twin) = store.write(|writer| writer.add(&addition))?;
+    let now = store.outline()?;
     let earlier = now.place_of(&addition.commit.id).and_then(|place| now.commits[place].failures.first());
     notes.extend(earlier.filter(|_| addition.failures.is_empty()).map(|failure| {
         format!("the commit stays failed ({}); --again takes these results for its whole truth", failure.in_words())
@@ -130,8 +135,8 @@ fn add(settings: &AddSettings) -> Result<u8> {
     notes.extend(new_series_notes(&addition, &history));
     notes.extend(twin.map(|twin| format!("the very same results are recorded for {twin}; are they this commit's?")));
     say(&notes);
-    let (all, suspect) =
-        (addition.measurements.len(), addition.measurements.iter().filter(|(.., m)| m.is_suspect()).count());
+    let all = addition.measurements.len();
+    let suspect = addition.measurements.iter().filter(|(.., m)| m.is_suspect()).count();
     let mut words = format!("{}: {} added", addition.commit.in_words(), counted(new, "result"));
     words.extend((new < all).then(|| format!(", {} there already", all - new)));
     words.extend((suspect > 0).then(|| format!(", {suspect} marked as suspect")));
@@ -165,14 +170,15 @@ fn accept(AcceptSettings { commit, reason, undo, selection, .. }: &AcceptSetting
     let whole = Review::of(&history, Scope { select: None, ..scope(selection) })?;
     let described =
         commit.iter().filter(|id| history.place_of(id).is_none()).find_map(|id| Git(".".into()).describe(id).ok());
-    let (commit, select) = (described.map(|commit| commit.id).or(commit.clone()), selection.select.as_deref());
+    let commit = described.map(|commit| commit.id).or(commit.clone());
+    let select = selection.select.as_deref();
     let acceptances = match undo {
         true => whole.withdrawals(commit.as_deref(), select)?,
         false => whole.acceptances(commit.as_deref(), select, reason)?,
     };
     store.write(|writer| acceptances.iter().try_for_each(|acceptance| writer.accept(acceptance)))?;
-    let (count, history) =
-        (acceptances.iter().map(|acceptance| acceptance.covered.len()).sum::<usize>(), store.snapshot()?);
+    let count = acceptances.iter().map(|acceptance| acceptance.covered.len()).sum::<usize>();
+    let history = store.snapshot()?;
     let left = Review::of(&history, Scope { select: None, ..scope(selection) })?.regressions().count();
     let now = if *undo { "no longer accepted" } else { "accepted" };
     print(&format!("Figures whose regression is {now}: {count}. Still standing: {left}.\n")).map(|_| 0)

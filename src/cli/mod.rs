@@ -76,7 +76,8 @@ fn show_usage(words: &clap::Error) -> u8 {
 
 /// The inner error is the help, the version, or the parser's own words on a wrong flag.
 fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Result<Command, clap::Error>> {
-    let (program, arguments) = (Command::command().mut_subcommands(settings::like_vllm), Vec::from_iter(arguments));
+    let program = Command::command().mut_subcommands(settings::like_vllm);
+    let arguments = Vec::from_iter(arguments);
     // Results keep the command and its paths as JSON, which only has text. It may be a secret, so it is not shown.
     if let Some(place) = arguments.iter().skip(1).position(|argument| argument.to_str().is_none()) {
         return Err(Error::input(format!("argument {} is not UTF-8; if it is a path, rename that", place + 1)));

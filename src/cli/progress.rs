@@ -150,7 +150,8 @@ impl Stage {
     }
 
     fn figures(&self, streamed: bool) -> String {
-        let ((then, ended_then), (now, _)) = (self.recent[0], self.recent[self.recent.len() - 1]);
+        let (then, ended_then) = self.recent[0];
+        let (now, _) = self.recent[self.recent.len() - 1];
         let per_second = |count: u64| count as f64 / (now.elapsed - then.elapsed).as_secs().max(1e-3);
         let mut figures = format!(
             "{} failed, {} in flight, {:.1} req/s",

@@ -15,7 +15,8 @@ pub fn serve(settings: RunSpec, flags: &RankSettings) -> Result<u8> {
     if settings.output.dry_run {
         return benchmark::run(settings);
     }
-    let (cancel, mut progress) = (Cancel::on_signals()?, Progress::new(&settings));
+    let cancel = Cancel::on_signals()?;
+    let mut progress = Progress::new(&settings);
     let finished = crate::run::run_rank(settings, flags, &cancel, &mut progress);
     let status = finished.and_then(show_share).unwrap_or_else(fail);
     Ok(cancel.exit_status().unwrap_or(status))
@@ -25,7 +26,8 @@ pub fn serve(settings: RunSpec, flags: &RankSettings) -> Result<u8> {
 fn show_share(Finished { outcome: AnalysedRun { settings, setup, run, summary, .. }, saved }: Finished) -> Result<u8> {
     saved?;
     let Some(share) = setup.rank.map(|rank| rank.share) else { return Ok(FAILED) };
-    let (done, failed) = (counted(summary.completed as usize, "request"), summary.failed);
+    let done = counted(summary.completed as usize, "request");
+    let failed = summary.failed;
     let cut = if run.facts.cut_short.is_some() { ", and was cut short" } else { "" };
     let mut text = format!("Rank {} of {} has {done} done and {failed} failed{cut}.\n", share.rank, share.ranks);
     if share.rank == 0 {

@@ -39,12 +39,14 @@ impl Review<'_> {
         select: Option<&str>,
         is_meant: impl Fn(Kind) -> bool,
     ) -> Result<Vec<Acceptance>> {
-        let (named, tests) = (commit.map(|id| self.place_named(id)).transpose()?, pattern(select)?);
+        let named = commit.map(|id| self.place_named(id)).transpose()?;
+        let tests = pattern(select)?;
         let may_be_its =
             |finding: &&FoundChange| named.is_none_or(|place| finding.after < place && place <= finding.last);
         let mut by_commit = BTreeMap::<[usize; 2], Vec<String>>::new();
         for finding in self.findings.iter().filter(|finding| is_meant(finding.kind)).filter(may_be_its) {
-            let (trend, place) = (&self.trends[finding.trend], named.unwrap_or(finding.likeliest));
+            let trend = &self.trends[finding.trend];
+            let place = named.unwrap_or(finding.likeliest);
             if let Some(before) = self.before(trend, place).filter(|_| tests.is_match(&trend.series.test)) {
                 by_commit.entry([before, place]).or_default().push(trend.key());
             }

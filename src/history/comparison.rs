@@ -48,7 +48,8 @@ impl CommitComparison {
     pub fn of(addition: &Addition, history: &Snapshot, scope: Scope, is_ours: &dyn Fn(&str) -> bool) -> Result<Self> {
         let failing = addition.measurements.iter().filter(|(.., measurement)| measurement.has_errors());
         let failing = HashSet::from_iter(failing.map(|(_, series, _)| series.test.as_str()));
-        let (review, select) = (Review::with_errors_of(history, scope, &failing)?, pattern(scope.select)?);
+        let review = Review::with_errors_of(history, scope, &failing)?;
+        let select = pattern(scope.select)?;
         let selected = addition.measurements.iter().filter(|(_, series, _)| select.is_match(&series.test));
         let mut by_test = HashMap::<&str, Vec<&Trend>>::new();
         review.trends.iter().for_each(|trend| by_test.entry(&trend.series.test).or_default().push(trend));
@@ -57,7 +58,8 @@ impl CommitComparison {
             let groups = grouped(namesakes, |(_, series, _)| series.id());
             let marks = Conditions::marks(&Vec::from_iter(groups.iter().map(|group| &group[0].1.conditions)));
             for (group, marks) in groups.iter().zip(marks) {
-                let (series, repeats) = (&group[0].1, group.iter().map(|(.., measurement)| measurement));
+                let series = &group[0].1;
+                let repeats = group.iter().map(|(.., measurement)| measurement);
                 let test = if marks.is_empty() { series.test.clone() } else { format!("{} ({marks})", series.test) };
                 let method = repeats.clone().filter_map(|measurement| measurement.facts.method()).max();
                 let doubts = repeats.clone().flat_map(|measurement| &measurement.facts.doubts);
@@ -73,7 +75,9 @@ impl CommitComparison {
                     let trends =
                         trends.filter(|trend| trend.series == series && trend.figure == figure).filter(has_its_limits);
                     let trend = trends.rev().max_by_key(|trend| (TRUNKS.contains(&trend.branch), trend.points.len()));
-                    let (test, doubt, outcome) = (test.clone(), doubt.into(), Assessment::NoHistory);
+                    let test = test.clone();
+                    let doubt = doubt.into();
+                    let outcome = Assessment::NoHistory;
                     let row =
                         |now| ComparedFigure { test, figure, now, doubt, method, usual: None, shift: None, outcome };
                     pairs.extend(reading(figure).map(|now| (row(now), trend)));
@@ -85,7 +89,8 @@ impl CommitComparison {
             pairs.into_iter().map(|(row, trend)| row.judged(trend, sensitivity)).collect();
         rows.sort_by_key(|row| row.outcome);
         let failures = addition.failures.iter().map(|failure| format!("Failed: {}", failure.in_words())).collect();
-        let (notes, lacking) = (new_series_notes(addition, history), lacking(addition, &review, is_ours));
+        let notes = new_series_notes(addition, history);
+        let lacking = lacking(addition, &review, is_ours);
         Ok(Self { rows, failures, notes, lacking })
     }
 

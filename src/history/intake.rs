@@ -23,7 +23,8 @@ const OPEN_SEARCH: &str = "open_search";
 
 /// The flags win over what is stored, and that over git.
 pub fn commit_for(settings: &AddSettings, history: &Snapshot, notes: &mut Vec<String>) -> Result<Commit> {
-    let (git, name) = (Git(settings.repo.clone()), settings.commit.as_deref().map_or("HEAD", str::trim));
+    let git = Git(settings.repo.clone());
+    let name = settings.commit.as_deref().map_or("HEAD", str::trim);
     let described = git.describe(name);
     if settings.commit.is_none() {
         described

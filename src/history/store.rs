@@ -187,8 +187,10 @@ fn snapshot(connection: &Transaction, with_measurements: bool) -> Sql<Snapshot> 
     let Snapshot { mut commits, mut series, mut acceptances } = Snapshot::default();
     let query = "SELECT id, time, title, branch, tags, parent, depth, attempt, is_skipped FROM commits ORDER BY rowid";
     each_row(connection, query, |row| {
-        let (id, time, title, branch) =
-            (row.get(0)?, converted(1, row.get::<_, String>(1)?.parse())?, row.get(2)?, row.get(3)?);
+        let id = row.get(0)?;
+        let time = converted(1, row.get::<_, String>(1)?.parse())?;
+        let title = row.get(2)?;
+        let branch = row.get(3)?;
         let commit = Commit { id, time, title, branch, tags: parsed(row, 4)?, parent: row.get(5)?, depth: row.get(6)? };
         commits.push(Known { commit, failures: Vec::new(), attempt: parsed(row, 7)?, is_skipped: row.get(8)? });
         Ok(())
@@ -257,7 +259,8 @@ impl Writer<'_> {
                 self.run("DELETE FROM measurements WHERE commit_id = ? AND series_id = ?", [&commit.id, &series.id()])?;
             }
         }
-        let (mut new, mut twin) = (0, None);
+        let mut new = 0;
+        let mut twin = None;
         for (_, series, measurement) in measurements {
             let query = "SELECT commit_id FROM measurements WHERE digest = ? AND commit_id != ? LIMIT 1";
             twin = twin.or(self.0.query_row(query, [&*measurement.digest, &commit.id], |row| row.get(0)).optional()?);
@@ -286,7 +289,8 @@ impl Writer<'_> {
 
     /// Returns 1 if it is new.
     pub fn put_measurement(&self, commit: &str, series: &Series, measurement: &Measurement) -> Sql<usize> {
-        let (id, conditions) = (series.id(), json!(series.conditions).to_string());
+        let id = series.id();
+        let conditions = json!(series.conditions).to_string();
         self.run(
             "INSERT OR IGNORE INTO series VALUES (?, ?, ?, ?)",
             [&id, &series.test, series.benchmark.name(), &conditions],
@@ -370,7 +374,8 @@ mod tests {
     #[test]
     fn a_write_that_was_killed_halfway_is_undone() {
         let (folder, path, mut store) = with_one_commit();
-        let (before, copy) = (std::fs::read(&path).unwrap(), folder.path().join("copy.db"));
+        let before = std::fs::read(&path).unwrap();
+        let copy = folder.path().join("copy.db");
         store.connection.execute_batch("PRAGMA cache_size = 1").unwrap();
         let write = |writer: &Writer| {
             (0..2000).try_for_each(|n| writer.put_commit(&commit(&format!("{n:0200}"))))?;

@@ -140,7 +140,8 @@ impl<'a> Review<'a> {
     /// It follows the error rate of these tests too, even if they have had no errors yet.
     pub(super) fn with_errors_of(history: &'a Snapshot, scope: Scope<'a>, tests: &HashSet<&str>) -> Result<Self> {
         scope.check()?;
-        let (select, mut trends) = (pattern(scope.select)?, Vec::new());
+        let select = pattern(scope.select)?;
+        let mut trends = Vec::new();
         let is_wanted = |name: &&str| scope.branch.map_or(!name.ends_with(REWRITTEN), |branch| branch == *name);
         let branches = history.branches().into_iter().filter(is_wanted);
         let lines: Vec<_> = branches.map(|branch| (branch, history.line_of(branch))).collect();
@@ -237,7 +238,8 @@ impl<'a> Review<'a> {
 
     /// Such as `at 1a2b3c4d "Title"`. It names one commit only where no other can be the cause.
     pub fn culprit(&self, FoundChange { after, likeliest, last, .. }: &FoundChange) -> String {
-        let (before, commit) = (self.commit(*after), self.commit(*last));
+        let before = self.commit(*after);
+        let commit = self.commit(*last);
         let is_next = commit.parent.as_ref().map(|parent| super::entries::is_same_commit(parent, &before.id));
         match is_next {
             Some(true) => format!("at {}", commit.in_words()),
@@ -301,8 +303,10 @@ impl<'a> Trend<'a> {
             let repeats = |place| measurements.at(place).filter(move |&one| !have_changed || limits_of(one) == limits);
             let readings = places.iter().filter_map(|&place| Some((place, Reading::of(repeats(place), figure)?)));
             let readings = Vec::from_iter(readings);
-            let (commits, (points, suspect)) = (readings.len(), points_of(readings));
-            let (name, levels) = (series.test.clone(), Levels::default());
+            let commits = readings.len();
+            let (points, suspect) = points_of(readings);
+            let name = series.test.clone();
+            let levels = Levels::default();
             Self { series, name, branch, figure, points, suspect, commits, limits, levels, measurements }
         };
         followed(series, asked, follows_errors || all().any(Measurement::has_errors), has)
@@ -336,7 +340,9 @@ impl<'a> Trend<'a> {
 
 /// The points that count, and the doubted readings. So a change counts as far as it is larger than its doubt.
 fn points_of(readings: ByPlace<Reading>) -> (ByPlace<f64>, ByPlace<Reading>) {
-    let (mut points, mut doubted, mut sure) = (Vec::new(), Vec::new(), Vec::new());
+    let mut points = Vec::new();
+    let mut doubted = Vec::new();
+    let mut sure = Vec::new();
     for (place, reading @ Reading { value, bounds }) in readings {
         if bounds.is_exact() || bounds.most - bounds.least <= value * NEGLIGIBLE_DOUBT {
             points.push((place, value));

@@ -88,8 +88,10 @@ impl Caches {
 
     /// Its client has had several layouts.
     fn modelscope_folders(&self, repo: &Repo) -> Vec<PathBuf> {
-        let (id, kind) = (repo.id_on_modelscope(), repo.kind.plural());
-        let (current, dotless) = (format!("{kind}/{}/snapshots/master", id.replace('/', "--")), id.replace('.', "___"));
+        let id = repo.id_on_modelscope();
+        let kind = repo.kind.plural();
+        let current = format!("{kind}/{}/snapshots/master", id.replace('/', "--"));
+        let dotless = id.replace('.', "___");
         let layouts = [current, format!("{kind}/{id}"), format!("{kind}/{dotless}"), id.into(), dotless];
         let roots = self.modelscope.iter().filter(|_| repo.revision.is_none());
         roots.flat_map(|root| layouts.iter().map(|layout| root.join(layout))).collect()
@@ -122,8 +124,11 @@ impl Caches {
     }
 
     fn huggingface_place(&self, repo: &Repo, path: &str, stated: &Stated) -> Option<Place> {
-        let (cache, name) = (self.huggingface.as_ref().filter(|_| !self.own_was_named)?, huggingface_name(repo));
-        let (root, commit, hash) = (cache.join(&name), stated.commit.clone()?, stated.hash.as_ref()?);
+        let cache = self.huggingface.as_ref().filter(|_| !self.own_was_named)?;
+        let name = huggingface_name(repo);
+        let root = cache.join(&name);
+        let commit = stated.commit.clone()?;
+        let hash = stated.hash.as_ref()?;
         let content = root.join("blobs").join(hash);
         Some(Place {
             partial: content.with_extension("incomplete"),

@@ -75,14 +75,16 @@ impl Client {
 
     /// Tries again after a passing failure. `attempt` sets its flag when it got further than any before it.
     pub fn persist<T>(&self, mut attempt: impl FnMut(&mut bool) -> Result<T, HubError>) -> Result<T, HubError> {
-        let (mut in_a_row, mut in_all) = (0, 0);
+        let mut in_a_row = 0;
+        let mut in_all = 0;
         loop {
             let mut advanced = false;
             let mut error = match attempt(&mut advanced) {
                 Err(error) if error.problem == Problem::Passing => error,
                 outcome => return outcome,
             };
-            (in_a_row, in_all) = (if advanced { 1 } else { in_a_row + 1 }, in_all + 1);
+            in_a_row = if advanced { 1 } else { in_a_row + 1 };
+            in_all += 1;
             if in_a_row > MOST_RETRIES || in_all > MOST_RETRIES_IN_ALL {
                 error.message += &format!(" (tried {in_all} times)");
                 return Err(error);
@@ -128,7 +130,8 @@ impl Client {
         let mut url = first.clone();
         for _ in 0..MOST_REDIRECTS {
             let reply = self.send(method, &url, range)?;
-            let (headers, is_head) = (reply.headers(), method == Method::HEAD);
+            let headers = reply.headers();
+            let is_head = method == Method::HEAD;
             let next = header(headers, "location").and_then(|location| url.join(location).ok());
             match (reply.status().as_u16(), next) {
                 (200, _) => return Ok((reply, url)),

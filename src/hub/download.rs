@@ -29,7 +29,8 @@ pub fn fetch(client: &Client, url: &Url, name: &str, stated: &Stated, place: &Pl
     if place.content.is_file() {
         return Ok(());
     }
-    let (path, stuck) = (&place.partial, |error| HubError::storage(&place.partial, &error));
+    let path = &place.partial;
+    let stuck = |error| HubError::storage(&place.partial, &error);
     let file = File::options().read(true).append(true).create(true).open(path).map_err(stuck)?;
     let mut transfer = Transfer { client, url, name, stated_size: stated.size, path, file, furthest: 0 };
     // With no hash, nothing shows that an earlier process's bytes are of the same file.
@@ -101,7 +102,8 @@ impl Transfer<'_> {
             let outcome = self.append_the_rest();
             self.client.watcher.end();
             let length = self.length()?;
-            (*advanced, self.furthest) = (length > self.furthest, length.max(self.furthest));
+            *advanced = length > self.furthest;
+            self.furthest = length.max(self.furthest);
             outcome
         })?;
         self.file.rewind().map_err(|error| self.stuck(&error))?;
@@ -114,7 +116,8 @@ impl Transfer<'_> {
             return Ok(());
         }
         let (reply, _) = self.client.get(self.url, (done > 0).then(|| format!("bytes={done}-")).as_deref())?;
-        let (status, start) = (reply.status(), content_range(reply.headers()).map(|(start, _)| start));
+        let status = reply.status();
+        let start = content_range(reply.headers()).map(|(start, _)| start);
         if status == 416 {
             return Ok(());
         } else if status == 200 || start != Some(done) {

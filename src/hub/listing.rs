@@ -43,7 +43,8 @@ impl Listed {
 
 /// Sorted by path.
 pub fn fetch(client: &Client, site: &Site, repo: &Repo) -> Result<Vec<Listed>, HubError> {
-    let (mut files, mut url) = (Vec::new(), site.listing_url(repo, 1)?);
+    let mut files = Vec::new();
+    let mut url = site.listing_url(repo, 1)?;
     for page in 1..=MOST_PAGES {
         let (body, headers) = client.get_small(&url).map_err(|error| match error.problem {
             Problem::NoFile => HubError::new(Problem::NoAccess, format!("{}; it does not exist there", error.message)),
@@ -92,7 +93,8 @@ fn next_page(links: &str, current: &Url) -> Option<Url> {
 
 /// Sorted by path, and without hidden files.
 pub fn list_folder(root: &Path) -> io::Result<Vec<Listed>> {
-    let (mut files, mut folders) = (Vec::new(), vec![String::new()]);
+    let mut files = Vec::new();
+    let mut folders = vec![String::new()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(root.join(&folder))? {
             let name = entry?.file_name().into_string().ok().filter(|name| !name.starts_with('.'));

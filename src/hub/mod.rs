@@ -79,7 +79,8 @@ impl Hub {
         match self.file(repo, path) {
             Ok(file) => read_small(&file).map_err(|error| HubError::new(Problem::Other, error)),
             Err(error) if error.problem == Problem::Storage => {
-                let (url, stated) = (self.site.file_url(repo, path)?, self.stated(repo, path)?);
+                let url = self.site.file_url(repo, path)?;
+                let stated = self.stated(repo, path)?;
                 let (content, _) = self.client.get_small(&url)?;
                 download::check(&url, &stated, content.len() as u64, &content[..]).map(|()| content)
             }
@@ -104,7 +105,8 @@ impl Hub {
             let path = self.file(repo, &file.path)?;
             return Readable::open(&path).map_err(|error| HubError::storage(&path, &error));
         };
-        let (url, store) = (self.site.file_url(repo, &file.path)?, self.caches.parts_of(repo, file)?);
+        let url = self.site.file_url(repo, &file.path)?;
+        let store = self.caches.parts_of(repo, file)?;
         Ok(Readable::by_range(size, ranges::open(self.client.clone(), url, file, size, &store)?))
     }
 

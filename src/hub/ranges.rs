@@ -54,14 +54,18 @@ pub fn open(
         let writable = File::options().read(true).write(true).create(true).truncate(false).open(path);
         writable.or_else(|error| File::open(path).map_err(|_| HubError::storage(path, &error)))
     };
-    let (had_content, map_path) = (path.exists(), path.with_added_extension("map"));
+    let had_content = path.exists();
+    let map_path = path.with_added_extension("map");
     if !had_content {
         let _ = fs::remove_file(&map_path);
     }
-    let (file, map) = (open(path)?, open(&map_path)?);
+    let file = open(path)?;
+    let map = open(&map_path)?;
     let mut present = fs::read(&map_path).map_err(|error| HubError::storage(&map_path, &error))?;
     present.resize(size.div_ceil(BLOCK) as usize, 0);
-    let (name, hash, state) = (listed.path.clone(), listed.hash.clone(), State { present, ..State::default() });
+    let name = listed.path.clone();
+    let hash = listed.hash.clone();
+    let state = State { present, ..State::default() };
     let remote = Remote { client, url, name, size, hash, path: path.to_owned(), map, state: Mutex::new(state) };
     Ok((file, remote))
 }
@@ -106,7 +110,8 @@ impl Remote {
         if !std::mem::replace(&mut state.is_shown, true) {
             self.client.watcher.begin(&format!("parts of {}", self.name), 0, None);
         }
-        let (mut body, mut stored) = (reply.into_body().into_reader(), sent.start..sent.start);
+        let mut body = reply.into_body().into_reader();
+        let mut stored = sent.start..sent.start;
         let outcome =
             sent.into_iter().try_for_each(|block| self.store(file, block, &mut body).map(|()| stored.end += 1));
         *advanced = stored.end > first;

@@ -60,8 +60,10 @@ impl Site {
     }
 
     pub fn file_url(&self, repo: &Repo, path: &str) -> Result<Url, HubError> {
-        let (revision, api) = (self.revision(repo), modelscope_api(repo));
-        let (in_path, in_query) = (utf8_percent_encode(path, RESERVED_IN_PATH), utf8_percent_encode(path, RESERVED));
+        let revision = self.revision(repo);
+        let api = modelscope_api(repo);
+        let in_path = utf8_percent_encode(path, RESERVED_IN_PATH);
+        let in_query = utf8_percent_encode(path, RESERVED);
         self.url(&match (self.is_modelscope, repo.kind) {
             (false, Kind::Model) => format!("{}/resolve/{revision}/{in_path}", repo.id),
             (false, Kind::Dataset) => format!("datasets/{}/resolve/{revision}/{in_path}", repo.id),
@@ -72,7 +74,8 @@ impl Site {
 
     /// Only ModelScope's datasets have numbered pages.
     pub fn listing_url(&self, repo: &Repo, page: usize) -> Result<Url, HubError> {
-        let (revision, api) = (self.revision(repo), modelscope_api(repo));
+        let revision = self.revision(repo);
+        let api = modelscope_api(repo);
         self.url(&match (self.is_modelscope, repo.kind) {
             (false, kind) => format!("api/{}/{}/tree/{revision}?recursive=true", kind.plural(), repo.id),
             (true, Kind::Model) => format!("{api}/files?Revision={revision}&Recursive=True"),

@@ -57,7 +57,9 @@ impl RunClock {
     /// Takes the tightest of a few readings, since the thread may be preempted inside one.
     fn measure_offset(&self) -> Nanos {
         let reading = |_| {
-            let (before, wall, after) = (self.now(), Nanos::from(sys::wall_now()), self.now());
+            let before = self.now();
+            let wall = Nanos::from(sys::wall_now());
+            let after = self.now();
             (after - before, wall - (before + after) / 2)
         };
         (0..5).map(reading).min().map_or(self.wall.current, |(_, offset)| offset)

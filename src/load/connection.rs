@@ -99,8 +99,9 @@ impl Job {
     pub fn place(&mut self, start: Nanos, closed_loop: bool) {
         let scheduled = start + self.request.offset;
         let due = if closed_loop { scheduled.max(self.slot_free) } else { scheduled };
-        (self.dispatch.scheduled, self.dispatch.due, self.dispatch.cap_wait) =
-            (scheduled, due, self.slot_free.since(due));
+        self.dispatch.scheduled = scheduled;
+        self.dispatch.due = due;
+        self.dispatch.cap_wait = self.slot_free.since(due);
     }
 
     pub fn into_record(self) -> (Record, Request) {
@@ -176,7 +177,8 @@ impl Connection {
                 let job = self.job.as_mut().filter(|job| job.on_the_wire).ok_or(None)?;
                 let now = reader.clock.now();
                 let stamp = arrival.wall_stamp.and_then(|stamp| reader.clock.place(stamp, self.last_stamp, now));
-                let (at, earliest) = (stamp.unwrap_or(now), reader.last_look.max(self.last_stamp));
+                let at = stamp.unwrap_or(now);
+                let earliest = reader.last_look.max(self.last_stamp);
                 self.last_stamp = at;
                 *(if stamp.is_some() { &mut reader.stamped_reads } else { &mut reader.unstamped_reads }) += 1;
 

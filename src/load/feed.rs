@@ -38,7 +38,8 @@ impl Request {
     pub fn follow_up(self, record: &Record, start: Nanos) -> Option<Self> {
         let mut sequel = self.sequel.filter(|_| record.succeeded())?;
         let (conversation, think_time) = &mut *sequel;
-        let ((asked, bytes), offset) = (conversation.next_turn(record)?, record.reply.ended - start + *think_time);
+        let (asked, bytes) = conversation.next_turn(record)?;
+        let offset = record.reply.ended - start + *think_time;
         Some(Self { offset, asked, api: self.api, choices: self.choices, bytes: Arc::new(bytes), sequel: Some(sequel) })
     }
 }
@@ -68,7 +69,9 @@ impl Feed {
     }
 
     pub fn fill(&self, mut requests: impl Iterator<Item = Result<Request>>, stop: &AtomicBool) -> Result<()> {
-        let (_end_even_on_panic, began, mut has_been_full) = (EndOnDrop(self), Instant::now(), false);
+        let _end_even_on_panic = EndOnDrop(self);
+        let began = Instant::now();
+        let mut has_been_full = false;
         while !stop.load(Ordering::Relaxed) {
             if self.bytes.load(Ordering::Relaxed) >= MOST_BYTES || self.sender.len() >= MOST_REQUESTS {
                 self.stocked.store(true, Ordering::Release);
@@ -156,7 +159,8 @@ mod tests {
             (Some(usize::MAX), 200, 32, 10, false),
             (None, 200, 32, 10, false),
         ] {
-            let (feed, bytes) = (Feed::new(wave), Arc::new(vec![0; kib << 10]));
+            let feed = Feed::new(wave);
+            let bytes = Arc::new(vec![0; kib << 10]);
             let request = || {
                 let (offset, asked, sequel) = Default::default();
                 Ok(Request { offset, asked, api: Api::Completions, choices: 1, bytes: bytes.clone(), sequel })

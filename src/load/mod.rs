@@ -46,7 +46,8 @@ pub fn most_connections() -> u64 {
 
 /// Raises the limit on open files, and refuses a load that is sure to exceed it.
 pub fn check_capacity(settings: &LoadSettings) -> Result<()> {
-    let (limit, streams) = (sys::raise_open_file_limit(), settings.most_streams() as u64);
+    let limit = sys::raise_open_file_limit();
+    let streams = settings.most_streams() as u64;
     require!(
         !settings.is_closed_loop() || streams <= most_connections(),
         "this load needs {streams} connections at once, and this machine lets the client open only {limit} files; \
@@ -72,7 +73,9 @@ pub fn execute(
     gate: Option<Gate>,
     mut report: impl FnMut(Vec<Record>, Activity) -> ControlFlow<()>,
 ) -> Result<RunFacts> {
-    let (clock, mut client, mut first_start) = (RunClock::start(), ClientUse::default(), None);
+    let clock = RunClock::start();
+    let mut client = ClientUse::default();
+    let mut first_start = None;
     let mut used_from = (Nanos::ZERO, sys::process_cpu_time());
     // Waiting for others would make the client look idler than it was.
     let mut gate = gate.map(|gate| || gate().inspect(|_| used_from = (clock.now(), sys::process_cpu_time())));
@@ -81,7 +84,8 @@ pub fn execute(
         Some(batches) => (settings.num_prompts.unwrap_or(0).div_ceil(batches.batch_size as u64), batches.batch_size),
         None => (1, usize::MAX),
     };
-    let (mut so_far, mut flow) = (Activity::default(), ControlFlow::Continue(()));
+    let mut so_far = Activity::default();
+    let mut flow = ControlFlow::Continue(());
     for _ in 0..rounds {
         let earlier = so_far;
         let round = requests.by_ref().take(size);
@@ -189,7 +193,8 @@ mod tests {
         const BYTES: usize = 8 << 20;
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let flags = format!("--base-url http://{} --num-prompts 1", listener.local_addr().unwrap());
-        let (settings, bytes) = (RunSpec::from_flags(&flags).unwrap(), Arc::new(vec![b'x'; BYTES]));
+        let settings = RunSpec::from_flags(&flags).unwrap();
+        let bytes = Arc::new(vec![b'x'; BYTES]);
         let body = Arc::downgrade(&bytes);
         let server = thread::spawn(move || {
             let (mut socket, _) = listener.accept().unwrap();

@@ -335,7 +335,8 @@ impl<'a> Worker<'a> {
             if connection.is_opening() {
                 return;
             }
-            (self.opening, self.last_opening) = (self.opening - 1, self.reader.clock.now());
+            self.opening -= 1;
+            self.last_opening = self.reader.clock.now();
             if let Some(time) = connection.connect_time() {
                 self.connections_opened += 1;
                 self.pools[connection.target].note_connect_time(time);
@@ -369,7 +370,8 @@ impl<'a> Worker<'a> {
     fn on_closed(&mut self, key: usize, cause: Option<Failure>) {
         let now = self.reader.clock.now();
         let connection = &mut self.connections[key];
-        let (target, raced) = (connection.target, connection.closed_in_a_race(self.reader.last_look));
+        let target = connection.target;
+        let raced = connection.closed_in_a_race(self.reader.last_look);
         let is_unsent = connection.job.as_ref().is_none_or(|job| !job.on_the_wire);
         if connection.replies == 1 && (is_unsent || raced) {
             self.pools[target].note_close_after_one_reply();
@@ -410,7 +412,8 @@ impl<'a> Worker<'a> {
         if connection.replies > 0 && record.reply.status.is_some() {
             pool.note_reuse();
         }
-        (connection.replies, connection.idle_since) = (connection.replies.saturating_add(1), self.reader.clock.now());
+        connection.replies = connection.replies.saturating_add(1);
+        connection.idle_since = self.reader.clock.now();
         if reusable && pool.keeps_alive() {
             pool.idle.push_back(key);
         } else {
@@ -425,7 +428,8 @@ impl<'a> Worker<'a> {
 
     /// To the conversation's next turn, or else to whichever request comes next.
     fn pass_on_slot(&mut self, request: Request, record: &Record) {
-        let (start, is_capped) = (self.start.unwrap_or_default(), self.shared.settings.max_concurrency.is_some());
+        let start = self.start.unwrap_or_default();
+        let is_capped = self.shared.settings.max_concurrency.is_some();
         match request.follow_up(record, start) {
             Some(next) if !self.is_past_duration(start + next.offset) => {
                 let place = self.thinking.partition_point(|job| job.request.offset <= next.offset);

@@ -113,7 +113,8 @@ impl Link {
         if let Some((config, name)) = &route.tls {
             let mut connection = ClientConnection::new(config.clone(), name.clone()).map_err(LinkError::tls)?;
             connection.set_buffer_limit(None);
-            (self.tls, self.phase) = (Some(Box::new(connection)), Phase::Handshaking);
+            self.tls = Some(Box::new(connection));
+            self.phase = Phase::Handshaking;
         }
         Ok(())
     }
@@ -158,7 +159,8 @@ impl Link {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
             other => other.map_err(LinkError::lost)?,
         };
-        let (mut closed, more) = (received.bytes == 0, received.bytes == buffers.raw.len());
+        let mut closed = received.bytes == 0;
+        let more = received.bytes == buffers.raw.len();
         let mut bytes = &buffers.raw[..received.bytes];
         self.segments = self.segments.wrapping_add(1);
         if let Some(tls) = &mut self.tls {

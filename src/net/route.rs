@@ -67,7 +67,8 @@ impl Route {
         let is_same_server = routes.iter().any(|route| route.url.origin() == url.origin());
         let mut settings = TargetSettings { endpoint: None, ..settings.clone() };
         if !is_same_server {
-            (settings.api_key, settings.header) = (None, Vec::new());
+            settings.api_key = None;
+            settings.header = Vec::new();
         }
         let tls = (url.scheme() == "https").then(|| tls::client_config(&settings)).transpose()?;
         let mut route = Self::new(url, &settings, Backend::Openai, tls)?;
@@ -245,7 +246,8 @@ fn endpoint_url(base: &Url, endpoint: Option<&str>, backend: Backend) -> Result<
             backend.path()
         )),
     }
-    let (path, shown) = (url.path().trim_end_matches('/'), shown_url(&url));
+    let path = url.path().trim_end_matches('/');
+    let shown = shown_url(&url);
     require!(!path.contains("/v1/v1/"), "{shown} has /v1 twice; take it off --base-url");
     // vLLM's two routes for vectors take the same bodies.
     let is_for_vectors = |backend: Backend| matches!(backend.api(), Api::Embeddings | Api::ChatEmbeddings);
@@ -271,7 +273,8 @@ fn headers(url: &Url, settings: &TargetSettings, api: Api, secrets: &mut Secrets
     ];
     let mut headers = standard.map(|(name, value)| (name.to_owned(), value.to_owned())).to_vec();
     let given = settings.api_key.as_ref().map(|key| key.0.trim().to_owned());
-    let (openai, anthropic) = (variable("OPENAI_API_KEY"), variable("ANTHROPIC_API_KEY"));
+    let openai = variable("OPENAI_API_KEY");
+    let anthropic = variable("ANTHROPIC_API_KEY");
     [&given, &openai, &anthropic].into_iter().flatten().for_each(|key| secrets.add(key));
     let basic = basic_credentials(url, secrets).filter(|_| given.is_none());
     let key = given.or(anthropic.filter(|_| api == Api::Anthropic)).or(openai);

@@ -87,9 +87,11 @@ impl Secrets {
 
     /// Takes what can be shown from the front of a stream, and leaves what may be the start of a secret.
     pub fn take_blanked(&self, pending: &mut Vec<u8>) -> Vec<u8> {
-        let (mut shown, mut at) = (Vec::with_capacity(pending.len()), 0);
+        let mut shown = Vec::with_capacity(pending.len());
+        let mut at = 0;
         while let rest @ [first, ..] = &pending[at..] {
-            let (mut hidden, mut may_go_on) = (0, false);
+            let mut hidden = 0;
+            let mut may_go_on = false;
             for secret in self.0.iter().filter(|secret| secret.as_bytes()[0] == *first) {
                 let common = secret.bytes().zip(rest).take_while(|(one, other)| one == *other).count();
                 may_go_on |= common == rest.len() && common < secret.len();
@@ -115,14 +117,16 @@ impl Secrets {
 
     /// A shell command with stars for its secrets, which it keeps.
     pub fn hide_in_command(&mut self, command: &str) -> String {
-        let (mut shown, mut rest) = (String::new(), command);
+        let mut shown = String::new();
+        let mut rest = command;
         while !rest.is_empty() {
             let length = rest.find(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).unwrap_or(rest.len());
             let (name, after) = rest.split_at(rest.ceil_char_boundary(length.max(1)));
             if looks_secret(name) {
                 self.add(name);
             }
-            (shown, rest) = (shown + if looks_secret(name) { STARS } else { name }, after);
+            shown += if looks_secret(name) { STARS } else { name };
+            rest = after;
             while let Some(value) = secret_after(name, rest) {
                 // It may be a list.
                 let parts = rest[value.clone()].split(['"', '\'', '\\']).chain([&rest[value.clone()]]);
@@ -154,7 +158,8 @@ fn secret_after(name: &str, text: &str) -> Option<Range<usize>> {
     // As curl takes a user and a password.
     if let Some(user) = text.strip_prefix([' ', '=']).filter(|_| ["-u", "--user", "--proxy-user"].contains(&name)) {
         let user = user.trim_start_matches(['\'', '"']);
-        let (start, colon) = (text.len() - user.len(), user.split(' ').next()?.find(':')?);
+        let start = text.len() - user.len();
+        let colon = user.split(' ').next()?.find(':')?;
         let password = up_to(start + colon + 1, " \t\n;&|'\"");
         let is_ids = user.starts_with(|c: char| c.is_ascii_digit());
         return Some(password).filter(|range| !range.is_empty() && !is_ids && !text[range.clone()].starts_with('$'));
@@ -192,7 +197,8 @@ pub fn shown_text(text: &str) -> String {
 pub fn basic_credentials(url: &Url, secrets: &mut Secrets) -> Option<String> {
     use base64::Engine;
     let decode = |part| percent_encoding::percent_decode_str(part).decode_utf8_lossy();
-    let (user, password) = (decode(url.username()), decode(url.password().unwrap_or_default()));
+    let user = decode(url.username());
+    let password = decode(url.password().unwrap_or_default());
     if user.is_empty() && password.is_empty() {
         return None;
     }
@@ -241,7 +247,8 @@ mod tests {
         );
         let output = b"hf_abc hf_abcdef \xff second-key hunter22.";
         for split in 0..output.len() {
-            let (mut pending, mut shown) = (Vec::new(), Vec::new());
+            let mut pending = Vec::new();
+            let mut shown = Vec::new();
             for part in [&output[..split], &output[split..]] {
                 pending.extend(part);
                 shown.extend(secrets.take_blanked(&mut pending));

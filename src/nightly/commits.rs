@@ -67,7 +67,8 @@ impl Commits {
         let tip = settings.range.rsplit("..").next().filter(|tip| !tip.is_empty()).unwrap_or("HEAD");
         let is_matched = paths.is_empty() || !ids.is_empty() || !list(tip, Some(1))?.is_empty();
         require!(is_matched, "no commit has ever changed a --path that is no --exclude-path");
-        let (named, tip) = (git.branch_named(tip), git.describe(tip).map_err(wrong)?);
+        let named = git.branch_named(tip);
+        let tip = git.describe(tip).map_err(wrong)?;
         let (trunk, usual) = match git.trunk() {
             Some((name, ids)) if ids.contains(&tip.id) => (None, name.into()),
             trunk => (trunk, named.unwrap_or_else(|| tip.branch.clone())),

@@ -85,8 +85,8 @@ impl<'a> Loop<'a> {
         let given_or_usual = |given: &Option<PathBuf>, name| {
             absolute(&given.clone().map_or_else(|| worktree::usual_folder(&git).map(|f| f.join(name)), Ok)?)
         };
-        let (worktree, results) =
-            (given_or_usual(&settings.worktree, "worktree")?, given_or_usual(&settings.suite.result_dir, "results")?);
+        let worktree = given_or_usual(&settings.worktree, "worktree")?;
+        let results = given_or_usual(&settings.suite.result_dir, "results")?;
         settings.publish.database.db = absolute(&settings.publish.database.db)?;
         for path in [&results, &settings.publish.database.db] {
             require!(
@@ -158,7 +158,8 @@ impl<'a> Loop<'a> {
             "--current measures one commit; for its commands, see `tokpace suite --dry-run`"
         );
         let store = self.history(false)?;
-        let (history, commit) = (store.snapshot()?, self.git.describe("HEAD")?);
+        let history = store.snapshot()?;
+        let commit = self.git.describe("HEAD")?;
         self.remarks.extend(
             self.git.has_uncommitted_changes().then(|| "The checkout's uncommitted changes were not measured".into()),
         );
@@ -191,9 +192,12 @@ impl<'a> Loop<'a> {
         if self.settings.suite.dry_run {
             return self.plan(&commits, &store);
         }
-        let (mut worktree, mut published, mut troubles) = (None, None, Vec::new());
+        let mut worktree = None;
+        let mut published = None;
+        let mut troubles = Vec::new();
         while let Some((place, tries)) = self.next(&commits, &store)? {
-            let (commit, began) = (commits.describe(&self.git, place)?, Instant::now());
+            let commit = commits.describe(&self.git, place)?;
+            let began = Instant::now();
             let again = tries.map(|tries| format!(", try {}", tries + 1)).unwrap_or_default();
             let worktree = match &mut worktree {
                 Some(worktree) => worktree,
@@ -327,7 +331,8 @@ impl<'a> Loop<'a> {
     /// A commit's place, and for one that has failed, how often. Those come after all the new ones.
     fn next(&self, commits: &Commits, store: &Store) -> Result<Option<(usize, Option<u32>)>> {
         let history = store.snapshot()?;
-        let (coverages, has_begun) = (self.coverages(commits, &history), !self.tried.is_empty());
+        let coverages = self.coverages(commits, &history);
+        let has_begun = !self.tried.is_empty();
         let good = history.commits.iter().rev().filter(|known| known.failures.is_empty());
         let longest_s = good.filter_map(|known| known.attempt.took_s).take(RECENT_COMMITS).fold(0.0, f64::max);
         // The first is always begun, or one slow night would end all later ones.
@@ -378,7 +383,8 @@ impl<'a> Loop<'a> {
         }
         worktree.check_out(&commit.id)?;
         let _inside = worktree.enter()?;
-        (self.settings.suite.result_dir, self.settings.suite.resume) = (Some(folder.clone()), resumes);
+        self.settings.suite.result_dir = Some(folder.clone());
+        self.settings.suite.resume = resumes;
         let unbuilt = |steps: &[Step]| {
             let mut runs = steps.iter().filter(|step| step.will_run());
             runs.find_map(|step| step.settings().and_then(|settings| EngineCommand::check_installed(&settings)).err())

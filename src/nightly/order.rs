@@ -16,7 +16,8 @@ pub struct Track {
 
 /// `open` has the places of the commits that are still to be measured, in order, among `count`.
 pub fn next(open: &[usize], count: usize, tracks: &[Track], smallest_change: f64) -> Option<usize> {
-    let (oldest, newest) = (*open.first()?, *open.last()?);
+    let oldest = *open.first()?;
+    let newest = *open.last()?;
     let places = || tracks.iter().flat_map(|track| &track.points).map(|point| point.0);
     if newest + 1 == count || places().all(|place| place < newest as isize) {
         return Some(newest);
@@ -54,7 +55,8 @@ mod tests {
     use super::*;
 
     fn order(count: usize, earlier: &[(isize, f64)], figure: fn(usize) -> Option<f64>) -> Vec<usize> {
-        let (mut open, mut order) = (Vec::from_iter(0..count), Vec::new());
+        let mut open = Vec::from_iter(0..count);
+        let mut order = Vec::new();
         let mut tracks = [Track { points: earlier.into(), usual_noise: 0.01 }];
         while let Some(place) = next(&open, count, &tracks, 0.02) {
             open.retain(|&other| other != place);

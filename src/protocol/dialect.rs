@@ -38,7 +38,8 @@ pub fn for_responses(messages: Vec<Value>, members: &mut Members) -> Vec<Value> 
             if part["type"] == "text" {
                 part["type"] = json!("input_text");
             } else if part["type"] == "image_url" {
-                let (mut image, mut converted) = (part["image_url"].take(), json!({"type": "input_image"}));
+                let mut image = part["image_url"].take();
+                let mut converted = json!({"type": "input_image"});
                 converted["detail"] = image.get("detail").cloned().unwrap_or(json!("auto"));
                 converted["image_url"] = take(&mut image, "url");
                 *part = converted;
@@ -48,7 +49,8 @@ pub fn for_responses(messages: Vec<Value>, members: &mut Members) -> Vec<Value> 
             input.push(message);
         }
         input.extend(items(&calls).map(|call| {
-            let (name, arguments) = (&call["function"]["name"], &call["function"]["arguments"]);
+            let name = &call["function"]["name"];
+            let arguments = &call["function"]["arguments"];
             let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), Into::into);
             json!({"type": "function_call", "call_id": call["id"], "name": name, "arguments": arguments})
         }));
@@ -77,7 +79,8 @@ pub fn for_anthropic(messages: Vec<Value>, members: &mut Members) -> Vec<Value> 
         }
         let calls = take(message, "tool_calls");
         if message["role"] == "tool" {
-            let (id, output) = (&message["tool_call_id"], joined(&message["content"]));
+            let id = &message["tool_call_id"];
+            let output = joined(&message["content"]);
             *message =
                 json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": output}]});
         } else if items(&calls).next().is_some() {

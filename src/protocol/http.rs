@@ -111,7 +111,8 @@ impl ResponseParser {
                 Err(format!("the reply's headers are over {} KiB", LONGEST_HEAD >> 10))
             }
             httparse::Status::Partial => {
-                (self.head, *input) = (head, &[]);
+                self.head = head;
+                *input = &[];
                 Ok(None)
             }
         }

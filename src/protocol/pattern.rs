@@ -69,7 +69,9 @@ impl Pattern {
         self.frame.reserve_exact(before.len() + after.len());
         self.frame.extend_from_slice(before);
         self.frame.extend_from_slice(after);
-        (self.gap, self.is_reasoning, self.is_answer) = (before.len(), reasoning_bytes > 0, answer);
+        self.gap = before.len();
+        self.is_reasoning = reasoning_bytes > 0;
+        self.is_answer = answer;
         Some(())
     }
 }
@@ -111,33 +113,37 @@ mod tests {
 
     #[test]
     fn an_event_with_two_pieces_of_text_does_not_excuse_a_broken_one() {
-        let (mut pattern, mut text) = (Pattern::default(), String::new());
+        let mut pattern = Pattern::default();
+        let mut text = String::new();
         assert!(pattern.read(br#"{"choices":[{"delta":{"reasoning":"a","content":"b"}}]}"#, &mut text).is_ok());
         assert!(pattern.read(br#"{"choices":[{"delta":{"reasoning":"a","content":"b}}]}"#, &mut text).is_err());
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(2000))]
+            #![proptest_config(ProptestConfig::with_cases(2000))]
 
-        #[test]
-        fn any_event_reads_as_the_parser_reads_it_whatever_came_before(
-            runs in prop::collection::vec(
-                (select(EVENTS), prop::collection::vec([select(PARTS), select(PARTS)], 1..12)),
-                1..4,
-            ),
-        ) {
-            let (mut pattern, mut text, mut parsed_text) = (Pattern::default(), String::new(), String::new());
-            fn meaning(decoded_event: DecodedEvent) -> DecodedEvent {
-                let has_output = decoded_event.answer || decoded_event.reasoning_bytes > 0;
-                DecodedEvent { last_part: 0..0, blank: decoded_event.blank.filter(|_| !has_output), ..decoded_event }
-            }
-            let events = Vec::from_iter(
-                runs.iter().flat_map(|(event, parts)| parts.iter().map(|&parts| event_with(event, parts))),
-            );
-            for data in &events {
-                let (decoded_event, parsed) = (pattern.read(data, &mut text), chunk::read(data, &mut parsed_text));
-                prop_assert_eq!((decoded_event.map(meaning), &text), (parsed.map(meaning), &parsed_text));
+            #[test]
+            fn any_event_reads_as_the_parser_reads_it_whatever_came_before(
+                runs in prop::collection::vec(
+                    (select(EVENTS), prop::collection::vec([select(PARTS), select(PARTS)], 1..12)),
+                    1..4,
+                ),
+            ) {
+    let mut pattern = Pattern::default();
+    let mut text = String::new();
+    let mut parsed_text = String::new();
+                fn meaning(decoded_event: DecodedEvent) -> DecodedEvent {
+                    let has_output = decoded_event.answer || decoded_event.reasoning_bytes > 0;
+                    DecodedEvent { last_part: 0..0, blank: decoded_event.blank.filter(|_| !has_output), ..decoded_event }
+                }
+                let events = Vec::from_iter(
+                    runs.iter().flat_map(|(event, parts)| parts.iter().map(|&parts| event_with(event, parts))),
+                );
+                for data in &events {
+    let decoded_event = pattern.read(data, &mut text);
+    let parsed = chunk::read(data, &mut parsed_text);
+                    prop_assert_eq!((decoded_event.map(meaning), &text), (parsed.map(meaning), &parsed_text));
+                }
             }
         }
-    }
 }

@@ -129,7 +129,8 @@ fn is_plain(text: &str) -> bool {
 }
 
 fn defaults(settings: &RunSpec, model: &str) -> Members {
-    let (api, streamed) = (settings.request.api(), !settings.request.disable_stream);
+    let api = settings.request.api();
+    let streamed = !settings.request.disable_stream;
     let members = [
         ("model", json!(model), true),
         // As vLLM's client does, so that a model's own default penalty does not change the work.
@@ -144,7 +145,8 @@ fn defaults(settings: &RunSpec, model: &str) -> Members {
 }
 
 fn overrides(RunSpec { request, tokenizer, .. }: &RunSpec) -> Members {
-    let (mut members, variables) = (request.sampling.members(), &tokenizer.chat_template_kwargs.0);
+    let mut members = request.sampling.members();
+    let variables = &tokenizer.chat_template_kwargs.0;
     members.extend(request.logprobs.map(|count| ("logprobs".into(), count.into())));
     members.extend(request.ignore_eos.then(|| ("ignore_eos".into(), true.into())));
     if request.api().takes_messages() && !variables.is_empty() {

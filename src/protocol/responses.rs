@@ -80,6 +80,7 @@ fn end(response: &Value, status: &str, decoded_event: &mut DecodedEvent) {
         ("cancelled", _) => "cancelled",
         _ => "error",
     };
-    (decoded_event.finish_reason, decoded_event.ends) = (Some(reason.to_owned().into()), true);
+    decoded_event.finish_reason = Some(reason.to_owned().into());
+    decoded_event.ends = true;
     decoded_event.is_error |= status == "failed";
 }

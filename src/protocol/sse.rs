@@ -28,7 +28,8 @@ impl EventParser {
             && !self.has_event()
             && let Some((data, rest)) = split_off_single_line_event(input)
         {
-            (self.after_carriage_return, *input) = (false, rest);
+            self.after_carriage_return = false;
+            *input = rest;
             return Ok(Some(Event { data, is_error: false }));
         }
         while let Some(&first) = input.first() {
@@ -45,7 +46,8 @@ impl EventParser {
                 self.line.extend_from_slice(std::mem::take(input));
                 break;
             };
-            (self.after_carriage_return, *input) = (terminator == b'\r', rest);
+            self.after_carriage_return = terminator == b'\r';
+            *input = rest;
             if !self.line.is_empty() {
                 self.line.extend_from_slice(part);
                 self.read_held_line();

@@ -204,7 +204,8 @@ fn a_failure_has_the_servers_own_words() {
 
 #[test]
 fn every_legal_way_to_frame_events_reads_alike() {
-    let (a, b) = (text(" a", None), text("b ", Some("length")));
+    let a = text(" a", None);
+    let b = text("b ", Some("length"));
     for body in [
         format!("data: {a}\r\n\r\ndata: {b}\r\n\r\n"),
         format!("data:{a}\r\rdata:{b}\r\r"),
@@ -219,9 +220,11 @@ fn every_legal_way_to_frame_events_reads_alike() {
 #[test]
 fn a_connection_is_reused_only_after_a_clean_end() {
     let usable = |head: &str, after: &str| {
-        let (body, mut decoder) = (text("a", Some("stop")), ReplyDecoder::new(Api::Chat, &Default::default(), 1));
+        let body = text("a", Some("stop"));
+        let mut decoder = ReplyDecoder::new(Api::Chat, &Default::default(), 1);
         decoder.feed(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}{after}", body.len()).as_bytes(), Nanos::ZERO);
-        assert!(decoder.is_over() && decoder.reply().failure.is_none());
+        assert!(decoder.is_over());
+        assert!(decoder.reply().failure.is_none());
         decoder.leaves_connection_usable()
     };
     assert!(usable("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK", ""));
@@ -254,7 +257,8 @@ fn real_servers_replies_are_read_right() {
 #[test]
 fn real_servers_events_often_need_no_parsing() {
     let line = |(name, bytes): &(String, Vec<u8>)| {
-        let (mut pattern, mut unparsed) = (pattern::Pattern::default(), 0);
+        let mut pattern = pattern::Pattern::default();
+        let mut unparsed = 0;
         for data in bytes.split(|&byte| byte == b'\n').filter_map(|line| line.strip_prefix(b"data: ")) {
             unparsed += usize::from(pattern.text_of(data).is_some());
             _ = pattern.read(data, &mut String::new());

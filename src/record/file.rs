@@ -65,7 +65,9 @@ fn read_lines<R: DeserializeOwned>(
     mut each: impl FnMut(R),
 ) -> Result<(serde_json::Value, Option<RunFacts>), String> {
     let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(|error| error.to_string())?);
-    let (mut line, mut header, mut whole) = (Vec::new(), None, None);
+    let mut line = Vec::new();
+    let mut header = None;
+    let mut whole = None;
     for number in 1.. {
         line.clear();
         match file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).map_err(|error| error.to_string())? {

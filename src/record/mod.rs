@@ -90,9 +90,11 @@ impl Run {
 impl RunFacts {
     /// The clock, and what was sampled of the server, stay the first rank's.
     pub fn add_rank(&mut self, other: Self) {
-        let (all, its) = (&mut self.client, &other.client);
+        let all = &mut self.client;
+        let its = &other.client;
         all.add_counts(its);
-        (all.threads, all.cpu) = (all.threads.saturating_add(its.threads), all.cpu + its.cpu);
+        all.threads = all.threads.saturating_add(its.threads);
+        all.cpu = all.cpu + its.cpu;
         all.busiest_thread_cpu = all.busiest_thread_cpu.max(its.busiest_thread_cpu);
         all.elapsed = all.elapsed.max(its.elapsed);
         all.peak_memory_bytes = all.peak_memory_bytes.max(its.peak_memory_bytes);

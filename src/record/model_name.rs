@@ -5,8 +5,10 @@ const DIGITS_IN_A_REVISION: usize = 3;
 
 /// They may differ in letter case, in a path or provider in front, and in a date, revision or variant that one lacks.
 pub fn is_same_model(one: &str, other: &str) -> bool {
-    let (one, other) = (one.to_lowercase(), other.to_lowercase());
-    let ((one, one_tag), (other, other_tag)) = (stem_and_tag(&one), stem_and_tag(&other));
+    let one = one.to_lowercase();
+    let other = other.to_lowercase();
+    let (one, one_tag) = stem_and_tag(&one);
+    let (other, other_tag) = stem_and_tag(&other);
     // Ollama's tags are sizes, so two that differ are two models.
     let tags_agree = one_tag.zip(other_tag).is_none_or(|(one, other)| one == other);
     tags_agree && (is_revision_of(one, other) || is_revision_of(other, one))

@@ -59,8 +59,10 @@ impl Share {
 
     /// Its place in its hand, and how many ranks that is for.
     fn hand_of(self, arrival: u64, cap: Option<usize>) -> (u64, u64) {
-        let (ranks, slots) = (u64::from(self.ranks), cap.map_or(u64::MAX, |cap| cap as u64));
-        let (slot, place) = (arrival % slots, arrival % slots % ranks);
+        let ranks = u64::from(self.ranks);
+        let slots = cap.map_or(u64::MAX, |cap| cap as u64);
+        let slot = arrival % slots;
+        let place = arrival % slots % ranks;
         (place, ranks.min(slots - (slot - place)))
     }
 
@@ -70,7 +72,8 @@ impl Share {
 
     /// How many of the first `total` arrivals it takes.
     pub fn arrivals(self, total: u64, cap: Option<usize>) -> u64 {
-        let (whole_hands, slots) = (total - self.hand_of(total, cap).0, cap.map_or(u64::MAX, |cap| cap as u64));
+        let whole_hands = total - self.hand_of(total, cap).0;
+        let slots = cap.map_or(u64::MAX, |cap| cap as u64);
         let of_last = (whole_hands..total).filter(|&arrival| self.takes(arrival, cap)).count() as u64;
         whole_hands / slots * self.part_of(slots) + self.part_of(whole_hands % slots) + of_last
     }

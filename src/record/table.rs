@@ -349,7 +349,8 @@ mod tests {
 
     /// Its index shows in each of its parts that has no fixed size.
     fn record(index: u64) -> Record {
-        let (count, at) = (index as usize % 5, |event: usize| Nanos(index as i64 * 1_000 + (event * event) as i64));
+        let count = index as usize % 5;
+        let at = |event: usize| Nanos(index as i64 * 1_000 + (event * event) as i64);
         let reply = Reply {
             token_times: (0..count).map(at).collect(),
             doubts: (1..count).map(|event| Doubt { event, earliest: at(event - 1) }).collect(),
@@ -386,8 +387,10 @@ mod tests {
     #[test]
     fn a_request_takes_tens_of_bytes_and_a_token_a_few() {
         let records = Records::from_iter((0..100_000).map(record));
-        let (for_request, for_gap) = (records.fields.bytes() / 100_000, records.gaps.bytes() / records.gaps.len());
-        assert!(for_request < 32 && for_gap < 2, "{for_request} and {for_gap}");
+        let for_request = records.fields.bytes() / 100_000;
+        let for_gap = records.gaps.bytes() / records.gaps.len();
+        assert!(for_request < 32, "{for_request} and {for_gap}");
+        assert!(for_gap < 2, "{for_request} and {for_gap}");
     }
 
     #[test]

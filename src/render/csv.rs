@@ -94,7 +94,8 @@ fn texts(row: &ResultRow) -> [Option<String>; TEXTS.len()] {
 }
 
 fn no_formula(text: &str) -> String {
-    let (text, signs) = (printable(text), ['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let text = printable(text);
+    let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     let guard =
         |part: &str| format!("{}{part}", if part.trim_start_matches([' ', '"']).starts_with(signs) { "'" } else { "" });
     // A spreadsheet that splits at semicolons honours quotes only at the start of its own cells.

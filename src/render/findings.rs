@@ -171,7 +171,9 @@ pub fn problems(collection: &Collection) -> Vec<Problem> {
         words.extend(
             (words.is_empty() && row.entry.state == State::NotRun).then(|| "the suite did not get this far".into()),
         );
-        let (status, name, lines) = (row.status(), printable(&row.name()), lines(&words.join("\n")));
+        let status = row.status();
+        let name = printable(&row.name());
+        let lines = lines(&words.join("\n"));
         match problems.last_mut() {
             _ if lines.is_empty() => {}
             Some(last) if (&last.status, &last.lines) == (&status, &lines) => last.names.push(name),

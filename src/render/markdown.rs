@@ -88,7 +88,8 @@ pub fn escaped(text: &str) -> String {
     let letters: Vec<char> = printable(text).chars().collect();
     let mut safe = String::new();
     for (place, &letter) in letters.iter().enumerate() {
-        let (before, after) = (place.checked_sub(1).map(|place| letters[place]), letters.get(place + 1));
+        let before = place.checked_sub(1).map(|place| letters[place]);
+        let after = letters.get(place + 1);
         let is_inside = before.is_some_and(char::is_alphanumeric) && after.is_some_and(|c| c.is_alphanumeric());
         let starts_word = after.is_some_and(|after| !after.is_whitespace());
         match letter {

@@ -106,7 +106,8 @@ fn changes(collection: &Collection, benchmark: Benchmark) -> Table {
     let is_of_kind = |(_, point): &(_, LoadPoint)| point.measured().any(|result| result.benchmark == benchmark);
     let all: Vec<_> = comparisons(collection).into_iter().filter(|each| each.variants.iter().any(is_of_kind)).collect();
     let rows = || all.iter().flat_map(|each| each.variants.iter().map(move |variant| (each, variant)));
-    let (varies, repeats) = (all.iter().any(|c| c.variants.len() > 1), rows().any(|(_, (_, p))| p.rows.len() > 1));
+    let varies = all.iter().any(|c| c.variants.len() > 1);
+    let repeats = rows().any(|(_, (_, p))| p.rows.len() > 1);
     let (what, note) = match (varies, repeats) {
         (true, true) => (
             "change from the first",

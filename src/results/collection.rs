@@ -26,7 +26,9 @@ pub struct Collection {
 
 impl Collection {
     pub fn read(paths: &[PathBuf], reading: ReadMode, notes: &mut Vec<String>) -> Result<Self> {
-        let (mut collection, mut folders, mut seen) = (Self::default(), Vec::new(), HashSet::new());
+        let mut collection = Self::default();
+        let mut folders = Vec::new();
+        let mut seen = HashSet::new();
         for path in paths.iter().filter(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.into()))) {
             let before = collection.rows.len();
             let folder = if path.is_dir() {

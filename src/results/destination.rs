@@ -72,7 +72,8 @@ impl Destination {
             let writer = RecordWriter::create(&records, header).map_err(|error| cannot_write(&records, error))?;
             return Ok((Self { result: records.clone(), records, append: false }, writer));
         }
-        let (output, stem) = (&settings.output, default_stem(settings, setup));
+        let output = &settings.output;
+        let stem = default_stem(settings, setup);
         let overwrites = output.result_filename.is_some() && !output.append_result;
         for attempt in 1.. {
             let number = if attempt == 1 { String::new() } else { format!("-{attempt}") };

@@ -141,7 +141,8 @@ impl Timeline {
         let start = requests.iter().map(|request| request.due).min()?;
         let at = |moment: Nanos| moment.since(start).as_secs();
         let length_s = requests.iter().map(|request| at(request.ended)).reduce(f64::max).filter(|&s| s > 0.0)?;
-        let (all, width_s) = (requests.iter().enumerate(), length_s / TIME_BINS as f64);
+        let all = requests.iter().enumerate();
+        let width_s = length_s / TIME_BINS as f64;
         let failed = all.clone().filter(|(_, request)| request.e2el.is_none());
         let failed = failed.clone().step_by(failed.count().div_ceil(MOST_FAILED_BARS).max(1));
         let picked: BTreeMap<_, _> = all.step_by(requests.len().div_ceil(MOST_BARS)).chain(failed).collect();
@@ -155,7 +156,8 @@ impl Timeline {
         };
         let mut in_flight: Line = (0..TIME_BINS).map(|bin| ((bin as f64 + 0.5) * width_s, 0.0)).collect();
         for request in requests {
-            let (from, to) = (at(request.sent) / width_s, at(request.ended) / width_s);
+            let from = at(request.sent) / width_s;
+            let to = at(request.ended) / width_s;
             for (bin, (_, mean)) in in_flight.iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize) {
                 *mean += (to.min(bin as f64 + 1.0) - from.max(bin as f64)).max(0.0);
             }
@@ -205,15 +207,19 @@ mod tests {
     #[test]
     fn a_long_run_keeps_its_area_its_percentiles_and_its_rare_failure_in_a_few_points() {
         let request = |n: i64| {
-            let (sent, time) = (Nanos::millis(n), Some(Nanos::millis(1 + n % 100)).filter(|_| n != 77_777));
-            let (ended, input) = (sent + Nanos::millis(50), Some(n as u32 % 60 + 10));
+            let sent = Nanos::millis(n);
+            let time = Some(Nanos::millis(1 + n % 100)).filter(|_| n != 77_777);
+            let ended = sent + Nanos::millis(50);
+            let input = Some(n as u32 % 60 + 10);
             Request { due: sent, sent, ended, ttft: time, tpot: None, e2el: time, input, output: None }
         };
         let detail = Detail::of((0..100_000).map(request).collect(), std::iter::empty());
         let timeline = detail.timeline.unwrap();
-        assert!(timeline.bars.len() <= MOST_BARS + 1 && (timeline.in_flight[100].1 - 50.0).abs() < 1e-6);
+        assert!(timeline.bars.len() <= MOST_BARS + 1);
+        assert!((timeline.in_flight[100].1 - 50.0).abs() < 1e-6);
         assert_eq!(Vec::from_iter(timeline.bars.iter().filter(|bar| bar.failed).map(|bar| bar.place)), [77_777]);
-        assert!(detail.curves[&Latency::Ttft].contains(&(50.0, 50.0)) && !detail.curves.contains_key(&Latency::Tpot));
+        assert!(detail.curves[&Latency::Ttft].contains(&(50.0, 50.0)));
+        assert!(!detail.curves.contains_key(&Latency::Tpot));
         let lengths = detail.input_lengths;
         assert_eq!(
             (lengths.least, lengths.width, lengths.counts.len(), lengths.counts.iter().sum()),

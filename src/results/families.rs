@@ -36,9 +36,11 @@ pub struct Variants<'a> {
 
 pub fn families(collection: &Collection) -> Vec<TestFamily<'_>> {
     let groups = grouped(collection.measured(), |(row, result)| (row.source.clone(), family_key(row, result)));
-    let (mut families, mut names) = (Vec::new(), HashSet::new());
+    let mut families = Vec::new();
+    let mut names = HashSet::new();
     for group in groups {
-        let (mut name, benchmark) = (family_name(group[0].0, group[0].1, group.len()), group[0].1.benchmark);
+        let mut name = family_name(group[0].0, group[0].1, group.len());
+        let benchmark = group[0].1.benchmark;
         if !names.insert(name.clone()) {
             name = format!("{name} ({})", group[0].0.entry.part.name);
         }
@@ -133,7 +135,9 @@ fn family_key(row: &ResultRow, result: &RunResult) -> String {
 }
 
 fn family_name(row: &ResultRow, result: &RunResult, members: usize) -> String {
-    let (part, label, model) = (&row.entry.part, result.label(), result.model());
+    let part = &row.entry.part;
+    let label = result.label();
+    let model = result.model();
     let shared = scripts_test(row).or(label).or(model.as_deref()).filter(|_| members > 1);
     let name = if part.test.is_empty() { shared.unwrap_or(&part.name) } else { &part.test };
     // A label is its name already, and so is that of a file which holds it alone.

@@ -60,11 +60,12 @@ pub fn errors(json: &Value) -> Value {
 pub fn detail(benchmark: Benchmark, json: &Value) -> Option<Detail> {
     let ttfts = json["ttfts"].as_array().filter(|_| benchmark == Benchmark::Serve)?;
     let time = |seconds: &Value| seconds.as_f64().map(Nanos::from_secs);
-    let (mut requests, mut all_gaps) = (Vec::new(), Column::default());
+    let mut requests = Vec::new();
+    let mut all_gaps = Column::default();
     for (index, ttft) in ttfts.iter().enumerate() {
         let length = |key: &str| json[key][index].as_u64().and_then(|tokens| u32::try_from(tokens).ok());
-        let (output, has_error) =
-            (length("output_lens"), json["errors"][index].as_str().is_some_and(|e| !e.is_empty()));
+        let output = length("output_lens");
+        let has_error = json["errors"][index].as_str().is_some_and(|e| !e.is_empty());
         let ttft = time(ttft).filter(|_| !has_error && output != Some(0));
         let gaps = json["itls"][index].as_array().into_iter().flatten().filter_map(time).filter(|_| ttft.is_some());
         let decoding = gaps.inspect(|&gap| all_gaps.push(gap)).fold(Nanos::ZERO, |sum, gap| sum + gap);

@@ -106,7 +106,8 @@ fn ramp_keys(AnalysedRun { settings, setup, run, summary, .. }: &AnalysedRun) ->
             moment.to_zoned_datetime(setup.began.time_zone().clone()).strftime("%Y-%m-%dT%H:%M:%S%.6f").to_string();
         json!({"rps": whole_if_it_is(rps), "timestamp": local})
     };
-    let (mut events, mut passed) = (vec![event(ramp.start_rps, summary.start)], ramp.start_rps.floor());
+    let mut events = vec![event(ramp.start_rps, summary.start)];
+    let mut passed = ramp.start_rps.floor();
     for record in run.records.openers() {
         let at = record.scheduled();
         let progress = match (settings.load.num_prompts, settings.load.duration) {

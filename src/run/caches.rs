@@ -20,7 +20,8 @@ pub fn origin_of_prompts(Prepared { setup, plan, .. }: &Prepared) -> String {
 /// It has no route that resets its cache, and a slot that has the start of a prompt draws the request to itself.
 /// `name` is what the run was named by, if others must come to the same text.
 pub fn keep_llama_from_caching(settings: &mut RunSpec, prepared: &mut Prepared, name: Option<u64>) -> Result<()> {
-    let (dataset, survey) = (&settings.dataset, &prepared.survey);
+    let dataset = &settings.dataset;
+    let survey = &prepared.survey;
     let would_hit = settings.benchmark != Benchmark::Serve || !dataset.has_fresh_text();
     if !is_llama(prepared) || !would_hit || settings.request.extra_body.0.contains_key(LLAMA_SWITCH) {
         return Ok(());

@@ -30,11 +30,12 @@ pub struct Cleanup(Cancel, usize);
 
 impl Cancel {
     pub fn on_signals() -> Result<Self> {
-        let (cancel, failed) = (Self::default(), |error| Error::failed(format!("cannot handle signals: {error}")));
+        let cancel = Self::default();
+        let failed = |error| Error::failed(format!("cannot handle signals: {error}"));
         // Under nohup, the run is meant to go on.
         let hang_up = (!crate::sys::is_ignored(SIGHUP)).then_some(SIGHUP);
-        let (mut signals, listener) =
-            (Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up)).map_err(failed)?, cancel.clone());
+        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up)).map_err(failed)?;
+        let listener = cancel.clone();
         let listen = move || signals.forever().for_each(|signal| listener.receive(128 + signal as u8));
         thread::Builder::new().name("signals".into()).spawn(listen).map_err(failed)?;
         Ok(cancel)
@@ -45,7 +46,8 @@ impl Cancel {
         if status == 128 + SIGHUP as u8 && self.exit_status().is_some() {
             return;
         }
-        let (is_deferred, cancel) = (self.0.deferred.load(SeqCst), self.clone());
+        let is_deferred = self.0.deferred.load(SeqCst);
+        let cancel = self.clone();
         self.0.repeated.store(self.0.exit_status.swap(status, SeqCst) != 0, SeqCst);
         // On a thread of its own, so that a further signal is still heard.
         if !is_deferred && thread::Builder::new().spawn(move || cancel.exit(status)).is_err() {

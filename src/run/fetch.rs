@@ -16,7 +16,9 @@ const ADAPTER_WEIGHTS: [&str; 2] = ["adapter_model.safetensors", "adapter_model.
 /// Returns a line for each thing that is now in the cache.
 pub fn fetch(settings: &FetchSettings, observer: &mut dyn Observer) -> Result<Vec<String>> {
     let hub = |kind| Arc::new(Hub::new(kind, &settings.hub, settings.ca_cert.as_deref(), observer.watcher()));
-    let (models, datasets, mut lines) = (hub(Kind::Model), hub(Kind::Dataset), Vec::new());
+    let models = hub(Kind::Model);
+    let datasets = hub(Kind::Dataset);
+    let mut lines = Vec::new();
     let mut chosen = Chosen::default();
     if let Some(name) = settings.tokenizer_name() {
         chosen = tokenizers::load(name, &settings.tokenizer, &models).map_err(|missing| match missing {
@@ -59,7 +61,8 @@ pub(super) fn fetch_adapter(hub: &Hub, id: &str) -> Result<String> {
     let config = hub.file(&repo, ADAPTER_CONFIG)?;
     let weights = hub.file(&repo, weights[0]).or_else(|error| hub.file(&repo, weights[1]).map_err(|_| error))?;
     let folder = config.parent().filter(|folder| weights.parent() == Some(folder)).ok_or_else(|| {
-        let (config, weights) = (config.display(), weights.display());
+        let config = config.display();
+        let weights = weights.display();
         Error::failed(format!("{config} and {weights} are from different downloads; gather them with --download-path"))
     })?;
     Ok(folder.display().to_string())

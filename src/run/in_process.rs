@@ -28,13 +28,15 @@ pub fn run(session: &mut Session, mut settings: RunSpec, observer: &mut dyn Obse
     settings.dataset.files.no_stream = true;
     let prepared = prepare(&settings, Reach::None, observer)?;
     let handover = handover(session, &settings, &prepared)?;
-    let (mut lacking, mut said) = (Vec::new(), 0);
+    let mut lacking = Vec::new();
+    let mut said = 0;
     let (figures, run) = loop {
         let engine = session.start(&handover.command(&settings, &lacking), &settings, observer)?;
         let watching = Watching::start(&settings, &prepared, Some(&engine), &mut session.notes)?;
         session.notes[said..].iter().for_each(|note| observer.note(note));
         said = session.notes.len();
-        let (waited, mut run) = (wait(session, &engine, &settings, &handover.result_file(), observer), Run::default());
+        let waited = wait(session, &engine, &settings, &handover.result_file(), observer);
+        let mut run = Run::default();
         watching.finish(&mut run, 0);
         let lines = engine.last_lines();
         let lacks_dataset = lines.iter().any(|line| line.contains("--dataset-name") && line.contains(UNKNOWN_CHOICE));
@@ -80,7 +82,8 @@ fn wait(
     result: &Path,
     observer: &mut dyn Observer,
 ) -> Result<(), String> {
-    let (mut said, mut written) = (Instant::now(), None);
+    let mut said = Instant::now();
+    let mut written = None;
     loop {
         match (engine.death(), engine.exit_status()) {
             (_, Some(status)) if status.success() => return Ok(()),
@@ -120,7 +123,8 @@ fn read_result(file: &Path, benchmark: Benchmark, log: &[String]) -> Result<Offl
 }
 
 fn outcome(session: &Session, settings: RunSpec, prepared: Prepared, figures: Offline, run: Run) -> AnalysedRun {
-    let (Prepared { mut setup, survey, plan, .. }, dataset) = (prepared, &settings.dataset);
+    let Prepared { mut setup, survey, plan, .. } = prepared;
+    let dataset = &settings.dataset;
     // Only these give vLLM the lengths that they give us.
     let ratio = dataset.random.random_range_ratio;
     let same_lengths = match dataset.dataset_name {

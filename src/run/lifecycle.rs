@@ -28,8 +28,8 @@ impl Session {
             Destination::check(&settings.output)?;
         }
         self.unload_adapters(observer);
-        (self.notes, self.context) =
-            (context.as_ref().map(|context| context.notes.clone()).unwrap_or_default(), context);
+        self.notes = context.as_ref().map(|context| context.notes.clone()).unwrap_or_default();
+        self.context = context;
         self.adapters = gather_adapters(&mut settings, &mut self.notes, observer)?;
         if settings.is_in_process() {
             return in_process::run(self, settings, observer);
@@ -42,7 +42,8 @@ impl Session {
         if is_warm && settings.launch.launches() {
             observer.step("Starting the engine again, since nothing else empties its caches");
             self.close(observer)?;
-            (prepared, is_warm) = (self.get_ready(&mut settings, observer)?, false);
+            prepared = self.get_ready(&mut settings, observer)?;
+            is_warm = false;
         }
         self.sent().push(caches::origin_of_prompts(&prepared));
         measure::run(self, settings, prepared, is_warm, None, observer).map_err(|error| self.explain(error))

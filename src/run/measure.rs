@@ -70,8 +70,10 @@ fn wait_for_backlog(
     routes: &Arc<[Route]>,
     observer: &mut dyn Observer,
 ) -> Result<()> {
-    let (sources, summary) = (MetricsSources::new(&outcome.settings, routes)?, &outcome.summary);
-    let (began, limit) = (Instant::now(), session.within_time(LONGEST_BACKLOG));
+    let sources = MetricsSources::new(&outcome.settings, routes)?;
+    let summary = &outcome.summary;
+    let began = Instant::now();
+    let limit = session.within_time(LONGEST_BACKLOG);
     let guess_s =
         summary.cancelled as f64 * summary.duration.as_secs() / (summary.completed + summary.failed).max(1) as f64;
     while sources.is_busy().unwrap_or(began.elapsed().as_secs_f64() < guess_s) && session.cancel.exit_status().is_none()
@@ -95,7 +97,8 @@ fn warm_up(
     let _close_streams_before_exiting = session.cancel.defer();
     let mut plan = prepared.plan.warm_up();
     if session.context.as_ref().is_some_and(|context| context.paces_warm_up) {
-        (plan.load.request_rate, plan.load.burstiness.0) = (settings.load.request_rate, f64::INFINITY);
+        plan.load.request_rate = settings.load.request_rate;
+        plan.load.burstiness.0 = f64::INFINITY;
     }
     observer.see(Event::StageBegan { name: "warm-up", requests: plan.own_load().num_prompts });
     let executed = Execution { session, settings, prepared }.run(&plan, None, observer, None);
@@ -140,11 +143,14 @@ fn measure(
     let _save_before_exiting = session.cancel.defer();
     let claim = || Destination::claim(&settings, &prepared.setup, &setup_json(&settings, &prepared.setup));
     let mut files = settings.output.saves().then(claim).transpose()?;
-    let (plan, survey, load) = (&prepared.plan, &prepared.survey, prepared.plan.own_load());
+    let plan = &prepared.plan;
+    let survey = &prepared.survey;
+    let load = prepared.plan.own_load();
     let planned = survey.complete.then_some(survey.requests).or(load.num_prompts.filter(|_| plan.think_time.is_none()));
     observer.see(Event::StageBegan { name: "run", requests: planned });
     let mut agree = meeting.as_mut().map(|meeting| || meeting.agree_on_start());
-    let (gate, writer) = (agree.as_mut().map(|agree| agree as Gate), files.as_mut().map(|(_, writer)| writer));
+    let gate = agree.as_mut().map(|agree| agree as Gate);
+    let writer = files.as_mut().map(|(_, writer)| writer);
     let executed = Execution { session, settings: &settings, prepared: &prepared }.run(plan, gate, observer, writer);
     observer.see(Event::StageEnded);
     // With nothing measured, the folder stays free for another try.
@@ -161,7 +167,8 @@ fn measure(
         prepared.setup.workload.cache_reset = caches::reset(&settings, &prepared, session.context.is_some())?;
         return measure(session, settings, prepared, seen_before, None, observer);
     }
-    let (plan, survey) = (&prepared.plan, &prepared.survey);
+    let plan = &prepared.plan;
+    let survey = &prepared.survey;
     run.facts.prompts_seen_before = seen_before;
     // Of several ranks, only the first knows whether the cache was emptied.
     let can_tell = meeting.as_ref().is_none_or(|meeting| meeting.leads());

@@ -87,7 +87,8 @@ impl ModelFiles {
 
     /// `tokenizer_config.json`, with the chat template in it wherever that is kept. Null if there is neither.
     pub fn config_with_template(&self) -> Result<Value, String> {
-        let (was_at_hand, mut config) = (self.is_at_hand(CONFIG), self.json(CONFIG)?);
+        let was_at_hand = self.is_at_hand(CONFIG);
+        let mut config = self.json(CONFIG)?;
         // Whoever fetched the config before would have fetched a template that wins over it.
         let is_settled = was_at_hand && !config["chat_template"].is_null() && !self.is_at_hand(TEMPLATE);
         if let Some(template) = if is_settled { None } else { self.read(TEMPLATE)? } {

@@ -24,8 +24,11 @@ pub struct Planner<'a> {
 impl Planner<'_> {
     /// Its text's seed is left for `Prepared::name_run`.
     pub fn plan(&self, words: Words, notes: &mut Vec<String>) -> Result<(Plan, Option<FileFacts>)> {
-        let (settings, dataset) = (self.settings, &self.settings.dataset);
-        let (mut load, seed, talk) = (settings.load.clone(), dataset.seed.unwrap_or_default(), &dataset.conversation);
+        let settings = self.settings;
+        let dataset = &self.settings.dataset;
+        let mut load = settings.load.clone();
+        let seed = dataset.seed.unwrap_or_default();
+        let talk = &dataset.conversation;
         let mut runs_out_after = None;
         let (source, facts) = if dataset.dataset_name.is_synthetic() {
             let synthetic = Synthetic::new(dataset, words.special_tokens, load.num_prompts)?;

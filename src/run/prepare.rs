@@ -35,7 +35,8 @@ pub struct Prepared {
 impl Prepared {
     /// Sets all that tells this run from another with the same settings.
     pub fn name_run(&mut self, fresh_number: u64, settings: &RunSpec) {
-        let (workload, id) = (&mut self.setup.workload, format!("{fresh_number:016x}"));
+        let workload = &mut self.setup.workload;
+        let id = format!("{fresh_number:016x}");
         self.plan.text_seed = text_seed(settings, fresh_number, self.guard == Guard::FreshText);
         workload.text_seed = self.plan.text_seed;
         workload.request_id_prefix =

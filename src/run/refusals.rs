@@ -83,7 +83,8 @@ fn leave_out(members: &[&str], settings: &mut RunSpec, prepared: &mut Prepared) 
 
 /// Whether requests have it, and not because of a flag.
 pub fn is_ours(member: &str, settings: &RunSpec, prepared: &Prepared) -> bool {
-    let (request, api) = (&settings.request, settings.request.api());
+    let request = &settings.request;
+    let api = settings.request.api();
     let is_sent = match member {
         IGNORE_EOS => request.ignore_eos,
         SALT => matches!(prepared.guard, Guard::Salt { .. }),

@@ -34,7 +34,8 @@ pub fn encoded<'a>(
             })
             .collect();
         let first = calls.remove(0);
-        let (asked, (bytes, conversation)) = (first.asked, encoder.encode(first, calls));
+        let asked = first.asked;
+        let (bytes, conversation) = encoder.encode(first, calls);
         let sequel = conversation.zip(plan.think_time).map(Box::new);
         Ok(Request { offset: entry.offset, asked, api: plan.api, choices, bytes: Arc::new(bytes), sequel })
     })
@@ -72,8 +73,9 @@ impl DryRun {
 /// A line of JSON. `request` is the head and the body. A later turn has no time of its own.
 fn planned_request(asked: &Asked, due: Option<Nanos>, request: &[u8]) -> String {
     let request = String::from_utf8_lossy(request);
-    let (index, due_s, body) =
-        (asked.index, json!(due.map(Nanos::as_secs)), request.split_once("\r\n\r\n").unwrap_or_default().1);
+    let index = asked.index;
+    let due_s = json!(due.map(Nanos::as_secs));
+    let body = request.split_once("\r\n\r\n").unwrap_or_default().1;
     let lengths = format!(r#""input_tokens":{},"output_tokens":{}"#, asked.input_tokens, asked.output_tokens);
     format!("{{\"index\":{index},\"due_s\":{due_s},{lengths},\"body\":{body}}}\n")
 }

@@ -77,7 +77,8 @@ impl Session {
         };
         let command = self.command(settings, demand)?;
         let earlier_notes = self.notes.len();
-        let (engine, mut target) = (self.start(&command, settings, observer)?, settings.target.clone());
+        let engine = self.start(&command, settings, observer)?;
+        let mut target = settings.target.clone();
         target.port = engine.port;
         let limit = Some(target.ready_check_timeout_sec.0).filter(|limit| !limit.is_zero()).unwrap_or(STARTUP_LIMIT);
         let limit = limit.min(self.within_time(limit) + engine.began.elapsed());
@@ -87,7 +88,8 @@ impl Session {
         let startup_s = engine.began.elapsed().as_secs_f64();
         observer.step(&format!("Ready after {startup_s:.1} s"));
         if let Some(running) = &mut self.engine {
-            (running.setup.startup_s, running.notes) = (Some(startup_s), self.notes.split_off(earlier_notes));
+            running.setup.startup_s = Some(startup_s);
+            running.notes = self.notes.split_off(earlier_notes);
         }
         Ok(())
     }
@@ -207,7 +209,8 @@ impl Session {
         }
         let mut aimed = settings.clone();
         if let Some(Running { launched, notes, .. }) = &self.engine {
-            (aimed.target.port, aimed.target.ready_check_timeout_sec) = (launched.port, Seconds(Duration::ZERO));
+            aimed.target.port = launched.port;
+            aimed.target.ready_check_timeout_sec = Seconds(Duration::ZERO);
             self.notes.retain(|note| !notes.contains(note));
             self.notes.extend(notes.iter().cloned());
         }

@@ -37,7 +37,8 @@ pub fn recover(paths: &[PathBuf], flags: &MergeSettings) -> Result<Finished> {
     }
     let claim = || Destination::claim(&settings, &setup, &setup_json(&settings, &setup));
     let mut files = settings.output.saves().then(claim).transpose()?;
-    let (mut records, mut closed) = (Records::new(settings.output.save_detailed), None);
+    let mut records = Records::new(settings.output.save_detailed);
+    let mut closed = None;
     for path in paths {
         // The ranks' common start is only in their closing lines, so each one's earliest request stands for it.
         let mut start = None;
@@ -72,7 +73,8 @@ pub fn describe(path: &Path, header: &Value, flags: &MergeSettings) -> Result<(R
     let mut setup = Setup::deserialize(header).map_err(|error| unreadable(path, error))?;
     let words = shlex::split(&setup.command).unwrap_or_default();
     let mut parts = words.get(2..).unwrap_or_default().splitn(2, |word| word == "--");
-    let (own, engines) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let own = parts.next().unwrap_or_default();
+    let engines = parts.next().unwrap_or_default();
     let theirs = RunSpec::of(Benchmark::deserialize(&header["benchmark"]).unwrap_or(Benchmark::Serve), own, engines);
     let theirs = theirs.map_err(|error| unreadable(path, format!("in its command, {error}")))?;
     let mut stored = object(header["settings"].clone());
@@ -88,11 +90,13 @@ pub fn describe(path: &Path, header: &Value, flags: &MergeSettings) -> Result<(R
     stored.extend([json!(settings.metrics), json!(settings.output)].into_iter().flat_map(object));
     let began = header["started"].as_str().unwrap_or_default().parse::<jiff::Timestamp>();
     setup.began = began.map_err(|error| unreadable(path, error))?.to_zoned_datetime(jiff::tz::TimeZone::system());
-    (setup.starred_settings, setup.command) = (stored, command_line(&settings));
+    setup.starred_settings = stored;
+    setup.command = command_line(&settings);
     setup.model_id = theirs.target.model.unwrap_or_else(|| setup.server.served_model.clone());
     if let Some(rank) = setup.rank.take() {
         let distributed = format!("tokpace serve --distributed --ranks {}", rank.share.ranks);
-        (setup.model_id, setup.command) = (rank.model_id, setup.command.replacen("tokpace serve", &distributed, 1));
+        setup.model_id = rank.model_id;
+        setup.command = setup.command.replacen("tokpace serve", &distributed, 1);
     }
     Ok((settings, setup))
 }

@@ -74,7 +74,8 @@ impl Handover {
     }
 
     pub fn command(&self, settings: &RunSpec, lacking: &[&str]) -> EngineCommand {
-        let (dataset, random) = (&settings.dataset, &settings.dataset.random);
+        let dataset = &settings.dataset;
+        let random = &settings.dataset.random;
         let mut flags = vec![("--output-json", Some(self.result_file().display().to_string()))];
         let lengths = |names: [&'static str; 3]| {
             let tokens = [random.random_input_len, random.random_output_len, random.random_prefix_len];

@@ -20,7 +20,8 @@ impl<'a> Watching<'a> {
         engine: Option<&'a Launched>,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let (choice, interval) = (settings.watch.hardware, settings.watch.sample_interval.0);
+        let choice = settings.watch.hardware;
+        let interval = settings.watch.sample_interval.0;
         let machine = match engine {
             Some(engine) => (choice != HardwareChoice::None).then(|| engine.meter()).flatten(),
             None => MachineMeter::of_running(&prepared.routes, choice, notes),
@@ -40,7 +41,8 @@ impl<'a> Watching<'a> {
 
     /// Takes the last samples, and puts all into the run's facts. Other ranks got `further_tokens` of the server.
     pub fn finish(self, run: &mut Run, further_tokens: u64) {
-        let (server, machine) = (self.server.map(Sampling::stop), self.machine.map(Sampling::stop));
+        let server = self.server.map(Sampling::stop);
+        let machine = self.machine.map(Sampling::stop);
         if let Some(mut meter) = server.and_then(|wait| wait()) {
             if run.facts.cut_short.is_none() {
                 meter.settle(run.counted_output_tokens().saturating_add(further_tokens));

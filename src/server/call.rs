@@ -62,10 +62,11 @@ fn exchange(route: &Route, request: String, patience: Duration) -> Result<Answer
     let lost = |why: String| LinkError::new(LinkErrorKind::Lost, why);
     let mut poll = Poll::new().map_err(|error| LinkError::new(LinkErrorKind::Resources, error.to_string()))?;
     let mut link = Link::connect(route, poll.registry(), Token(0))?;
-    let (mut events, mut buffers, mut parser) =
-        (Events::with_capacity(4), ReadBuffers::default(), ResponseParser::default());
-    let (mut unsent, mut answer) =
-        (Some(Arc::new(request.into_bytes())), Answer { status: 0, body: Vec::new(), redirect: None });
+    let mut events = Events::with_capacity(4);
+    let mut buffers = ReadBuffers::default();
+    let mut parser = ResponseParser::default();
+    let mut unsent = Some(Arc::new(request.into_bytes()));
+    let mut answer = Answer { status: 0, body: Vec::new(), redirect: None };
     let deadline = Instant::now() + patience;
     let time_left = || {
         let left = deadline.checked_duration_since(Instant::now());

@@ -92,7 +92,8 @@ impl MachineMeter {
 
     /// In a container a tool may list no processes, or list them by the host's ids. Weaker signs then stand in.
     fn sign(&self, watched: &Watched, ids_match: bool) -> Option<Sign> {
-        let (facts, mut samples) = (&watched.log.facts, watched.log.samples.iter());
+        let facts = &watched.log.facts;
+        let mut samples = watched.log.samples.iter();
         let (sign, is_shown) = if ids_match {
             (Sign::Process, watched.holders.iter().any(|holder| self.tree.has_seen(holder.pid)))
         } else if self.before_launch.is_some() {

@@ -24,7 +24,8 @@ pub struct Sampling<M> {
 impl<M: Meter> Sampling<M> {
     /// With an interval of zero, it only waits.
     pub fn start(mut meter: M, interval: Duration) -> Result<Self> {
-        let ((stop, stopped), (finished, done)) = (mpsc::channel(), mpsc::channel());
+        let (stop, stopped) = mpsc::channel();
+        let (finished, done) = mpsc::channel();
         let work = move || {
             let is_over = |gap: &Duration| stopped.recv_timeout(*gap) != Err(RecvTimeoutError::Timeout);
             gaps(interval).take_while(|gap| !is_over(gap)).for_each(|_| meter.sample());
@@ -66,7 +67,8 @@ mod tests {
             })
             .take_while(|&now| now < 1000.0)
             .collect();
-        assert!((1000..1006).contains(&moments.len()) && moments[2] < 0.71);
+        assert!((1000..1006).contains(&moments.len()));
+        assert!(moments[2] < 0.71);
         for beat in [0.1, 0.25, 0.5, 1.0, 2.0] {
             let mut quarters = [0; 4];
             moments.iter().for_each(|at| quarters[((at / beat).fract() * 4.0) as usize] += 1);

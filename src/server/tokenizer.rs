@@ -33,7 +33,8 @@ impl ServerTokenizer {
 
 impl Tokenizer for ServerTokenizer {
     fn count(&self, text: &str, with_special: bool) -> Result<u32> {
-        let (route, model) = (&self.routes[0], &self.model);
+        let route = &self.routes[0];
+        let model = &self.model;
         let body = match self.dialect {
             Dialect::Vllm => json!({"model": model, "prompt": text, "add_special_tokens": with_special}),
             Dialect::LlamaCpp => json!({"model": model, "content": text, "add_special": with_special}),

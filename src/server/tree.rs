@@ -31,7 +31,8 @@ impl TreeMeter {
             !process.is_zombie && (self.counts_roots || !self.roots.iter().any(|root| root.is_same(process)))
         });
         self.cpu.extend(tree.iter().map(|process| ((process.id, process.started), process.cpu)));
-        let (at, began) = (sys::monotonic_now().into(), Instant::now());
+        let at = sys::monotonic_now().into();
+        let began = Instant::now();
         if tree.len() != self.overlap.1 || (tree.len() > 1 && began >= self.overlap_due) {
             let shared = |p: &Process| Some(p.resident_bytes.saturating_sub(sys::proportional_bytes(p.id)?));
             self.overlap = (tree.iter().filter(|_| tree.len() > 1).filter_map(shared).sum(), tree.len());

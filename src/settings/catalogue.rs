@@ -151,7 +151,8 @@ impl Flag {
 
     /// Whether it wins over the other when both are given, and this dataset would have read the other.
     pub fn shadows(&self, other: &Self, dataset: &str) -> bool {
-        let (name, its) = (self.name(), other.name());
+        let name = self.name();
+        let its = other.name();
         let is_general = match name {
             "input-len" | "prefix-len" => {
                 ["random-", "sonnet-"].iter().any(|start| its.strip_prefix(start) == Some(name))

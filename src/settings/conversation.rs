@@ -51,7 +51,8 @@ impl ConversationSettings {
 
     pub fn random_turns(&self) -> RangeInclusive<u32> {
         let usual = self.multi_turn_num_turns.unwrap_or(DEFAULT_TURNS);
-        let (fewest, most) = (self.multi_turn_min_turns, self.multi_turn_max_turns);
+        let fewest = self.multi_turn_min_turns;
+        let most = self.multi_turn_max_turns;
         fewest.unwrap_or(usual.min(most.unwrap_or(usual)))..=most.unwrap_or(usual.max(fewest.unwrap_or(usual)))
     }
 

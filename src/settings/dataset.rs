@@ -172,15 +172,21 @@ impl DatasetSettings {
     }
 
     pub(super) fn resolve(&mut self) -> Result<()> {
-        let (name, random, files) = (self.dataset_name, &mut self.random, &mut self.files);
+        let name = self.dataset_name;
+        let random = &mut self.random;
+        let files = &mut self.files;
         if let Some(tokens) = self.input_len {
-            (random.random_input_len, files.sonnet_input_len) = (tokens, tokens);
+            random.random_input_len = tokens;
+            files.sonnet_input_len = tokens;
         }
         if let Some(tokens) = self.output_len {
-            (random.random_output_len, random.prefix_repetition_output_len) = (tokens, tokens);
-            (files.sonnet_output_len, files.spec_bench_output_len, files.speed_bench_output_len) =
-                (tokens, tokens, tokens);
-            (files.sharegpt_output_len, files.hf_output_len) = (Some(tokens), Some(tokens));
+            random.random_output_len = tokens;
+            random.prefix_repetition_output_len = tokens;
+            files.sonnet_output_len = tokens;
+            files.spec_bench_output_len = tokens;
+            files.speed_bench_output_len = tokens;
+            files.sharegpt_output_len = Some(tokens);
+            files.hf_output_len = Some(tokens);
             files.custom_output_len = Some(CustomOutputLength::Fixed(tokens));
         }
         require!(
@@ -200,7 +206,8 @@ impl DatasetSettings {
             "--random-cache-ratio is for --dataset-name random or random-mm"
         );
         if name == DatasetName::RandomMm {
-            let (buckets, limits) = (&mut random.random_mm_bucket_config.0, random.random_mm_limit_mm_per_prompt);
+            let buckets = &mut random.random_mm_bucket_config.0;
+            let limits = random.random_mm_limit_mm_per_prompt;
             buckets.retain(|bucket| bucket.frames == 1 || limits.video != Some(0));
             require!(
                 !buckets.is_empty() && buckets.iter().all(|bucket| bucket.frames == 1),
@@ -216,7 +223,9 @@ impl DatasetSettings {
     }
 
     pub(super) fn check_backend(&self, backend: Backend) -> Result<()> {
-        let (name, api, backend) = (self.dataset_name, backend.api(), backend.name());
+        let name = self.dataset_name;
+        let api = backend.api();
+        let backend = backend.name();
         let suits = match name {
             DatasetName::RandomRerank => api == self.default_backend().api(),
             DatasetName::RandomMm | DatasetName::CustomImage => api.takes_messages(),

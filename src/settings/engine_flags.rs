@@ -28,7 +28,9 @@ pub fn separate(command: &clap::Command, mut arguments: Vec<OsString>) -> Result
         .get_arguments()
         .flat_map(|flag| flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default()));
     let names: Vec<&str> = spellings.chain(["help"]).collect();
-    let (mut ours, mut theirs, mut is_ours) = (Vec::new(), Vec::new(), true);
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
+    let mut is_ours = true;
     for argument in arguments {
         if let Some(name) = long_name(&argument) {
             is_ours = is_known(&name, &names)?;

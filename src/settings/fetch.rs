@@ -35,7 +35,8 @@ impl FetchSettings {
 
     /// It takes a run's dataset flags, so that they can be pasted, and shows those that choose what is downloaded.
     pub fn hide_others(flag: Arg) -> Arg {
-        let (heading, id) = (flag.get_help_heading().unwrap_or_default(), flag.get_id().as_str());
+        let heading = flag.get_help_heading().unwrap_or_default();
+        let id = flag.get_id().as_str();
         let is_idle = ["Random prompts", "Prompts from files", "Traces", "Conversations"].contains(&heading);
         let is_hidden = flag.is_hide_set() || (is_idle && !id.starts_with("hf_") && id != "no_stream");
         flag.hide(is_hidden)

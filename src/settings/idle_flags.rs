@@ -26,7 +26,8 @@ const OWNERS: [(&str, &[DatasetName]); 14] = [
 ];
 
 pub fn notes(settings: &RunSpec) -> Vec<String> {
-    let (output, dataset) = (&settings.output, &settings.dataset);
+    let output = &settings.output;
+    let dataset = &settings.dataset;
     let takes_input_len = matches!(dataset.dataset_name, Random | RandomMm | RandomRerank | Sonnet);
     let names_files = output.result_dir.is_some() || output.result_filename.is_some() || output.save_detailed;
     let notes = [

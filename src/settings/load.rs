@@ -197,7 +197,8 @@ impl LoadSettings {
         let [measured, warm_up] = [num_iters, num_iters_warmup].map(|count| count * batch_size as u64);
         require!(measured <= MOST_PROMPTS, "--num-iters times --batch-size must be at most {MOST_PROMPTS}");
         self.given_prompts = Some(PromptCount::Exactly(measured));
-        (self.num_warmups, self.max_concurrency) = (warm_up, Some(batch_size));
+        self.num_warmups = warm_up;
+        self.max_concurrency = Some(batch_size);
         Ok(())
     }
 

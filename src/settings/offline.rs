@@ -112,7 +112,8 @@ impl OfflineSettings {
 
     pub(super) fn resolve_lora(&mut self, benchmark: Benchmark, given: &GivenFlags) -> Result<()> {
         if self.max_loras == 0 {
-            (self.enable_lora, self.lora_path) = (false, None);
+            self.enable_lora = false;
+            self.lora_path = None;
             return Ok(());
         }
         require!(

@@ -136,7 +136,8 @@ impl RequestSettings {
     /// `fixed_lengths` says that the dataset's reply lengths are meant to be kept.
     pub(super) fn resolve(&mut self, default_backend: Backend, fixed_lengths: bool) -> Result<()> {
         self.backend = self.given_backend.unwrap_or(default_backend);
-        let (generates, backend) = (self.api().generates(), self.backend.name());
+        let generates = self.api().generates();
+        let backend = self.backend.name();
         self.disable_stream |= !generates;
         self.ignore_eos = generates && !self.no_ignore_eos && (self.ignore_eos || fixed_lengths);
         let extra = &self.extra_body.0;

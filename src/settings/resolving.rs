@@ -59,7 +59,8 @@ impl RunSpec {
         self.dataset.resolve()?;
         self.dataset.check_backend(self.request.backend)?;
         if !self.request.api().generates() {
-            (self.dataset.random.random_output_len, self.dataset.random.prefix_repetition_output_len) = (0, 0);
+            self.dataset.random.random_output_len = 0;
+            self.dataset.random.prefix_repetition_output_len = 0;
         }
         if let Some(cap) = self.dataset.conversation.multi_turn_concurrency {
             self.load.max_concurrency = Some(cap);

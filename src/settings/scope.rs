@@ -37,7 +37,8 @@ pub fn hide_others(benchmark: Benchmark) -> impl Fn(Arg) -> Arg {
 
 pub fn check(benchmark: Benchmark, in_process: bool, given: &GivenFlags) -> Result<()> {
     for flag in &given_flags(given) {
-        let (name, command) = (flag.get_long().unwrap_or_default(), benchmark.name());
+        let name = flag.get_long().unwrap_or_default();
+        let command = benchmark.name();
         require!(belongs_to(benchmark, flag), "`tokpace {command}` has no --{name}; see its --help");
         let why = match in_process {
             true => "is for measuring over HTTP; leave out either it or --in-process",

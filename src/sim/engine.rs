@@ -76,7 +76,9 @@ impl Sequence {
 
 impl Engine {
     pub fn new(settings: &SimSettings) -> Self {
-        let (waiting, running, cache) = (VecDeque::new(), Vec::new(), LruCache::unbounded());
+        let waiting = VecDeque::new();
+        let running = Vec::new();
+        let cache = LruCache::unbounded();
         Self { settings: settings.clone(), waiting, running, cache, counters: Counters::default() }
     }
 
@@ -107,12 +109,14 @@ impl Engine {
     pub fn step(&mut self) -> Option<Step> {
         self.preempt();
         self.admit();
-        let (mut budget, mut cost_ms, mut tokens) =
-            (self.settings.max_num_batched_tokens, self.settings.step_ms, Vec::new());
+        let mut budget = self.settings.max_num_batched_tokens;
+        let mut cost_ms = self.settings.step_ms;
+        let mut tokens = Vec::new();
         for sequence in &mut self.running {
             let missing = sequence.length - sequence.computed;
             let work = missing.min(budget);
-            (budget, sequence.computed) = (budget - work, sequence.computed + work);
+            budget -= work;
+            sequence.computed += work;
             cost_ms += work as f64
                 * if missing == 1 { self.settings.decode_ms_per_seq } else { self.settings.prefill_ms_per_token };
             if work == missing {
@@ -152,7 +156,8 @@ impl Engine {
     }
 
     fn admit(&mut self) {
-        let (mut room_needed, mut adapters) = (self.room_needed(), self.adapters_in_use());
+        let mut room_needed = self.room_needed();
+        let mut adapters = self.adapters_in_use();
         let mut work: usize = self.running.iter().map(|sequence| sequence.length - sequence.computed).sum();
         while self.running.len() < self.settings.max_num_seqs && work < self.settings.max_num_batched_tokens {
             let fits = |next: &mut Sequence| {

@@ -112,7 +112,8 @@ impl Frames {
     }
 
     fn usage(&self, generated: usize) -> Value {
-        let (prompt, cached) = (self.prompt_tokens, self.cached_tokens);
+        let prompt = self.prompt_tokens;
+        let cached = self.cached_tokens;
         match self.api {
             _ if !self.with_usage => Value::Null,
             Api::Responses => {
@@ -132,15 +133,14 @@ impl Frames {
 
     fn response(&self, output: &[Value], finish: Finish, generated: usize) -> Value {
         let cut = (finish == Finish::Length).then(|| json!({"reason": "max_output_tokens"}));
-        let (status, usage) = (if cut.is_some() { "incomplete" } else { "completed" }, self.usage(generated));
+        let status = if cut.is_some() { "incomplete" } else { "completed" };
+        let usage = self.usage(generated);
         json!({"object": "response", "model": self.model, "status": status, "incomplete_details": cut, "output": output, "usage": usage})
     }
 
     fn message(&self, content: &[Value], finish: Option<Finish>, generated: usize) -> Value {
-        let (reason, usage) = (
-            finish.map(|finish| if finish == Finish::Stop { "end_turn" } else { "max_tokens" }),
-            self.usage(generated),
-        );
+        let reason = finish.map(|finish| if finish == Finish::Stop { "end_turn" } else { "max_tokens" });
+        let usage = self.usage(generated);
         json!({"type": "message", "role": "assistant", "model": self.model, "content": content, "stop_reason": reason, "usage": usage})
     }
 

@@ -56,7 +56,8 @@ impl Generation {
     }
 
     pub fn add_token(&mut self, cached_tokens: usize, out: &mut Vec<u8>) -> Next {
-        (self.generated, self.frames.cached_tokens) = (self.generated + 1, cached_tokens);
+        self.generated += 1;
+        self.frames.cached_tokens = cached_tokens;
         let is_last = self.generated == self.length;
         if self.frames.stream && (is_last || self.sent == 0 || self.generated - self.sent == self.tokens_per_chunk) {
             if self.sent == 0 {

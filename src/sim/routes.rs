@@ -82,7 +82,8 @@ impl Routes {
     fn models(&self) -> Value {
         let base = &self.settings.model;
         let entry = |id: &String, parent: Option<&String>| {
-            let (owner, limit) = (SIMULATOR_OWNER, self.context_tokens());
+            let owner = SIMULATOR_OWNER;
+            let limit = self.context_tokens();
             json!({"id": id, "object": "model", "owned_by": owner, "root": id, "parent": parent, "max_model_len": limit})
         };
         let adapters = self.adapters.iter().flatten().map(|name| entry(name, Some(base)));
@@ -91,7 +92,8 @@ impl Routes {
     }
 
     fn metrics(&self, engine: &Engine) -> String {
-        let ((running, waiting, kv_usage), counters) = (engine.load(), &engine.counters);
+        let (running, waiting, kv_usage) = engine.load();
+        let counters = &engine.counters;
         let series = [
             ("num_requests_running", running as f64),
             ("num_requests_waiting", waiting as f64),
@@ -120,12 +122,14 @@ impl Routes {
         }
         let inputs = sequences(body, api);
         let inputs = inputs.ok_or_else(|| http::error(400, "the body must be JSON with a prompt that is not empty"))?;
-        let (prompt, longest) = (inputs.concat(), inputs.iter().map(Vec::len).max().unwrap_or_default());
+        let prompt = inputs.concat();
+        let longest = inputs.iter().map(Vec::len).max().unwrap_or_default();
         let keys = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
         let limit = keys.into_iter().map(|key| &body[key]).find(|limit| !limit.is_null());
         // The inputs of a batch run as one sequence, which ends with its first step.
         let wanted = if api.generates() { limit.map_or(Some(DEFAULT_OUTPUT_TOKENS), Value::as_u64) } else { Some(1) };
-        let (context, cache) = (self.context_tokens() + usize::from(!api.generates()), self.settings.kv_cache_tokens);
+        let context = self.context_tokens() + usize::from(!api.generates());
+        let cache = self.settings.kv_cache_tokens;
         let room = context.saturating_sub(longest).min(cache.saturating_sub(prompt.len()));
         let Some(wanted) = wanted.filter(|wanted| (1..=room as u64).contains(wanted)) else {
             let context = self.context_tokens();
@@ -162,14 +166,16 @@ impl Routes {
 
     /// Each fault takes its share of the requests that the earlier ones leave, evenly and with no chance involved.
     fn next_fault(&mut self) -> Option<FaultKind> {
-        let (mut number, mut share_left) = (self.generations as f64, 1.0);
+        let mut number = self.generations as f64;
+        let mut share_left = 1.0;
         self.generations += 1;
         for fault in &self.settings.fault {
             let taken_before = |number: f64| (number * (fault.share / share_left).min(1.0) + 1e-9).floor();
             if taken_before(number + 1.0) > taken_before(number) {
                 return Some(fault.kind);
             }
-            (number, share_left) = (number - taken_before(number), share_left - fault.share);
+            number = number - taken_before(number);
+            share_left -= fault.share;
         }
         None
     }

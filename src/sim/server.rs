@@ -54,7 +54,8 @@ impl Simulator {
             socket.set_nonblocking(true)?;
             socket.bind(&wanted.into())?;
             socket.listen(BACKLOG)?;
-            let (mut listener, poll) = (TcpListener::from_std(socket.into()), Poll::new()?);
+            let mut listener = TcpListener::from_std(socket.into());
+            let poll = Poll::new()?;
             poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
             Ok(Self {
                 address: listener.local_addr()?,
@@ -100,7 +101,8 @@ impl Simulator {
     fn accept(&mut self) {
         while let Ok((mut socket, _)) = self.listener.accept() {
             self.clients_accepted += 1;
-            let (id, both) = (self.clients_accepted, Interest::READABLE | Interest::WRITABLE);
+            let id = self.clients_accepted;
+            let both = Interest::READABLE | Interest::WRITABLE;
             if socket
                 .set_nodelay(true)
                 .and_then(|()| self.poll.registry().register(&mut socket, Token(id), both))

@@ -119,8 +119,10 @@ impl Levels {
             }
         }
         let spans: Vec<Range<usize>> = bounds.windows(2).map(|pair| pair[0]..pair[1]).collect();
-        let (noise, last) = (points.noise(&bounds), spans[spans.len() - 1].clone());
-        let (level, newest) = (points.mean(&last), points.places[last.end - 1] + 1);
+        let noise = points.noise(&bounds);
+        let last = spans[spans.len() - 1].clone();
+        let level = points.mean(&last);
+        let newest = points.places[last.end - 1] + 1;
         let shown = |span: &Range<usize>| points.places[span.start]..points.places[span.end - 1] + 1;
         Self {
             changes: points.changes(&spans, noise, smallest, &logs),
@@ -224,7 +226,8 @@ impl Points {
             places.extend(0..all.len());
         }
         let logs: Vec<f64> = places.iter().map(|&place| all[place]).collect();
-        let (outliers, is_misfit) = (all.len() - logs.len(), vec![false; logs.len()]);
+        let outliers = all.len() - logs.len();
+        let is_misfit = vec![false; logs.len()];
         let mut points = Self { places, logs, is_misfit, sums: Vec::new(), squares: 0.0, outliers, farthest };
         points.add_up();
         points
@@ -257,7 +260,8 @@ impl Points {
 
     /// How much of the squared scatter goes if a new level starts there.
     fn gain(&self, span: &Range<usize>, at: usize) -> f64 {
-        let (old, new) = (span.start..at, at..span.end);
+        let old = span.start..at;
+        let new = at..span.end;
         (self.mean(&new) - self.mean(&old)).powi(2) * (old.len() * new.len()) as f64 / span.len() as f64
     }
 
@@ -298,10 +302,12 @@ impl Points {
         let noise = self.noise(bounds);
         let student = noise.student()?;
         let surplus = |inner: usize| {
-            let (old, new) = (bounds[inner - 1]..bounds[inner], bounds[inner]..bounds[inner + 1]);
+            let old = bounds[inner - 1]..bounds[inner];
+            let new = bounds[inner]..bounds[inner + 1];
             let (short, long) = if old.len() < new.len() { (&old, &new) } else { (&new, &old) };
             // No single point may make the case, so the one that speaks most for it is left out.
-            let (level, sign) = (self.mean(long), (self.mean(short) - self.mean(long)).signum());
+            let level = self.mean(long);
+            let sign = (self.mean(short) - self.mean(long)).signum();
             let steps = self.logs[short.clone()].iter().map(|log| (log - level) * sign);
             let step = (steps.clone().sum::<f64>() - steps.fold(f64::MIN, f64::max)) / (short.len() - 1) as f64;
             let distance = step / noise.error([old.len(), new.len()]);
@@ -315,18 +321,21 @@ impl Points {
 
     /// Steps too small to report add up until they are not.
     fn changes(&self, spans: &[Range<usize>], noise: Noise, smallest: f64, all: &[f64]) -> Vec<ChangePoint> {
-        let (mut changes, mut base) = (Vec::new(), 0);
+        let mut changes = Vec::new();
+        let mut base = 0;
         for next in 1..spans.len() {
             if (self.mean(&spans[next]) - self.mean(&spans[next - 1])).abs() >= smallest {
                 base = next - 1;
             }
-            let (old, new) = (&spans[base], &spans[next]);
+            let old = &spans[base];
+            let new = &spans[next];
             let step = self.mean(new) - self.mean(old);
             if step.abs() < smallest {
                 continue;
             }
             let left = |later: &Range<usize>| (self.mean(later) - self.mean(old)) * step.signum();
-            let (first, last) = (self.doubt(&spans[base..], noise).0, self.doubt(&spans[next - 1..], noise).1);
+            let first = self.doubt(&spans[base..], noise).0;
+            let last = self.doubt(&spans[next - 1..], noise).1;
             // A point that fits neither level may be a change of its own, so the range takes it in.
             let fits = |at: &usize| !self.is_misfit[*at];
             let old_end = |before: usize| self.places[(0..before).rfind(fits).unwrap_or(0)];
@@ -352,7 +361,8 @@ impl Points {
 
     /// The earliest and the latest point at which the second of these levels may start.
     fn doubt(&self, spans: &[Range<usize>], noise: Noise) -> (usize, usize) {
-        let (both, at) = (spans[0].start..spans[1].end, spans[1].start);
+        let both = spans[0].start..spans[1].end;
+        let at = spans[1].start;
         let least_gain = self.gain(&both, at) - PLACE_LIMIT * noise.deviation.powi(2);
         let mut likely = (both.start + 1..both.end).filter(|&place| self.gain(&both, place) >= least_gain);
         let first = likely.next().unwrap_or(at);
@@ -400,7 +410,8 @@ mod tests {
         for odd in [(1.1, 1), (1.1, 2), (2.4, 1)] {
             let first = in_levels(&[(1.0, 20), odd, (2.0, 10)], 0.005).remove(0);
             assert_eq!(first.at, 20, "{odd:?}");
-            assert!(*first.between.start() < 20 && *first.between.end() >= 20, "{odd:?}: {first:?}");
+            assert!(*first.between.start() < 20, "{odd:?}: {first:?}");
+            assert!(*first.between.end() >= 20, "{odd:?}: {first:?}");
         }
     }
 
@@ -409,6 +420,7 @@ mod tests {
         let undone =
             |levels: &[f64]| in_levels(&Vec::from_iter(levels.iter().map(|&level| (level, 15))), 0.001)[0].is_undone;
         assert!(!undone(&[1.0, 1.03, 1.015, 1.033]));
-        assert!(undone(&[1.0, 1.03, 1.015]) && undone(&[1.0, 1.1, 1.0, 1.1]));
+        assert!(undone(&[1.0, 1.03, 1.015]));
+        assert!(undone(&[1.0, 1.1, 1.0, 1.1]));
     }
 }

@@ -36,7 +36,8 @@ pub struct Side {
 impl Side {
     /// The figures are above zero.
     pub fn of_runs(figures: &[f64]) -> Self {
-        let (count, (level, variance)) = (figures.len() as f64, mean_and_variance(figures.iter().map(|f| f.ln())));
+        let count = figures.len() as f64;
+        let (level, variance) = mean_and_variance(figures.iter().map(|f| f.ln()));
         Self { level, doubt: (count > 1.0).then(|| (variance.max(LEAST_NOISE.powi(2)) / count, count - 1.0)) }
     }
 
@@ -76,7 +77,8 @@ impl Difference {
     /// For figures of which some are zero. A single run's is taken as it is.
     pub fn with_zeros(a: &[f64], b: &[f64]) -> Self {
         let [a, b] = [a, b].map(|figures| {
-            let (count, (level, variance)) = (figures.len() as f64, mean_and_variance(figures.iter().copied()));
+            let count = figures.len() as f64;
+            let (level, variance) = mean_and_variance(figures.iter().copied());
             let variance = if count > 1.0 { variance / count } else { 0.0 };
             Side { level, doubt: Some((variance, (count - 1.0).max(1.0))) }
         });

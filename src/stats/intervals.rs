@@ -67,7 +67,8 @@ fn batch_error(values: &[f64], of: impl Fn(f64) -> f64 + Copy) -> (f64, f64) {
 }
 
 fn reach(values: &[f64]) -> Option<Reach> {
-    let (count, (mean, variance)) = (values.len() as f64, mean_and_variance(values.iter().copied()));
+    let count = values.len() as f64;
+    let (mean, variance) = mean_and_variance(values.iter().copied());
     if values.len() < FEWEST_SAMPLES || !variance.is_finite() {
         return None;
     }
@@ -118,7 +119,8 @@ impl Samples {
     /// The value that this share of the samples is above.
     fn exceeded_by(&self, share: f64) -> f64 {
         let rank = (1.0 - share).clamp(0.0, 1.0) * (self.sorted.len() - 1) as f64;
-        let (low, high) = (self.sorted[rank.floor() as usize], self.sorted[rank.ceil() as usize]);
+        let low = self.sorted[rank.floor() as usize];
+        let high = self.sorted[rank.ceil() as usize];
         low + (high - low) * rank.fract()
     }
 
@@ -133,9 +135,11 @@ impl Samples {
 
     /// From the doubt in the share of samples above it (Woodruff, 1952).
     fn around_percentile(&self, percent: f64, fewest_clumps: f64, caution: f64) -> Option<Interval> {
-        let (count, above) = (self.values.len() as f64, 1.0 - percent / 100.0);
+        let count = self.values.len() as f64;
+        let above = 1.0 - percent / 100.0;
         let Reach { errors, memory } = self.reach?;
-        let (beyond, clump) = (count * above.min(1.0 - above) + 1e-9, 1.0 + (memory - 1.0) * CLUMP);
+        let beyond = count * above.min(1.0 - above) + 1e-9;
+        let clump = 1.0 + (memory - 1.0) * CLUMP;
         if beyond < (fewest_clumps * clump).clamp(FEWEST_BEYOND, ENOUGH_BEYOND) {
             return None;
         }
@@ -143,7 +147,8 @@ impl Samples {
         let error = batch_error(&self.values, |value| f64::from(value > figure))
             .1
             .max((above * (1.0 - above) * clump / count).sqrt());
-        let (odds, spread) = (above / (1.0 - above), errors * error / (above * (1.0 - above)));
+        let odds = above / (1.0 - above);
+        let spread = errors * error / (above * (1.0 - above));
         let [low, high] = [spread, -spread].map(|step| self.exceeded_by(1.0 / (1.0 + 1.0 / (odds * step.exp()))));
         // The truth may lie beyond the largest sample, so a tail is also continued as it began.
         let slope = (figure - self.exceeded_by(above * std::f64::consts::E)).max(0.0)
@@ -163,7 +168,8 @@ pub fn of_rate(events: &[(f64, f64)]) -> Option<Interval> {
 
 /// The mean of one figure over independent runs, and its interval.
 pub fn of_runs(figures: &[f64], tail: f64) -> (f64, Option<Interval>) {
-    let (count, (mean, variance)) = (figures.len() as f64, mean_and_variance(figures.iter().copied()));
+    let count = figures.len() as f64;
+    let (mean, variance) = mean_and_variance(figures.iter().copied());
     (mean, student(count - 1.0, tail).map(|t| around(mean, t * (variance / count).sqrt())))
 }
 

@@ -57,11 +57,13 @@ pub fn queue_grew(requests: &[Request], pace: Pace) -> bool {
     let (Some(first), Some(last)) = (requests.first(), requests.last()) else { return false };
     let quarter_s = (last.due_s - first.due_s) / 4.0;
     let backlog = |number: f64| {
-        let (from, to) = (first.due_s + number * quarter_s, first.due_s + (number + 1.0) * quarter_s);
+        let from = first.due_s + number * quarter_s;
+        let to = first.due_s + (number + 1.0) * quarter_s;
         requests.iter().map(|request| (request.ended_s.min(to) - request.due_s.max(from)).max(0.0)).sum::<f64>()
             / quarter_s
     };
-    let ([second, third, fourth], arrivals) = ([1.0, 2.0, 3.0].map(backlog), requests.len() as f64 / 2.0);
+    let [second, third, fourth] = [1.0, 2.0, 3.0].map(backlog);
+    let arrivals = requests.len() as f64 / 2.0;
     match pace {
         Pace::Closed => false,
         Pace::Even => {
@@ -80,16 +82,18 @@ pub fn waits_grew(requests: &[Request]) -> bool {
         let mean = |of: fn(&Request) -> f64| part.iter().map(of).sum::<f64>() / quarter as f64;
         (mean(|request| request.due_s), mean(|request| request.ended_s - request.due_s))
     };
-    let ((then_s, before_s), (now_s, after_s)) =
-        (means(&requests[quarter..2 * quarter]), means(&requests[requests.len() - quarter..]));
+    let (then_s, before_s) = means(&requests[quarter..2 * quarter]);
+    let (now_s, after_s) = means(&requests[requests.len() - quarter..]);
     after_s - before_s > (now_s - then_s) * LEAST_SHORTFALL && after_s > before_s * LEAST_WAIT_FACTOR
 }
 
 /// `planned` is how many requests it would have had, had it not been stopped.
 pub fn judge(requests: &[Request], planned: u64, attainment: f64, pace: Pace) -> Judgement {
-    let (count, misses) = (requests.len() as f64, requests.iter().filter(|request| request.strain > 1.0).count());
+    let count = requests.len() as f64;
+    let misses = requests.iter().filter(|request| request.strain > 1.0).count();
     let is_hopeless = misses as u64 > most_misses(planned, attainment, pace);
-    let (attained, queue_grew) = (1.0 - misses as f64 / count.max(1.0), !is_hopeless && queue_grew(requests, pace));
+    let attained = 1.0 - misses as f64 / count.max(1.0);
+    let queue_grew = !is_hopeless && queue_grew(requests, pace);
     let passed = attained + 1e-9 >= attainment && !queue_grew && !is_hopeless && count > 0.0;
     let is_clear = || {
         let strains = Samples::new(requests.iter().map(|request| request.strain.min(FAILED_STRAIN)).collect());
@@ -114,7 +118,9 @@ mod tests {
             let request = |n: f64| Request { due_s: n, ended_s: n.max(n * gap_s) + 5.0, strain: 0.0 };
             Vec::from_iter((0..100).map(f64::from).map(request))
         };
-        assert!(!queue_grew(&served_every(1.15), Pace::Random(1.0)) && waits_grew(&served_every(1.15)));
-        assert!(!waits_grew(&served_every(0.9)) && !waits_grew(&[]));
+        assert!(!queue_grew(&served_every(1.15), Pace::Random(1.0)));
+        assert!(waits_grew(&served_every(1.15)));
+        assert!(!waits_grew(&served_every(0.9)));
+        assert!(!waits_grew(&[]));
     }
 }

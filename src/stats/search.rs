@@ -92,7 +92,8 @@ pub fn is_idle(rate: f64, shortest_stay_s: f64) -> bool {
 
 impl Search {
     pub fn new(start: f64, ceiling: f64, pace: Pace) -> Self {
-        let (is_whole, is_random) = (pace == Pace::Closed, matches!(pace, Pace::Random(_)));
+        let is_whole = pace == Pace::Closed;
+        let is_random = matches!(pace, Pace::Random(_));
         let longest = if is_random { 16 } else { 2 };
         Self { start, ceiling, tolerance: 0.045, is_whole, is_random, longest, confirmations: 1, probes: Vec::new() }
     }
@@ -240,12 +241,14 @@ mod tests {
     #[test]
     fn a_load_that_kills_the_server_each_time_is_a_limit() {
         let (load, is_confirmed) = found(&search(|_, trial| trial.load > 12.0));
-        assert!(is_confirmed && (11.4..=12.0).contains(&load.unwrap()));
+        assert!(is_confirmed);
+        assert!((11.4..=12.0).contains(&load.unwrap()));
     }
 
     #[test]
     fn a_server_that_outlives_no_long_probe_gets_no_confirmed_capacity() {
         let search = search(|_, trial| trial.length > 1);
-        assert!(search.is_stuck() && !found(&search).1);
+        assert!(search.is_stuck());
+        assert!(!found(&search).1);
     }
 }

@@ -87,7 +87,8 @@ impl Executor for RealExecutor {
 
 /// A probe that was not the one asked for would pass a load that was never there.
 fn check_probe(AnalysedRun { settings, run, summary, .. }: &AnalysedRun) -> Result<()> {
-    let (load, sent) = (&settings.load, run.records.openers().count() as u64);
+    let load = &settings.load;
+    let sent = run.records.openers().count() as u64;
     let by_streams = load.max_concurrency.filter(|_| load.is_closed_loop()).map(|cap| cap as u64);
     let needed = settings.arrivals().filter(|_| load.duration.is_none()).or(by_streams).unwrap_or(0);
     require!(

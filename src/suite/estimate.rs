@@ -39,7 +39,8 @@ impl Estimate {
 
     /// Such as ", about 12 minutes left". `running` is the server that is up.
     pub fn words<'a>(&self, steps: impl Iterator<Item = &'a Step>, mut running: Option<usize>) -> String {
-        let (mut left_s, mut is_whole) = (0.0, true);
+        let mut left_s = 0.0;
+        let mut is_whole = true;
         for step in steps {
             let starts = step.outline.launches && running.replace(step.server) != Some(step.server);
             let own_rest_s = self.rests.get(&kind(step)).copied().and_then(mean);

@@ -18,7 +18,9 @@ const COMMAND_LINE: &str = "the command line";
 type Combination<'a> = Vec<(&'a Axis, &'a Choice, Reach)>;
 
 pub fn expand(tests: &[Test], suite: &SuiteSettings) -> Result<Vec<Step>> {
-    let (mut steps, mut errors, overrides) = (Vec::<Step>::new(), Errors::default(), overrides(suite)?);
+    let mut steps = Vec::<Step>::new();
+    let mut errors = Errors::default();
+    let overrides = overrides(suite)?;
     let mut names = HashMap::new();
     for test in tests {
         if let Some(first) = names.insert(&test.name, &test.place) {
@@ -120,7 +122,9 @@ fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usiz
             .flat_map(|start| axis.choices.iter().map(move |choice| [&start[..], &[(axis, choice, *reach)]].concat()))
             .collect();
     }
-    let (mut steps, mut servers, mut commands) = (Vec::new(), HashMap::new(), HashSet::new());
+    let mut steps = Vec::new();
+    let mut servers = HashMap::new();
+    let mut commands = HashSet::new();
     let mut shared = HashMap::new();
     for repeat in 1..=test.repeats {
         for combination in &combinations {
@@ -131,7 +135,8 @@ fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usiz
             let engine = engine_command(&settings, Demand::default()).map_err(|error| step.locate(error))?;
             // vLLM's own benchmark ends with its result.
             let alone = settings.is_in_process().then_some(steps.len());
-            let (launch, target) = (&settings.launch, &settings.target);
+            let launch = &settings.launch;
+            let target = &settings.target;
             let how =
                 format!("{:?}", (target.port, settings.watch.hardware, launch.stop_timeout, launch.cleanup_timeout));
             let count = servers.len();
@@ -160,7 +165,8 @@ fn what_is_run(settings: &RunSpec) -> String {
 
 /// Why the step's name would not be true of it.
 fn objection(step: &Step, combination: &Combination, overrides: &[Setting], is_repeated: bool) -> Option<String> {
-    let (name, way_out) = (&step.part.name, "--without KEY takes a key out of the matrix");
+    let name = &step.part.name;
+    let way_out = "--without KEY takes a key out of the matrix";
     let variants =
         combination.iter().filter(|(axis, ..)| axis.key.is_none()).flat_map(|(_, choice, _)| &choice.settings);
     let is_overridden = |setting: &&Setting| overrides.iter().any(|given| given.key.replaces(&setting.key));

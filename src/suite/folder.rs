@@ -45,7 +45,8 @@ impl Folder {
 
     pub fn aim(&self, settings: &mut RunSpec, stem: &str) {
         let output = &mut settings.output;
-        (output.save_result, output.result_dir) = (true, Some(self.path.join(RUNNING)));
+        output.save_result = true;
+        output.result_dir = Some(self.path.join(RUNNING));
         output.result_filename = Some(format!("{stem}.json").into());
         settings.launch.engine_log = settings.launch.launches().then(|| self.path.join(log_name(stem)));
     }

@@ -170,7 +170,8 @@ impl Setting {
         let name = self.key.flag().filter(|flag| flag.has(Property::Path)).map(Flag::name);
         for value in self.values.iter_mut().flatten().filter(|_| name.is_some()) {
             let start = if name == Some("lora-modules") { value.find('=').map_or(value.len(), |at| at + 1) } else { 0 };
-            let (given, path) = (&value[start..], folder.join(&value[start..]));
+            let given = &value[start..];
+            let path = folder.join(&value[start..]);
             let is_there = match name {
                 Some("engine-path") => path.is_file() && given.contains('/'),
                 Some("download-path") => true,
@@ -305,8 +306,8 @@ impl Merged {
                 setting.values.iter_mut().flatten().filter(|p| setting.key.is("engine-path") && p.contains('/'))
             {
                 // A link in the checkout may lead out of it, so only the folder is resolved.
-                let (path, folder) =
-                    (Path::new(&program), Path::new(&program).parent().and_then(|f| f.canonicalize().ok()));
+                let path = Path::new(&program);
+                let folder = Path::new(&program).parent().and_then(|f| f.canonicalize().ok());
                 let path = folder
                     .zip(path.file_name())
                     .filter(|_| path.is_absolute())

@@ -18,9 +18,12 @@ pub fn get_ready(
     is_finished: &dyn Fn(&Step) -> bool,
     observer: &mut dyn Observer,
 ) -> Result<Vec<Demand>> {
-    let (mut errors, mut known, mut demands) = (Errors::default(), HashMap::new(), Vec::new());
+    let mut errors = Errors::default();
+    let mut known = HashMap::new();
+    let mut demands = Vec::new();
     for group in steps.chunk_by_mut(|one, next| one.server == next.server) {
-        let (mut rehearsals, is_needed) = (Vec::new(), group.iter().any(|step| step.will_run() || is_finished(step)));
+        let mut rehearsals = Vec::new();
+        let is_needed = group.iter().any(|step| step.will_run() || is_finished(step));
         for step in group.iter().filter(|_| is_needed) {
             let settings = step.widest_run()?;
             let rehearsal = known.entry(what_is_sent(&settings)).or_insert_with(|| {
@@ -46,7 +49,8 @@ pub fn get_ready(
 
 /// The same checks and downloads, while the engine is not yet built.
 pub fn fetch_all(steps: &[Step], observer: &mut dyn Observer) -> Result<()> {
-    let (mut errors, mut known) = (Errors::default(), HashSet::new());
+    let mut errors = Errors::default();
+    let mut known = HashSet::new();
     for step in steps.iter().filter(|step| step.will_run()) {
         let settings = step.widest_run()?;
         if known.insert(what_is_sent(&settings)) {
@@ -58,7 +62,8 @@ pub fn fetch_all(steps: &[Step], observer: &mut dyn Observer) -> Result<()> {
 
 /// As a hash. Steps that differ only in a finite rate need one rehearsal.
 fn what_is_sent(settings: &RunSpec) -> String {
-    let (mut words, load) = (settings.words(&[]), &settings.load);
+    let mut words = settings.words(&[]);
+    let load = &settings.load;
     words.retain(|word| !word.starts_with("--request-rate=") || load.duration.is_some() || load.is_closed_loop());
     short_hash(&format!("{words:?}"))
 }

@@ -21,7 +21,8 @@ pub fn opening_rows(
     steps.iter().filter(|step| step.is_selected).try_for_each(|step| folder.check_is_free(&step.stem))?;
     let entries: HashMap<&str, &Entry> = earlier.iter().map(|entry| (entry.stem.as_str(), entry)).collect();
     earlier.iter().try_for_each(|entry| folder.settle_after_a_kill(&entry.stem))?;
-    let (mut rows, mut kept) = (Vec::new(), HashSet::new());
+    let mut rows = Vec::new();
+    let mut kept = HashSet::new();
     for step in steps {
         let old = entries.get(step.stem.as_str()).filter(|_| resumes);
         let mut row = ResultRow::new(step.part.clone(), step.stem.clone());

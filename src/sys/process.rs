@@ -36,7 +36,8 @@ impl fmt::Display for Process {
 
 /// Those of `roots` that still exist, and all their descendants, parents first.
 pub fn process_trees(roots: &[Process]) -> Vec<Process> {
-    let (mut found, mut children) = (Vec::new(), HashMap::<u32, Vec<Process>>::new());
+    let mut found = Vec::new();
+    let mut children = HashMap::<u32, Vec<Process>>::new();
     for process in all_processes() {
         let is_root = roots.iter().any(|root| root.is_same(&process));
         if is_root { found.push(process) } else { children.entry(process.parent).or_default().push(process) }

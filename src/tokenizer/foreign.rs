@@ -117,7 +117,8 @@ fn add_specials<'a>(definition: &mut Definition, texts: impl Iterator<Item = &'a
         match definition.specials.iter_mut().find(|special| special.bytes == text.as_bytes()) {
             Some(known) => known.extract = true,
             None => {
-                let (bytes, kind) = (text.as_bytes().to_vec(), SpecialTokenKind::Control);
+                let bytes = text.as_bytes().to_vec();
+                let kind = SpecialTokenKind::Control;
                 definition.specials.push(SpecialToken {
                     id,
                     bytes,

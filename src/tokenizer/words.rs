@@ -57,7 +57,8 @@ impl Slot {
 
     /// At most `SLOTS_AT_ONCE` of them.
     fn write<'a>(slots: impl IntoIterator<Item = &'a Self>, text: &mut String) {
-        let (mut written, mut end) = ([0; SLOTS_AT_ONCE * SLOT_BYTES], 0);
+        let mut written = [0; SLOTS_AT_ONCE * SLOT_BYTES];
+        let mut end = 0;
         for Self(bytes) in slots {
             written[end..end + SLOT_BYTES].copy_from_slice(bytes);
             end += usize::from(bytes[SLOT_BYTES - 1]);
@@ -95,13 +96,15 @@ impl Words {
 
     /// `None` for words that are of no use without their tokenizer.
     pub(super) fn to_text(&self) -> Option<String> {
-        let (special_tokens, openers) = (self.special_tokens, self.openers.join(","));
+        let special_tokens = self.special_tokens;
+        let openers = self.openers.join(",");
         self.recount.is_none().then(|| format!("{special_tokens}\n{openers}\n{}", Slot::join(&self.slots)))
     }
 
     pub(super) fn from_text(text: &str) -> Option<Self> {
         let [special_tokens, openers, words] = Vec::from_iter(text.lines())[..] else { return None };
-        let (words, openers) = (words.split_ascii_whitespace(), openers.split(',').map(Into::into));
+        let words = words.split_ascii_whitespace();
+        let openers = openers.split(',').map(Into::into);
         let known = Self { special_tokens: special_tokens.parse().ok()?, ..Self::of(words, openers.collect()) };
         (text.is_ascii() && known.slots.len() >= FEWEST_WORDS).then_some(known)
     }
@@ -162,7 +165,8 @@ impl Words {
     /// Adds `tokens` to a text that has `so_far`.
     pub fn extend(&self, text: &mut String, so_far: u32, tokens: u32, rng: &mut impl Rng) -> Result<()> {
         const DRAWS: usize = 100;
-        let (start, wanted) = (text.len(), so_far + tokens);
+        let start = text.len();
+        let wanted = so_far + tokens;
         text.reserve(tokens as usize * 9);
         let Some(tokenizer) = self.recount.as_ref().filter(|_| tokens > 0) else {
             self.append(text, tokens, rng);
@@ -172,7 +176,8 @@ impl Words {
             text.truncate(start);
             self.append(text, tokens * 2, rng);
             // Every byte is ASCII, so the text can be cut anywhere.
-            let (mut shortest, mut longest) = (start, text.len() + 1);
+            let mut shortest = start;
+            let mut longest = text.len() + 1;
             while shortest < longest {
                 let length = shortest.midpoint(longest);
                 match tokenizer.count(&text[..length], false)?.cmp(&wanted) {

@@ -62,13 +62,15 @@ impl Arrivals {
 
     /// Spends the gap in small steps, since a low first rate would otherwise leap over the ramp.
     fn gap_under_timed_ramp(&self, ramp: Ramp, mut gap: f64) -> f64 {
-        let (step_s, mut spent_s) = (self.limit_s / 10_000.0, 0.0);
+        let step_s = self.limit_s / 10_000.0;
+        let mut spent_s = 0.0;
         loop {
             let rate = ramp.rps_at((self.clock_s + spent_s) / self.limit_s);
             if gap <= rate * step_s || self.clock_s + spent_s >= self.limit_s {
                 return spent_s + gap / rate;
             }
-            (gap, spent_s) = (gap - rate * step_s, spent_s + step_s);
+            gap -= rate * step_s;
+            spent_s += step_s;
         }
     }
 }

@@ -66,13 +66,15 @@ pub fn arrivals_within(load: &LoadSettings, seed: u64, limit: u64) -> Option<u64
 impl Plan {
     /// The same lengths with other text, so that the run finds nothing of its own in a cache.
     pub fn warm_up(&self) -> Self {
-        let (load, adapters) = (self.load.for_warm_up(), self.adapters.in_turn());
+        let load = self.load.for_warm_up();
+        let adapters = self.adapters.in_turn();
         Self { load, runs_out_after: None, adapters, think_time: None, is_warm_up: true, ..self.clone() }
     }
 
     /// With the count and the cap of its share.
     pub fn own_load(&self) -> LoadSettings {
-        let (mut load, cap) = (self.load.clone(), self.load.max_concurrency);
+        let mut load = self.load.clone();
+        let cap = self.load.max_concurrency;
         if let Some(share) = self.share {
             load.num_prompts = load.num_prompts.map(|total| share.arrivals(total, cap));
             load.max_concurrency = cap.map(|cap| share.slots(cap));
@@ -81,9 +83,10 @@ impl Plan {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> + Send + '_ {
-        let (mut lengths, mut adapters) =
-            (generator(self.seed, Stream::Lengths), generator(self.seed, Stream::Adapters));
-        let (mut repeats, mut index) = (PythonRandom::new(self.seed), 0);
+        let mut lengths = generator(self.seed, Stream::Lengths);
+        let mut adapters = generator(self.seed, Stream::Adapters);
+        let mut repeats = PythonRandom::new(self.seed);
+        let mut index = 0;
         self.offsets().zip(0..self.runs_out_after.unwrap_or(u64::MAX)).filter_map(move |(offset, arrival)| {
             let mut steps = match &*self.source {
                 Source::Synthetic(synthetic) => synthetic.draw(arrival, &mut lengths),
@@ -94,11 +97,14 @@ impl Plan {
                 steps.truncate(1);
                 steps.iter_mut().for_each(|step| self.disguise(step));
             }
-            let (adapter, of) = (self.adapters.draw(arrival, &mut adapters), steps.len() as u32);
+            let adapter = self.adapters.draw(arrival, &mut adapters);
+            let of = steps.len() as u32;
             let mut history_tokens = 0;
             for (step, number) in steps.iter_mut().zip(1..) {
                 let asked = &mut step.asked;
-                (asked.index, asked.target, asked.adapter) = (index, (arrival % self.targets as u64) as usize, adapter);
+                asked.index = index;
+                asked.target = (arrival % self.targets as u64) as usize;
+                asked.adapter = adapter;
                 asked.turn = self.think_time.map(|_| Turn { conversation: arrival, number, of });
                 asked.input_estimated = !self.counted;
                 asked.input_is_minimum |= asked.images > 0 || (number > 1 && self.keeps_history);
@@ -143,7 +149,8 @@ impl Plan {
     fn disguise(&self, step: &mut Step) {
         if let Origin::Stored(_) = step.origin {
             step.origin = Origin::Made(Recipe::like(&step.asked, self.api, self.words.special_tokens));
-            (step.asked.shared_tokens, step.asked.repeats_prompt) = (0, false);
+            step.asked.shared_tokens = 0;
+            step.asked.repeats_prompt = false;
         }
     }
 }

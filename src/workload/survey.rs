@@ -24,14 +24,17 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(plan: &Plan) -> Self {
-        let (mut survey, mut prompts) = (Self::default(), 0);
+        let mut survey = Self::default();
+        let mut prompts = 0;
         for entry in plan.entries() {
             if prompts >= MOST_PROMPTS {
                 return survey;
             }
-            (survey.arrivals, survey.last_due) = (survey.arrivals + 1, entry.offset);
+            survey.arrivals += 1;
+            survey.last_due = entry.offset;
             for step in entry.steps {
-                (survey.requests, prompts) = (survey.requests + 1, prompts + u64::from(step.asked.inputs.unwrap_or(1)));
+                survey.requests += 1;
+                prompts += u64::from(step.asked.inputs.unwrap_or(1));
                 survey.input.add(step.expected_input_tokens());
                 survey.output.add(step.asked.output_tokens);
                 survey.shared_tokens += u64::from(step.asked.shared_tokens) + u64::from(step.history_tokens);

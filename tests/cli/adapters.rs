@@ -34,7 +34,8 @@ fn each_adapter_has_its_own_figures_and_an_unlisted_one_is_refused_before_any_lo
         ["completed", "failed", "total_output_tokens"].map(|key| ran.ours("/metrics/by_adapter")[name][key].clone())
     };
     assert_eq!(json!([figures("sim"), figures("a")]), json!([[4, 0, 32], [2, 2, 16]]));
-    assert!(ran.stdout.contains("By Adapter") && ran.ours("/metrics/by_adapter/a/latencies/ttft/samples") == 2);
+    assert!(ran.stdout.contains("By Adapter"));
+    assert!(ran.ours("/metrics/by_adapter/a/latencies/ttft/samples") == 2);
 }
 
 #[test]
@@ -50,7 +51,8 @@ fn engines_that_answer_to_any_model_name_get_the_adapter_in_their_own_way() {
         ("llamacpp", "lora", json!([{"id": 0, "scale": 0.0}, {"id": 1, "scale": 1.0}])),
         ("sglang", "lora_path", json!("b")),
     ] {
-        let (workspace, mock) = (Workspace::new(), engine(owner));
+        let workspace = Workspace::new();
+        let mock = engine(owner);
         assert_refused(
             &workspace.serve(&mock.url, "--lora-modules c --skip-server-check"),
             2,

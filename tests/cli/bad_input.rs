@@ -8,12 +8,14 @@ use serde_json::json;
 pub fn assert_refused(ran: &Ran, exit: i32, words: &str) {
     let errors = ran.stderr.lines().filter(|line| line.starts_with("error:")).count();
     assert_eq!((ran.exit, errors, ran.stdout.as_str()), (Some(exit), 1, ""));
-    assert!(ran.stderr.contains(words) && ran.result.is_null(), "no {words:?} in {:?}", ran.stderr);
+    assert!(ran.stderr.contains(words), "no {words:?} in {:?}", ran.stderr);
+    assert!(ran.result.is_null(), "no {words:?} in {:?}", ran.stderr);
 }
 
 #[test]
 fn wrong_flags() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     workspace.write("file", "text");
     workspace.write("folder/file", "");
     for (flags, words) in [

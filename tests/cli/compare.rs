@@ -32,9 +32,9 @@ fn folders_of_repeats_get_welchs_interval_and_only_a_sure_loss_fails() {
     let row = figure(&slow, "mean_latency_ms");
     // Student's t has 2% above 2.9985 at 4 degrees of freedom, and the logarithms' deviation is 0.01.
     let low = 1.1 * (-2.9985 * 0.01 * (2.0f64 / 3.0).sqrt()).exp() - 1.0;
-    assert!(
-        slow.exit == Some(3) && row["outcome"] == "worse" && (row["interval"][0].as_f64().unwrap() - low).abs() < 1e-4
-    );
+    assert!(slow.exit == Some(3));
+    assert!(row["outcome"] == "worse");
+    assert!((row["interval"][0].as_f64().unwrap() - low).abs() < 1e-4);
     for (sides, exit, outcome) in
         [("slow a", 0, "better"), ("a noisy", 1, "not_distinguishable"), ("a a", 0, "not_distinguishable")]
     {
@@ -63,8 +63,10 @@ fn one_run_a_side_is_judged_by_its_interval_and_an_assumed_noise_and_a_copy_is_n
     let ran = workspace.run("compare a short.json --json --fail-over 5%");
     assert_eq!((ran.exit, &figure(&ran, "mean_latency_ms")["outcome"]), (Some(1), &json!("not_judged")));
     for (name, seconds, batch_size) in [("one", 1.0, 4), ("near", 1.04, 4), ("far", 1.3, 16)] {
-        let (mut result, ends) = (latency(seconds), [seconds * 999.0, seconds * 1001.0]);
-        let (verdict, settings) = (json!({"status": "valid"}), json!({"batch_size": batch_size}));
+        let mut result = latency(seconds);
+        let ends = [seconds * 999.0, seconds * 1001.0];
+        let verdict = json!({"status": "valid"});
+        let settings = json!({"batch_size": batch_size});
         result["tokpace"] = json!({"format_version": 1, "verdict": verdict, "settings": settings, "intervals": {"mean_latency_ms": ends}});
         workspace.write(&format!("{name}.json"), result.to_string());
     }
@@ -94,11 +96,9 @@ fn tests_are_matched_by_name_and_invalid_runs_are_refused() {
         workspace.write(&format!("{name}.json"), result.to_string());
     }
     let ran = workspace.run("compare a b");
-    assert!(
-        ran.exit == Some(1)
-            && ran.stdout.contains("Only B has: latency_tp_8")
-            && ran.stdout.contains("B's throughput is invalid")
-    );
+    assert!(ran.exit == Some(1));
+    assert!(ran.stdout.contains("Only B has: latency_tp_8"));
+    assert!(ran.stdout.contains("B's throughput is invalid"));
     assert_eq!(ran.stdout.matches("B against A").count(), 1);
     for (line, exit, words) in [
         ("a/throughput.json b/throughput.json", 1, "no_tokens"),
@@ -115,7 +115,8 @@ fn tests_are_matched_by_name_and_invalid_runs_are_refused() {
 
 #[test]
 fn two_servers_take_turns_to_go_first_on_the_same_fresh_prompts() {
-    let (workspace, order) = (Workspace::new(), Arc::new(Mutex::new(String::new())));
+    let workspace = Workspace::new();
+    let order = Arc::new(Mutex::new(String::new()));
     let [a, b] = [('A', 20), ('B', 400)].map(|(side, wait_ms)| {
         let order = order.clone();
         Mock::generating(move |request| {
@@ -126,17 +127,16 @@ fn two_servers_take_turns_to_go_first_on_the_same_fresh_prompts() {
     let flags = format!("{SMALL} --num-prompts 1 --metric mean_ttft_ms --fail-over 5% --json");
     let ran = workspace.run(&format!("compare {} {} {flags}", a.url, b.url));
     assert_eq!((ran.exit, order.lock().unwrap().clone(), &ran.result), (Some(3), "ABBA".repeat(5), &ran.json()));
-    assert!(a.prompts() == b.prompts() && HashSet::<String>::from_iter(a.prompts()).len() == 10);
+    assert!(a.prompts() == b.prompts());
+    assert!(HashSet::<String>::from_iter(a.prompts()).len() == 10);
 
     workspace.run(&format!("compare {0} {0} {flags} --rounds 2 --seed 1", a.url));
     assert_eq!(HashSet::<String>::from_iter(a.prompts()).len(), 14);
     let broken = Mock::generating(|request| if request.number < 2 { good(request) } else { plain(500, "oops") });
     let ran = workspace.run(&format!("compare {} {} {flags}", a.url, broken.url));
-    assert!(
-        ran.exit == Some(1)
-            && ran.stderr.contains("round 3 of B is invalid")
-            && ran.ours("/comparison/complete") == false
-    );
+    assert!(ran.exit == Some(1));
+    assert!(ran.stderr.contains("round 3 of B is invalid"));
+    assert!(ran.ours("/comparison/complete") == false);
 }
 
 #[test]
@@ -147,7 +147,8 @@ fn launched_engines_are_never_up_together_and_show_no_secret() {
     let ran = workspace
         .finish(workspace.start(&format!("compare {SMALL} --num-prompts 2 --rounds 2"), &[&commands[0], &commands[1]]));
     assert_eq!((ran.exit, ran.stderr.matches("Starting: ").count(), workspace.processes()), (Some(0), 4, vec![]));
-    assert!(ran.stdout.contains("--step-ms 9") && ran.stdout.contains("Simulated figures"));
+    assert!(ran.stdout.contains("--step-ms 9"));
+    assert!(ran.stdout.contains("Simulated figures"));
     assert!(
         [ran.stdout, ran.stderr, ran.result.to_string(), workspace.read("result.html")]
             .iter()
@@ -163,8 +164,8 @@ fn served(throughput: f64, ttft_ms: f64) -> Value {
 fn two_capacities_are_judged_by_their_brackets_and_not_by_their_latencies() {
     let workspace = Workspace::new();
     for (name, load) in [("small", 6.0), ("large", 8.0)] {
-        let (mut result, found) =
-            (served(load, load * 10.0), json!({"vary": "concurrency", "load": load, "bracket": [load, load + 1.0]}));
+        let mut result = served(load, load * 10.0);
+        let found = json!({"vary": "concurrency", "load": load, "bracket": [load, load + 1.0]});
         result["tokpace"] = json!({"format_version": 1, "verdict": {"status": "valid"}, "capacity": found});
         workspace.write(&format!("{name}.json"), result.to_string());
     }
@@ -185,9 +186,9 @@ fn what_b_lacks_is_said_and_numbered_tests_are_not_taken_for_repeats() {
         }
     }
     let ran = workspace.run("compare a slow --fail-over 5%");
-    assert!(
-        ran.exit == Some(3) && ran.stdout.matches("B against A").count() == 3 && ran.stdout.contains("--run-noise")
-    );
+    assert!(ran.exit == Some(3));
+    assert!(ran.stdout.matches("B against A").count() == 3);
+    assert!(ran.stdout.contains("--run-noise"));
     for number in 1..=3 {
         let mut result = served(f64::from(100 + number), 5.0);
         workspace.write(&format!("whole/out_{number}.json"), result.to_string());
@@ -196,11 +197,9 @@ fn what_b_lacks_is_said_and_numbered_tests_are_not_taken_for_repeats() {
     }
     assert_eq!(workspace.run("compare part whole --strict").exit, Some(0));
     let ran = workspace.run("compare whole part --strict");
-    assert!(
-        ran.exit == Some(1)
-            && ran.stdout.contains("lacks them: mean_ttft_ms")
-            && ran.stdout.contains("Taken as repeats")
-    );
+    assert!(ran.exit == Some(1));
+    assert!(ran.stdout.contains("lacks them: mean_ttft_ms"));
+    assert!(ran.stdout.contains("Taken as repeats"));
 }
 
 #[test]
@@ -225,7 +224,8 @@ fn a_figure_is_judged_in_its_own_direction_or_refused() {
 
 #[test]
 fn a_suites_tests_are_never_taken_for_repeats_or_renamed_in_a_history() {
-    let (workspace, names) = (Workspace::new(), ["multi_round_1", "multi_round_2", "a-20260101-120000"]);
+    let workspace = Workspace::new();
+    let names = ["multi_round_1", "multi_round_2", "a-20260101-120000"];
     let tests = names.map(|name| format!("[[test]]\nname = '{name}'\n")).concat();
     crate::suites::suite(&workspace, &format!("{}{tests}", crate::suites::SMALL), "");
     let compared = workspace.run("compare results results --json").json();

@@ -99,7 +99,8 @@ fn a_prompt_larger_than_the_socket_buffer_arrives_whole() {
 /// Stops the client while the server writes `pieces` and for half a second after. Returns the reply's record.
 #[cfg(target_os = "linux")]
 fn with_client_stopped(pieces: Vec<Step>) -> (crate::support::Ran, serde_json::Value) {
-    let (workspace, turn) = (Workspace::new(), Arc::new(Barrier::new(2)));
+    let workspace = Workspace::new();
+    let turn = Arc::new(Barrier::new(2));
     let take_turns = {
         let turn = turn.clone();
         Step::Call(Arc::new(move || _ = turn.wait()))
@@ -137,7 +138,8 @@ fn a_token_that_is_read_late_keeps_the_time_at_which_it_came() {
     let (_, reply) = with_client_stopped(vec![write(token())]);
     let before_the_end = reply["ended"].as_i64().unwrap() - reply["token_times"][0].as_i64().unwrap();
     // The end was written 1.5 s after the token, and the client woke 0.5 s into that.
-    assert!(before_the_end >= 1_500_000_000 && reply["doubts"].is_null(), "{reply}");
+    assert!(before_the_end >= 1_500_000_000, "{reply}");
+    assert!(reply["doubts"].is_null(), "{reply}");
 }
 
 #[test]
@@ -145,9 +147,11 @@ fn a_token_that_is_read_late_keeps_the_time_at_which_it_came() {
 fn tokens_that_waited_unread_are_told_from_tokens_that_were_sent_together() {
     let (ran, reply) = with_client_stopped((0..8).flat_map(|_| [Step::Sleep(30), write(token())]).collect());
     assert_eq!((reply["doubts"].as_array().unwrap().len(), &reply["sent_together"]), (7, &json!(0)));
-    assert!(ran.codes().contains(&"merged_stamps") && !ran.codes().contains(&"buffered_replies"));
+    assert!(ran.codes().contains(&"merged_stamps"));
+    assert!(!ran.codes().contains(&"buffered_replies"));
 
     let (ran, reply) = with_client_stopped(vec![write(token().repeat(8))]);
     assert_eq!((reply["doubts"].is_null(), &reply["sent_together"]), (true, &json!(7)));
-    assert!(ran.codes().contains(&"buffered_replies") && !ran.codes().contains(&"merged_stamps"));
+    assert!(ran.codes().contains(&"buffered_replies"));
+    assert!(!ran.codes().contains(&"merged_stamps"));
 }

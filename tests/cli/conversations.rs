@@ -29,7 +29,8 @@ fn talks(ran: &Ran) -> [u64; 4] {
 
 #[test]
 fn each_turn_holds_the_real_replies_so_far_without_their_reasoning() {
-    let (workspace, mock) = (Workspace::new(), numbering_server(|_| false));
+    let workspace = Workspace::new();
+    let mock = numbering_server(|_| false);
     let ran = workspace.serve(
         &mock.url,
         "--multi-turn --num-prompts 40 --max-concurrency 8 --threads 2 --per-turn-input-len 5 --request-id-prefix r",
@@ -39,7 +40,10 @@ fn each_turn_holds_the_real_replies_so_far_without_their_reasoning() {
     sent.sort_by_key(|request| request.header("x-request-id").unwrap()[1..].parse::<u64>().unwrap());
     for (number, turns) in sent.chunks(3).enumerate() {
         let [first, second, third] = [0, 1, 2].map(|turn| turns[turn].body["messages"].as_array().unwrap());
-        assert!(first.len() == 1 && third.len() == 5 && second.starts_with(first) && third.starts_with(second));
+        assert!(first.len() == 1);
+        assert!(third.len() == 5);
+        assert!(second.starts_with(first));
+        assert!(third.starts_with(second));
         let replies =
             [0, 1].map(|turn| json!({"role": "assistant", "content": format!("\"r{}\"\n", number * 3 + turn)}));
         assert_eq!([&third[1], &third[3]], replies.each_ref());
@@ -49,7 +53,8 @@ fn each_turn_holds_the_real_replies_so_far_without_their_reasoning() {
 
 #[test]
 fn a_conversation_keeps_its_slot_and_its_server_while_it_thinks() {
-    let (workspace, servers) = (Workspace::new(), [numbering_server(|_| false), numbering_server(|_| false)]);
+    let workspace = Workspace::new();
+    let servers = [numbering_server(|_| false), numbering_server(|_| false)];
     let flags = format!(
         "--base-url {} --multi-turn --multi-turn-concurrency 1 --multi-turn-delay-ms 40 --num-prompts 3",
         servers[1].url
@@ -94,7 +99,8 @@ fn history_grows_and_is_cached_in_every_api() {
             ["1", "2", "3"].map(|turn| ran.ours("/metrics/by_turn")[turn]["cached_tokens"].clone()),
             [0, 64, 160]
         );
-        assert!(ran.stdout.contains("By Turn") && ran.result["conversations_completed"] == 2);
+        assert!(ran.stdout.contains("By Turn"));
+        assert!(ran.result["conversations_completed"] == 2);
     }
     let shared = "--multi-turn-prefix-global-ratio 0.25 --multi-turn-prefix-conversation-ratio 0.5";
     let ran =

@@ -87,7 +87,8 @@ fn what_is_ambiguous_or_broken_is_refused_with_its_line_and_cause() {
 
 #[test]
 fn skipped_rows_are_counted_shown_and_saved() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     workspace.write(
         "a.jsonl",
         [json!({"prompt": "a"}), json!({"prompt": " "}), json!({"prompt": null, "text": "b"})]
@@ -143,7 +144,8 @@ fn a_whole_body_is_sent_in_each_apis_terms_and_flags_win_over_it() {
     let flat = plan("a.jsonl", body_with_tools().to_string(), "--backend openai-chat --custom-output-len 5");
     let body = &flat.planned("/body")[0];
     assert_eq!([&body["messages"], &body["tools"]], [&body_with_tools()["messages"], &body_with_tools()["tools"]]);
-    assert!(body["max_completion_tokens"] == 5 && body.get("max_tokens").or(body.get("user")).is_none());
+    assert!(body["max_completion_tokens"] == 5);
+    assert!(body.get("max_tokens").or(body.get("user")).is_none());
     assert!(flat.stderr.contains("and not \"model\", \"stream\", \"user\""));
 }
 

@@ -117,10 +117,13 @@ fn random_text_is_fresh_unless_a_seed_replays_it_and_lengths_always_repeat() {
         let ran = workspace.serve(&mock.url, &format!("--random-range-ratio 0.5 --max-concurrency 1 {flags}"));
         (mock.prompts(), ran.result["input_lens"].clone(), ran.ours("/workload/text_seed").clone())
     };
-    let (first, second) = (run(""), run(""));
-    assert!(first.0.iter().all(|prompt| !second.0.contains(prompt)) && first.1 == second.1);
+    let first = run("");
+    let second = run("");
+    assert!(first.0.iter().all(|prompt| !second.0.contains(prompt)));
+    assert!(first.1 == second.1);
     assert_eq!(run(&format!("--text-seed {}", first.2)), first);
-    assert!(run("--seed 3") == run("--seed 3") && run("--seed 3").1 != first.1);
+    assert!(run("--seed 3") == run("--seed 3"));
+    assert!(run("--seed 3").1 != first.1);
 }
 
 #[test]
@@ -128,8 +131,10 @@ fn a_dry_run_shows_the_plan_and_needs_no_server() {
     let workspace = workspace_with(json!(rows()).to_string());
     let (_held, nowhere) = closed_port();
     let ran = workspace.serve(&nowhere, &format!("{SHAREGPT} --model m --request-rate 2 --dry-run"));
-    assert!(ran.exit == Some(0) && ran.result.is_null());
+    assert!(ran.exit == Some(0));
+    assert!(ran.result.is_null());
     insta::assert_snapshot!(ran.stdout.replace(&nowhere, "URL"));
     let mock = Mock::healthy();
-    assert!(workspace.serve(&mock.url, "--dry-run").stdout.contains("32/32.0/32") && mock.generations().is_empty());
+    assert!(workspace.serve(&mock.url, "--dry-run").stdout.contains("32/32.0/32"));
+    assert!(mock.generations().is_empty());
 }

@@ -94,7 +94,8 @@ fn each_vendors_figures_are_of_the_device_that_the_engine_uses() {
             (of_devices(&ran, "used_by_server"), &of_devices(&ran, "memory_before_launch_bytes")[1]),
             (json!([null, "process"]), &json!(2900 * MIB))
         );
-        assert!(ran.stderr.contains("no driver; its devices are left out") && ran.stdout.contains("Joules for each"));
+        assert!(ran.stderr.contains("no driver; its devices are left out"));
+        assert!(ran.stdout.contains("Joules for each"));
     }
 }
 
@@ -145,7 +146,8 @@ fn a_leak_with_no_holder_still_counts_while_it_drains() {
         "latency --num-iters 1 --num-iters-warmup 0 --output-len 1 --cleanup-timeout 0",
         &["--launch", &leaking],
     ));
-    assert!(ran.exit == Some(1) && ran.stderr.contains("held by no process that its tool shows"));
+    assert!(ran.exit == Some(1));
+    assert!(ran.stderr.contains("held by no process that its tool shows"));
     workspace.write("used", "39000");
     assert!(launch(&workspace, "--cleanup-timeout 0").stderr.contains("not measuring on a dirty device"));
 }
@@ -157,9 +159,13 @@ fn memory_that_stays_is_named_and_nothing_is_measured_on_it_until_it_is_free() {
     let held =
         "NPU 5 (910B4) has 14700 MiB in use, against 2900 MiB before the launch, held by VLLMEngineCore (pid 4999998";
     let first = launch(&workspace, "--cleanup-timeout 0.2");
-    assert!(first.exit == Some(1) && first.stderr.contains(held) && first.outcome().1 > 0);
+    assert!(first.exit == Some(1));
+    assert!(first.stderr.contains(held));
+    assert!(first.outcome().1 > 0);
     let second = launch(&workspace, "--cleanup-timeout 0.2");
-    assert!(second.exit == Some(1) && second.stderr.contains(held) && !second.stderr.contains("Starting"));
+    assert!(second.exit == Some(1));
+    assert!(second.stderr.contains(held));
+    assert!(!second.stderr.contains("Starting"));
 
     let third = workspace.start(&format!("serve {LOAD} {SAVE} --cleanup-timeout 1h"), &["--launch", ENGINE]);
     wait_for("the wait", || workspace.read("stderr").contains("an earlier test left"));
@@ -170,7 +176,8 @@ fn memory_that_stays_is_named_and_nothing_is_measured_on_it_until_it_is_free() {
 
 #[test]
 fn this_machine_is_never_passed_off_as_that_of_a_server_which_may_be_elsewhere() {
-    let (workspace, tunnel) = (machine(&[("npu-smi", NPU_SMI)]), Mock::healthy());
+    let workspace = machine(&[("npu-smi", NPU_SMI)]);
+    let tunnel = Mock::healthy();
     assert!(workspace.serve(&tunnel.url, "").ours("/hardware").is_null());
 
     let (sim, url) = workspace.sim("");
@@ -192,12 +199,15 @@ fn on_a_cpu_the_peak_is_of_the_whole_tree_and_of_that_test_alone() {
     let peak = |command: &str| {
         let client = workspace.start(&format!("serve --num-prompts 2 --output-len 2 {SAVE}"), &["--launch", command]);
         let ran = workspace.finish(client);
-        assert!(ran.ours("/hardware/accelerators").is_null() && ran.ours("/hardware/joules_per_token").is_null());
+        assert!(ran.ours("/hardware/accelerators").is_null());
+        assert!(ran.ours("/hardware/joules_per_token").is_null());
         ran.ours("/hardware/peak_memory_bytes").as_u64().unwrap() / MIB
     };
     let sim = format!("{PROGRAM} sim --port {{port}}");
-    let (with_hog, alone) = (peak(&format!("{hog}; {sim}")), peak(&sim));
-    assert!((200..300).contains(&with_hog) && (1..100).contains(&alone), "{with_hog} {alone}");
+    let with_hog = peak(&format!("{hog}; {sim}"));
+    let alone = peak(&sim);
+    assert!((200..300).contains(&with_hog), "{with_hog} {alone}");
+    assert!((1..100).contains(&alone), "{with_hog} {alone}");
 }
 
 #[test]
@@ -213,16 +223,15 @@ fn a_suite_skips_what_needs_more_devices_and_measures_nothing_on_one_left_dirty(
     assert!(
         ran.stdout.contains("skipped: tp_tensor-parallel-size_4\n  it needs 4 devices, and this machine has only 2")
     );
-    assert!(
-        ran.exit == Some(0)
-            && ran.stdout.contains("skipped: hidden\n  it needs 2 devices, and this machine has only 1")
-    );
+    assert!(ran.exit == Some(0));
+    assert!(ran.stdout.contains("skipped: hidden\n  it needs 2 devices, and this machine has only 1"));
     assert!(workspace.read("results/benchmark_results.md").contains("| 1 x NVIDIA L40S, "));
     assert!(!workspace.run("suite s.toml --dry-run --devices 4").stdout.contains("skipped"));
 
     std::fs::remove_file(workspace.path("engine")).unwrap();
     workspace.write("leak", "");
     let ran = workspace.run("suite s.toml");
-    assert!(ran.exit == Some(1) && ran.stdout.contains("failed: the suite\n  the engine has stopped, but GPU 1"));
+    assert!(ran.exit == Some(1));
+    assert!(ran.stdout.contains("failed: the suite\n  the engine has stopped, but GPU 1"));
     assert!(workspace.read("results/failed/next.txt").contains("not measuring on a dirty device"));
 }

@@ -40,16 +40,16 @@ fn sharegpt_is_fetched_once_from_either_hub_and_the_token_stays_with_the_hub() {
     for (flags, variable, token) in
         [("", "0", "hf_token"), ("--dataset-hub modelscope", "0", "ms_token"), ("", "True", "ms_token")]
     {
-        let (hub, server) = (healthy_hub(), Mock::healthy());
+        let hub = healthy_hub();
+        let server = Mock::healthy();
         let workspace = hub.workspace().with("VLLM_USE_MODELSCOPE", variable);
         let ran = workspace.serve(&server.url, &format!("{SHAREGPT} {flags}"));
         assert_eq!(
             (server.prompts(), ran.ours("/workload/file/sha256")),
             (vec![PROMPT.into()], &json!(sha256(sharegpt().as_bytes())))
         );
-        assert!(
-            ran.ours("/workload/file/canonical_sharegpt") == false && ran.stderr.contains("not the canonical ShareGPT")
-        );
+        assert!(ran.ours("/workload/file/canonical_sharegpt") == false);
+        assert!(ran.stderr.contains("not the canonical ShareGPT"));
         assert!(
             hub.front
                 .requests()
@@ -60,7 +60,8 @@ fn sharegpt_is_fetched_once_from_either_hub_and_the_token_stays_with_the_hub() {
 
         let asked = hub.front.requests().len();
         let elsewhere = workspace.plan(&format!("{SHAREGPT} --hub hf --dataset-path /not/here/{SHAREGPT_NAME}"));
-        assert!(elsewhere.planned("/body/prompt") == [PROMPT] && elsewhere.stderr.contains("does not exist, so"));
+        assert!(elsewhere.planned("/body/prompt") == [PROMPT]);
+        assert!(elsewhere.stderr.contains("does not exist, so"));
         assert_eq!(hub.front.requests().len(), asked);
     }
 }
@@ -102,9 +103,11 @@ fn wrong_bytes_are_neither_used_nor_kept_and_a_stale_part_is_fetched_again() {
     let hub = sharegpt_hub(
         |number, reply| if number == 0 { plain(200, sharegpt().replace('x', "y")) } else { vec![write(reply)] },
     );
-    let (workspace, file) = (hub.workspace(), format!("here/{SHAREGPT_NAME}"));
+    let workspace = hub.workspace();
+    let file = format!("here/{SHAREGPT_NAME}");
     assert_refused(&workspace.run("fetch --download-path here"), 1, "does not match the hash that the hub states");
-    assert!(!workspace.path(&file).exists() && !workspace.path(&format!("{file}.incomplete")).exists());
+    assert!(!workspace.path(&file).exists());
+    assert!(!workspace.path(&format!("{file}.incomplete")).exists());
     workspace.write(&format!("{file}.incomplete"), "the start of an older version");
     assert_eq!(workspace.run("fetch --download-path here").stdout.trim(), file);
     assert_eq!((workspace.read(&file), starts(&hub)), (sharegpt(), vec![0, 29, 0]));
@@ -118,7 +121,8 @@ fn a_second_process_waits_for_the_first_and_goes_on_where_it_was_killed() {
     let hub = sharegpt_hub(
         move |number, reply| if number == 0 { vec![half(&reply), hold.clone()] } else { vec![write(reply)] },
     );
-    let (workspace, file) = (hub.workspace(), format!("here/{SHAREGPT_NAME}"));
+    let workspace = hub.workspace();
+    let file = format!("here/{SHAREGPT_NAME}");
     let fetch = ["fetch", "--download-path", "here", "--download-timeout", "1h"];
     let first = Process(workspace.command(PROGRAM).args(fetch).stderr(std::process::Stdio::null()).spawn().unwrap());
     wait_for("some bytes", || {
@@ -126,7 +130,8 @@ fn a_second_process_waits_for_the_first_and_goes_on_where_it_was_killed() {
     });
     let second = workspace.spawn(workspace.command(PROGRAM).args(fetch));
     wait_for("the second to wait", || workspace.read("stderr").contains("waiting for another process"));
-    assert!(!workspace.path(&file).exists() && starts(&hub) == [0]);
+    assert!(!workspace.path(&file).exists());
+    assert!(starts(&hub) == [0]);
     drop(first);
     assert_eq!((workspace.finish(second).exit, workspace.read(&file)), (Some(0), sharegpt()));
     assert!(matches!(starts(&hub)[..], [0, 1..51_000]));
@@ -163,7 +168,8 @@ fn model_hub() -> Hub {
 
 #[test]
 fn a_tokenizer_goes_into_the_standard_cache_and_a_mirror_gets_no_token() {
-    let (hub, server) = (model_hub(), Mock::healthy());
+    let hub = model_hub();
+    let server = Mock::healthy();
     let (_held, nowhere) = closed_port();
     let workspace = hub.workspace().with("HF_ENDPOINT", &nowhere);
     for model in ["model", "older"] {
@@ -186,8 +192,10 @@ fn a_tokenizer_goes_into_the_standard_cache_and_a_mirror_gets_no_token() {
 #[test]
 fn fetch_gathers_what_an_offline_machine_needs() {
     for models_from in ["huggingface", "modelscope"] {
-        let (hub, offline) = (model_hub(), Workspace::new());
-        let (workspace, flags) = (hub.workspace(), format!("--download-path {}", offline.path("carried").display()));
+        let hub = model_hub();
+        let offline = Workspace::new();
+        let workspace = hub.workspace();
+        let flags = format!("--download-path {}", offline.path("carried").display());
         let fetch = format!(
             "fetch --model org/model --adapter org/lora --dataset-name sharegpt --hub {models_from} --dataset-hub hf"
         );
@@ -217,6 +225,7 @@ fn a_login_page_from_a_hub_that_states_no_hash_is_not_cached() {
     let workspace = Workspace::new().with("HF_HUB_OFFLINE", "0").with("HF_ENDPOINT", &portal.url);
     for _ in 0..2 {
         let ran = workspace.run("fetch");
-        assert!(ran.exit == Some(1) && ran.stderr.contains("is a web page"));
+        assert!(ran.exit == Some(1));
+        assert!(ran.stderr.contains("is a web page"));
     }
 }

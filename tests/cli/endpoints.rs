@@ -55,7 +55,8 @@ fn anthropics_key_goes_in_its_own_header_and_only_to_that_api() {
             (request.header("x-api-key"), request.header("anthropic-version")),
             (key, key.map(|_| "2023-06-01"))
         );
-        assert!(request.head.contains("anthropic-key") == key.is_some() && request.body.get("ignore_eos").is_none());
+        assert!(request.head.contains("anthropic-key") == key.is_some());
+        assert!(request.body.get("ignore_eos").is_none());
     }
 }
 
@@ -72,21 +73,26 @@ fn inputs_go_in_batches_and_results_have_no_output_figures() {
     ] {
         let ran = workspace.serve(&url, &format!("{flags} --num-warmups 3 --goodput e2el:600000"));
         assert_eq!((ran.exit, ran.lasting_codes(), &ran.result["input_lens"]), (Some(0), vec![], &lengths), "{flags}");
-        assert!(ran.result["total_input_sequences"] == inputs && ran.result["mean_e2el_ms"].as_f64() > Some(0.0));
+        assert!(ran.result["total_input_sequences"] == inputs);
+        assert!(ran.result["mean_e2el_ms"].as_f64() > Some(0.0));
         assert!(
             ["total_output_tokens", "output_throughput", "mean_ttft_ms", "output_lens"]
                 .iter()
                 .all(|key| ran.result.get(key).is_none())
         );
-        assert!(ran.stdout.contains("Input throughput (inputs/s):") && !ran.stdout.contains("generated"));
+        assert!(ran.stdout.contains("Input throughput (inputs/s):"));
+        assert!(!ran.stdout.contains("generated"));
     }
 }
 
 #[test]
 fn a_rerank_query_is_shared_and_half_of_each_pair() {
     let ran = workspace_with_tokenizer().plan("--dataset-name random-rerank --input-len 20 --num-prompts 2");
-    let (queries, documents) = (ran.planned("/body/query"), ran.planned("/body/documents/0"));
-    assert!(queries[0] == queries[1] && documents[0] != documents[1] && ran.planned("/input_tokens") == [20, 20]);
+    let queries = ran.planned("/body/query");
+    let documents = ran.planned("/body/documents/0");
+    assert!(queries[0] == queries[1]);
+    assert!(documents[0] != documents[1]);
+    assert!(ran.planned("/input_tokens") == [20, 20]);
     assert_eq!([&queries[0], &documents[0]].map(|text| text.as_str().unwrap().split(' ').count()), [8, 10]);
 }
 

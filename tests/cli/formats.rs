@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 fn with_samples(version: u32) -> Workspace {
-    let (workspace, samples) = (Workspace::new(), format!("{}/tests/formats/{version}/.", env!("CARGO_MANIFEST_DIR")));
+    let workspace = Workspace::new();
+    let samples = format!("{}/tests/formats/{version}/.", env!("CARGO_MANIFEST_DIR"));
     assert!(Command::new("cp").args(["-R", &samples]).arg(workspace.path("")).status().unwrap().success());
     workspace
 }
@@ -34,8 +35,8 @@ fn with_rounded_deviations(key: &str, value: &Value) -> Value {
 #[test]
 fn ranks_of_format_1_merge_to_the_figures_that_they_did() {
     let workspace = with_samples(1);
-    let (now, then) =
-        (workspace.run("merge ranks --save-result --result-filename result.json"), workspace.json("merged.json"));
+    let now = workspace.run("merge ranks --save-result --result-filename result.json");
+    let then = workspace.json("merged.json");
     let [now, then] = [&now.result, &then].map(|result| with_rounded_deviations("", result));
     let figures = then
         .as_object()
@@ -56,12 +57,12 @@ fn ranks_of_format_1_merge_to_the_figures_that_they_did() {
 fn a_history_file_of_format_1_opens_and_takes_more() {
     let workspace = with_samples(1);
     let before = workspace.run("history show").stdout;
-    assert!(
-        before.contains("output_throughput        1   65.58") && before.contains("tokens_per_second        1  349.54")
-    );
+    assert!(before.contains("output_throughput        1   65.58"));
+    assert!(before.contains("tokens_per_second        1  349.54"));
     let added = workspace
         .run(&format!("history add single --commit {} --date 1772409600 --title later --branch main", "b".repeat(40)));
-    assert!(added.exit == Some(0) && workspace.run("history show").stdout.contains("output_throughput        2"));
+    assert!(added.exit == Some(0));
+    assert!(workspace.run("history show").stdout.contains("output_throughput        2"));
 }
 
 /// Each kind of result: ours, a sweep's, a suite's and vLLM's.

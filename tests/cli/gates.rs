@@ -69,7 +69,8 @@ fn only_a_first_run_is_let_through_without_a_baseline() {
     let exits = |workspace: &Workspace, line: &str| {
         ["", "--allow-missing-baseline"].map(|flag| workspace.run(&format!("{line} {flag}")).exit.unwrap())
     };
-    let (chat, other) = (judged(serving(1000.0, json!({})), json!([])), latency(1.0));
+    let chat = judged(serving(1000.0, json!({})), json!([]));
+    let other = latency(1.0);
     for workspace in [with_history(0), with_history(2)] {
         workspace.write("now/chat.json", chat.to_string());
         for line in ["history check", "history compare now", "compare absent now --fail-over 5%"] {
@@ -100,7 +101,8 @@ fn a_history_whose_newest_commits_failed_does_not_pass_until_one_is_measured() {
     let workspace = with_history(8);
     workspace.add(8, &[("chat", serving(0.0, json!({"total_output_tokens": 0})))], "");
     let ran = workspace.run("history check --allow-missing-baseline");
-    assert!(ran.exit == Some(1) && ran.stdout.contains("the newest commit failed: 0000008c"));
+    assert!(ran.exit == Some(1));
+    assert!(ran.stdout.contains("the newest commit failed: 0000008c"));
     workspace.add(9, &[("chat", judged(serving(1000.0, json!({})), json!([])))], "");
     assert_eq!(workspace.run("history check").exit, Some(0));
 }
@@ -232,10 +234,8 @@ fn a_failed_run_does_not_pass_on_the_result_that_it_was_to_replace_or_for_want_o
         ["compare base s", "history add s --commit c --date 2026-01-01", "compare absent s --allow-missing-baseline"]
     {
         let ran = workspace.run(line);
-        assert!(
-            ran.exit == Some(1) && (ran.stdout + &ran.stderr).contains("a later run of that name was invalid"),
-            "{line}"
-        );
+        assert!(ran.exit == Some(1), "{line}");
+        assert!((ran.stdout + &ran.stderr).contains("a later run of that name was invalid"), "{line}");
     }
     assert_eq!(workspace.run("compare s base").exit, Some(0));
 }

@@ -71,10 +71,12 @@ fn only_what_the_sample_needs_is_fetched_and_it_then_works_offline() {
 
 #[test]
 fn a_hub_that_cuts_or_ignores_ranges_gives_the_same_sample_and_wrong_bytes_give_none() {
-    let (content, flags) = (large_parquet(), format!("{HF} org/set --num-prompts 3"));
-    let (files, whole) = ([("datasets/org/set", "train.parquet", content.clone())], |content: &[u8]| {
+    let content = large_parquet();
+    let flags = format!("{HF} org/set --num-prompts 3");
+    let files = [("datasets/org/set", "train.parquet", content.clone())];
+    let whole = |content: &[u8]| {
         vec![write(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", content.len())), write(content)]
-    });
+    };
     let expected = Hub::new(&files).workspace().plan(&format!("{flags} --no-stream")).planned("/body");
     let cutting =
         Hub::faulty(
@@ -128,7 +130,8 @@ fn a_dataset_with_only_a_script_is_read_from_the_hubs_parquet_copy() {
 #[test]
 fn known_datasets_have_their_columns_splits_and_lengths() {
     let workspace = workspace_with_tokenizer();
-    let (image, four) = ("data:image/png;base64,AA==", "w w w w");
+    let image = "data:image/png;base64,AA==";
+    let four = "w w w w";
     let edit = |distance| json!({"code": "CODE", "change_request": "CHANGE", "norm_distance": distance});
     for (id, file, rows, words, reply) in [
         (
@@ -179,7 +182,8 @@ fn known_datasets_have_their_columns_splits_and_lengths() {
             workspace.plan(&format!("--dataset-name hf --dataset-path {id} --backend openai-chat --num-prompts all"));
         let messages = ran.planned("/body/messages")[0].to_string();
         let in_order = words.split(" .* ").try_fold(messages.as_str(), |rest, word| Some(rest.split_once(word)?.1));
-        assert!(in_order.is_some() && ran.planned("/output_tokens") == [reply], "{id}: {}", ran.stdout);
+        assert!(in_order.is_some(), "{id}: {}", ran.stdout);
+        assert!(ran.planned("/output_tokens") == [reply], "{id}: {}", ran.stdout);
     }
     assert_refused(&workspace.plan(&format!("{HF} yale-nlp/MMVU")), 2, "audio and video are not supported");
     assert_refused(

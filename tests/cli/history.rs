@@ -41,9 +41,9 @@ fn a_lasting_step_stands_until_it_is_accepted_or_undone_and_an_outlier_never_doe
     };
     add_all(&workspace, (0..14).rev(), slowness);
     let ran = workspace.run("history check");
-    assert!(
-        ran.exit == Some(1) && ran.stdout.contains("not yet told from an outlier") && ran.stdout.contains("change-12")
-    );
+    assert!(ran.exit == Some(1));
+    assert!(ran.stdout.contains("not yet told from an outlier"));
+    assert!(ran.stdout.contains("change-12"));
     add_all(&workspace, 14..17, slowness);
     assert_eq!(changes(&workspace), (3, both("regression", 12)));
     insta::assert_snapshot!(workspace.run("history show").stdout);
@@ -61,7 +61,8 @@ fn a_lasting_step_stands_until_it_is_accepted_or_undone_and_an_outlier_never_doe
     assert_eq!(changes(&workspace), (0, both("accepted", 12)));
     workspace.run("history accept 000000c --reason exacter");
     let shown = workspace.run("history show").stdout;
-    assert!(shown.contains("exacter") && !shown.contains("safer"), "{shown}");
+    assert!(shown.contains("exacter"), "{shown}");
+    assert!(!shown.contains("safer"), "{shown}");
     add_all(&workspace, 17..25, slowness);
     assert_eq!(changes(&workspace), (3, [both("regression", 20), both("accepted", 12)].concat()));
     add_all(&workspace, 25..32, slowness);
@@ -79,9 +80,9 @@ fn an_invalid_result_is_a_failure_and_no_data_until_a_good_one_replaces_it() {
     let bad = [("latency_a", latency(1.0)), ("throughput_b", throughput(0.0))];
     for added in ["1 result added", "0 results added, 1 there already"] {
         let ran = workspace.add(1, &bad, "");
-        assert!(
-            ran.exit == Some(1) && ran.stdout.contains(added) && ran.stdout.contains("\n  throughput_b: no_tokens")
-        );
+        assert!(ran.exit == Some(1));
+        assert!(ran.stdout.contains(added));
+        assert!(ran.stdout.contains("\n  throughput_b: no_tokens"));
     }
     assert_eq!([points("latency_a"), points("throughput_b")], [(1, 1), (0, 1)]);
     assert_eq!(workspace.add(1, &[("throughput_b", throughput(5.0))], "").exit, Some(0));
@@ -161,10 +162,8 @@ fn git_gives_the_commits_facts_and_their_order_and_each_branch_has_its_own_trend
     add(2.0, &format!("--commit {}", ids[4]));
     verdict(format!("at {:.8} \"<b>4\"", ids[4]));
     workspace.run("history show");
-    assert!(
-        !workspace.read("tokpace.html").contains("<b>")
-            && workspace.read("tokpace.html").contains("latency_a (feature)")
-    );
+    assert!(!workspace.read("tokpace.html").contains("<b>"));
+    assert!(workspace.read("tokpace.html").contains("latency_a (feature)"));
 }
 
 #[test]
@@ -184,7 +183,8 @@ fn accepting_a_branchs_first_commit_accepts_nothing_on_main() {
     workspace.git("checkout -q main");
     (13..20).for_each(|number| _ = add(number, if number < 15 { 1.0 } else { 1.5 }));
     let ran = workspace.run("history check");
-    assert!(ran.exit == Some(3) && ran.stdout.ends_with("\"change-15\".\n"));
+    assert!(ran.exit == Some(3));
+    assert!(ran.stdout.ends_with("\"change-15\".\n"));
 }
 
 #[test]
@@ -196,9 +196,8 @@ fn one_run_is_set_against_the_latest_level() {
         workspace.write("pr/latency_a.json", latency(seconds).to_string());
         workspace.write("pr/latency_new.json", latency(1.0).to_string());
         let ran = workspace.run("history compare pr --select latency --allow-missing-baseline");
-        assert!(
-            ran.exit == Some(exit) && ran.stdout.ends_with(&format!("Figures: {words}; 1 with too little history.\n"))
-        );
+        assert!(ran.exit == Some(exit));
+        assert!(ran.stdout.ends_with(&format!("Figures: {words}; 1 with too little history.\n")));
     }
     assert!(std::fs::read(workspace.path("tokpace.db")).unwrap() == before);
 }
@@ -250,7 +249,8 @@ fn wrong_input_is_refused_and_changes_no_file() {
     ] {
         assert_refused(&workspace.run(&format!("history {line}")), 2, words);
     }
-    assert!(!workspace.path("tokpace.db").exists() && workspace.read("notes.txt").starts_with("words"));
+    assert!(!workspace.path("tokpace.db").exists());
+    assert!(workspace.read("notes.txt").starts_with("words"));
     workspace.add(1, &[("latency_a", latency(1.0))], "");
     for (line, words) in [
         ("check --metric mean_latency", "did you mean mean_latency_ms?"),

@@ -40,7 +40,8 @@ impl Hub {
             .iter()
             .map(|(repo, path, content)| ((repo.to_string(), path.to_string()), content.as_ref().to_vec()))
             .collect();
-        let (bytes_sent, downloads) = (Arc::new(AtomicUsize::new(0)), AtomicUsize::new(0));
+        let bytes_sent = Arc::new(AtomicUsize::new(0));
+        let downloads = AtomicUsize::new(0);
         let (contents, sent): (Vec<_>, _) = (files.values().cloned().collect(), bytes_sent.clone());
         let storage = Mock::new(move |request| {
             let reply = part_of(&contents[request.path[1..].parse::<usize>().unwrap()], request.header("range"));
@@ -74,7 +75,8 @@ impl Hub {
 }
 
 fn part_of(content: &[u8], range: Option<&str>) -> Vec<u8> {
-    let (size, range) = (content.len(), range.and_then(|range| range.strip_prefix("bytes=")?.split_once('-')));
+    let size = content.len();
+    let range = range.and_then(|range| range.strip_prefix("bytes=")?.split_once('-'));
     let (first, end) = range
         .map_or((0, size), |(first, last)| (first.parse().unwrap(), last.parse().map_or(size, |last: usize| last + 1)));
     let status =
@@ -116,7 +118,8 @@ fn listing(files: &Files, asked: &str) -> Option<Vec<Step>> {
     let entries = found.chunks(FILES_ON_A_PAGE).nth(page)?.iter().map(|((_, path), content)| {
         json!({"type": "file", "path": path, "size": content.len(), "oid": "0".repeat(40), "lfs": {"oid": sha256(content)}})
     });
-    let (body, has_more) = (entries.collect::<Value>().to_string(), (page + 1) * FILES_ON_A_PAGE < found.len());
+    let body = entries.collect::<Value>().to_string();
+    let has_more = (page + 1) * FILES_ON_A_PAGE < found.len();
     let link = if has_more { format!("Link: <{route}&cursor={}>; rel=\"next\"\r\n", page + 1) } else { String::new() };
     Some(vec![write(format!("HTTP/1.1 200 OK\r\n{link}Content-Length: {}\r\n\r\n{body}", body.len()))])
 }

@@ -17,7 +17,9 @@ fn noise_images_are_proper_jpegs_of_the_sizes_asked_for_and_all_differ() {
     let flags = "--dataset-name random-mm --num-prompts 20 --random-mm-base-items-per-request 2 --random-mm-num-mm-items-range-ratio 1";
     let ran = Workspace::new()
         .plan(&format!("{flags} --random-mm-limit-mm-per-prompt.image 3 --random-mm-bucket-config {sizes}"));
-    let (mut counts, mut sizes, mut pictures) = (HashSet::new(), HashSet::new(), HashSet::new());
+    let mut counts = HashSet::new();
+    let mut sizes = HashSet::new();
+    let mut pictures = HashSet::new();
     for content in ran.planned("/body/messages/0/content") {
         let images = &content.as_array().unwrap()[1..];
         counts.insert(images.len());
@@ -38,8 +40,8 @@ fn noise_images_are_proper_jpegs_of_the_sizes_asked_for_and_all_differ() {
 
 #[test]
 fn image_tokens_come_from_the_server_and_are_never_guessed() {
-    let (workspace, flags) =
-        (Workspace::new(), "--dataset-name random-mm --random-mm-bucket-config {(32,32,1):1} --num-warmups 1");
+    let workspace = Workspace::new();
+    let flags = "--dataset-name random-mm --random-mm-bucket-config {(32,32,1):1} --num-warmups 1";
     let (_sim, url) = workspace.sim("");
     let ran = workspace.serve(&url, flags);
     assert_eq!(
@@ -61,8 +63,8 @@ fn a_rows_images_are_found_beside_its_file_and_urls_are_left_to_the_server() {
             "--dataset-name {dataset} --dataset-path set/rows.jsonl --num-prompts 1 --backend openai-chat {flags}"
         ))
     };
-    let (text, file_url) =
-        ("What is in this one?", format!("file://{}", workspace.path("set/pictures/a.PNG").display()));
+    let text = "What is in this one?";
+    let file_url = format!("file://{}", workspace.path("set/pictures/a.PNG").display());
     for (dataset, row, flags, url) in [
         ("custom_image", json!({"prompt": text, "image_files": ["pictures/a.PNG"]}), "", PNG_URL),
         (

@@ -47,7 +47,8 @@ fn its_result_is_read_marked_and_shown_with_vllms_lines() {
     ] {
         assert!(arguments.contains(part), "{part} is not in {arguments}");
     }
-    assert!(!arguments.contains("timeout") && !workspace.path("result.records.jsonl.partial").exists());
+    assert!(!arguments.contains("timeout"));
+    assert!(!workspace.path("result.records.jsonl.partial").exists());
 
     let workspace = with_vllm(workspace, &format!("{}; sleep 1000", writing(r#"{"latencies": [1.0, 3.0]}"#)));
     let ran = run(&workspace, "latency --num-iters 2 --stop-timeout 0.1");
@@ -76,7 +77,8 @@ fn a_crash_or_a_result_that_is_not_what_was_asked_for_does_not_pass() {
         (writing(&THROUGHPUT.replace(": 4", ": 3")), 0, "vLLM measured 3 requests"),
     ] {
         let ran = run(&with_vllm(Workspace::new(), &then), RANDOM);
-        assert!(ran.exit == Some(exit) && (ran.stderr + &ran.stdout).contains(words), "{then}");
+        assert!(ran.exit == Some(exit), "{then}");
+        assert!((ran.stderr + &ran.stdout).contains(words), "{then}");
     }
 }
 
@@ -93,10 +95,12 @@ fn it_gets_the_local_paths_of_what_was_downloaded() {
     ]);
     let workspace = with_vllm(hub.workspace(), &format!("cat \"$data\" \"$data\"/* >seen; {}", writing(THROUGHPUT)));
     run(&workspace, &format!("throughput --dataset /absent/{SHAREGPT_NAME} --enable-lora --lora-path org/lora"));
-    assert!(workspace.read("seen") == rows && workspace.read("arguments").contains("models--org--lora/snapshots"));
+    assert!(workspace.read("seen") == rows);
+    assert!(workspace.read("arguments").contains("models--org--lora/snapshots"));
     run(&workspace, "throughput --dataset-name hf --dataset-path org/set --hf-split test");
     let seen = workspace.read("seen");
-    assert!(seen.contains("from the hub") && seen.contains(r#"{"split":"test","path":["0-test-0.jsonl"]}"#), "{seen}");
+    assert!(seen.contains("from the hub"), "{seen}");
+    assert!(seen.contains(r#"{"split":"test","path":["0-test-0.jsonl"]}"#), "{seen}");
     assert!(workspace.read("arguments").contains("--hf-name org/set"));
 }
 

@@ -17,7 +17,9 @@ fn lines(workspace: &Workspace, name: &str) -> usize {
 
 #[test]
 fn an_invalid_run_replaces_no_good_result_and_a_good_one_only_its_own_records() {
-    let (workspace, good, bad) = (Workspace::new(), Mock::healthy(), Mock::generating(|_| plain(500, "broken")));
+    let workspace = Workspace::new();
+    let good = Mock::healthy();
+    let bad = Mock::generating(|_| plain(500, "broken"));
     let serve = |mock: &Mock| workspace.serve(&mock.url, "--result-filename r/base.json");
     workspace.write("r/base.records.jsonl", "mine");
     for mock in [&bad, &good, &good] {
@@ -27,7 +29,9 @@ fn an_invalid_run_replaces_no_good_result_and_a_good_one_only_its_own_records() 
     let before = kept();
     assert!(serve(&bad).stderr.contains("Saved r/base.json.invalid; r/base.json stays as it was"));
     serve(&bad);
-    assert!(kept() == before && before[2] == "mine" && workspace.json("r/base.json")["completed"] == 6);
+    assert!(kept() == before);
+    assert!(before[2] == "mine");
+    assert!(workspace.json("r/base.json")["completed"] == 6);
     let invalid = workspace.json("r/base.json.invalid-2");
     assert_eq!(invalid["tokpace"]["records_file"], "base.json.invalid-2.records.jsonl");
     assert_eq!(workspace.files("r").len(), 7);
@@ -35,7 +39,8 @@ fn an_invalid_run_replaces_no_good_result_and_a_good_one_only_its_own_records() 
 
 #[test]
 fn a_file_that_has_a_pages_name_is_moved_aside_and_our_own_page_is_replaced() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     workspace.add(1, &[("a", latency(1.0))], "");
     let sweep =
         format!("sweep --base-url {} --max-concurrency 1,2 --num-prompts 2 --input-len 8 --output-len 2", mock.url);
@@ -50,13 +55,15 @@ fn a_file_that_has_a_pages_name_is_moved_aside_and_our_own_page_is_replaced() {
         workspace.write(name, MINE);
         assert!(workspace.run(line).stderr.contains(&format!("{name}.earlier-1")), "{line}");
         assert!(!workspace.run(line).stderr.contains("was in the way"), "{line}");
-        assert!(workspace.read(&format!("{name}.earlier-1")) == MINE && workspace.read(name) != MINE);
+        assert!(workspace.read(&format!("{name}.earlier-1")) == MINE);
+        assert!(workspace.read(name) != MINE);
     }
 }
 
 #[test]
 fn commands_that_start_together_take_names_of_their_own() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let flags =
         format!("--base-url {} --num-prompts 2 --input-len 8 --output-len 2 --save-result --result-dir r", mock.url);
     let start = |command: &str| {
@@ -83,7 +90,8 @@ fn commands_that_start_together_take_names_of_their_own() {
 
 #[test]
 fn a_hang_up_saves_the_run_unless_nohup_has_it_go_on() {
-    let (workspace, mock) = (Workspace::new().with_scripts(), Mock::healthy());
+    let workspace = Workspace::new().with_scripts();
+    let mock = Mock::healthy();
     let process = workspace.start(&serve_line(&mock.url, ENDLESS), &[]);
     workspace.wait_for_reply();
     process.signal("HUP");
@@ -103,7 +111,8 @@ fn a_hang_up_saves_the_run_unless_nohup_has_it_go_on() {
 
 #[test]
 fn a_killed_runs_records_give_its_figures_marked_as_cut_short() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let process = workspace.start(&serve_line(&mock.url, &format!("{ENDLESS} --result-dir o")), &[]);
     let partial = "o/result.records.jsonl.partial";
     wait_for("replies", || lines(&workspace, partial) > 10);
@@ -118,7 +127,8 @@ fn a_killed_runs_records_give_its_figures_marked_as_cut_short() {
         );
         let ran = workspace.run(&format!("merge {path} --save-result --result-dir . --result-filename result.json"));
         assert_eq!((ran.outcome(), ran.lasting_codes()), ((1, 8, 0), vec!["interrupted"]));
-        assert!(ran.stdout.contains("killed and is cut short") && ran.result["total_output_tokens"] == 64);
+        assert!(ran.stdout.contains("killed and is cut short"));
+        assert!(ran.result["total_output_tokens"] == 64);
     }
 }
 

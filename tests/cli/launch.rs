@@ -48,8 +48,8 @@ fn wait_for_file(workspace: &Workspace, name: &str) -> String {
 fn nothing_of_a_server_that_is_hard_to_stop_is_left_however_the_run_ends() {
     let elsewhere = Workspace::new();
     let namesake = ["-c", "printf VLLM::Worker >/proc/$$/comm; exec sleep 1000"];
-    let (mut bystander, (mut other_sim, _)) =
-        (Process(Command::new("sh").args(namesake).spawn().unwrap()), elsewhere.sim(""));
+    let mut bystander = Process(Command::new("sh").args(namesake).spawn().unwrap());
+    let (mut other_sim, _) = elsewhere.sim("");
     for (flags, sent, exit) in [
         (SHORT, "", Some(0)),
         ("--num-prompts 2 --model wrong", "", Some(2)),
@@ -69,7 +69,8 @@ fn nothing_of_a_server_that_is_hard_to_stop_is_left_however_the_run_ends() {
         assert_eq!(ran.exit, exit);
         if exit.is_some() {
             assert_eq!(workspace.processes(), [], "{flags} {sent}");
-            assert!(ran.stderr.contains("SIGKILL ended") && ran.stderr.contains("VLLM::Worker (pid"));
+            assert!(ran.stderr.contains("SIGKILL ended"));
+            assert!(ran.stderr.contains("VLLM::Worker (pid"));
         }
         wait_for("the guardian to finish", || workspace.processes().is_empty());
         assert!(!["INT", "TERM"].contains(&sent) || ran.codes()[0] == "interrupted");
@@ -106,8 +107,10 @@ fn an_engine_gets_time_to_clean_up_and_its_log_and_start_up_time_are_kept() {
     let ran = run(&workspace, &format!("--stop-timeout 1h {SHORT}"));
     assert_eq!((ran.outcome(), ran.lasting_codes(), ran.stderr.contains("SIGKILL")), ((0, 2, 0), vec![], false));
     let log = std::fs::read_to_string(ran.ours("/engine/log").as_str().unwrap()).unwrap();
-    assert!(log.starts_with("hello\n") && log.ends_with("goodbye\n"), "{log}");
-    assert!(ran.ours("/engine/startup_s").as_f64() >= Some(0.3) && ran.ours("/engine/command") == "engine {port}");
+    assert!(log.starts_with("hello\n"), "{log}");
+    assert!(log.ends_with("goodbye\n"), "{log}");
+    assert!(ran.ours("/engine/startup_s").as_f64() >= Some(0.3));
+    assert!(ran.ours("/engine/command") == "engine {port}");
 }
 
 #[test]
@@ -120,7 +123,8 @@ fn a_failed_start_is_told_with_the_end_of_the_log() {
     ] {
         let workspace = workspace(script);
         let ran = run(&workspace, &format!("{SHORT} {flags}"));
-        assert!(ran.stderr.contains(words) && ran.stderr.contains("ends:\n  | out of memory\n"), "{script}");
+        assert!(ran.stderr.contains(words), "{script}");
+        assert!(ran.stderr.contains("ends:\n  | out of memory\n"), "{script}");
         assert_eq!((ran.exit, ran.result.is_null(), workspace.processes()), (Some(1), true, vec![]));
     }
 }
@@ -128,7 +132,8 @@ fn a_failed_start_is_told_with_the_end_of_the_log() {
 #[test]
 fn the_log_can_go_to_the_console() {
     let ran = run(&workspace("printf 'loading 10%%'; exit 3"), "--engine-log /dev/stdout");
-    assert!(ran.stdout == "loading 10%" && ran.stderr.contains("exited with status 3"));
+    assert!(ran.stdout == "loading 10%");
+    assert!(ran.stderr.contains("exited with status 3"));
 }
 
 #[test]
@@ -145,7 +150,9 @@ fn a_death_mid_run_ends_the_run_even_behind_a_wrapper_or_in_the_background() {
         signal(wait_for_file(&workspace, "pid"), "KILL");
         let ran = workspace.finish(client);
         assert_eq!((ran.exit, ran.codes()[0], workspace.processes()), (Some(1), "engine_died", vec![]));
-        assert!(ran.outcome().1 > 0 && ran.stderr.contains("during the run") && ran.stderr.contains("  | Simulating"));
+        assert!(ran.outcome().1 > 0);
+        assert!(ran.stderr.contains("during the run"));
+        assert!(ran.stderr.contains("  | Simulating"));
     }
 }
 
@@ -155,9 +162,11 @@ fn another_jobs_server_on_the_port_gets_no_request() {
     let client = start(&workspace, SHORT);
     let port = wait_for_file(&workspace, "port");
     let stranger = Mock::on(TcpListener::bind(format!("127.0.0.1:{port}")).unwrap(), None, |_| None);
-    let (during, before) = (workspace.finish(client), run(&workspace, &format!("{SHORT} --port {port}")));
+    let during = workspace.finish(client);
+    let before = run(&workspace, &format!("{SHORT} --port {port}"));
     for ran in [during, before] {
-        assert!(ran.exit == Some(1) && ran.stderr.contains(&format!("port {port} is held by ")));
+        assert!(ran.exit == Some(1));
+        assert!(ran.stderr.contains(&format!("port {port} is held by ")));
         assert!(ran.stderr.contains(&format!("(pid {})", std::process::id())));
     }
     assert_eq!((stranger.requests().len(), workspace.processes()), (0, vec![]));
@@ -171,7 +180,8 @@ fn a_port_that_stays_taken_is_named_and_the_result_is_kept() {
     let _listener = TcpListener::bind(format!("127.0.0.1:{}", wait_for_file(&workspace, "port"))).unwrap();
     workspace.write("taken", "");
     let ran = workspace.finish(client);
-    assert!(ran.outcome() == (1, 2, 0) && ran.stderr.contains("the engine has stopped, but port"));
+    assert!(ran.outcome() == (1, 2, 0));
+    assert!(ran.stderr.contains("the engine has stopped, but port"));
 }
 
 #[test]
@@ -186,7 +196,8 @@ fn wrong_input_is_found_before_an_engine_is_started() {
         ("--metrics-url nowhere", "must start with http"),
     ] {
         let ran = run(&workspace, flags);
-        assert!(ran.exit == Some(2) && ran.stderr.contains(words), "{flags}");
+        assert!(ran.exit == Some(2), "{flags}");
+        assert!(ran.stderr.contains(words), "{flags}");
     }
     for (line, words) in [
         ("serve --launch engine", "needs {port}"),
@@ -197,7 +208,8 @@ fn wrong_input_is_found_before_an_engine_is_started() {
         ("serve --port 1 -- --dtype half", "--dtype cannot change a running server"),
     ] {
         let ran = workspace.run(line);
-        assert!(ran.exit == Some(2) && ran.stderr.contains(words), "{line}");
+        assert!(ran.exit == Some(2), "{line}");
+        assert!(ran.stderr.contains(words), "{line}");
     }
     assert!(!workspace.path("started").exists());
 }
@@ -251,5 +263,6 @@ fn where_orphans_cannot_be_adopted_those_in_the_session_are_still_ended() {
         .args(["--launch", "engine {port}"]);
     let ran = workspace.finish(workspace.spawn(&mut command));
     assert_eq!((ran.outcome(), workspace.processes()), ((0, 2, 0), vec![]));
-    assert!(ran.stderr.contains("lets no process adopt orphans") && ran.stderr.contains("SIGKILL ended"));
+    assert!(ran.stderr.contains("lets no process adopt orphans"));
+    assert!(ran.stderr.contains("SIGKILL ended"));
 }

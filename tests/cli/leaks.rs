@@ -30,7 +30,8 @@ fn secrets_under_any_usual_name_or_none_stay_out_even_when_the_engine_repeats_th
     let ran = workspace.finish(workspace.start(&format!("serve {flags}"), &["--launch", "engine {port}"]));
     let all = everything(&workspace, &ran);
     assert_eq!((ran.exit, all.find("hush").map(|at| &all[at - 30..at + 30])), (Some(0), None));
-    assert!(all.contains("PIP_INDEX_URL=https://ci:***@127.0.0.1/simple") && all.contains(r#""tp":"2""#));
+    assert!(all.contains("PIP_INDEX_URL=https://ci:***@127.0.0.1/simple"));
+    assert!(all.contains(r#""tp":"2""#));
 }
 
 #[test]
@@ -42,7 +43,8 @@ fn a_password_that_a_set_up_repeats_stays_out_of_the_history() {
     let line = "nightly suite.toml --repo repo --worktree tree --result-dir out --db out/h.db";
     let ran = workspace.finish(workspace.start(line, &["--setup", "set -x; false install $PIP_INDEX_URL"]));
     let all = everything(&workspace, &ran);
-    assert!(all.contains("false install https://ci:***@") && !all.contains("hush"));
+    assert!(all.contains("false install https://ci:***@"));
+    assert!(!all.contains("hush"));
 }
 
 #[test]
@@ -55,7 +57,8 @@ fn an_error_that_is_cut_in_the_middle_of_a_key_shows_none_of_it() {
             let mock = Mock::generating(move |_| plain(status, "x".repeat(length - opening - shown) + key));
             let ran = workspace.serve(&mock.url, &format!("--api-key {key} --result-dir out"));
             let all = everything(&workspace, &ran);
-            assert!(all.contains("xx***") && !all.contains("hush"), "{status}, {shown}");
+            assert!(all.contains("xx***"), "{status}, {shown}");
+            assert!(!all.contains("hush"), "{status}, {shown}");
         }
     }
 }
@@ -77,7 +80,9 @@ fn a_models_name_reaches_no_terminal_or_file_name_as_control_characters() {
     for line in lines {
         let ran = workspace.run(line);
         let shown = ran.stdout + &ran.stderr;
-        assert!(!shown.contains(|c: char| c.is_control() && c != '\n') && !shown.contains("\nVerdict: fine"), "{line}");
+        assert!(!shown.contains(|c: char| c.is_control() && c != '\n'), "{line}");
+        assert!(!shown.contains("\nVerdict: fine"), "{line}");
     }
-    assert!(workspace.files("out").len() > 1 && !workspace.files("out").concat().contains(char::is_control));
+    assert!(workspace.files("out").len() > 1);
+    assert!(!workspace.files("out").concat().contains(char::is_control));
 }

@@ -13,13 +13,15 @@ fn flags(url: &str, more: &str) -> Vec<String> {
 
 #[test]
 fn a_run_gives_its_figures_and_saves_the_same() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let more = format!("--num-prompts 5 --api-key hunter2 --save-result --result-dir {}", workspace.path("").display());
     let benchmark = Benchmark::serve(flags(&mock.url, &more)).unwrap();
     let outcome = benchmark.run().unwrap();
     let keys = ["completed", "total_output_tokens", "/tokpace/metrics/error_rate", "request_goodput", "nothing"];
     assert_eq!(keys.map(|key| outcome.figure(key)), [Some(5.0), Some(20.0), Some(0.0), None, None]);
-    assert!(outcome.status() < Status::Invalid && outcome.to_string().contains("Mean TTFT"));
+    assert!(outcome.status() < Status::Invalid);
+    assert!(outcome.to_string().contains("Mean TTFT"));
     let saved = std::fs::read_to_string(outcome.saved().unwrap().unwrap()).unwrap();
     let [saved, own] = [saved, outcome.to_json()].map(|json| serde_json::from_str::<Value>(&json).unwrap());
     assert_eq!(saved["tokpace"]["metrics"], own["tokpace"]["metrics"]);
@@ -27,7 +29,8 @@ fn a_run_gives_its_figures_and_saves_the_same() {
 
     let throughput = Benchmark::throughput(flags(&mock.url, "--num-prompts 3")).unwrap().run().unwrap();
     let latency = Benchmark::latency(flags(&mock.url, "--num-iters 2 --num-iters-warmup 0")).unwrap().run().unwrap();
-    assert!(throughput.figure("num_requests") == Some(3.0) && latency.figure("avg_latency") > Some(0.0));
+    assert!(throughput.figure("num_requests") == Some(3.0));
+    assert!(latency.figure("avg_latency") > Some(0.0));
     assert_eq!(latency.saved(), Ok(None));
 }
 
@@ -36,7 +39,8 @@ fn failed_requests_are_a_verdict_and_the_rest_are_errors() {
     let mock = Mock::generating(|_| plain(500, "oops"));
     let outcome = Benchmark::serve(flags(&mock.url, "--num-prompts 2 --sharegpt-output-len 3")).unwrap().run().unwrap();
     assert_eq!((outcome.status(), outcome.reasons()[0].code.as_str()), (Status::Invalid, "no_tokens"));
-    assert!(outcome.reasons()[0].message.contains("oops") && outcome.figure("mean_ttft_ms").is_none());
+    assert!(outcome.reasons()[0].message.contains("oops"));
+    assert!(outcome.figure("mean_ttft_ms").is_none());
     assert!(outcome.notes().iter().any(|note| note.contains("--sharegpt-output-len")));
 
     let (_held, nowhere) = closed_port();

@@ -17,7 +17,8 @@ fn nested(open: &str, inner: &str, close: &str) -> String {
 #[test]
 fn an_endless_dribbling_or_nested_reply_fails_and_ends_the_run() {
     let until_close = |status: u16, opening: &str| write(format!("HTTP/1.1 {status} X\r\n\r\n{opening}"));
-    let (forever, filler) = (|text: &str, pause_ms| Step::Forever(text.into(), pause_ms), "x".repeat(1 << 16));
+    let forever = |text: &str, pause_ms| Step::Forever(text.into(), pause_ms);
+    let filler = "x".repeat(1 << 16);
     let large_token = event(serde_json::json!({"choices": [{"text": filler}]}));
     let deep = event(format!(r#"{{"error":{}}}"#, nested("[", "", "]")));
     for (steps, flags, words) in [
@@ -32,16 +33,20 @@ fn an_endless_dribbling_or_nested_reply_fails_and_ends_the_run() {
         (vec![write(STREAM_HEAD), forever(&token(), 20)], "--request-timeout 0.5", "--request-timeout"),
         (vec![write(STREAM_HEAD), write(token()), forever("1\r\n:\r\n", 20)], "--stall-timeout 0.3", "--stall-timeout"),
     ] {
-        let (workspace, mock) = (Workspace::new(), Mock::generating(move |_| steps.clone()));
+        let workspace = Workspace::new();
+        let mock = Mock::generating(move |_| steps.clone());
         let ran = capped(&workspace, "", &serve_line(&mock.url, &format!("--num-prompts 1 {flags}")));
-        assert!(ran.outcome() == (1, 0, 1) && ran.stdout.contains(words) && ran.stdout.len() < 20_000, "{words}");
+        assert!(ran.outcome() == (1, 0, 1), "{words}");
+        assert!(ran.stdout.contains(words), "{words}");
+        assert!(ran.stdout.len() < 20_000, "{words}");
     }
 }
 
 #[test]
 fn a_file_that_is_too_deep_long_or_wide_is_refused() {
     let workspace = Workspace::new();
-    let (values, long) = (format!("{:?}", Vec::from_iter(1..=1000)), "a".repeat(70 << 20));
+    let values = format!("{:?}", Vec::from_iter(1..=1000));
+    let long = "a".repeat(70 << 20);
     let matrix = ["input-len", "output-len", "seed", "top-k", "num-prompts", "max-concurrency", "num-warmups"];
     let matrix = matrix.map(|key| format!("{key} = {values}\n")).concat();
     let dataset = "serve --engine sim --dry-run --skip-chat-template --dataset-name custom --dataset-path";
@@ -76,16 +81,20 @@ fn a_body_that_stays_open_after_its_finish_reason_adds_nothing_to_the_run() {
     let mock = Mock::generating(move |_| vec![write(STREAM_HEAD), write(finish.clone()), Step::Sleep(600_000)]);
     let ran = Workspace::new().serve(&mock.url, "--num-prompts 1 --output-len 1 --stall-timeout 1h");
     let beyond_s = ran.result["duration"].as_f64().unwrap() - ran.result["latencies"][0].as_f64().unwrap();
-    assert!(ran.outcome() == (0, 1, 0) && beyond_s < 5.0, "the wait for the body's end was counted");
+    assert!(ran.outcome() == (0, 1, 0), "the wait for the body's end was counted");
+    assert!(beyond_s < 5.0, "the wait for the body's end was counted");
 }
 
 #[test]
 fn when_the_records_cannot_be_written_the_figures_are_still_shown_and_saved() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let load = "--num-prompts 300 --max-concurrency 8 --input-len 8 --output-len 2";
     let line = format!("serve --base-url {} {load} --save-result --result-filename result.json", mock.url);
     let ran = capped(&workspace, "ulimit -f 100;", &line);
-    assert!(ran.outcome() == (1, 300, 0) && ran.ours("/records_file").is_null() && ran.stdout.contains("Mean TTFT"));
+    assert!(ran.outcome() == (1, 300, 0));
+    assert!(ran.ours("/records_file").is_null());
+    assert!(ran.stdout.contains("Mean TTFT"));
     assert!(ran.stderr.contains("cannot write result.records.jsonl: File too large"));
 }
 
@@ -104,7 +113,8 @@ fn the_reports_on_500_results_are_made_in_32_mb() {
     let workspace = with_many_results(500);
     assert_eq!(capped(&workspace, "ulimit -d 32768;", "report many").exit, Some(0));
     let page = workspace.read("many/benchmark_results.html");
-    assert!(page.matches("in the order sent").count() == 500 && page.ends_with("</html>"));
+    assert!(page.matches("in the order sent").count() == 500);
+    assert!(page.ends_with("</html>"));
     assert_eq!(workspace.read("many/benchmark_results.csv").lines().count(), 501);
 }
 
@@ -115,7 +125,8 @@ fn reports_are_the_same_with_no_room_for_temporary_files_and_leave_none_behind()
         assert_eq!(capped(&workspace, setting, "report many").exit, Some(0));
         ["html", "md", "csv"].map(|ending| workspace.read(&format!("many/benchmark_results.{ending}")))
     });
-    assert!(with == without && with[0].matches("in the order sent").count() == 40);
+    assert!(with == without);
+    assert!(with[0].matches("in the order sent").count() == 40);
     let to_stdout = capped(&workspace, "ulimit -f 200;", "report many --format markdown");
     assert_eq!((to_stdout.exit, &to_stdout.stdout), (Some(0), &with[1]));
     assert_eq!(capped(&workspace, "rmdir spare || exit;", "--version").exit, Some(0));
@@ -124,7 +135,8 @@ fn reports_are_the_same_with_no_room_for_temporary_files_and_leave_none_behind()
 #[test]
 fn a_client_that_runs_out_of_ports_takes_the_blame() {
     let workspace = Workspace::new();
-    let ((_sim, url), library) = (workspace.sim(""), workspace.compile("few_ports.c", "-shared -fPIC", "ports.so"));
+    let (_sim, url) = workspace.sim("");
+    let library = workspace.compile("few_ports.c", "-shared -fPIC", "ports.so");
     let line = serve_line(&url, "--num-prompts 30 --max-concurrency 30 --sample-interval 0 --max-error-rate 1");
     let ran = capped(&workspace, &format!("export LD_PRELOAD={};", library.display()), &line);
     assert_eq!((ran.outcome(), ran.lasting_codes()), ((0, 10, 20), vec!["client_resources"]));
@@ -142,5 +154,6 @@ fn a_client_that_gets_no_processor_time_takes_the_blame() {
     client.signal("CONT");
     let ran = workspace.finish(client);
     assert_eq!((ran.outcome(), ran.lasting_codes()), ((0, 100, 0), vec![]));
-    assert!(ran.codes().contains(&"client_lag") && ran.codes().contains(&"merged_stamps"));
+    assert!(ran.codes().contains(&"client_lag"));
+    assert!(ran.codes().contains(&"merged_stamps"));
 }

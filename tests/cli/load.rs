@@ -21,8 +21,9 @@ fn nanos(record: &Value, key: &str) -> i64 {
 #[test]
 fn the_cap_is_filled_and_never_passed_on_any_number_of_threads() {
     for threads in [1, 3] {
-        let (running, most, all_seven) =
-            (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)), Barrier::new(7));
+        let running = Arc::new(AtomicUsize::new(0));
+        let most = Arc::new(AtomicUsize::new(0));
+        let all_seven = Barrier::new(7);
         let seen = most.clone();
         let mock = Mock::generating(move |request| {
             most.fetch_max(running.fetch_add(1, SeqCst) + 1, SeqCst);
@@ -41,7 +42,8 @@ fn the_cap_is_filled_and_never_passed_on_any_number_of_threads() {
 
 #[test]
 fn deadlines_are_absolute_and_nothing_is_sent_early() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     workspace
         .serve(&mock.url, "--num-prompts 200 --request-rate 200 --burstiness inf --max-concurrency 200 --threads 2");
     let records = records(&workspace);
@@ -116,9 +118,8 @@ fn a_run_that_is_only_ever_rejected_stops_early() {
     let mock = Mock::generating(|_| plain(404, json!({"detail": "Not Found"})));
     let ran = Workspace::new().serve(&mock.url, "--num-prompts 100000 --request-rate 200");
     assert_eq!((ran.exit, ran.lasting_codes()), (Some(1), vec!["no_tokens"]));
-    assert!(
-        ran.stdout.contains("HTTP 404 Not Found") && ran.stdout.contains("check --base-url, --endpoint and --model")
-    );
+    assert!(ran.stdout.contains("HTTP 404 Not Found"));
+    assert!(ran.stdout.contains("check --base-url, --endpoint and --model"));
     assert!(mock.generations().len() < 100_000);
 }
 
@@ -136,14 +137,16 @@ fn with_file_limit(limit: &str, flags: &str) -> Ran {
 fn the_open_file_limit_is_raised_or_else_the_client_takes_the_blame() {
     assert_eq!(with_file_limit("-Sn 100", "").outcome(), (0, 300, 0));
     let refused = with_file_limit("-n 100", "");
-    assert!(refused.exit == Some(2) && refused.stderr.contains("only 100 files"));
+    assert!(refused.exit == Some(2));
+    assert!(refused.stderr.contains("only 100 files"));
     let starved = with_file_limit("-n 100", "--request-rate 5000");
     assert_eq!(starved.lasting_codes(), ["error_rate", "client_resources"]);
 }
 
 #[test]
 fn throughput_is_never_above_the_rate_that_was_offered_for_a_duration() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let paced = "--duration 600 --request-rate 0.001 --burstiness inf";
     assert_eq!(workspace.serve(&mock.url, paced).result["duration"], 600.0);
     assert!(workspace.serve(&mock.url, &format!("{paced} --num-prompts 1")).result["duration"].as_f64() < Some(600.0));
@@ -154,7 +157,8 @@ fn a_closed_loop_backs_off_from_a_server_that_only_fails_and_gives_up() {
     for reply in [plain(502, "no upstream"), vec![write(format!("{STREAM_HEAD}{}", token())), Step::Close]] {
         let mock = Mock::generating(move |_| reply.clone());
         let ran = Workspace::new().serve(&mock.url, "--num-prompts 100000000 --max-concurrency 4 --stall-timeout 2");
-        assert!(ran.exit == Some(1) && ran.stdout.contains("gave up on a server that only failed"));
+        assert!(ran.exit == Some(1));
+        assert!(ran.stdout.contains("gave up on a server that only failed"));
         // After a few rounds, each pause lasts a quarter of a second.
         let most = 4.0 * (10.0 + 4.0 * ran.result["duration"].as_f64().unwrap());
         assert!((mock.generations().len() as f64) < most.max(100.0));

@@ -89,7 +89,9 @@ impl Mock {
         let (seen, script): (_, Arc<Script>) = (mock.seen.clone(), Arc::new(script));
         thread::spawn(move || {
             for (connection, socket) in listener.incoming().flatten().enumerate() {
-                let (seen, script, tls) = (seen.clone(), script.clone(), tls.clone());
+                let seen = seen.clone();
+                let script = script.clone();
+                let tls = tls.clone();
                 socket.set_nodelay(true).unwrap();
                 thread::spawn(move || match tls {
                     None => converse(socket, connection, &seen, &*script),

@@ -58,25 +58,25 @@ fn it_names_the_slow_commit_leaves_the_broken_one_out_and_measures_nothing_twice
     };
     let before = checkout();
     assert!(workspace.run(&format!("{NIGHTLY} --dry-run")).stdout.contains("20 of 20 commits are to be measured"));
-    assert!(!workspace.path("tokpace.db").exists() && !workspace.path("tree").exists());
+    assert!(!workspace.path("tokpace.db").exists());
+    assert!(!workspace.path("tree").exists());
 
     let ran = nightly(&workspace, "", LOGGING);
-    assert!(
-        ran.exit == Some(3) && ran.stdout.ends_with(&format!("A regression stands at {:.8} \"change-13\".\n", ids[13]))
-    );
-    assert!(ran.stdout.contains("19 measured now, 1 failed now, 0 left") && ran.stderr.contains("  | out of memory"));
+    assert!(ran.exit == Some(3));
+    assert!(ran.stdout.ends_with(&format!("A regression stands at {:.8} \"change-13\".\n", ids[13])));
+    assert!(ran.stdout.contains("19 measured now, 1 failed now, 0 left"));
+    assert!(ran.stderr.contains("  | out of memory"));
     let order = visited(&workspace, &ids);
     assert_eq!((&order[..6], order.len(), order[20]), (&[19, 0, 10, 15, 13, 12][..], 21, 4));
-    assert!(checkout() == before && workspace.read("summary.md").contains("change-4"));
+    assert!(checkout() == before);
+    assert!(workspace.read("summary.md").contains("change-4"));
     let history = workspace.run("history show --json").json();
     assert_eq!(
         (&history["trends"][0]["test"], &history["failed"][0]["commit"]),
         (&"edited".into(), &ids[4].as_str().into())
     );
-    assert!(
-        !history["trends"].to_string().contains(&ids[4])
-            && history["trends"][0]["points"].as_array().unwrap().len() == 19
-    );
+    assert!(!history["trends"].to_string().contains(&ids[4]));
+    assert!(history["trends"][0]["points"].as_array().unwrap().len() == 19);
 
     assert_eq!((nightly(&workspace, "", LOGGING).exit, visited(&workspace, &ids)), (Some(3), vec![]));
     workspace.run(&format!("history accept {}", ids[13]));
@@ -108,12 +108,11 @@ fn a_set_up_that_fails_or_hangs_fails_its_commit_and_leaves_no_process_or_file()
     let (workspace, _) = repository(&["1".into(), "2".into(), "3".into()]);
     let setup = "test ! -e litter; touch litter; setsid sleep 1000 & case $(cat seconds) in 1) echo no compiler; false ;; 2) sleep 1000 ;; esac";
     let ran = nightly(&workspace, "--retries 0 --setup-timeout 2", setup);
-    assert!(
-        ran.exit == Some(1)
-            && ran.stdout.contains("1 measured now, 2 failed now")
-            && ran.stderr.contains("  | no compiler")
-    );
-    assert!(ran.stdout.contains("--setup exited with status 1") && ran.stdout.contains("--setup did not end in time"));
+    assert!(ran.exit == Some(1));
+    assert!(ran.stdout.contains("1 measured now, 2 failed now"));
+    assert!(ran.stderr.contains("  | no compiler"));
+    assert!(ran.stdout.contains("--setup exited with status 1"));
+    assert!(ran.stdout.contains("--setup did not end in time"));
 }
 
 #[test]
@@ -145,16 +144,16 @@ fn the_current_commit_is_set_against_the_history_which_stays_as_it_is() {
     nightly(&workspace, "", "true");
     let before = std::fs::read(workspace.path("tokpace.db")).unwrap();
     let lost = nightly(&workspace, "--current --db lost.db", "true");
-    assert!(lost.stdout.contains("Nothing was compared") && !lost.stderr.contains("moved files"), "{}", lost.stderr);
+    assert!(lost.stdout.contains("Nothing was compared"), "{}", lost.stderr);
+    assert!(!lost.stderr.contains("moved files"), "{}", lost.stderr);
     workspace.git("checkout -qb pull-request");
     for (seconds, exit, words) in
         [("1.001", 0, "1 not distinguishable"), ("1.5", 3, "1 worse"), ("broken", 1, "Nothing was measured")]
     {
         workspace.commit("proposal", &[("seconds", seconds)]);
         workspace.write("summary.md", "");
-        assert!(
-            nightly(&workspace, "--current", "true").exit == Some(exit) && workspace.read("summary.md").contains(words)
-        );
+        assert!(nightly(&workspace, "--current", "true").exit == Some(exit));
+        assert!(workspace.read("summary.md").contains(words));
     }
     assert!(std::fs::read(workspace.path("tokpace.db")).unwrap() == before);
 }
@@ -195,7 +194,8 @@ fn the_worktree_is_only_ever_its_own_and_outlives_a_new_clone() {
 fn a_commit_that_outlasts_the_budget_does_not_keep_the_others_from_their_turn() {
     let (workspace, ids) = repository(&["1".into(), "hangs".into()]);
     let ran = nightly(&workspace, "--time-budget 3", LOGGING);
-    assert!(ran.exit == Some(1) && ran.stdout.contains("did not end within the whole --time-budget"));
+    assert!(ran.exit == Some(1));
+    assert!(ran.stdout.contains("did not end within the whole --time-budget"));
     assert_eq!(
         (nightly(&workspace, "", &format!("{LOGGING}; echo 1 >seconds")).exit, visited(&workspace, &ids)),
         (Some(0), vec![0, 1])
@@ -239,7 +239,8 @@ fn a_branch_starts_from_the_main_ones_history_and_rewritten_commits_leave_it() {
     workspace.git("checkout -qb release");
     ids.extend(stepping(9, 0)[6..].iter().map(|seconds| workspace.commit("slow", &[("seconds", seconds)])));
     let ran = nightly(&workspace, "", LOGGING);
-    assert!(ran.stdout.contains("9 commits on release") && ran.stdout.contains(&format!("stands at {:.8}", ids[6])));
+    assert!(ran.stdout.contains("9 commits on release"));
+    assert!(ran.stdout.contains(&format!("stands at {:.8}", ids[6])));
     let points = |branch: &str| {
         workspace.run(&format!("history show --json --branch {branch}")).json()["trends"][0]["points"]
             .as_array()

@@ -26,7 +26,8 @@ fn with_adapter(workspace: Workspace) -> Workspace {
 
 #[test]
 fn throughput_sends_everything_at_once_and_has_vllms_lines_and_keys() {
-    let (workspace, all_here) = (Workspace::new().with("SAVE_TO_PYTORCH_BENCHMARK_FORMAT", "1"), Barrier::new(5));
+    let workspace = Workspace::new().with("SAVE_TO_PYTORCH_BENCHMARK_FORMAT", "1");
+    let all_here = Barrier::new(5);
     let mock = Mock::generating(move |request| (all_here.wait(), whole(request)).1);
     let lengths = "--input_len 20 --output_len 7 --prefix-len 4 --n 2";
     let ran = workspace.run(&format!("throughput --base-url {} --num-prompts 5 {lengths} {TO_FILE}", mock.url));
@@ -53,7 +54,8 @@ fn throughput_sends_everything_at_once_and_has_vllms_lines_and_keys() {
 
 #[test]
 fn latency_sends_each_batch_together_and_times_it_to_its_slowest_reply() {
-    let (workspace, batch_is_here) = (Workspace::new(), Arc::new(Barrier::new(3)));
+    let workspace = Workspace::new();
+    let batch_is_here = Arc::new(Barrier::new(3));
     let mock = Mock::generating(move |request| {
         let delay_ms = if batch_is_here.wait().is_leader() { 150 } else { 0 };
         [vec![Step::Sleep(delay_ms)], whole(request)].concat()
@@ -63,7 +65,8 @@ fn latency_sends_each_batch_together_and_times_it_to_its_slowest_reply() {
     assert_eq!((ran.exit, keys(&ran).as_str()), (Some(0), "model_id avg_latency latencies percentiles tokpace"));
     let mut times: Vec<f64> = serde_json::from_value(ran.result["latencies"].clone()).unwrap();
     times.sort_by(f64::total_cmp);
-    assert!(times.len() == 4 && times[0] >= 0.15);
+    assert!(times.len() == 4);
+    assert!(times[0] >= 0.15);
     let figure = |pointer| ran.result.pointer(pointer).unwrap().as_f64().unwrap();
     assert!((figure("/avg_latency") - times.iter().sum::<f64>() / 4.0).abs() < 1e-9);
     assert!((figure("/percentiles/90") - (0.3 * times[2] + 0.7 * times[3])).abs() < 1e-9);
@@ -119,11 +122,13 @@ fn vllms_lora_command_works_with_only_its_name_changed() {
         ran.ours("/metrics/by_adapter").as_object().unwrap().values().filter(|part| part["completed"] != 0).count()
             == 4
     );
-    assert!(
-        ran.stderr.contains("a server is always asynchronous") && ran.stderr.contains("the adapter has no tokenizer")
-    );
-    let (arguments, last) = (workspace.read("arguments"), format!("lora-4={} ", workspace.path("lora").display()));
-    assert!(arguments.contains(&last) && arguments.ends_with(" --load_format dummy\n") && !arguments.contains("async"));
+    assert!(ran.stderr.contains("a server is always asynchronous"));
+    assert!(ran.stderr.contains("the adapter has no tokenizer"));
+    let arguments = workspace.read("arguments");
+    let last = format!("lora-4={} ", workspace.path("lora").display());
+    assert!(arguments.contains(&last));
+    assert!(arguments.ends_with(" --load_format dummy\n"));
+    assert!(!arguments.contains("async"));
 }
 
 #[test]
@@ -188,8 +193,11 @@ fn a_flag_that_cannot_be_honoured_is_refused_by_name() {
         ("throughput --in-process --max-concurrency 2", "--max-concurrency is for measuring over HTTP"),
     ] {
         let ran = workspace.run(&format!("{line} --engine sim"));
-        assert!(ran.exit == Some(2) && ran.stderr.contains(words) && !ran.stderr.contains("Starting"), "{line}");
+        assert!(ran.exit == Some(2), "{line}");
+        assert!(ran.stderr.contains(words), "{line}");
+        assert!(!ran.stderr.contains("Starting"), "{line}");
     }
     let ran = workspace.run("latency --port 1 --tensor-parallel-size 2");
-    assert!(ran.exit == Some(2) && ran.stderr.contains("--tensor-parallel-size cannot change a running server"));
+    assert!(ran.exit == Some(2));
+    assert!(ran.stderr.contains("--tensor-parallel-size cannot change a running server"));
 }

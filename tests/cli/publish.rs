@@ -28,7 +28,9 @@ fn only_a_confirmed_document_counts_as_sent_and_no_secret_is_shown() {
         let mock = index(bulk);
         for _ in 0..2 {
             let ran = workspace.run(&format!("publish --es-url {}/under/", mock.url));
-            assert!(ran.exit == Some(1) && ran.stderr.contains(words) && !ran.stderr.contains("hunter"), "{words}");
+            assert!(ran.exit == Some(1), "{words}");
+            assert!(ran.stderr.contains(words), "{words}");
+            assert!(!ran.stderr.contains("hunter"), "{words}");
         }
         assert!(mock.requests().iter().all(|request| request.header("authorization") == Some("ApiKey hunter22")));
     }
@@ -36,7 +38,8 @@ fn only_a_confirmed_document_counts_as_sent_and_no_secret_is_shown() {
 
 #[test]
 fn a_suspect_result_goes_only_when_asked_for() {
-    let (workspace, mut suspect) = (Workspace::new(), latency(1.0));
+    let workspace = Workspace::new();
+    let mut suspect = latency(1.0);
     suspect["tokpace"] = json!({"format_version": 1, "verdict": {"status": "suspect"}});
     workspace.add(1, &[("latency_a", suspect)], "");
     let mock = index(|| plain(200, json!({"items": [{"index": {"status": 201}}]})));
@@ -52,7 +55,8 @@ fn a_pull_that_misses_documents_stores_none() {
     let source = json!({"commit_id": "c", "created_at": "2026-01-01T00:00:00", "status": "error"});
     for (failed_shards, total) in [(1, 1), (0, 2)] {
         let page = json!({"_shards": {"failed": failed_shards}, "hits": {"total": {"value": total}, "hits": [{"_source": source}]}});
-        let (workspace, mock) = (Workspace::new(), Mock::new(move |_| Some(plain(200, &page))));
+        let workspace = Workspace::new();
+        let mock = Mock::new(move |_| Some(plain(200, &page)));
         assert!(workspace.run(&format!("history pull --es-url {}", mock.url)).stderr.contains("try again"));
         assert_eq!(workspace.run("history show --json").json()["commits"], json!([]));
     }
@@ -64,6 +68,8 @@ fn nothing_goes_to_a_server_whose_certificate_is_not_trusted() {
     let mock = tls_server(&workspace, Kind::Signed);
     workspace.add(1, &[("latency_a", latency(1.0))], "");
     let ran = workspace.run(&format!("publish --es-url {}", mock.url));
-    assert!(ran.exit == Some(1) && ran.stderr.contains("--es-ca-cert") && mock.requests().is_empty());
+    assert!(ran.exit == Some(1));
+    assert!(ran.stderr.contains("--es-ca-cert"));
+    assert!(mock.requests().is_empty());
     assert!(workspace.run(&format!("publish --es-url {} --es-ca-cert ca.pem", mock.url)).stderr.contains("HTTP 404"));
 }

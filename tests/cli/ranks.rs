@@ -30,7 +30,8 @@ impl Job {
     }
 
     fn start_on(&self, machine: Workspace, flags: &str) -> Rank {
-        let (url, shared) = (&self.url, self.home.path("shared"));
+        let url = &self.url;
+        let shared = self.home.path("shared");
         let line = format!("serve --distributed --base-url {url} --result-dir {} {LOAD}", shared.display());
         let process = machine.start(&format!("{line} --start-delay 0.2 {flags}"), &[]);
         Rank(machine, process)
@@ -94,7 +95,8 @@ fn held(is_held: fn(&Request) -> bool) -> (Mock, Arc<AtomicBool>) {
 #[test]
 fn the_ranks_send_just_what_one_process_would_and_the_percentiles_are_of_all() {
     let mock = Mock::healthy();
-    let (job, flags) = (Job::new(&mock.url), "--request-rate 40 --random-prefix-len 8 --random-range-ratio 0.5");
+    let job = Job::new(&mock.url);
+    let flags = "--request-rate 40 --random-prefix-len 8 --random-range-ratio 0.5";
     let ran = job.measure(3, &format!("{flags} --metric-percentiles 75 --label mine --metadata gpu=none"));
     assert_eq!(
         (ran.outcome(), ran.lasting_codes(), each_rank(&ran, "/requests")),
@@ -119,7 +121,8 @@ fn the_ranks_send_just_what_one_process_would_and_the_percentiles_are_of_all() {
     let planned = HashSet::<String>::from_iter(plan.planned("/body/prompt").iter().map(|p| p.as_str().unwrap().into()));
     assert_eq!((HashSet::from_iter(mock.prompts()), mock.prompts().len()), (planned, 12));
     // On the common clock, each request keeps its place in the schedule, but for how late its rank began.
-    let (mut merged, late) = (job.records("result"), each_rank(&ran, "/late_ms"));
+    let mut merged = job.records("result");
+    let late = each_rank(&ran, "/late_ms");
     merged.sort_by_key(|record| record["asked"]["index"].as_u64());
     let latest_ms = late.as_array().unwrap().iter().map(|ms| ms.as_f64().unwrap()).fold(0.0, f64::max);
     for (record, due) in merged.iter().zip(plan.planned("/due_s")) {
@@ -134,20 +137,24 @@ fn the_ranks_send_just_what_one_process_would_and_the_percentiles_are_of_all() {
     );
     assert_eq!(json!([again.ours("/settings/label"), &again.result["gpu"]]), json!(["other", "none"]));
     let report = job.home.run("merge shared --save-result --result-dir shared");
-    assert!(report.exit == Some(0) && job.merge("").outcome() == (0, 12, 0));
+    assert!(report.exit == Some(0));
+    assert!(job.merge("").outcome() == (0, 12, 0));
     assert_eq!(job.home.run("report shared").exit, Some(0));
 }
 
 #[test]
 fn the_cap_and_the_warm_up_are_totals_and_the_cache_is_reset_once_between_them() {
-    let (busy, most) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+    let busy = Arc::new(AtomicUsize::new(0));
+    let most = Arc::new(AtomicUsize::new(0));
     let peak = most.clone();
     let mock = Mock::new(move |request| {
         if !request.is_generation() {
             return request.path.contains("reset_prefix_cache").then(|| plain(200, "{}"));
         }
         peak.fetch_max(busy.fetch_add(1, SeqCst) + 1, SeqCst);
-        let (busy, peak, is_warm_up) = (busy.clone(), peak.clone(), request.number < 4);
+        let busy = busy.clone();
+        let peak = peak.clone();
+        let is_warm_up = request.number < 4;
         let hold = move || {
             wait_for("all slots to be taken", || is_warm_up || peak.load(SeqCst) >= 3);
             busy.fetch_sub(1, SeqCst);
@@ -181,7 +188,8 @@ fn conversations_stay_whole_and_the_servers_counters_cover_all_ranks() {
     );
     let talks = job.records("shared/rank-1").into_iter().map(|record| nanos(&record, "/asked/turn/conversation"));
     let talks = Vec::from_iter(talks);
-    assert!(talks.len() >= 6 && talks.chunk_by(|one, next| one == next).all(|turns| turns.len() == 3));
+    assert!(talks.len() >= 6);
+    assert!(talks.chunk_by(|one, next| one == next).all(|turns| turns.len() == 3));
     assert_eq!(ran.ours("/server_metrics/generated_tokens"), &ran.result["total_output_tokens"]);
 }
 
@@ -195,8 +203,8 @@ fn a_duration_a_file_and_a_rank_with_nothing_to_send() {
     );
     assert!(ran.result["duration"].as_f64().unwrap() >= 0.75);
 
-    let (job, flags) =
-        (Job::new(&mock.url), "--ranks 2 --dataset-name custom --dataset-path p.jsonl --num-prompts all");
+    let job = Job::new(&mock.url);
+    let flags = "--ranks 2 --dataset-name custom --dataset-path p.jsonl --num-prompts all";
     let with_file = |rank: usize, word: &str| {
         let machine = Workspace::new();
         machine.write(
@@ -229,7 +237,8 @@ fn a_rank_that_waits_too_long_says_which_are_missing() {
 
     let (slow, is_open) = held(|_| true);
     let job = Job::new(&slow.url);
-    let (_warming, waiting) = (job.start(0, 2, "--num-warmups 1"), job.start(1, 2, "--num-warmups 1 --rank-timeout 5"));
+    let _warming = job.start(0, 2, "--num-warmups 1");
+    let waiting = job.start(1, 2, "--num-warmups 1 --rank-timeout 5");
     assert_refused(&waiting.finish(), 1, "rank 0 of 2 did not get ready");
     is_open.store(true, SeqCst);
 }
@@ -250,7 +259,8 @@ fn a_repeated_mismatched_or_failing_rank_stops_all_before_the_load_and_the_folde
     ] {
         let others = others.iter().map(|(rank, ranks, flags)| job.start(*rank, *ranks, flags));
         for ran in finish_all([job.start(0, 3, "")].into_iter().chain(others).collect()) {
-            assert!(ran.exit != Some(0) && ran.stderr.contains(words), "{words}: {}", ran.stderr);
+            assert!(ran.exit != Some(0), "{words}: {}", ran.stderr);
+            assert!(ran.stderr.contains(words), "{words}: {}", ran.stderr);
         }
     }
     assert_refused(&finish_all(vec![job.start(0, 2, ""), job.start(0, 2, "")])[1], 2, "there are two of rank 0");
@@ -270,11 +280,13 @@ fn leftovers_copies_and_damage_are_refused_and_a_missing_rank_is_invalid() {
     let mock = Mock::healthy();
     let [job, earlier] = [(); 2].map(|()| Job::new(&mock.url));
     assert_eq!([&job, &earlier].map(|job| job.measure(2, "").outcome()), [(0, 12, 0); 2]);
-    let (name, own) = ("shared/rank-1.records.jsonl", job.home.read("shared/rank-1.records.jsonl"));
+    let name = "shared/rank-1.records.jsonl";
+    let own = job.home.read("shared/rank-1.records.jsonl");
     job.run(2, "").iter().for_each(|ran| assert_refused(ran, 2, "is there already, from an earlier job"));
     assert_refused(&job.merge("--result-dir shared --result-filename rank-1.json"), 2, "kept for a rank's records");
     assert_refused(&job.merge("--save-detailed"), 2, "must be given to the run");
-    assert!(job.home.read(name) == own && mock.generations().len() == 24);
+    assert!(job.home.read(name) == own);
+    assert!(mock.generations().len() == 24);
 
     let lines = Vec::from_iter(own.split_inclusive('\n'));
     for (content, words) in [
@@ -329,8 +341,10 @@ fn a_rank_that_starts_late_is_named() {
     late.1.signal("CONT");
     assert_eq!(late.finish().exit, Some(0));
     let ran = job.merge("");
-    assert!(ran.outcome() == (0, 12, 0) && ran.codes().contains(&"ranks_apart"));
-    assert!(ran.stdout.contains("rank 1 started apart") && job.merge("--strict").exit == Some(1));
+    assert!(ran.outcome() == (0, 12, 0));
+    assert!(ran.codes().contains(&"ranks_apart"));
+    assert!(ran.stdout.contains("rank 1 started apart"));
+    assert!(job.merge("--strict").exit == Some(1));
 }
 
 #[test]
@@ -343,8 +357,10 @@ fn a_clock_that_is_an_hour_ahead_is_noticed_and_allowed_for() {
     finish_all(vec![job.start(0, 2, ""), job.start_on(ahead, "--ranks 2")]);
     let ran = job.merge("");
     let clock = |key: &str| ran.ours(&format!("/ranks/1/clock/{key}")).as_f64().unwrap();
-    assert!((clock("offset_ms") - 3.6e6).abs() <= clock("doubt_ms") && clock("doubt_ms") < 1e5);
-    assert!(ran.outcome() == (0, 12, 0) && ran.result["duration"].as_f64().unwrap() < 600.0);
+    assert!((clock("offset_ms") - 3.6e6).abs() <= clock("doubt_ms"));
+    assert!(clock("doubt_ms") < 1e5);
+    assert!(ran.outcome() == (0, 12, 0));
+    assert!(ran.result["duration"].as_f64().unwrap() < 600.0);
     assert!(ran.stdout.contains("The clock of rank 1 is up to 3"));
 }
 
@@ -361,7 +377,8 @@ fn no_secret_reaches_the_shared_folder_and_the_merge_needs_none() {
 
 #[test]
 fn what_ranks_cannot_share_is_refused() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     for (flags, words) in [
         ("--rank 0 --ranks 2 --engine sim", "start one first"),
         ("--rank 0 --ranks 3 --max-concurrency 2", "must be at least 3"),
@@ -386,7 +403,8 @@ fn a_rank_that_is_stopped_while_all_wait_for_the_start_ends_the_others() {
         let ranks = Vec::from_iter((0..3).map(|rank| job.start(rank, 3, "--start-delay 1h")));
         wait_for("the start to be set", || job.notices().iter().any(|notice| notice.contains("starting")));
         ranks[stopped].1.signal("TERM");
-        assert!(finish_all(ranks)[2].stderr.contains("stopped by a signal") && job.home.files("shared") == [".ranks"]);
+        assert!(finish_all(ranks)[2].stderr.contains("stopped by a signal"));
+        assert!(job.home.files("shared") == [".ranks"]);
     }
     assert!(mock.generations().is_empty());
 }
@@ -398,13 +416,15 @@ fn ranks_that_end_far_apart_are_suspect_and_the_notes_of_each_are_kept() {
         Some(_) => [vec![Step::Sleep(500)], good(request)].concat(),
         None => good(request),
     });
-    let (job, flags) = (Job::new(&mock.url), "--max-concurrency 2 --num-warmups 2 --hardware none");
+    let job = Job::new(&mock.url);
+    let flags = "--max-concurrency 2 --num-warmups 2 --hardware none";
     finish_all(vec![
         job.start(0, 2, &format!("{flags} --header x-fast=1")),
         job.start(1, 2, &format!("{flags} --header x-slow=1")),
     ]);
     let ran = job.merge("");
-    assert!(ran.outcome() == (0, 12, 0) && ran.codes().contains(&"ranks_uneven"));
+    assert!(ran.outcome() == (0, 12, 0));
+    assert!(ran.codes().contains(&"ranks_uneven"));
     assert!(ran.ours("/notes").to_string().contains("rank 1: 1 of 1 warm-up requests failed"));
 }
 
@@ -419,5 +439,6 @@ fn rank_0_saves_its_records_before_it_waits_and_samples_that_are_missing_are_not
     let _ranks = [job.start(0, 2, "--header x-fast=1"), job.start(1, 2, "--header x-slow=1")];
     wait_for("rank 0's records", || job.home.path("shared/rank-0.records.jsonl").exists());
     let ran = job.merge("");
-    assert!(ran.outcome() == (1, 6, 0) && ran.stderr.contains("rank-0.samples is missing"));
+    assert!(ran.outcome() == (1, 6, 0));
+    assert!(ran.stderr.contains("rank-0.samples is missing"));
 }

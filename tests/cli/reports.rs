@@ -38,16 +38,17 @@ fn vllms_own_files_give_its_tables_and_a_broken_one_gives_no_figures() {
     workspace.write("a/old.json", serving.replace("\"inf\"", "Infinity").replace("tokens\": 24", "tokens\": 0"));
     workspace.write("a/config.json", "{}");
     let ran = workspace.run("report a");
-    assert!(ran.exit == Some(0) && ran.stderr.contains("config.json is no result"));
+    assert!(ran.exit == Some(0));
+    assert!(ran.stderr.contains("config.json is no result"));
     insta::assert_snapshot!(workspace.read("a/benchmark_results.md"));
     let rows = csv_rows(&workspace.read("a/benchmark_results.csv"));
     let column = |name: &str| Vec::from_iter(rows.iter().map(|row| row[name].as_str())).join(" ");
     assert_eq!(column("verdict"), "unchecked failed failed unchecked unchecked unchecked");
     assert_eq!(column("median_ttft_ms"), "   2114.370431999987 2114.370431999987 ");
     let page = workspace.read("a/benchmark_results.html");
-    assert!(
-        page.contains("Prompt lengths: all 32") && page.contains("Percentiles") && !page.contains("in the order sent")
-    );
+    assert!(page.contains("Prompt lengths: all 32"));
+    assert!(page.contains("Percentiles"));
+    assert!(!page.contains("in the order sent"));
 }
 
 #[test]
@@ -55,10 +56,8 @@ fn folders_overlay_as_changes_from_the_first() {
     let workspace = with_vllms_results();
     workspace.write("b/throughput_m.json", workspace.read("a/throughput_m.json").replace("75.99490655538631", "95"));
     let text = workspace.run("report a b --format md --title T").stdout;
-    assert!(
-        text.starts_with("# T\n") && text.contains("| throughput_m | b       | 95.00 (+25.0%, better) |"),
-        "{text}"
-    );
+    assert!(text.starts_with("# T\n"), "{text}");
+    assert!(text.contains("| throughput_m | b       | 95.00 (+25.0%, better) |"), "{text}");
     workspace.write("a/other.json", workspace.read("b/throughput_m.json").replace("152", "304"));
     let text = workspace.run("report a/throughput_m.json a/other.json --format md").stdout;
     assert!(text.contains("| other        | 95.00 (+25.0%, better) | tokens_each 38 → 76 |"), "{text}");
@@ -80,15 +79,14 @@ fn appended_results_and_their_records_give_one_curve_and_a_timeline_each() {
     }
     let page = workspace.run("report all.json --format html").stdout;
     assert_eq!([page.matches("<article>").count(), page.matches("<figcaption>KV cache use").count()], [1, 2]);
-    assert!(
-        page.contains("sim, 1 at once: median")
-            && page.contains("sim, 3 at once: median")
-            && page.contains("--max-concurrency 3")
-    );
+    assert!(page.contains("sim, 1 at once: median"));
+    assert!(page.contains("sim, 3 at once: median"));
+    assert!(page.contains("--max-concurrency 3"));
 
     std::fs::rename(workspace.path("all.records-2.jsonl"), workspace.path("all.records.jsonl")).unwrap();
     let ran = workspace.run("report all.json --format html");
-    assert!(ran.stderr.contains("they are those of another run") && !ran.stdout.contains("KV cache use"));
+    assert!(ran.stderr.contains("they are those of another run"));
+    assert!(!ran.stdout.contains("KV cache use"));
 }
 
 #[test]
@@ -104,7 +102,9 @@ fn names_and_errors_stay_text_in_every_format() {
     workspace.write("s.toml", format!("title = '{NASTY}'\n{}{}", test("a"), test("b")));
     assert_eq!(workspace.run(&format!("suite s.toml --base-url {}", mock.url)).exit, Some(1));
 
-    let (markdown, mut text, mut marked) = (workspace.read("results/benchmark_results.md"), String::new(), Vec::new());
+    let markdown = workspace.read("results/benchmark_results.md");
+    let mut text = String::new();
+    let mut marked = Vec::new();
     for event in Parser::new_ext(&markdown, Options::all() - Options::ENABLE_SMART_PUNCTUATION) {
         match event {
             Event::Text(words) => text += &words.replace('\u{2060}', ""),
@@ -123,11 +123,13 @@ fn names_and_errors_stay_text_in_every_format() {
     assert!(["http://", "www.", "@user", "#1"].iter().all(|link| !prose.contains(link)));
 
     let page = workspace.read("results/benchmark_results.html");
-    assert!(!page.contains("<img") && page.contains("&lt;img src=x") && page.contains("&amp;lt;"));
+    assert!(!page.contains("<img"));
+    assert!(page.contains("&lt;img src=x"));
+    assert!(page.contains("&amp;lt;"));
     let table = workspace.read("results/benchmark_results.csv");
-    assert!(
-        csv_rows(&table)[0]["name"].starts_with("'=1+1;'@SUM") && !table.contains(";@") && table.lines().count() == 3
-    );
+    assert!(csv_rows(&table)[0]["name"].starts_with("'=1+1;'@SUM"));
+    assert!(!table.contains(";@"));
+    assert!(table.lines().count() == 3);
 }
 
 #[test]
@@ -166,6 +168,7 @@ fn a_reader_that_leaves_is_no_failure_and_a_full_disk_is_one() {
         let (_, closed_pipe) = std::io::pipe().unwrap();
         assert_eq!(to(closed_pipe.into()), (Some(0), String::new()), "{format}");
         let (exit, words) = to(std::fs::File::create("/dev/full").unwrap().into());
-        assert!(exit == Some(1) && words.contains("cannot write to stdout: No space left"), "{format}: {words}");
+        assert!(exit == Some(1), "{format}: {words}");
+        assert!(words.contains("cannot write to stdout: No space left"), "{format}: {words}");
     }
 }

@@ -46,7 +46,8 @@ fn the_model_comes_from_the_servers_list() {
 
 #[test]
 fn several_base_urls_take_turns() {
-    let (one, other) = (Mock::healthy(), Mock::healthy());
+    let one = Mock::healthy();
+    let other = Mock::healthy();
     assert_eq!(Workspace::new().serve(&one.url, &format!("--base-url {}", other.url)).outcome(), (0, 6, 0));
     assert_eq!((one.generations().len(), other.generations().len()), (3, 3));
 }
@@ -58,7 +59,8 @@ fn a_warm_up_shares_no_text_with_the_run_and_is_outside_the_profile() {
     assert_eq!(ran.outcome(), (0, 6, 0));
     let opening = |prompt: &String| prompt.split(' ').take(8).collect::<String>();
     let [warm, run] = [0..4, 4..10].map(|part| mock.prompts()[part].iter().map(opening).collect::<HashSet<_>>());
-    assert!(run.len() == 1 && warm.is_disjoint(&run));
+    assert!(run.len() == 1);
+    assert!(warm.is_disjoint(&run));
     let mut posts: Vec<String> = mock
         .requests()
         .into_iter()

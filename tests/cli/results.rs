@@ -51,7 +51,8 @@ fn an_engine_that_dies_after_its_headers_gives_an_invalid_result_with_no_latenci
 
 #[test]
 fn files_have_vllms_names_and_no_run_overwrites_another() {
-    let (workspace, mock) = (Workspace::new().with("SAVE_TO_PYTORCH_BENCHMARK_FORMAT", "1"), Mock::healthy());
+    let workspace = Workspace::new().with("SAVE_TO_PYTORCH_BENCHMARK_FORMAT", "1");
+    let mock = Mock::healthy();
     let line = format!("serve --base-url {} --num-prompts 1 --output-len 2 --save-result --result-dir a/b", mock.url);
     (0..3).for_each(|_| drop(workspace.run(&format!("{line} --request-rate 4 --max-concurrency 2 --label x"))));
     let names: Vec<String> =
@@ -63,14 +64,16 @@ fn files_have_vllms_names_and_no_run_overwrites_another() {
 
 #[test]
 fn appending_keeps_earlier_results_and_their_records() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     workspace.write("all.json", "{\"earlier\": 1}");
     (0..2).for_each(|_| drop(workspace.serve(&mock.url, "--append-result --result-filename all.json")));
     let results: Vec<Value> =
         workspace.read("all.json").split('\n').map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!((results.len(), &results[0]), (3, &json!({"earlier": 1})));
     let records = [1, 2].map(|run| workspace.read(results[run]["tokpace"]["records_file"].as_str().unwrap()));
-    assert!(records[0] != records[1] && records.iter().all(|file| file.lines().count() == 8));
+    assert!(records[0] != records[1]);
+    assert!(records.iter().all(|file| file.lines().count() == 8));
     assert!(records[0].starts_with(r#"{"tokpace_records":{"format_version":1,"#));
 }
 
@@ -85,7 +88,8 @@ fn no_secret_reaches_a_file_or_the_console_even_when_the_server_repeats_it() {
                  --extra-body.api_key SECRET-body";
     assert_eq!(workspace.serve(&url, flags).outcome(), (1, 1, 5));
     for file in ["stdout", "stderr", "result.json", "result.records.jsonl", "result.pytorch.json"] {
-        assert!(workspace.read(file).contains("***") && !workspace.read(file).contains("SECRET"), "{file}");
+        assert!(workspace.read(file).contains("***"), "{file}");
+        assert!(!workspace.read(file).contains("SECRET"), "{file}");
     }
     for flags in [
         "--base-url ftp://me:SECRET@x",
@@ -94,15 +98,19 @@ fn no_secret_reaches_a_file_or_the_console_even_when_the_server_repeats_it() {
         "--proxy socks5://me:SECRET@x",
     ] {
         let ran = workspace.serve(&mock.url, flags);
-        assert!(ran.exit == Some(2) && !ran.stderr.contains("SECRET"));
+        assert!(ran.exit == Some(2));
+        assert!(!ran.stderr.contains("SECRET"));
     }
 }
 
 #[test]
 fn progress_without_a_terminal_is_plain_lines_on_stderr() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let stderr = workspace.serve(&mock.url, "").stderr;
-    assert!(stderr.contains("6/6 done, 0 failed") && stderr.contains("TTFT p50") && !stderr.contains(['\r', '\x1b']));
+    assert!(stderr.contains("6/6 done, 0 failed"));
+    assert!(stderr.contains("TTFT p50"));
+    assert!(!stderr.contains(['\r', '\x1b']));
     assert!(!workspace.serve(&mock.url, "--disable-tqdm").stderr.contains("done"));
 }
 

@@ -7,7 +7,9 @@ use serde_json::json;
 fn the_demo_needs_nothing_and_says_that_it_is_simulated() {
     let workspace = Workspace::new().with("TEST_SELECTOR", "nothing");
     let ran = workspace.run("demo");
-    assert!(ran.exit == Some(0) && ran.stdout.contains("chat_qps_70 ") && ran.stdout.ends_with("(simulated)\n"));
+    assert!(ran.exit == Some(0));
+    assert!(ran.stdout.contains("chat_qps_70 "));
+    assert!(ran.stdout.ends_with("(simulated)\n"));
     for ending in [".md", ".html"] {
         let path = ran.stderr.split_whitespace().find(|word| word.ends_with(ending)).unwrap();
         assert!(workspace.read(path).contains("Simulated figures say nothing"));
@@ -69,7 +71,8 @@ fn a_suspect_run_exits_with_one_only_when_strict() {
     let (_sim, url) = workspace.sim("--fault buffer --step-ms 20");
     for (flags, exit) in [("", 0), ("--strict", 1)] {
         let ran = workspace.serve(&url, flags);
-        assert!(ran.exit == Some(exit) && ran.codes().contains(&"buffered_replies"));
+        assert!(ran.exit == Some(exit));
+        assert!(ran.codes().contains(&"buffered_replies"));
     }
 }
 

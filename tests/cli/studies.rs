@@ -33,7 +33,8 @@ fn each(list: &Value, key: &str) -> Value {
 
 #[test]
 fn repeats_give_students_interval_and_share_neither_text_nor_arrivals() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let ran = run(&workspace, "serve", &mock, "--num-runs 3 --num-prompts 4 --request-rate 200 --seed 1 --save-result");
     let runs = [1, 2, 3].map(|number| workspace.json(&format!("result.runs/result_run_{number}.json")));
     let times = runs.each_ref().map(|run| run["mean_ttft_ms"].as_f64().unwrap());
@@ -42,11 +43,9 @@ fn repeats_give_students_interval_and_share_neither_text_nor_arrivals() {
     let stated = ran.ours("/repeats/figures/mean_ttft_ms");
     assert!((stated["mean"].as_f64().unwrap() - mean).abs() < 1e-9);
     assert!((stated["interval"][0].as_f64().unwrap() - (mean - margin).max(0.0)).abs() < 1e-3);
-    assert!(
-        ran.exit == Some(0)
-            && times.contains(&ran.result["mean_ttft_ms"].as_f64().unwrap())
-            && ran.stdout.contains("Mean TTFT")
-    );
+    assert!(ran.exit == Some(0));
+    assert!(times.contains(&ran.result["mean_ttft_ms"].as_f64().unwrap()));
+    assert!(ran.stdout.contains("Mean TTFT"));
     assert_eq!(HashSet::<String>::from_iter(mock.prompts()).len(), 12);
     assert_eq!(runs.map(|run| run["tokpace"]["settings"]["arrival_seed"].clone()), [Value::Null, json!(2), json!(3)]);
 
@@ -61,7 +60,8 @@ fn repeats_give_students_interval_and_share_neither_text_nor_arrivals() {
 
 #[test]
 fn repeats_end_at_the_precision_the_limit_or_an_invalid_run() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let repeat = |mock, flags: &str| {
         let ran = run(&workspace, "serve", mock, &format!("--num-prompts 2 --save-result {flags}"));
         (
@@ -76,30 +76,33 @@ fn repeats_end_at_the_precision_the_limit_or_an_invalid_run() {
     let failing = Mock::generating(|request| if request.number == 3 { plain(500, "oops") } else { good(request) });
     assert_eq!(repeat(&failing, "--num-runs 4"), (1, 2, Value::Null));
     let ours = &workspace.json("result.json")["tokpace"];
-    assert!(ours["verdict"]["status"] == "invalid" && ours["repeats"]["figures"] == json!({}));
+    assert!(ours["verdict"]["status"] == "invalid");
+    assert!(ours["repeats"]["figures"] == json!({}));
 }
 
 #[test]
 fn only_a_run_that_is_long_enough_has_intervals() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let short = run(&workspace, "serve", &mock, "--num-prompts 200 --save-result");
-    assert!(
-        short.ours("/intervals").as_object().unwrap().values().all(Value::is_null)
-            && short.stdout.contains("too short")
-    );
+    assert!(short.ours("/intervals").as_object().unwrap().values().all(Value::is_null));
+    assert!(short.stdout.contains("too short"));
     let long = run(&workspace, "serve", &mock, "--num-prompts 300 --max-concurrency 1 --save-result");
     let known = long.ours("/intervals").as_object().unwrap().iter().filter(|(_, ends)| ends.is_array());
     let holds = |(key, ends): (&String, &Value)| {
         long.result[key].as_f64().map(|f| ends[0].as_f64() <= Some(f) && Some(f) <= ends[1].as_f64())
     };
     let held: Vec<bool> = known.filter_map(holds).collect();
-    assert!(!held.is_empty() && !held.contains(&false) && long.ours("/intervals/p99_ttft_ms").is_null());
+    assert!(!held.is_empty());
+    assert!(!held.contains(&false));
+    assert!(long.ours("/intervals/p99_ttft_ms").is_null());
 }
 
 #[test]
 fn an_overloaded_point_is_a_finding_and_a_rate_limit_is_told_from_it() {
     for (status, finding, knee) in [(503, "failures", json!(4.0)), (429, "rate_limited", Value::Null)] {
-        let (workspace, mock) = (Workspace::new(), limited(4, 150, status));
+        let workspace = Workspace::new();
+        let mock = limited(4, 150, status);
         let ran = run(&workspace, "sweep", &mock, "--sweep-num-prompts-factor 3 --cost-per-hour 3.6");
         let points = ran.ours("/sweep/points");
         assert_eq!(
@@ -109,9 +112,8 @@ fn an_overloaded_point_is_a_finding_and_a_rate_limit_is_told_from_it() {
         assert_eq!(each(points, "finding"), json!(["kept_up", "kept_up", "kept_up", finding]));
         let result = workspace.json(points[2]["results"][0].as_str().unwrap());
         let cost = points[2]["cost_per_million_output_tokens"].as_f64().unwrap();
-        assert!(
-            result["completed"] == 12 && (cost * result["output_throughput"].as_f64().unwrap() - 1000.0).abs() < 1e-6
-        );
+        assert!(result["completed"] == 12);
+        assert!((cost * result["output_throughput"].as_f64().unwrap() - 1000.0).abs() < 1e-6);
         assert_eq!(workspace.read("result.html").contains("class=\"good ring"), status == 503);
         workspace.write("curve.json", ran.result.to_string());
         std::fs::rename(workspace.path("result.runs"), workspace.path("curve.runs")).unwrap();
@@ -132,12 +134,11 @@ fn vllms_sweep_flags_work_on_serve_under_the_ceiling_and_with_cold_caches() {
         (ran.exit, each(ran.ours("/sweep/points"), "load"), workspace.processes()),
         (Some(0), json!([40.0, 80.0]), vec![])
     );
-    assert!(
-        ran.stderr.matches("Starting: ").count() == 1
-            && ran.stdout.contains("(p90 ms)")
-            && ran.stdout.contains("above --max-load: inf")
-    );
-    let (point, figures) = (workspace.json("result.runs/result_qps_80.json"), ran.ours("/sweep/points/1/figures"));
+    assert!(ran.stderr.matches("Starting: ").count() == 1);
+    assert!(ran.stdout.contains("(p90 ms)"));
+    assert!(ran.stdout.contains("above --max-load: inf"));
+    let point = workspace.json("result.runs/result_qps_80.json");
+    let figures = ran.ours("/sweep/points/1/figures");
     assert_eq!(point["tokpace"]["metrics"]["cached_tokens"], 0);
     let from_due = &point["tokpace"]["metrics"]["latencies"]["ttft_from_due"]["mean_ms"];
     assert_eq!([&figures["mean_ttft_ms"], &figures["mean_ttft_from_due_ms"]], [&point["mean_ttft_ms"], from_due]);
@@ -181,14 +182,16 @@ fn the_budget_a_signal_or_a_kill_keeps_the_points_that_ended() {
 #[test]
 fn capacity_finds_a_known_limit_and_saves_the_best_passing_probe() {
     for (status, limited_by, high) in [(503, "server", json!(12.0)), (429, "rate_limit", Value::Null)] {
-        let (workspace, mock) = (Workspace::new(), limited(11, 100, status));
+        let workspace = Workspace::new();
+        let mock = limited(11, 100, status);
         let ran = run(&workspace, "capacity", &mock, "--vary concurrency --goodput e2el:60000 --num-prompts 24");
         let found = ran.ours("/capacity");
         assert_eq!(
             (ran.exit, &found["bracket"], &found["limited_by"]),
             (Some(0), &json!([11.0, high]), &json!(limited_by))
         );
-        assert!(found["confirmed"] == true && found["probes"].as_array().unwrap().len() <= 12);
+        assert!(found["confirmed"] == true);
+        assert!(found["probes"].as_array().unwrap().len() <= 12);
         assert_eq!((&ran.result["max_concurrency"], ran.outcome()), (&json!(11), (0, 48, 0)));
         assert_eq!(ran.stdout.contains("Capacity: at least 11 streams"), status == 429);
     }
@@ -197,14 +200,15 @@ fn capacity_finds_a_known_limit_and_saves_the_best_passing_probe() {
 #[test]
 fn capacity_says_when_no_load_passes_and_stops_hopeless_probes() {
     for vary in ["rate", "concurrency"] {
-        let (workspace, mock) = (Workspace::new(), limited(1000, 50, 503));
+        let workspace = Workspace::new();
+        let mock = limited(1000, 50, 503);
         let ran = run(&workspace, "capacity", &mock, &format!("--vary {vary} --goodput ttft:5 --num-prompts 5000"));
-        assert!(ran.exit == Some(1) && ran.stdout.contains("No load passes") && mock.generations().len() < 5000);
-        assert!(
-            ran.result["completed"].is_null()
-                && ran.ours("/capacity/load").is_null()
-                && ran.ours("/verdict/status") == "invalid"
-        );
+        assert!(ran.exit == Some(1));
+        assert!(ran.stdout.contains("No load passes"));
+        assert!(mock.generations().len() < 5000);
+        assert!(ran.result["completed"].is_null());
+        assert!(ran.ours("/capacity/load").is_null());
+        assert!(ran.ours("/verdict/status") == "invalid");
         assert_eq!(ran.ours("/capacity/probes/0/stopped_early"), true);
     }
     let broken = Mock::generating(|_| plain(500, "no model"));
@@ -217,7 +221,8 @@ fn capacity_says_when_no_load_passes_and_stops_hopeless_probes() {
 
 #[test]
 fn capacity_names_the_ceiling_and_the_client_as_limits() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let ran =
         run(&workspace, "capacity", &mock, "--goodput e2el:60000 --burstiness inf --max-load 30 --num-prompts 20");
     assert_eq!((ran.ours("/capacity/load"), ran.ours("/capacity/limited_by")), (&json!(30.0), &json!("max_load")));
@@ -229,7 +234,8 @@ fn capacity_names_the_ceiling_and_the_client_as_limits() {
     );
     let ran =
         workspace.finish(workspace.spawn(workspace.command("/bin/sh").args(["-c", &line, crate::support::PROGRAM])));
-    assert!(ran.ours("/capacity/limited_by") == "client" && ran.stdout.contains("The client was the limit"));
+    assert!(ran.ours("/capacity/limited_by") == "client");
+    assert!(ran.stdout.contains("The client was the limit"));
 }
 
 #[test]
@@ -249,7 +255,8 @@ fn a_queue_that_keeps_growing_fails_a_probe_that_is_within_the_slo() {
 
 #[test]
 fn wrong_flags_are_refused_and_a_dry_run_says_the_time_with_no_request_sent() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     for (command, flags, words) in [
         ("capacity", "", "needs the SLO"),
         ("capacity", "--goodput ttft:5 --vary concurrency --request-rate 3", "would hold the concurrency down"),
@@ -264,13 +271,16 @@ fn wrong_flags_are_refused_and_a_dry_run_says_the_time_with_no_request_sent() {
         assert_refused(&run(&workspace, command, &mock, flags), 2, words);
     }
     let ran = run(&workspace, "sweep", &mock, "--request-rate 1,2 --num-prompts 400 --dry-run");
-    assert!(ran.exit == Some(0) && ran.stderr.contains("2 points: about 10 min"));
-    assert!(mock.generations().is_empty() && !workspace.path("result.runs").exists());
+    assert!(ran.exit == Some(0));
+    assert!(ran.stderr.contains("2 points: about 10 min"));
+    assert!(mock.generations().is_empty());
+    assert!(!workspace.path("result.runs").exists());
 }
 
 #[test]
 fn a_load_that_was_never_there_is_neither_a_capacity_nor_a_knee() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     workspace
         .write("p.jsonl", (0..30).map(|n| format!("{}\n", json!({"prompt": format!("word {n}")}))).collect::<String>());
     let search = "--vary concurrency --goodput e2el:90000";
@@ -287,7 +297,8 @@ fn a_load_that_was_never_there_is_neither_a_capacity_nor_a_knee() {
 #[test]
 fn under_a_ceiling_the_warm_up_keeps_to_the_rate() {
     let times = Arc::new(std::sync::Mutex::new(Vec::new()));
-    let (seen, began) = (times.clone(), std::time::Instant::now());
+    let seen = times.clone();
+    let began = std::time::Instant::now();
     let mock = Mock::generating(move |request| (seen.lock().unwrap().push(began.elapsed()), good(request)).1);
     run(&Workspace::new(), "sweep", &mock, "--sweep-request-rate 4 --max-load 4 --num-prompts 1 --num-warmups 9");
     assert!(times.lock().unwrap()[8].as_secs_f64() >= 2.0);

@@ -18,7 +18,8 @@ fn write_ascends(workspace: &Workspace) {
     let parameters = json!({"model": "org/m", "load_format": "dummy", "output_len": 2});
     let mut latency = json!({"test_name": "latency_m", "parameters": parameters});
     let mut throughput = json!({"test_name": "throughput_m", "parameters": parameters});
-    (latency["parameters"]["num_iters"], latency["parameters"]["num_iters_warmup"]) = (json!(2), json!(0));
+    latency["parameters"]["num_iters"] = json!(2);
+    latency["parameters"]["num_iters_warmup"] = json!(0);
     throughput["parameters"]["num_prompts"] = json!(4);
     for (kind, test) in [("serving", serving()), ("latency", latency), ("throughput", throughput)] {
         workspace.write(&format!("benchmarks/tests/{kind}-tests.json"), format!("{:#}", json!([test])));
@@ -40,15 +41,16 @@ fn vllm_ascends_files_give_its_names_and_run_in_process_unless_told_otherwise() 
     for flags in ["--no-in-process", "--engine sglang", "--base-url http://127.0.0.1:1", "--port 1", "--launch x{port}"]
     {
         let other = workspace.run(&format!("suite benchmarks --dry-run {flags}"));
-        assert!(names(&other) == names(&ran) && !other.stdout.contains("in-process"), "{flags}");
+        assert!(names(&other) == names(&ran), "{flags}");
+        assert!(!other.stdout.contains("in-process"), "{flags}");
         assert_eq!(other.stdout.contains("--load-format dummy"), flags.contains("-in-") || flags.contains("sglang"));
     }
     let ran = workspace
         .run("suite benchmarks --dry-run --request-rate 3 --max-model-len 99 --without disable_log_stats -- -x");
     assert_eq!(names(&ran)[..2], ["serving_m_qps_3.json", "latency_m.json"]);
-    assert!(
-        !ran.stdout.contains("4096") && !ran.stdout.contains("log-stats") && ran.stdout.matches(" -x\n").count() == 6
-    );
+    assert!(!ran.stdout.contains("4096"));
+    assert!(!ran.stdout.contains("log-stats"));
+    assert!(ran.stdout.matches(" -x\n").count() == 6);
     assert_eq!(names(&workspace.with("TEST_SELECTOR", "^(lat|thr).*m$").run("suite benchmarks --dry-run")).len(), 2);
 }
 
@@ -65,17 +67,12 @@ fn they_run_on_another_engine_with_a_vision_test_and_the_keys_that_their_readers
     });
     workspace.write("vision.json", json!([vision]).to_string());
     let ran = workspace.run("suite benchmarks vision.json --engine sim");
-    assert!(
-        ran.exit == Some(0)
-            && workspace
-                .read("results/benchmark_results.md")
-                .contains("than this: --tensor-parallel-size --disable-log")
-    );
+    assert!(ran.exit == Some(0));
+    assert!(workspace.read("results/benchmark_results.md").contains("than this: --tensor-parallel-size --disable-log"));
     assert_eq!(workspace.json("results/serving_vl_qps_inf.json")["tokpace"]["metrics"]["images"], 4);
     let serving = workspace.json("results/serving_m_qps_50.json");
-    assert!(
-        serving["model_name"].is_null() && serving["tokpace"]["engine"]["command"].to_string().contains("-len 4096")
-    );
+    assert!(serving["model_name"].is_null());
+    assert!(serving["tokpace"]["engine"]["command"].to_string().contains("-len 4096"));
     for name in ["latency_m", "throughput_m"] {
         assert_eq!(workspace.json(&format!("results/{name}.json"))["model_name"], "org/m");
     }
@@ -102,9 +99,8 @@ fn vllms_defaults_merge_and_its_values_and_variables_reach_the_engine_as_they_ar
     workspace.write("tests/serving-tests.json", json!({"defaults": defaults, "tests": tests}).to_string());
     workspace.write("tests/serving-tests-hpu.json", "not read");
     let ran = workspace.run("suite tests");
-    assert!(
-        ran.exit == Some(0) && ran.stdout.contains("skipped: serving_c_qps_inf_concurrency_4\n  its server's model")
-    );
+    assert!(ran.exit == Some(0));
+    assert!(ran.stdout.contains("skipped: serving_c_qps_inf_concurrency_4\n  its server's model"));
     let expected = "1|`touch hacked` c|serve|org/m|--enable-prompt-tokens-details|--tensor-parallel-size|1|--disable-log-stats|\
                     -a|x; touch hacked|--bb|$(touch hacked)|--sizes|1|2|--quoted|{\"k\": 1}|--object|{\"k\":[true]}|\
                     --no-enable-prefix-caching|--compilation-config.use_it|false";
@@ -122,11 +118,9 @@ fn vllms_defaults_merge_and_its_values_and_variables_reach_the_engine_as_they_ar
     let workspace =
         workspace.with("PROMPTS_PER_CONCURRENCY", "5").with("MIN_NUM_PROMPTS", "7").with("REMOTE_HOST", "127.0.0.9");
     let shown = workspace.run("suite tests --dry-run --select _a_").stdout;
-    assert!(
-        shown.contains("--num-prompts 7 ")
-            && shown.contains("--num-prompts 10 ")
-            && shown.contains("--host 127.0.0.9 ")
-    );
+    assert!(shown.contains("--num-prompts 7 "));
+    assert!(shown.contains("--num-prompts 10 "));
+    assert!(shown.contains("--host 127.0.0.9 "));
 }
 
 #[test]
@@ -153,7 +147,8 @@ fn both_formats_read_the_same_however_they_were_saved() {
         {
             assert_eq!(read(name, &bytes).stdout, expected);
         }
-        assert!(expected.contains("_qps_inf.json") && read(&name.to_uppercase(), text.as_bytes()).stdout == expected);
+        assert!(expected.contains("_qps_inf.json"));
+        assert!(read(&name.to_uppercase(), text.as_bytes()).stdout == expected);
         assert_refused(&read(name, &[b"\n# \xe9\n", text.as_bytes()].concat()), 2, "line 2 is not text in UTF-8");
     }
 }
@@ -260,7 +255,8 @@ fn a_name_stays_true_whichever_layer_or_spelling_wins() {
     ] {
         let ran = run(keys, flags);
         assert_eq!(names(&ran)[0], format!("{first}.json"));
-        assert!(ran.stdout.contains(present) && !ran.stdout.contains(absent), "{keys}");
+        assert!(ran.stdout.contains(present), "{keys}");
+        assert!(!ran.stdout.contains(absent), "{keys}");
     }
     assert_refused(&run("matrix.random-input-len = [5, 6]", "--input-len 9"), 2, "would be the same run");
     let variants = "matrix.size = { small = { seed = 1, model = 'a' } }\n[[test]]\nname = 'other'";
@@ -272,7 +268,8 @@ fn a_name_stays_true_whichever_layer_or_spelling_wins() {
 
 #[test]
 fn the_examples_are_sound_and_the_schema_file_is_current() {
-    let (workspace, root) = (Workspace::new(), env!("CARGO_MANIFEST_DIR"));
+    let workspace = Workspace::new();
+    let root = env!("CARGO_MANIFEST_DIR");
     let run = |words: &[&str]| workspace.finish(workspace.start("suite", words));
     for (name, count) in [("llama-smoke", 4), ("vllm-nightly", 16), ("lora-cost", 9)] {
         assert_eq!(names(&run(&["--dry-run", &format!("{root}/examples/{name}.toml")])).len(), count);

@@ -24,7 +24,8 @@ fn starts(ran: &Ran) -> usize {
 }
 
 fn with_prompts() -> Workspace {
-    let (workspace, words) = (Workspace::new().with_scripts(), "word ".repeat(200));
+    let workspace = Workspace::new().with_scripts();
+    let words = "word ".repeat(200);
     workspace
         .write("prompts.jsonl", format!("{}\n{}", json!({"prompt": words}), json!({"prompt": format!("1 {words}")})));
     workspace
@@ -55,11 +56,9 @@ fn one_server_serves_each_engine_settings_loads_and_repeats_with_no_cache_betwee
     suite(&workspace, &format!("{SMALL}{test}"), "--result-dir after --select qps_inf --num-prompts 5");
     let report = workspace.run("report results after --format md").stdout;
     let rows = Vec::from_iter(report.lines().filter(|line| line.starts_with("| t_qps_inf, step-ms 30 |")));
-    assert!(
-        rows.len() == 2
-            && !rows[0].contains('%')
-            && rows[1].trim_end_matches([' ', '|']).ends_with(" num_prompts 4 → 5")
-    );
+    assert!(rows.len() == 2);
+    assert!(!rows[0].contains('%'));
+    assert!(rows[1].trim_end_matches([' ', '|']).ends_with(" num_prompts 4 → 5"));
 
     let line = workspace.json("results/t_qps_inf_step-ms_30_run_2.json")["tokpace"]["command"].to_string();
     let again = workspace
@@ -75,7 +74,8 @@ fn a_cache_that_cannot_be_emptied_is_switched_off_or_else_makes_the_result_suspe
     for (owner, status, switch) in [("llamacpp", "valid", json!(false)), ("other", "suspect", json!(null))] {
         let list = json!({"data": [{"id": "m", "owned_by": owner}]});
         let mock = Mock::new(move |request| (request.path == "/v1/models").then(|| plain(200, &list)));
-        let (workspace, tests) = (with_prompts(), "[[test]]\nname = 'a'\n[[test]]\nname = 'b'\n");
+        let workspace = with_prompts();
+        let tests = "[[test]]\nname = 'a'\n[[test]]\nname = 'b'\n";
         suite(&workspace, &format!("{PROMPTS}{tests}"), &format!("--base-url {}", mock.url));
         let is_warm = |name| workspace.read(name).contains("an earlier run sent these prompts");
         assert_eq!([is_warm("results/a.json"), is_warm("results/b.json")], [false, status == "suspect"]);
@@ -91,8 +91,8 @@ fn a_cache_that_cannot_be_emptied_is_switched_off_or_else_makes_the_result_suspe
 
 #[test]
 fn a_failed_test_leaves_its_reason_and_no_good_looking_file_and_the_rest_go_on() {
-    let (workspace, fault) =
-        (Workspace::new().with("GITHUB_STEP_SUMMARY", "summary.md"), "engine-flags.fault = 'http-500:0.25'");
+    let workspace = Workspace::new().with("GITHUB_STEP_SUMMARY", "summary.md");
+    let fault = "engine-flags.fault = 'http-500:0.25'";
     let tests = |first: &str, second: &str| {
         format!(
             "{SMALL}[[test]]\nname = 'dead'\nmatrix.request-rate = [50, 100]\n{first}\n\
@@ -107,9 +107,8 @@ fn a_failed_test_leaves_its_reason_and_no_good_looking_file_and_the_rest_go_on()
     assert!(
         ran.stdout.contains("failed: dead_qps_50, dead_qps_100\n  the engine exited with status 2 before it was ready")
     );
-    assert!(
-        ran.stdout.contains("failed: lossy\n  error_rate: 1 of 4") && ran.stdout.contains("Of 4 results: 3 failed; 1 ")
-    );
+    assert!(ran.stdout.contains("failed: lossy\n  error_rate: 1 of 4"));
+    assert!(ran.stdout.contains("Of 4 results: 3 failed; 1 "));
     let failed = ["dead_qps_100.txt", "dead_qps_50.txt", "lossy.json.invalid", "lossy.records.jsonl", "lossy.txt"];
     assert_eq!(workspace.files("results/failed"), failed);
     assert!(workspace.read("results/logs/dead_qps_50.log").contains("--no-such-flag"));
@@ -119,9 +118,8 @@ fn a_failed_test_leaves_its_reason_and_no_good_looking_file_and_the_rest_go_on()
     let report = workspace.read("results/benchmark_results.md");
     assert_eq!(workspace.read("summary.md"), format!("Before\n\n{report}"));
     assert_eq!(workspace.run("report results --format markdown").stdout, report);
-    assert!(
-        !report.contains("| lossy") && workspace.read("results/benchmark_results.html").contains("1 × http_status")
-    );
+    assert!(!report.contains("| lossy"));
+    assert!(workspace.read("results/benchmark_results.html").contains("1 × http_status"));
 
     let ran = suite(&workspace, &broken, "--fail-fast");
     assert_eq!((ran.exit, starts(&ran), results(&workspace)), (Some(1), 1, vec![]));
@@ -155,10 +153,8 @@ fn a_missed_slo_fails_the_suite_and_keeps_the_result_which_a_new_limit_judges_ag
     };
     let ran = suite(&workspace, &tests(1), "");
     assert_eq!((ran.exit, results(&workspace).len()), (Some(1), 2));
-    assert!(
-        ran.stdout.contains(", missed SLO: a\n  p99_ttft_ms < 1, but it was ")
-            && ran.stdout.contains("1 missed an SLO")
-    );
+    assert!(ran.stdout.contains(", missed SLO: a\n  p99_ttft_ms < 1, but it was "));
+    assert!(ran.stdout.contains("1 missed an SLO"));
     assert!(workspace.run("report results/a.json --format md").stdout.contains("1 missed an SLO"));
     let ran = suite(&workspace, &tests(1_000_000), "--resume");
     assert_eq!((ran.exit, starts(&ran)), (Some(0), 0));
@@ -209,7 +205,8 @@ fn a_suite_that_was_killed_or_interrupted_goes_on_and_repeats_nothing() {
         let ran = workspace.run("suite suite.toml --resume");
         assert_eq!((ran.exit, starts(&ran), results(&workspace).len(), workspace.processes()), (Some(0), 2, 3, vec![]));
         assert_eq!(workspace.read("results/t_model_a.json"), first);
-        assert!(!workspace.path("results/failed").exists() && !workspace.path("results/.running").exists());
+        assert!(!workspace.path("results/failed").exists());
+        assert!(!workspace.path("results/.running").exists());
     }
 }
 
@@ -221,10 +218,8 @@ fn resuming_notices_changed_settings_and_prompts_and_keeps_what_is_not_selected(
     assert_eq!(starts(&suite(&workspace, &tests(""), "--select ^b --resume")), 1);
     assert_eq!(starts(&suite(&workspace, &tests("stop-timeout = 9"), "--resume")), 0);
     let ran = suite(&workspace, &tests("output-len = 3"), "--resume");
-    assert!(
-        starts(&ran) == 1
-            && ran.stderr.contains("b is not kept: its settings have changed, from --output-len 2 to --output-len 3")
-    );
+    assert!(starts(&ran) == 1);
+    assert!(ran.stderr.contains("b is not kept: its settings have changed, from --output-len 2 to --output-len 3"));
     workspace.write("prompts.jsonl", "{\"prompt\": \"other\"}\n{\"prompt\": \"words\"}");
     assert_eq!(starts(&suite(&workspace, &tests("output-len = 3"), "--resume --select ^a")), 1);
     assert_eq!(results(&workspace), ["a"]);
@@ -263,11 +258,15 @@ fn every_download_and_check_comes_before_the_first_server() {
         ("engine = 'vllm'\nmodel = 'm'", 2, "cannot launch vllm"),
     ] {
         let ran = suite(&workspace, &format!("{SMALL}[[test]]\nname = 'a'\n[[test]]\nname = 'b'\n{keys}"), "");
-        assert!(ran.exit == Some(exit) && starts(&ran) == 0 && ran.stderr.contains(words), "{keys}");
+        assert!(ran.exit == Some(exit), "{keys}");
+        assert!(starts(&ran) == 0, "{keys}");
+        assert!(ran.stderr.contains(words), "{keys}");
     }
     workspace.write("a.json", "{\"name\": \"a package\"}");
     let ran = suite(&workspace, &format!("{SMALL}[[test]]\nname = 'a'"), "--result-dir .");
-    assert!(ran.exit == Some(2) && ran.stderr.contains("a.json is in the way") && workspace.path("a.json").exists());
+    assert!(ran.exit == Some(2));
+    assert!(ran.stderr.contains("a.json is in the way"));
+    assert!(workspace.path("a.json").exists());
 }
 
 #[test]

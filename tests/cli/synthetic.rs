@@ -8,11 +8,13 @@ use std::collections::BTreeMap;
 fn every_prefix_gets_its_share_and_no_request_is_dropped() {
     let flags = "--dataset-name prefix_repetition --prefix-repetition-num-prefixes 3 --prefix-repetition-prefix-len 32 \
                  --prefix-repetition-suffix-len 20 --output-len 2 --num-prompts 11";
-    let (workspace, mut by_prefix) = (Workspace::new(), BTreeMap::<String, usize>::new());
+    let workspace = Workspace::new();
+    let mut by_prefix = BTreeMap::<String, usize>::new();
     for prompt in workspace.plan(flags).planned("/body/prompt") {
         *by_prefix.entry(prompt.as_str().unwrap().split(' ').take(32).collect()).or_default() += 1;
     }
-    assert!(by_prefix.len() == 3 && by_prefix.values().all(|count| (3..=4).contains(count)), "{by_prefix:?}");
+    assert!(by_prefix.len() == 3, "{by_prefix:?}");
+    assert!(by_prefix.values().all(|count| (3..=4).contains(count)), "{by_prefix:?}");
     let (_sim, url) = workspace.sim("");
     let ran = workspace.serve(&url, &format!("{flags} --max-concurrency 1 --num-warmups 3"));
     assert_eq!(

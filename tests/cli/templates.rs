@@ -105,16 +105,20 @@ fn sonnet_prompts_share_a_prefix_and_keep_within_their_length() {
     let ran = workspace.plan(flags);
     let start = "<user> Write out as many of the following lines as you can:\nline0 w w\nline1 w w w\nline2 w w w w\nline3 w w\n";
     let prompts = ran.planned("/body/prompt");
-    assert!(prompts.iter().all(|prompt| prompt.as_str().unwrap().starts_with(start)) && prompts[0] != prompts[1]);
+    assert!(prompts.iter().all(|prompt| prompt.as_str().unwrap().starts_with(start)));
+    assert!(prompts[0] != prompts[1]);
     assert!(ran.planned("/input_tokens").iter().all(|tokens| (85..=100).contains(&tokens.as_u64().unwrap())));
     assert_refused(&workspace.plan(&format!("{flags} --sonnet-input-len 10")), 2, "must be above 14");
 }
 
 #[test]
 fn the_date_in_a_template_is_sent_and_leaves_the_samples_hash_alone() {
-    let (workspace, mock) = (workspace("hi"), Mock::healthy());
+    let workspace = workspace("hi");
+    let mock = Mock::healthy();
     workspace.write("dated.jinja", format!("{{{{ strftime_now('%d %b %Y %T%.f') }}}} {TEMPLATE}"));
     let line = format!("{CUSTOM} --chat-template dated.jinja");
     let hashes = [(); 2].map(|()| workspace.serve(&mock.url, &line).ours("/workload/file/sample_sha256").clone());
-    assert!(mock.prompts()[0] != mock.prompts()[1] && hashes[0].is_string() && hashes[0] == hashes[1]);
+    assert!(mock.prompts()[0] != mock.prompts()[1]);
+    assert!(hashes[0].is_string());
+    assert!(hashes[0] == hashes[1]);
 }

@@ -21,8 +21,8 @@ pub fn tokenizer_json(flavour: Flavour) -> String {
     let (model, pre_tokenizer, post_processor) = match flavour {
         Flavour::WordsWithBos => {
             let words = ["<s>".into(), "<unk>".into()].into_iter().chain((0..200).map(|i| format!("word{i}")));
-            let (bos, text) =
-                (json!({"SpecialToken": {"id": "<s>", "type_id": 0}}), json!({"Sequence": {"id": "A", "type_id": 0}}));
+            let bos = json!({"SpecialToken": {"id": "<s>", "type_id": 0}});
+            let text = json!({"Sequence": {"id": "A", "type_id": 0}});
             (
                 json!({"type": "WordLevel", "vocab": ids(words.collect()), "unk_token": "<unk>"}),
                 json!({"type": "WhitespaceSplit"}),
@@ -61,7 +61,8 @@ fn a_folder_or_a_file_gives_prompts_of_exact_length_with_special_tokens_counted(
     let workspace = Workspace::new();
     workspace.write("folder/tokenizer.json", tokenizer_json(Flavour::WordsWithBos));
     workspace.write("bytes.json", tokenizer_json(Flavour::Bytes));
-    let (by_word, by_byte) = (Mock::healthy(), Mock::healthy());
+    let by_word = Mock::healthy();
+    let by_byte = Mock::healthy();
     let ran = workspace.serve(&by_word.url, "--tokenizer folder --random-prefix-len 10");
     assert_eq!((word_counts(&by_word), &ran.result["tokenizer_id"]), (vec![41; 6], &json!("folder")));
     assert!(by_word.prompts()[0].starts_with("word"));
@@ -83,7 +84,8 @@ fn replies_without_usage_are_counted_by_the_tokenizer() {
     assert_eq!(ran.result["total_input_tokens"], 6 * 32);
     let blind = workspace.serve(&mock.url, "--skip-tokenizer-init");
     assert_eq!((&blind.result["total_input_tokens"], blind.ours("/tokenizer/source")), (&Value::Null, &json!("none")));
-    assert!(blind.stdout.contains("There was no tokenizer") && blind.stdout.contains("as one for each chunk"));
+    assert!(blind.stdout.contains("There was no tokenizer"));
+    assert!(blind.stdout.contains("as one for each chunk"));
 }
 
 /// Like llama.cpp's. It makes two tokens of a word over six letters, and adds two special ones.
@@ -103,7 +105,8 @@ fn the_servers_tokenizer_stands_in_for_a_missing_one_and_wins_over_one_that_diff
     for (flags, note) in [("", "using the server's"), ("--tokenizer words.json", "counts tokens differently")] {
         let mock = server_with_tokenizer();
         let ran = workspace.serve(&mock.url, flags);
-        assert!(ran.ours("/tokenizer/source") == "server" && ran.ours("/notes/0").as_str().unwrap().contains(note));
+        assert!(ran.ours("/tokenizer/source") == "server");
+        assert!(ran.ours("/notes/0").as_str().unwrap().contains(note));
         assert_eq!(word_counts(&mock), [30; 6]);
         assert!(mock.prompts().join(" ").split(' ').all(|word| word.len() <= 6));
     }
@@ -156,13 +159,17 @@ fn tiktoken_tekken_and_sentencepiece_files_count_as_their_own_libraries_do() {
 fn remembered_words_give_the_same_prompts_unless_they_are_damaged_or_the_file_has_changed() {
     let workspace = workspace_with_tokenizer();
     let prompts = || workspace.plan("--tokenizer m --seed 1 --num-prompts 2 --input-len 300").planned("/body/prompt");
-    let (first, folder) = (prompts(), "home/.cache/tokpace/words");
+    let first = prompts();
+    let folder = "home/.cache/tokpace/words";
     let kept = format!("{folder}/{}", workspace.files(folder)[0]);
-    let (sound, written) = (workspace.read(&kept), || std::fs::metadata(workspace.path(&kept)).unwrap().ino());
+    let sound = workspace.read(&kept);
+    let written = || std::fs::metadata(workspace.path(&kept)).unwrap().ino();
     let before = written();
-    assert!(prompts() == first && written() == before);
+    assert!(prompts() == first);
+    assert!(written() == before);
     workspace.write(&kept, sound.replace("word1", "word one"));
-    assert!(prompts() == first && workspace.read(&kept) == sound);
+    assert!(prompts() == first);
+    assert!(workspace.read(&kept) == sound);
 
     let counted = Mock::generating(|_| {
         plain(200, json!({"choices": [{"text": "word1 word2 word3", "finish_reason": "length"}]}))

@@ -34,11 +34,9 @@ fn a_mooncake_trace_keeps_its_times_lengths_and_shared_blocks() {
     let prompts = ran.planned("/body/prompt");
     let words: Vec<Vec<&str>> = prompts.iter().map(|prompt| prompt.as_str().unwrap().split(' ').collect()).collect();
     assert_eq!(words.iter().map(Vec::len).collect::<Vec<_>>(), [1100, 1030, 600]);
-    assert!(
-        words[0][..1024] == words[1][..1024]
-            && words[0][1024..1030] != words[1][1024..]
-            && words[0][..8] != words[2][..8]
-    );
+    assert!(words[0][..1024] == words[1][..1024]);
+    assert!(words[0][1024..1030] != words[1][1024..]);
+    assert!(words[0][..8] != words[2][..8]);
 
     let wrong_size = plan(mooncake(), "--timed-trace-chunk-hash-size 16 --timed-trace-sec-multiplier 0.01");
     assert_eq!(schedule(&wrong_size), json!([[0.0, 2.0, 4.0], [1100, 1030, 600], [2, 2, 2]]));
@@ -59,7 +57,9 @@ fn a_ramp_over_a_time_is_the_same_however_many_rows_there_are() {
     let ramp = "--no-self-timed --duration 4 --ramp-up-strategy linear --ramp-up-start-rps 1 --ramp-up-end-rps 19";
     let times = |rows: usize| plan(format!("input_len,output_len\n{}", "8,2\n".repeat(rows)), ramp).planned("/due_s");
     let synthetic = Workspace::new().plan(&format!("--seed 1 --input-len 8 {ramp}")).planned("/due_s");
-    assert!(synthetic.len() > 20 && times(100) == synthetic && times(10) == synthetic[..10]);
+    assert!(synthetic.len() > 20);
+    assert!(times(100) == synthetic);
+    assert!(times(10) == synthetic[..10]);
 }
 
 #[test]
@@ -76,7 +76,8 @@ fn a_replay_gets_just_the_cache_hits_that_the_trace_has() {
             (ran.outcome(), ran.lasting_codes(), ran.ours("/metrics/cached_tokens")),
             ((0, 3, 0), vec![], &json!(1024))
         );
-        assert!(ran.result["input_lens"] == json!([1100, 1030, 600]) && ran.result["duration"].as_f64() > Some(0.4));
+        assert!(ran.result["input_lens"] == json!([1100, 1030, 600]));
+        assert!(ran.result["duration"].as_f64() > Some(0.4));
     }
 }
 
@@ -138,7 +139,9 @@ fn a_time_too_far_off_to_be_reached_is_refused() {
     let workspace = Workspace::new();
     workspace.write("trace.csv", "timestamp,input_length,output_length\n0,8,2\n1e300,8,2");
     let ran = workspace.plan("--dataset-name timed_trace --dataset-path trace.csv");
-    assert!(ran.exit == Some(2) && ran.stderr.contains("line 3") && ran.stderr.contains("100 years"));
+    assert!(ran.exit == Some(2));
+    assert!(ran.stderr.contains("line 3"));
+    assert!(ran.stderr.contains("100 years"));
 }
 
 #[test]

@@ -52,9 +52,12 @@ fn a_certificate_is_verified_against_the_systems_store_or_the_one_given() {
         let workspace = Workspace::new();
         let mock = tls_server(&workspace, kind);
         let refused = workspace.serve(&mock.url, "");
-        assert!(refused.exit != Some(0) && refused.stderr.contains("--ca-cert") && mock.requests().is_empty());
+        assert!(refused.exit != Some(0));
+        assert!(refused.stderr.contains("--ca-cert"));
+        assert!(mock.requests().is_empty());
         let wrong_name = workspace.serve(&mock.url.replace("127.0.0.1", "localhost"), "--ca-cert ca.pem");
-        assert!(wrong_name.stderr.contains("not valid for name") && mock.requests().is_empty());
+        assert!(wrong_name.stderr.contains("not valid for name"));
+        assert!(mock.requests().is_empty());
         assert_eq!(workspace.serve(&mock.url, "--ca-cert ca.pem --input-len 100000").outcome(), (0, 6, 0));
         assert_eq!(workspace.serve(&mock.url, "--insecure").outcome(), (0, 6, 0));
         if is_signed {
@@ -67,7 +70,8 @@ fn a_certificate_is_verified_against_the_systems_store_or_the_one_given() {
 fn a_client_certificate_is_shown() {
     let workspace = Workspace::new();
     let mock = tls_server(&workspace, Kind::WantsClientCertificate);
-    assert!(workspace.serve(&mock.url, "--ca-cert ca.pem").exit == Some(1) && mock.requests().is_empty());
+    assert!(workspace.serve(&mock.url, "--ca-cert ca.pem").exit == Some(1));
+    assert!(mock.requests().is_empty());
     let ran = workspace.serve(&mock.url, "--ca-cert ca.pem --client-cert client.pem --client-key client.key");
     assert_eq!(ran.outcome(), (0, 6, 0));
     if cfg!(target_os = "linux") {
@@ -77,9 +81,11 @@ fn a_client_certificate_is_shown() {
 
 #[test]
 fn the_environments_proxy_is_used_and_recorded_but_never_for_loopback() {
-    let (proxy, server) = (Mock::healthy(), Mock::healthy());
+    let proxy = Mock::healthy();
+    let server = Mock::healthy();
     let workspace = Workspace::new().with("http_proxy", &proxy.url.replace("://", "://me:word@"));
-    assert!(workspace.serve(&server.url, "").ours("/server/proxy").is_null() && proxy.requests().is_empty());
+    assert!(workspace.serve(&server.url, "").ours("/server/proxy").is_null());
+    assert!(proxy.requests().is_empty());
 
     let ran = workspace.serve("http://engine.invalid:8000", "");
     assert_eq!(
@@ -98,8 +104,10 @@ fn the_environments_proxy_is_used_and_recorded_but_never_for_loopback() {
 fn tls_goes_through_a_tunnel() {
     let workspace = Workspace::new();
     let mock = tls_server(&workspace, Kind::Signed);
-    let (listener, (asked, tunnels)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-    let (proxy, server) = (listener.local_addr().unwrap(), mock.url.replace("https://", ""));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (asked, tunnels) = mpsc::channel();
+    let proxy = listener.local_addr().unwrap();
+    let server = mock.url.replace("https://", "");
     let expected = format!("CONNECT {server} HTTP/1.1");
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
@@ -126,7 +134,8 @@ fn tls_goes_through_a_tunnel() {
 fn ipv6_works_as_a_url_and_as_a_host() {
     let listener = TcpListener::bind("[::1]:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    let (workspace, mock) = (Workspace::new(), Mock::on(listener, None, |_| None));
+    let workspace = Workspace::new();
+    let mock = Mock::on(listener, None, |_| None);
     assert_eq!(workspace.serve(&mock.url, "").outcome(), (0, 6, 0));
     assert_eq!(workspace.run(&format!("serve --host ::1 --port {port} --num-prompts 1 --output-len 1")).exit, Some(0));
     assert_eq!(mock.generations()[6].header("host"), Some(format!("[::1]:{port}").as_str()));

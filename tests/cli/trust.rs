@@ -170,7 +170,8 @@ fn prompts_that_can_recur_are_kept_cold_by_the_gentlest_means_that_is_sure() {
 
 #[test]
 fn on_llama_cpp_a_shared_prefix_stays_shared_within_a_run_and_not_between_two() {
-    let (workspace, mock) = (Workspace::new(), owned_by("llamacpp", |_| None));
+    let workspace = Workspace::new();
+    let mock = owned_by("llamacpp", |_| None);
     for _ in 0..2 {
         assert_eq!(workspace.serve(&mock.url, "--seed 1 --random-prefix-len 32").lasting_codes(), [""; 0]);
     }
@@ -247,7 +248,8 @@ fn metrics_that_go_round_workers_are_no_other_traffic_and_no_restart() {
 
 #[test]
 fn each_of_several_servers_has_its_own_figures_and_failures() {
-    let (sound, broken) = (Mock::healthy(), Mock::generating(|_| plain(500, "out of memory")));
+    let sound = Mock::healthy();
+    let broken = Mock::generating(|_| plain(500, "out of memory"));
     let ran = Workspace::new().serve(&format!("{} {}", sound.url, broken.url), "");
     let by_server = ran.ours("/metrics/by_server");
     assert_eq!([&by_server[&sound.url]["completed"], &by_server[&broken.url]["failures"]["http_status"]], [3, 3]);

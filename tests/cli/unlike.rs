@@ -68,7 +68,8 @@ fn each_load_and_variant_has_its_own_heading_and_its_own_match() {
     assert_eq!(ran.stdout.matches("+0.0%").count(), 3);
     assert!(ran.stdout.contains("Only B has: b, deployment plain, request_rate 30"));
     let page = workspace.run("report a.json --format html").stdout;
-    assert!(page.contains("deployment plain") && page.contains("deployment routed"));
+    assert!(page.contains("deployment plain"));
+    assert!(page.contains("deployment routed"));
 }
 
 #[test]
@@ -87,15 +88,14 @@ fn goodput_within_other_limits_is_another_figure() {
     );
     workspace.write("a.json", within(500, 10.0).to_string());
     let ran = workspace.run("compare a.json added/chat.json --fail-over 9%");
-    assert!(
-        ran.exit == Some(1)
-            && ran.stdout.contains("the same --goodput and --attainment on both sides, for request_goodput")
-    );
+    assert!(ran.exit == Some(1));
+    assert!(ran.stdout.contains("the same --goodput and --attainment on both sides, for request_goodput"));
 }
 
 #[test]
 fn metadata_cannot_pass_for_a_figure() {
-    let (workspace, mock) = (Workspace::new(), Mock::healthy());
+    let workspace = Workspace::new();
+    let mock = Mock::healthy();
     let ran = workspace.serve(&mock.url, "--metadata requests_per_second=5 p90_ttft_ms=1 tp=2");
     assert_eq!(
         ["requests_per_second", "p90_ttft_ms", "tp"].map(|key| ran.result.get(key).is_some()),
@@ -107,7 +107,8 @@ fn metadata_cannot_pass_for_a_figure() {
 
 #[test]
 fn resuming_on_another_model_or_version_measures_the_kept_results_again() {
-    let (workspace, now) = (Workspace::new(), Arc::new(Mutex::new(("small", "1.0"))));
+    let workspace = Workspace::new();
+    let now = Arc::new(Mutex::new(("small", "1.0")));
     let served = now.clone();
     let mock = Mock::new(move |request| {
         let (model, version) = *served.lock().unwrap();
@@ -141,11 +142,13 @@ fn the_99th_percentile_and_those_that_are_asserted_are_kept_whatever_is_printed(
     let test = |rule: &str| format!("{SMALL}[[test]]\nname = 't'\nmetric-percentiles = 95\nslo = ['{rule}']");
     assert_eq!(suite(&workspace, &test("p90_e2el_ms > 0"), "").exit, Some(0));
     let result = workspace.json("results/t.json");
-    assert!(result.get("p99_ttft_ms").is_none() && result.get("p95_ttft_ms").is_some());
+    assert!(result.get("p99_ttft_ms").is_none());
+    assert!(result.get("p95_ttft_ms").is_some());
     let p99 = result["tokpace"]["metrics"]["latencies"]["ttft"]["p99_ms"].as_f64().unwrap();
     assert!(workspace.read("results/benchmark_results.csv").contains(&format!(",{p99},")));
     workspace.run("history add results --commit c --date 2026-01-01");
     assert!(workspace.run("history show --json --metric p99_ttft_ms").stdout.contains(&p99.to_string()));
     let ran = suite(&workspace, &test("p75_e2el_ms > 0"), "--resume");
-    assert!(ran.exit == Some(0) && ran.stderr.contains("t is not kept: it lacks the figure of p75_e2el_ms"));
+    assert!(ran.exit == Some(0));
+    assert!(ran.stderr.contains("t is not kept: it lacks the figure of p75_e2el_ms"));
 }

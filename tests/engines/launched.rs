@@ -51,7 +51,8 @@ fn killing_one_of_its_processes_mid_run_gives_an_invalid_result_and_leaves_nothi
 
 #[test]
 fn throughput_has_the_totals_of_vllms_own_benchmark() {
-    let (_turn, workspace) = (take_turn(), Engine::Vllm.workspace());
+    let _turn = take_turn();
+    let workspace = Engine::Vllm.workspace();
     let load = format!("--dataset ShareGPT.json --num-prompts 6 --seed 3 {TO_FILE}");
     let [http, own] =
         ["", "--in-process"].map(|way| run(&workspace, Engine::Vllm, "throughput", &format!("{load} {way}")));
@@ -62,7 +63,8 @@ fn throughput_has_the_totals_of_vllms_own_benchmark() {
 
 #[test]
 fn in_process_runs_latency_and_says_that_sonnet_is_gone() {
-    let (_turn, workspace) = (take_turn(), Engine::Vllm.workspace());
+    let _turn = take_turn();
+    let workspace = Engine::Vllm.workspace();
     let load = "--batch-size 2 --output-len 8 --num-iters 3 --num-iters-warmup 1";
     let latency = run(&workspace, Engine::Vllm, "latency", &format!("--in-process {load} {TO_FILE}"));
     assert_valid(&latency);

@@ -11,7 +11,8 @@ const WHEN_READY: &str = "--ready-check-timeout-sec 280";
 
 /// It may still be starting.
 fn start(engine: Engine, workspace: &Workspace) -> Server {
-    let (model, adapter) = (installed("model"), installed("lora"));
+    let model = installed("model");
+    let adapter = installed("lora");
     let line = match engine {
         Engine::Sglang => format!(
             "-m sglang.launch_server --model-path {model} --enable-metrics --lora-target-modules all --lora-paths a={adapter}"
@@ -111,7 +112,8 @@ fn vllm_with_either_front_end_and_both_behind_vllm_router() {
 
 #[test]
 fn sglang_by_itself_and_behind_smg() {
-    let (_turn, workspace) = (take_turn(), Engine::Sglang.workspace());
+    let _turn = take_turn();
+    let workspace = Engine::Sglang.workspace();
     let server = start(Engine::Sglang, &workspace);
     check_directly(&workspace, &server);
 

@@ -45,8 +45,10 @@ fn look(workspace: &Workspace, width: u32, is_dark: bool) -> Value {
 
 #[test]
 fn it_draws_every_chart_in_light_and_dark_and_fits_a_phone() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
-    let (title, name) = ("</title><script>alert(1)</script><img src=x>", "a_long_name".repeat(9));
+    let _turn = take_turn();
+    let workspace = Workspace::new();
+    let title = "</title><script>alert(1)</script><img src=x>";
+    let name = "a_long_name".repeat(9);
     let suite = format!(
         "title = '{title}'\n[[test]]\nname = '{name}'\nengine = 'sim'\nnum-prompts = 20\ninput-len = 32\noutput-len = 16\n\
          random-range-ratio = 0.5\nsample-interval = 0.02\n\

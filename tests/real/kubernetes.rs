@@ -68,8 +68,10 @@ fn arguments(pod: &Value, workspace: &Workspace, url: &str) -> String {
 
 #[test]
 fn the_manifest_is_accepted_and_its_pods_make_one_run() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
-    let (_plane, (_sim, url)) = (control_plane(&workspace), workspace.sim(""));
+    let _turn = take_turn();
+    let workspace = Workspace::new();
+    let _plane = control_plane(&workspace);
+    let (_sim, url) = workspace.sim("");
     workspace.write("wrong.yaml", MANIFEST.replace("completionMode", "completionMood"));
     assert!(kubectl(&workspace, "apply --dry-run=server -f wrong.yaml").stderr.contains("unknown field"));
     workspace.write("right.yaml", MANIFEST);

@@ -25,7 +25,8 @@ fn run(workspace: &Workspace, line: &str) -> Ran {
 
 #[test]
 fn each_command_launches_it_and_leaves_nothing() {
-    let (_turn, workspace) = (take_turn(), workspace());
+    let _turn = take_turn();
+    let workspace = workspace();
     let serve = run(&workspace, &format!("{SERVE} --num-prompts 4"));
     assert_eq!([&serve.result["total_input_tokens"], &serve.result["total_output_tokens"]], [128, 32]);
     // The model's file is 145 MB.
@@ -51,9 +52,11 @@ fn each_command_launches_it_and_leaves_nothing() {
 
 #[test]
 fn its_death_at_the_start_or_mid_run_is_told_with_its_log() {
-    let (_turn, workspace) = (take_turn(), workspace());
+    let _turn = take_turn();
+    let workspace = workspace();
     let ran = workspace.run(&format!("{SERVE} {} --no-such-flag", engine()));
-    assert!(ran.exit == Some(1) && ran.stderr.contains("  | error: invalid argument: --no-such-flag"));
+    assert!(ran.exit == Some(1));
+    assert!(ran.stderr.contains("  | error: invalid argument: --no-such-flag"));
 
     let client = workspace.start(&format!("{SERVE} {}", engine()), &[]);
     workspace.wait_for_reply();
@@ -64,7 +67,8 @@ fn its_death_at_the_start_or_mid_run_is_told_with_its_log() {
 
 #[test]
 fn nothing_is_left_when_our_whole_group_is_killed() {
-    let (_turn, workspace) = (take_turn(), workspace());
+    let _turn = take_turn();
+    let workspace = workspace();
     let client = workspace.start(&format!("{SERVE} {}", engine()), &[]);
     workspace.wait_for_reply();
     assert_eq!(workspace.processes().len(), 3);
@@ -74,7 +78,8 @@ fn nothing_is_left_when_our_whole_group_is_killed() {
 
 #[test]
 fn its_defaults_fit_long_inputs_to_embed_and_what_it_miscounts_is_refused() {
-    let (_turn, workspace) = (take_turn(), workspace());
+    let _turn = take_turn();
+    let workspace = workspace();
     let ran = workspace.run(&format!(
         "{SERVE} {} --backend openai-embeddings --num-prompts 1 --input-len 600 --pooling mean",
         engine()
@@ -84,5 +89,6 @@ fn its_defaults_fit_long_inputs_to_embed_and_what_it_miscounts_is_refused() {
         ((0, 1, 0), vec![], &json!(600))
     );
     let ran = workspace.run(&format!("latency --n 2 {}", engine()));
-    assert!(ran.exit == Some(2) && ran.stderr.contains("--n cannot be measured on llama.cpp"));
+    assert!(ran.exit == Some(2));
+    assert!(ran.stderr.contains("--n cannot be measured on llama.cpp"));
 }

@@ -23,7 +23,8 @@ fn requests_by_rank(result: &Value) -> Value {
 
 /// Its daemons trust only a key that is made for it.
 fn cluster(workspace: &Workspace) -> Vec<Server> {
-    let (here, ports) = (workspace.path("").display().to_string(), [(); 3].map(|()| free_port()));
+    let here = workspace.path("").display().to_string();
+    let ports = [(); 3].map(|()| free_port());
     let [user, host] = ["id -un", "hostname -s"].map(|line| run(workspace, line).stdout.trim().to_owned());
     let settings = format!(
         "ClusterName=test SlurmctldHost={host}(127.0.0.1) SlurmctldPort={} SlurmUser={user} SlurmdUser={user}
@@ -52,10 +53,12 @@ fn cluster(workspace: &Workspace) -> Vec<Server> {
 
 #[test]
 fn the_sbatch_example_measures_llama_cpp_from_two_nodes() {
-    let (_turn, workspace) = (take_turn(), with_tokpace());
+    let _turn = take_turn();
+    let workspace = with_tokpace();
     let config = workspace.path("slurm.conf").display().to_string();
     let workspace = workspace.with("SLURM_CONF", &config);
-    let (engine, daemons) = (llama_cpp(&workspace), cluster(&workspace));
+    let engine = llama_cpp(&workspace);
+    let daemons = cluster(&workspace);
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/slurm.sbatch");
     let load = format!("--base-url {} {WHEN_READY} {LOAD}", engine.url);
     let job = run(&workspace, &format!("sbatch --wait {example} {load}"));

@@ -16,7 +16,8 @@ fn totals(ran: &Ran) -> [u64; 2] {
 
 #[test]
 fn totals_agree_with_the_servers_counters_and_nothing_fails() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
+    let _turn = take_turn();
+    let workspace = Workspace::new();
     let server = llama_cpp(&workspace);
     let row = |prompt| json!({"conversations": [{"value": prompt}, {"value": "A short answer of ten tokens, or about that."}]});
     let prompts = [
@@ -50,7 +51,8 @@ fn totals_agree_with_the_servers_counters_and_nothing_fails() {
 
 #[test]
 fn a_repeated_seed_hits_its_cache_only_when_that_is_asked_for() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
+    let _turn = take_turn();
+    let workspace = Workspace::new();
     let server = llama_cpp(&workspace);
     let run = |flags| {
         workspace
@@ -63,7 +65,8 @@ fn a_repeated_seed_hits_its_cache_only_when_that_is_asked_for() {
 
 #[test]
 fn killing_it_mid_run_gives_an_invalid_result() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
+    let _turn = take_turn();
+    let workspace = Workspace::new();
     let server = llama_cpp(&workspace);
     let line = serve_line(&server.url, &format!("{WHEN_READY} --num-prompts 200"));
     let client = workspace.start(&line, &[]);

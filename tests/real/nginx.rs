@@ -3,14 +3,17 @@ use crate::support::Workspace;
 
 #[test]
 fn tls_works_through_it_and_buffering_is_called_suspect() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
-    let (engine, port) = (llama_cpp(&workspace), free_port());
+    let _turn = take_turn();
+    let workspace = Workspace::new();
+    let engine = llama_cpp(&workspace);
+    let port = free_port();
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     workspace.write("cert.pem", identity.cert.pem());
     workspace.write("key.pem", identity.signing_key.serialize_pem());
     let temporary =
         ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;")).concat();
-    let (upstream, folder) = (&engine.url, workspace.path("").display().to_string());
+    let upstream = &engine.url;
+    let folder = workspace.path("").display().to_string();
     // nginx reads `user` only when it runs as root, and its default group may not exist.
     let config = format!(
         "user root root; daemon off; master_process off; pid nginx.pid; events {{}}

@@ -3,7 +3,8 @@ use crate::support::Workspace;
 
 #[test]
 fn nothing_fails_and_the_verdict_names_what_it_ignores() {
-    let (_turn, port) = (take_turn(), free_port());
+    let _turn = take_turn();
+    let port = free_port();
     let workspace = Workspace::new().with("OLLAMA_HOST", &format!("127.0.0.1:{port}")).with("OLLAMA_NO_CLOUD", "1");
     let ollama = || workspace.command(installed("ollama/bin/ollama"));
     let server = Server::start(&workspace, ollama().arg("serve"), port);
@@ -27,10 +28,8 @@ fn nothing_fails_and_the_verdict_names_what_it_ignores() {
         (completions.outcome(), completions.lasting_codes()),
         ((0, 6, 0), vec!["input_length", "output_length", "cache_unknown"])
     );
-    assert!(
-        completions.stdout.contains("the server ignores ignore_eos")
-            && completions.stdout.contains("as a chat template does")
-    );
+    assert!(completions.stdout.contains("the server ignores ignore_eos"));
+    assert!(completions.stdout.contains("as a chat template does"));
     assert_eq!(completions.ours("/metrics/output_counted_by/usage"), 6);
 
     workspace.write("prompt.txt", "Name a red fruit.");

@@ -11,8 +11,8 @@ struct Search(Server);
 
 impl Search {
     fn start(home: &Workspace) -> Self {
-        let (port, mut command) =
-            (free_port(), home.command(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/real/opensearch.sh")));
+        let port = free_port();
+        let mut command = home.command(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/real/opensearch.sh"));
         command.env("PATH", std::env::var("PATH").unwrap()).arg(installed("opensearch")).arg(home.path(""));
         let search = Self(Server::start(home, command.args([port, free_port()].map(|port| port.to_string())), port));
         wait_for("OpenSearch", || search.call("GET", "_cluster/health", "")["status"] == "green");
@@ -54,7 +54,8 @@ fn serving(rate: Value) -> Value {
 /// One test, since the server takes half a minute to start.
 #[test]
 fn documents_come_back_as_they_were_meant() {
-    let (_turn, home) = (take_turn(), Workspace::new());
+    let _turn = take_turn();
+    let home = Workspace::new();
     let search = Search::start(&home);
     has_esclis_fields_once_and_only_a_marker_for_a_failed_commit(&search);
     what_is_refused_goes_next_time(&search);
@@ -112,10 +113,8 @@ fn has_esclis_fields_once_and_only_a_marker_for_a_failed_commit(search: &Search)
     workspace.add(2, &[("throughput_a_tp1", throughput(5.0))], "");
     workspace.run(&format!("publish {labels}"));
     assert_eq!(of_second(), ["normal"; 2]);
-    assert!(
-        workspace.run("history pull").stdout.contains("Pulled 0 new")
-            && workspace.run("history pull --db new.db").exit == Some(0)
-    );
+    assert!(workspace.run("history pull").stdout.contains("Pulled 0 new"));
+    assert!(workspace.run("history pull --db new.db").exit == Some(0));
     let trends = |db: &str| {
         let mut trends = workspace.run(&format!("history show --json --db {db}")).json();
         trends["trends"].as_array_mut().unwrap().sort_by_key(Value::to_string);
@@ -129,11 +128,9 @@ fn what_is_refused_goes_next_time(search: &Search) {
     search.call("PUT", SERVING, json!({"mappings": {"properties": {"request_rate": {"type": "float"}}}}));
     workspace.add(1, &[("serving_a_qps_1", serving(json!(1))), ("serving_a_qps_inf", serving(json!("inf")))], "");
     let ran = workspace.run("publish");
-    assert!(
-        ran.exit == Some(1)
-            && ran.stderr.contains("Published 1 result ")
-            && ran.stderr.contains("mapper_parsing_exception")
-    );
+    assert!(ran.exit == Some(1));
+    assert!(ran.stderr.contains("Published 1 result "));
+    assert!(ran.stderr.contains("mapper_parsing_exception"));
     search.call("DELETE", SERVING, "");
     assert!(workspace.run("publish").stdout.contains("Published 1 result "));
     assert_eq!(search.sources(SERVING, "*")[0]["request_rate"], "inf");
@@ -163,7 +160,8 @@ fn each_device_has_either_its_data_or_its_marker(search: &Search) {
 }
 
 fn knows_esclis_documents_past_a_thousand(search: &Search) {
-    let (workspace, index) = (search.workspace(), "vllm_benchmark_throughput_v1");
+    let workspace = search.workspace();
+    let index = "vllm_benchmark_throughput_v1";
     let line = |number: usize| {
         let time = jiff::Timestamp::from_second(1_772_323_200 + 60 * number as i64)
             .unwrap()
@@ -193,11 +191,9 @@ fn knows_esclis_documents_past_a_thousand(search: &Search) {
 
     assert!(workspace.run("history pull --db new.db").stdout.contains("Pulled 2298 new results; the indexes at"));
     let ran = workspace.run("history check --db new.db");
-    assert!(
-        ran.exit == Some(3)
-            && ran.stdout.contains("stands at 00007d0c")
-            && ran.stdout.contains("engine v0.9.0 → v0.9.1")
-    );
+    assert!(ran.exit == Some(3));
+    assert!(ran.stdout.contains("stands at 00007d0c"));
+    assert!(ran.stdout.contains("engine v0.9.0 → v0.9.1"));
     assert!(ran.stdout.contains("0000009c \"t\"  throughput_a_tp1: no_tokens"));
 }
 
@@ -215,22 +211,20 @@ fn a_nightly_on_the_simulator_outlives_its_database(search: &Search) {
     // Only the times between tokens are steady enough on a busy machine.
     let line = "nightly repo/s.toml --repo repo --metric median_tpot_ms --min-change 20% --include-suspect";
     let ran = workspace.run(line);
-    assert!(ran.exit == Some(3) && ran.stdout.contains("19 measured now, 1 failed now"));
+    assert!(ran.exit == Some(3));
+    assert!(ran.stdout.contains("19 measured now, 1 failed now"));
     let verdict = ran.stdout.lines().last().unwrap();
     let has_suspects = ran.stderr.contains("] suspect");
     assert!(has_suspects || verdict == format!("A regression stands at {:.8} \"change-12\".", ids[12]));
     let data = search.sources(SERVING, "status:normal");
-    assert!(
-        data.len() == 19
-            && data.iter().all(|document| document["commit_id"] != ids[6] && document["tokpace"]["caches"] == "reset")
-    );
+    assert!(data.len() == 19);
+    assert!(data.iter().all(|document| document["commit_id"] != ids[6] && document["tokpace"]["caches"] == "reset"));
     assert_eq!(search.sources(SERVING, "status:error")[0]["commit_id"], ids[6]);
 
     std::fs::remove_file(workspace.path("tokpace.db")).unwrap();
     let again = workspace.run(line);
-    assert!(
-        again.stdout.contains("0 measured now, 0 failed now, 0 left") && again.stdout.lines().last() == Some(verdict)
-    );
+    assert!(again.stdout.contains("0 measured now, 0 failed now, 0 left"));
+    assert!(again.stdout.lines().last() == Some(verdict));
     assert_eq!(workspace.run("history accept --all --metric median_tpot_ms").exit, Some(0));
     assert_eq!(workspace.run(line).exit, Some(0));
     assert_eq!(

@@ -69,7 +69,8 @@ pub fn llama_cpp(workspace: &Workspace) -> Server {
 
 /// It may still be loading its model. Files are named from the folder of installed things.
 pub fn llama_cpp_with(workspace: &Workspace, model: &str, flags: &str) -> Server {
-    let (port, mut command) = (free_port(), workspace.command(installed("llama/bin/llama-server")));
+    let port = free_port();
+    let mut command = workspace.command(installed("llama/bin/llama-server"));
     command.current_dir(installed("")).args(["-m", &installed(model), "--port", &port.to_string()]);
     command.args("--alias smol --host 127.0.0.1 -t 1 --metrics --offline".split(' ')).args(flags.split(' '));
     Server::start(workspace, &mut command, port)

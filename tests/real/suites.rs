@@ -20,13 +20,12 @@ fn workspace() -> Workspace {
 
 #[test]
 fn the_smoke_test_passes_with_one_server_sized_for_both_loads() {
-    let (_turn, workspace) = (take_turn(), workspace());
+    let _turn = take_turn();
+    let workspace = workspace();
     assert_eq!(run(&workspace, &example("llama-smoke"), "").stderr.matches("Starting: ").count(), 3);
     let result = workspace.json("results/chat_concurrency_1.json");
-    assert!(
-        result["total_output_tokens"] == 128
-            && result["tokpace"]["engine"]["command"].to_string().contains("--parallel 4")
-    );
+    assert!(result["total_output_tokens"] == 128);
+    assert!(result["tokpace"]["engine"]["command"].to_string().contains("--parallel 4"));
     assert_eq!(workspace.json("results/offline.json")["total_num_tokens"], 8 * 48);
     assert_eq!(
         workspace.read("results/benchmark_results.md").matches("\n## ").count(),
@@ -36,7 +35,8 @@ fn the_smoke_test_passes_with_one_server_sized_for_both_loads() {
 
 #[test]
 fn the_cost_of_adapters_is_a_change_from_none() {
-    let (_turn, workspace) = (take_turn(), workspace());
+    let _turn = take_turn();
+    let workspace = workspace();
     let small = "--engine llama.cpp --num-prompts 4 --num-warmups 0 --input-len 8 --output-len 2 --select run_1";
     let ran = run(&workspace, &example("lora-cost"), &format!("{small} --lora-path {}", installed("lora-a.gguf")));
     for count in [0, 1, 4] {
@@ -49,7 +49,8 @@ fn the_cost_of_adapters_is_a_change_from_none() {
 
 #[test]
 fn the_same_prompts_find_nothing_cached_whether_or_not_they_share_a_prefix() {
-    let (_turn, workspace) = (take_turn(), workspace());
+    let _turn = take_turn();
+    let workspace = workspace();
     let tests = "[defaults]\nengine = 'llama.cpp'\nseed = 1\nnum-prompts = 2\ninput-len = 32\noutput-len = 2\n\
                  max-concurrency = 1\nrepeats = 2\n[[test]]\nname = 'own'\n[[test]]\nname = 'shared'\nrandom-prefix-len = 32";
     workspace.write("s.toml", tests);

@@ -7,7 +7,8 @@ use std::collections::HashSet;
 
 #[test]
 fn our_template_gives_the_tokens_that_the_servers_gives() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
+    let _turn = take_turn();
+    let workspace = Workspace::new();
     let server = llama_cpp(&workspace);
     let rows = [json!({"prompt": "Name a red fruit."}), json!({"system": "Sei kurz.", "prompt": "Wie spät ist es?"})];
     workspace.write("rows.json", json!(rows).to_string());
@@ -27,7 +28,8 @@ fn our_template_gives_the_tokens_that_the_servers_gives() {
 
 #[test]
 fn conversations_grow_and_find_their_history_cached_in_every_api() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
+    let _turn = take_turn();
+    let workspace = Workspace::new();
     let server = llama_cpp(&workspace);
     for backend in ["openai-chat", "openai-responses", "anthropic-messages"] {
         let ran =
@@ -36,14 +38,16 @@ fn conversations_grow_and_find_their_history_cached_in_every_api() {
         let figure = |turn: u32, key: &str| ran.ours(&format!("/metrics/by_turn/{turn}/{key}")).as_u64().unwrap();
         for turn in [2, 3] {
             let before = figure(turn - 1, "total_input_tokens");
-            assert!(figure(turn, "total_input_tokens") > before + 32 && figure(turn, "cached_tokens") >= before - 1);
+            assert!(figure(turn, "total_input_tokens") > before + 32);
+            assert!(figure(turn, "cached_tokens") >= before - 1);
         }
     }
 }
 
 #[test]
 fn each_adapter_changes_the_reply() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
+    let _turn = take_turn();
+    let workspace = Workspace::new();
     let server = llama_cpp_with(&workspace, "smol.gguf", "-c 1024 -np 1 --lora lora-a.gguf,lora-b.gguf");
     workspace.write("prompt.txt", "The capital of France is");
     let flags =
@@ -52,13 +56,15 @@ fn each_adapter_changes_the_reply() {
         .serve(&server.url, &format!("{flags} --lora-modules smol lora-a lora-b --lora-assignment round-robin"));
     let texts = ran.result["generated_texts"].as_array().unwrap();
     assert_eq!((ran.outcome(), texts.iter().collect::<HashSet<_>>().len()), ((0, 6, 0), 3));
-    assert!(texts[0].as_str().unwrap().contains("Paris") && texts[..3] == texts[3..]);
+    assert!(texts[0].as_str().unwrap().contains("Paris"));
+    assert!(texts[..3] == texts[3..]);
     assert_eq!(workspace.serve(&server.url, &format!("{flags} --lora-modules lora-c")).exit, Some(2));
 }
 
 #[test]
 fn embeddings_and_rerank_have_the_planned_lengths() {
-    let (_turn, workspace) = (take_turn(), Workspace::new());
+    let _turn = take_turn();
+    let workspace = Workspace::new();
     for (mode, flags, lengths) in [
         ("--embeddings --pooling cls", "--backend openai-embeddings", 6 * 32..=6 * 32),
         ("--reranking", "--dataset-name random-rerank", 6 * 31..=6 * 33),

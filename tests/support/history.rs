@@ -28,7 +28,8 @@ impl Workspace {
     pub fn add(&self, number: usize, results: &[(&str, Value)], flags: &str) -> Ran {
         let _ = std::fs::remove_dir_all(self.path("added"));
         results.iter().for_each(|(name, result)| self.write(&format!("added/{name}.json"), result.to_string()));
-        let (id, time) = (commit_id(number), 1_772_323_200 + 60 * number);
+        let id = commit_id(number);
+        let time = 1_772_323_200 + 60 * number;
         self.run(&format!("history add added --commit {id} --date {time} --title change-{number} {flags}"))
     }
 

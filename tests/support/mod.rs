@@ -101,8 +101,8 @@ impl Workspace {
 
     /// A C file of `tests/fixtures`.
     pub fn compile(&self, source: &str, flags: &str, name: &str) -> PathBuf {
-        let (source, built) =
-            (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(source), self.path(name));
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(source);
+        let built = self.path(name);
         assert!(
             Command::new("cc")
                 .args(flags.split_whitespace())

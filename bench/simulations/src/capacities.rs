@@ -85,12 +85,14 @@ pub fn run(report: Report) {
         ("256 slots, by TPOT", batching(256, 0.00015), 0.5, 0.02),
     ] {
         let case = Case { service: Service { server, ttft_s, tpot_s }, pace: Pace::Random(1.0) };
-        let (truth, found) = (case.truth(), Vec::from_iter((1..=SEEDS).map(|seed| case.search(seed))));
+        let truth = case.truth();
+        let found = Vec::from_iter((1..=SEEDS).map(|seed| case.search(seed)));
         let is_held =
             |answer: &Answer| answer.low.zip(answer.high).is_some_and(|(low, high)| (low..=high).contains(&truth));
         let middle =
             |of: &dyn Fn(&(f64, Answer, usize)) -> f64| median(&mut Vec::from_iter(found.iter().map(of))).unwrap();
-        let (error, probes) = (middle(&|found| (found.0 / truth - 1.0).abs() * 100.0), middle(&|found| found.2 as f64));
+        let error = middle(&|found| (found.0 / truth - 1.0).abs() * 100.0);
+        let probes = middle(&|found| found.2 as f64);
         let width = middle(&|(_, answer, _)| {
             (answer.high.unwrap_or(f64::INFINITY) - answer.low.unwrap_or(0.0)) / truth * 100.0
         });

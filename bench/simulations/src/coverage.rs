@@ -29,7 +29,8 @@ fn figures(mut latencies: Vec<f64>) -> [f64; 3] {
 }
 
 fn within_a_run(report: Report, name: &str, server: Server, utilisation: f64, counts: &[usize]) {
-    let (mut random, rate) = (ChaCha8Rng::seed_from_u64(3), server.most_rate() * utilisation);
+    let mut random = ChaCha8Rng::seed_from_u64(3);
+    let rate = server.most_rate() * utilisation;
     let [mean, median, tail] = figures(latencies(server, rate, 8_000_000, &mut random).0);
     for &count in counts {
         let mut tallies = [(0, 0); 4];
@@ -88,7 +89,8 @@ fn between_runs(precision: Option<f64>, truth: f64, mut run: impl FnMut() -> f64
 }
 
 pub fn run(report: Report) {
-    let (steady, erratic) = (Server::Single { is_steady: true }, Server::Single { is_steady: false });
+    let steady = Server::Single { is_steady: true };
+    let erratic = Server::Single { is_steady: false };
     within_a_run(report, "M/M/1", erratic, 0.05, &[50, 2000]);
     within_a_run(report, "M/M/1", erratic, 0.5, &[200, 2000]);
     within_a_run(report, "M/M/1", erratic, 0.8, &[200, 2000, 5000, 20_000]);

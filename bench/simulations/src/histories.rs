@@ -47,7 +47,8 @@ fn false_alarms(noise: Noise, outlier: Option<f64>) -> f64 {
 
 /// The shares of 5% steps that are found within 5 commits; and, 10 commits on, are placed and sized rightly.
 fn power(histories: usize) -> [f64; 3] {
-    let (mut random, mut counts) = (ChaCha8Rng::seed_from_u64(2), [0; 3]);
+    let mut random = ChaCha8Rng::seed_from_u64(2);
+    let mut counts = [0; 3];
     for _ in 0..STEPS {
         let mut figures = history(&mut random, BASELINE + 10, Noise::Normal(0.01));
         figures[BASELINE..].iter_mut().for_each(|figure| *figure *= 1.05);
@@ -64,7 +65,8 @@ fn power(histories: usize) -> [f64; 3] {
 
 /// The share of checks of so many flat trends that do not pass, although they show no regression.
 fn left_open(commits: usize, histories: usize) -> f64 {
-    let (mut random, sensitivity) = (ChaCha8Rng::seed_from_u64(3), Sensitivity { smallest_change: 0.02, histories });
+    let mut random = ChaCha8Rng::seed_from_u64(3);
+    let sensitivity = Sensitivity { smallest_change: 0.02, histories };
     let mut seems_worse = || {
         let figures = history(&mut random, commits, Noise::Normal(0.03));
         Levels::of(&figures, sensitivity).seeming_changes(&figures, sensitivity).into_iter().any(|change| change > 0.0)

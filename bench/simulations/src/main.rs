@@ -17,7 +17,8 @@ type Report<'a> = &'a mut dyn FnMut(&str, f64, RangeInclusive<f64>);
 type Part = fn(Report);
 
 fn main() -> ExitCode {
-    let (mut all_hold, asked) = (true, Vec::from_iter(std::env::args().skip(1)));
+    let mut all_hold = true;
+    let asked = Vec::from_iter(std::env::args().skip(1));
     let mut report = |what: &str, share: f64, wanted: RangeInclusive<f64>| {
         all_hold &= wanted.contains(&share);
         println!("{:6.1}%  {what}{}", share * 100.0, if wanted.contains(&share) { "" } else { "  MISSED" });

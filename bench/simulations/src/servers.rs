@@ -48,7 +48,8 @@ impl Server {
 
     /// It starts empty, as a real run does.
     pub fn run(self, load: Load, count: usize, random: &mut ChaCha8Rng) -> Vec<Times> {
-        let (mut all, mut clock) = (vec![Times::default(); count], 0.0);
+        let mut all = vec![Times::default(); count];
+        let mut clock = 0.0;
         for times in &mut all {
             times.due = clock;
             clock += match load {
@@ -64,7 +65,9 @@ impl Server {
         }
         let lag = if let Load::Closed(cap) = load { cap } else { usize::MAX };
         all.iter_mut().skip(lag).for_each(|times| times.due = f64::INFINITY);
-        let (mut now, mut next, mut running) = (0.0f64, 0, VecDeque::<(usize, u32)>::new());
+        let mut now = 0.0f64;
+        let mut next = 0;
+        let mut running = VecDeque::<(usize, u32)>::new();
         let (slots, tokens) = if let Self::Batching { slots, .. } = self { (slots, TOKENS) } else { (1, 1) };
         while next < count || !running.is_empty() {
             now = if running.is_empty() { now.max(all[next].due) } else { now };

@@ -43,7 +43,8 @@ impl Count {
     }
 
     fn by_usage(reply: &Reply, shown: &Shown, stated: u32, asked: u32) -> Self {
-        let (usage, events) = (reply.usage, reply.token_times.len() as u32);
+        let usage = reply.usage;
+        let events = reply.token_times.len() as u32;
         let reasoning = usage.reasoning.unwrap_or(0);
         let in_total = usage.total.zip(usage.input).map(|(total, input)| total.saturating_sub(input));
         let surplus = in_total.unwrap_or(0).saturating_sub(stated);

@@ -204,7 +204,8 @@ impl Mix {
 
     fn reply(&self, random: &mut ChaCha8Rng) -> (Vec<(f64, Value)>, Figures) {
         let steps = self.steps(random);
-        let (first, last) = (steps[0].0, steps[steps.len() - 1].0);
+        let first = steps[0].0;
+        let last = steps[steps.len() - 1].0;
         let mut events = Vec::new();
         let role = json!({"choices": [{"delta": {"role": "assistant", "content": ""}}]});
         match self.opening {
@@ -242,7 +243,8 @@ impl Mix {
     }
 
     fn usage(&self, shown_events: usize) -> Option<Value> {
-        let (all, reasoning) = (self.tokens, self.textless[0]);
+        let all = self.tokens;
+        let reasoning = self.textless[0];
         let (output, stated, total) = match self.counting {
             Counting::None => return None,
             Counting::Right => (all, 0, all),

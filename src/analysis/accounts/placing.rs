@@ -200,7 +200,8 @@ impl Placing<'_> {
 
     /// Where the count is not to be relied on, any blank or silence may have held a token.
     fn doubt_the_uncounted(&mut self) {
-        let (first, last) = (self.first() - self.ends.unseen.lead, self.last() + self.ends.unseen.tail);
+        let first = self.first() - self.ends.unseen.lead;
+        let last = self.last() + self.ends.unseen.tail;
         let uncounted = self.count.uncounted;
         let leeway = &mut self.ends.leeway;
         if let Some(blank) = self.reply.blanks.iter().find(|blank| is_leading(blank)) {

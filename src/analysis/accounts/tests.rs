@@ -142,7 +142,8 @@ fn the_servers_own_ttft_upholds_a_doubt_on_one_start_though_decoding_agrees() {
     let mut records = vec![showing(0..TOKENS); 40];
     records[0] = stalled_after_an_unshown_start();
     let observed = |ms: i64| Some(Observed { count: 40, sum: Nanos::millis(ms) });
-    let (ttft, e2el) = (observed(40 * 50), observed(40 * 440 + 190));
+    let ttft = observed(40 * 50);
+    let e2el = observed(40 * 440 + 190);
     let server = ServerLog { ttft, e2el, generated_tokens: Some(1_600), ..ServerLog::default() };
     let (_, verdict) = analyse_with(RunFacts { server, ..RunFacts::default() }, records, "");
     let range = &verdict.reasons[0].ranges[0];

@@ -48,7 +48,8 @@ impl Shown {
     }
 
     pub fn of(reply: &Reply, tokenizer: Option<&dyn Tokenizer>) -> Self {
-        let (text, events) = (reply.text.as_str(), reply.token_times.len() as u32);
+        let text = reply.text.as_str();
+        let events = reply.token_times.len() as u32;
         let counted = count(text, tokenizer);
         let in_text = counted.unwrap_or_else(|| text.split_ascii_whitespace().count() as u32);
         let partial = (text.len() - text.chars().count()) as u32;

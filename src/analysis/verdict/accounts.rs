@@ -28,7 +28,8 @@ enum Bound {
 }
 
 pub fn unbalanced_replies(evidence: &Evidence) -> Option<Reason> {
-    let (summary, audit) = (evidence.summary, &evidence.summary.audit);
+    let summary = evidence.summary;
+    let audit = &evidence.summary.audit;
     if audit.open_replies == 0 {
         return None;
     }
@@ -50,7 +51,8 @@ pub fn unbalanced_replies(evidence: &Evidence) -> Option<Reason> {
 
 /// A sound engine's stalls leave a reply open now and then. That counts only as a habit, or if no stall can explain it.
 fn leeways_that_count(evidence: &Evidence) -> impl Fn(Row) -> Leeway + use<> {
-    let (summary, audit) = (evidence.summary, &evidence.summary.audit);
+    let summary = evidence.summary;
+    let audit = &evidence.summary.audit;
     let is_habit = |count: u64, share: f64, all: u64| {
         count as f64 >= all as f64 * share && count >= FEWEST_IN_A_HABIT.min(summary.completed)
     };
@@ -93,7 +95,8 @@ fn ranges_of(evidence: &Evidence, latency: Latency, leeway: &impl Fn(Row) -> Lee
         let samples = evidence.successes().filter_map(|record| sample(record, leeway(record), latency, bound));
         Distribution::of(samples, &evidence.percents())
     };
-    let (least, most) = (at(Bound::Least)?, at(Bound::Most)?);
+    let least = at(Bound::Least)?;
+    let most = at(Bound::Most)?;
     // A token's share of a millisecond adds up over a reply.
     let slack_ms = if latency == Latency::Tpot { 0.0 } else { MS_THAT_MATTER };
     let range = |((name, least), (_, most))| Range { figure: Metric::Request(name, latency), least, most };
@@ -106,7 +109,8 @@ fn ranges_of(evidence: &Evidence, latency: Latency, leeway: &impl Fn(Row) -> Lee
 
 fn sample(record: Row, leeway: Leeway, latency: Latency, bound: Bound) -> Option<Nanos> {
     let timing = record.timing();
-    let (first, last) = (timing.first_token?, timing.last_token?);
+    let first = timing.first_token?;
+    let last = timing.last_token?;
     let (first, last, later_tokens) = match (latency, bound) {
         // Tokens that came sooner take their time with them, so TPOT moves only with their number.
         (Latency::Tpot, Bound::Least) => {
@@ -181,7 +185,8 @@ pub fn server_disagrees(evidence: &Evidence) -> Option<Reason> {
 
 /// More tokens than ours are other traffic.
 fn fewer_tokens(evidence: &Evidence) -> Option<Reason> {
-    let (summary, audit) = (evidence.summary, &evidence.summary.audit);
+    let summary = evidence.summary;
+    let audit = &evidence.summary.audit;
     let has_all_requests = audit.requests.is_some_and(|pair| pair.excess() == 0.0) && summary.failed == 0;
     let by_usage = evidence.successes().all(|record| record.usage_output().is_some());
     // Where another server does the prefill, it makes each first token.
@@ -237,7 +242,8 @@ pub fn other_model(evidence: &Evidence) -> Option<Reason> {
         !is_known
     });
     let other = printable(others.next()?);
-    let (count, all) = (1 + others.count(), evidence.summary.completed);
+    let count = 1 + others.count();
+    let all = evidence.summary.completed;
     Code::OtherModel.because(
         format!("{count} of {all} replies came from another model than \"{}\", such as \"{other}\"", printable(asked)),
         "look for a fallback in the gateway; if the name is an alias, give it as --served-model-name and the model as --model",
@@ -247,7 +253,8 @@ pub fn other_model(evidence: &Evidence) -> Option<Reason> {
 /// A server that sends finish reasons leaves one out where it gives a reply up.
 pub fn no_finish_reason(evidence: &Evidence) -> Option<Reason> {
     let is_short = |record: &Row| record.finish_reason().is_none() && record.output_tokens() < record.asked_output();
-    let (count, all) = (evidence.successes().filter(is_short).count(), evidence.summary.completed);
+    let count = evidence.successes().filter(is_short).count();
+    let all = evidence.summary.completed;
     let others_have_one = evidence.successes().any(|record| record.finish_reason().is_some());
     Code::NoFinishReason
         .because(

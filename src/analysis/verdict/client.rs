@@ -31,7 +31,8 @@ pub fn lag(evidence: &Evidence) -> Option<Reason> {
     let avoidable = |record: Row| if is_first(&record) { lag(record).since(in_turn) } else { lag(record) };
     let Moved { words: moved, ranges } = moved_by_wait(evidence, lag, avoidable)?;
     if moved_by_wait(evidence, avoidable, avoidable).is_none() {
-        let (count, took_ms) = (first().count(), first().map(lag).max()?.as_millis());
+        let count = first().count();
+        let took_ms = first().map(lag).max()?.as_millis();
         return Code::ClientLag.sized(
             format!("the client took {took_ms:.1} ms to send the first {count} requests, which moved {moved}"),
             "send more requests than are in flight at once, so that the start counts less, or give the client more cores",
@@ -58,8 +59,8 @@ pub fn connect_wait(evidence: &Evidence) -> Option<Reason> {
 /// The mean is judged by all of the `wait`, and the percentiles by its `avoidable` part.
 fn moved_by_wait(evidence: &Evidence, wait: impl Fn(Row) -> Nanos, avoidable: impl Fn(Row) -> Nanos) -> Option<Moved> {
     evidence.successes().find(|&record| wait(record) > TIME_THAT_MATTERS)?;
-    let (both, is_closed_loop) =
-        ([Latency::TtftFromDue, Latency::E2elFromDue], evidence.settings.load.is_closed_loop());
+    let both = [Latency::TtftFromDue, Latency::E2elFromDue];
+    let is_closed_loop = evidence.settings.load.is_closed_loop();
     let undo = |latency: Latency, percents: &[f64]| {
         let without = |part: &dyn Fn(Row) -> Nanos| {
             let prompt = evidence.successes().filter_map(|record| Some(latency.of(record)? - part(record)));
@@ -91,7 +92,8 @@ pub fn merged_stamps(evidence: &Evidence) -> Option<Reason> {
     let [least, most] = [Bound::Least, Bound::Most]
         .map(|bound| move |latency: Latency, percents: &[f64]| at_bound(evidence, bound, latency, percents));
     let Moved { words: moved, ranges } = largest_move(evidence, &latencies, &[&least, &most])?;
-    let (doubtful, events) = (evidence.summary.doubtful_events, evidence.summary.token_events);
+    let doubtful = evidence.summary.doubtful_events;
+    let events = evidence.summary.token_events;
     Code::MergedStamps.sized(
         format!(
             "{doubtful} of {events} token events waited unread and lost their own time, which may have moved {moved}"
@@ -124,15 +126,19 @@ type Undo<'a> = &'a dyn Fn(Latency, &[f64]) -> Option<Distribution>;
 
 /// `None` unless some figure's change matters. All the figures of such a latency get a range.
 fn largest_move(evidence: &Evidence, latencies: &[Latency], undos: &[Undo]) -> Option<Moved> {
-    let (mut largest, mut words, mut ranges) = (0.0, None, Vec::new());
+    let mut largest = 0.0;
+    let mut words = None;
+    let mut ranges = Vec::new();
     for latency in latencies {
         let Some(reported) = evidence.summary.latencies.get(latency) else { continue };
         let exact = |(name, ms)| Range { figure: Metric::Request(name, *latency), least: ms, most: ms };
-        let (mut own, mut matters) = (Vec::from_iter(reported.figures().map(exact)), false);
+        let mut own = Vec::from_iter(reported.figures().map(exact));
+        let mut matters = false;
         for undone in undos.iter().filter_map(|undo| undo(*latency, &evidence.percents())) {
             for (((name, reported_ms), (_, undone_ms)), range) in reported.figures().zip(undone.figures()).zip(&mut own)
             {
-                (range.least, range.most) = (range.least.min(undone_ms), range.most.max(undone_ms));
+                range.least = range.least.min(undone_ms);
+                range.most = range.most.max(undone_ms);
                 let moved_ms = (reported_ms - undone_ms).abs();
                 let share = moved_ms / reported_ms.max(undone_ms);
                 let is_notable = moved_ms > TIME_THAT_MATTERS.as_millis() && share > SHARE_THAT_MATTERS;
@@ -149,7 +155,8 @@ fn largest_move(evidence: &Evidence, latencies: &[Latency], undos: &[Undo]) -> O
 }
 
 pub fn rate_missed(evidence: &Evidence) -> Option<Reason> {
-    let (summary, unsent) = (evidence.summary, evidence.run.facts.unsent);
+    let summary = evidence.summary;
+    let unsent = evidence.run.facts.unsent;
     let mean_ms = |latency| summary.latencies.get(&latency).map_or(0.0, |times| times.mean_ms);
     let requests = evidence.run.records.openers().count() as f64;
     let rates = summary.sent_per_s.zip(summary.scheduled_per_s).filter(|&(sent, scheduled)| {

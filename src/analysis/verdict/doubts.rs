@@ -57,7 +57,8 @@ fn timing(record: Row, ends: impl Fn(Window, Window) -> (Nanos, Nanos)) -> Timin
         _ if by == Nanos::ZERO => event,
         at => Window { earliest: at - record.unseen_unread(), latest: at },
     };
-    let (first, last) = (marked(first, Nanos::ZERO - record.unseen_lead()), marked(last, record.unseen_tail()));
+    let first = marked(first, Nanos::ZERO - record.unseen_lead());
+    let last = marked(last, record.unseen_tail());
     let is_one_moment = windows.len() == 1 && first.latest == last.latest;
     let (first, last) = if is_one_moment { (first.earliest, first.earliest) } else { ends(first, last) };
     Timing { first_token: Some(first), last_token: Some(last), ..record.timing() }
@@ -78,7 +79,8 @@ fn least_gaps(events: &[Window]) -> Vec<Nanos> {
 
 /// The gaps of one read share a span of time, so the nth longest has at most an nth of it.
 fn most_gaps(events: &[Window]) -> Vec<Nanos> {
-    let (mut gaps, mut before) = (Vec::new(), None::<Window>);
+    let mut gaps = Vec::new();
+    let mut before = None::<Window>;
     for read in events.chunk_by(|one, next| one.latest == next.latest) {
         let wait = read.iter().map(|event| event.latest - event.earliest).max().unwrap_or_default();
         let with_lead_in = before.map(|before| read[0].latest - before.earliest);
@@ -108,31 +110,35 @@ mod tests {
     }
 
     proptest! {
-        /// Each read has the time until the last look, that until its first event, its gaps, and its stamp's delay.
-        #[test]
-        fn the_true_gaps_lie_within_the_bounds(
-            reads in prop::collection::vec((0..30i64, 0..30i64, prop::collection::vec(0..30i64, 0..5), -30..30i64), 1..6),
-        ) {
-            let (mut now, mut times, mut events) = (Nanos::ZERO, Vec::new(), Vec::new());
-            for (idle, unseen, gaps, stamp_after) in reads {
-                let (earliest, first) = (now + Nanos(idle), times.len());
-                now = earliest;
-                for gap in [unseen].into_iter().chain(gaps) {
-                    now = now + Nanos(gap);
-                    times.push(now);
+            /// Each read has the time until the last look, that until its first event, its gaps, and its stamp's delay.
+            #[test]
+            fn the_true_gaps_lie_within_the_bounds(
+                reads in prop::collection::vec((0..30i64, 0..30i64, prop::collection::vec(0..30i64, 0..5), -30..30i64), 1..6),
+            ) {
+    let mut now = Nanos::ZERO;
+    let mut times = Vec::new();
+    let mut events = Vec::new();
+                for (idle, unseen, gaps, stamp_after) in reads {
+    let earliest = now + Nanos(idle);
+    let first = times.len();
+                    now = earliest;
+                    for gap in [unseen].into_iter().chain(gaps) {
+                        now = now + Nanos(gap);
+                        times.push(now);
+                    }
+                    now = now + Nanos(stamp_after.max(0));
+                    events.extend((first..times.len()).map(|_| Window { earliest, latest: now }));
+                    if stamp_after <= 0 {
+                        events[times.len() - 1].earliest = now;
+                    }
                 }
-                now = now + Nanos(stamp_after.max(0));
-                events.extend((first..times.len()).map(|_| Window { earliest, latest: now }));
-                if stamp_after <= 0 {
-                    events[times.len() - 1].earliest = now;
+                let truth = sorted(times.array_windows().map(|&[one, next]| next - one).collect());
+    let least = sorted(least_gaps(&events));
+    let most = sorted(most_gaps(&events));
+                prop_assert_eq!((least.len(), most.len()), (truth.len(), truth.len()));
+                for (place, gap) in truth.iter().enumerate() {
+                    prop_assert!((least[place]..=most[place]).contains(gap), "{truth:?} {least:?} {most:?}");
                 }
-            }
-            let truth = sorted(times.array_windows().map(|&[one, next]| next - one).collect());
-            let (least, most) = (sorted(least_gaps(&events)), sorted(most_gaps(&events)));
-            prop_assert_eq!((least.len(), most.len()), (truth.len(), truth.len()));
-            for (place, gap) in truth.iter().enumerate() {
-                prop_assert!((least[place]..=most[place]).contains(gap), "{truth:?} {least:?} {most:?}");
             }
         }
-    }
 }

@@ -10,7 +10,8 @@ const TRAFFIC_TOLERANCE: f64 = 0.01;
 const ESTIMATE_TOLERANCE: f64 = 0.10;
 
 pub fn other_traffic(evidence: &Evidence) -> Option<Reason> {
-    let (server, records) = (&evidence.run.facts.server, &evidence.run.records);
+    let server = &evidence.run.facts.server;
+    let records = &evidence.run.records;
     if evidence.settings.request.fans_out() || !evidence.run.facts.missing_ranks.is_empty() {
         return None;
     }

@@ -24,12 +24,14 @@ pub fn interrupted(evidence: &Evidence) -> Option<Reason> {
         }
         CutShort::AllRejected | CutShort::EngineDied => return None,
     };
-    let (done, in_flight) = (summary.completed, summary.cancelled);
+    let done = summary.completed;
+    let in_flight = summary.cancelled;
     Code::Interrupted.because(format!("the run {how} with {done} requests done and {in_flight} in flight"), advice)
 }
 
 pub fn engine_died(evidence: &Evidence) -> Option<Reason> {
-    let (death, done) = (evidence.run.facts.engine_death.as_ref()?, evidence.summary.completed);
+    let death = evidence.run.facts.engine_death.as_ref()?;
+    let done = evidence.summary.completed;
     Code::EngineDied.because(format!("the engine {death} with {done} requests done"), "read its log")
 }
 
@@ -75,7 +77,8 @@ pub fn failures(evidence: &Evidence) -> Option<Reason> {
         let rest = if gave_up { ", so the rest were not sent" } else { "" };
         Code::NoTokens.because(format!("all {} requests failed{rest}; {cause}", summary.failed), advice)
     } else if rate > limit {
-        let (failed, ended) = (summary.failed, summary.failed + summary.completed);
+        let failed = summary.failed;
+        let ended = summary.failed + summary.completed;
         let share = format!("{:.1}%, over the limit of {}%", rate * 100.0, (limit * 1e6).round() / 1e4);
         Code::ErrorRate.because(format!("{failed} of {ended} requests failed ({share}); {cause}"), advice)
     } else {

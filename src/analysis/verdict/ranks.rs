@@ -11,19 +11,22 @@ const LEAST_FILLED: f64 = 0.95;
 
 pub fn missing(evidence: &Evidence) -> Option<Reason> {
     let facts = &evidence.run.facts;
-    let (missing, all) = (&facts.missing_ranks, facts.missing_ranks.len() + facts.ranks.len());
+    let missing = &facts.missing_ranks;
+    let all = facts.missing_ranks.len() + facts.ranks.len();
     let message = format!("the records of {} of {all} are missing or unfinished", rank_names(missing));
     Code::RankMissing.because(message, "wait for the job to end, or read its output").filter(|_| !missing.is_empty())
 }
 
 pub fn apart(evidence: &Evidence) -> Option<Reason> {
-    let (ranks, limit) = (&evidence.run.facts.ranks, LEAST_APART.max(evidence.summary.duration / PARTS_OF_A_RUN));
+    let ranks = &evidence.run.facts.ranks;
+    let limit = LEAST_APART.max(evidence.summary.duration / PARTS_OF_A_RUN);
     let earliest = ranks.iter().filter(|rank| rank.requests > 0).map(|rank| rank.late).min()?;
-    let (late, doubt) = (|rank: &RankFacts| rank.late.since(earliest), |rank: &RankFacts| rank.alignment.doubt);
+    let late = |rank: &RankFacts| rank.late.since(earliest);
+    let doubt = |rank: &RankFacts| rank.alignment.doubt;
     let apart = Vec::from_iter(ranks.iter().filter(|rank| rank.requests > 0 && late(rank) + doubt(rank) > limit));
     let worst = apart.iter().max_by_key(|rank| late(rank) + doubt(rank))?;
-    let (names, ms) =
-        (rank_names(&Vec::from_iter(apart.iter().map(|rank| rank.rank))), (late(worst) + doubt(worst)).as_millis());
+    let names = rank_names(&Vec::from_iter(apart.iter().map(|rank| rank.rank)));
+    let ms = (late(worst) + doubt(worst)).as_millis();
     let (how, advice) = match late(worst) > doubt(worst) {
         true => ("started", "raise --start-delay, and give the ranks idle cores"),
         false => ("may have started", "synchronise the machines' clocks, or make the run longer"),
@@ -34,7 +37,9 @@ pub fn apart(evidence: &Evidence) -> Option<Reason> {
 
 /// One process would have kept every slot taken until its last send.
 pub fn uneven(evidence: &Evidence) -> Option<Reason> {
-    let (facts, load, records) = (&evidence.run.facts, &evidence.settings.load, &evidence.run.records);
+    let facts = &evidence.run.facts;
+    let load = &evidence.settings.load;
+    let records = &evidence.run.records;
     let is_whole = facts.ranks.len() > 1 && facts.missing_ranks.is_empty() && facts.cut_short.is_none();
     let cap =
         load.max_concurrency.filter(|&cap| is_whole && load.is_closed_loop() && records.arrivals().count() > cap)?;

@@ -108,7 +108,8 @@ fn by_one_reason(code: &str, ranges: &[Range], figure: Metric, value: f64) -> Bo
     }
     // A newer tokpace's reason may have moved anything.
     let code = Code::deserialize(serde_json::Value::from(code)).unwrap_or(Code::OtherModel);
-    let (moved, mut bounds) = (code.scope(ranges), Bounds::exactly(value));
+    let moved = code.scope(ranges);
+    let mut bounds = Bounds::exactly(value);
     for &family in figure.families().iter().filter(|family| moved.contains(family)) {
         // A figure with no range of its own gets the widest of its family.
         let widths = ranges.iter().filter(|range| range.is_of(family)).map(|range| range.most / range.least);

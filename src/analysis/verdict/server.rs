@@ -31,8 +31,9 @@ fn below_minimum(evidence: &Evidence) -> Option<Reason> {
     let pairs = known.filter_map(|record| Some((record.asked_input(), record.usage_input()?)));
     let short =
         pairs.clone().filter(|&(least, counted)| f64::from(counted) < f64::from(least) * (1.0 - LENGTH_TOLERANCE));
-    let (count, all, (least, counted)) =
-        (short.clone().count(), pairs.count(), short.max_by_key(|(least, counted)| least - counted)?);
+    let count = short.clone().count();
+    let all = pairs.count();
+    let (least, counted) = short.max_by_key(|(least, counted)| least - counted)?;
     let message =
         format!("the server counted too few tokens in {count} of {all} prompts ({counted} in one of at least {least})");
     Code::InputLength.because(message, CHECK_FOR_CUTS).filter(|_| count as f64 >= all as f64 * LENGTH_TOLERANCE)
@@ -49,7 +50,8 @@ fn unlike_planned(evidence: &Evidence) -> Option<Reason> {
     });
     let mut extras: Vec<i64> = pairs.clone().map(|(_, extra)| extra).collect();
     extras.sort_unstable();
-    let (usual, count) = (*extras.get(extras.len() / 2)?, extras.len() as f64);
+    let usual = *extras.get(extras.len() / 2)?;
+    let count = extras.len() as f64;
     let planned = pairs.map(|(planned, _)| planned).sum::<i64>() as f64 / count;
     let distance_from = |extra: i64| extras.iter().map(|each| (each - extra).abs()).sum::<i64>() as f64 / count;
     let longest_template = if extras.len() > 2 { LONGEST_TEMPLATE } else { LONGEST_UNCONFIRMED_TEMPLATE };
@@ -84,10 +86,13 @@ pub fn output_length(evidence: &Evidence) -> Option<Reason> {
             _ => (f64::from(record.asked_output()) * RECOUNT_TOLERANCE).max(2.0),
         };
         let wrong = evidence.successes().filter(|&record| f64::from(by(record)) > slack(record));
-        let (count, tokens) = (wrong.clone().count(), wrong.clone().map(|record| f64::from(by(record))).sum::<f64>());
-        let (worst, all) = (wrong.max_by_key(|&record| by(record))?, evidence.summary.completed);
+        let count = wrong.clone().count();
+        let tokens = wrong.clone().map(|record| f64::from(by(record))).sum::<f64>();
+        let worst = wrong.max_by_key(|&record| by(record))?;
+        let all = evidence.summary.completed;
         (count as f64 >= all as f64 * LENGTH_TOLERANCE || tokens > asked as f64 * LENGTH_TOLERANCE).then(|| {
-            let (got, wanted) = (worst.output_tokens(), wanted(worst));
+            let got = worst.output_tokens();
+            let wanted = wanted(worst);
             format!("{count} of {all} replies were {how} than asked for (one had {got} tokens for {wanted})")
         })
     };
@@ -99,7 +104,8 @@ pub fn output_length(evidence: &Evidence) -> Option<Reason> {
     let long = off(&|record| limited(record).saturating_sub(wanted(record)), "longer");
     let short = off(&|record| wanted(record).saturating_sub(record.output_tokens()), "shorter");
 
-    let (mut findings, mut advice) = (Vec::new(), Vec::new());
+    let mut findings = Vec::new();
+    let mut advice = Vec::new();
     if let Some(long) = long {
         findings.push(format!("{long}, so the server ignores {length_key}"));
         advice.push(match request.api() {
@@ -133,7 +139,8 @@ pub fn buffered_replies(evidence: &Evidence) -> Option<Reason> {
         arrivals == 1 || record.token_events() >= arrivals * EVENTS_IN_A_LUMP
     };
     let judged = evidence.successes().filter(can_tell);
-    let (lumps, all) = (judged.clone().filter(is_lump).count(), judged.count());
+    let lumps = judged.clone().filter(is_lump).count();
+    let all = judged.count();
     if evidence.settings.request.disable_stream || lumps as f64 <= all as f64 * LUMP_TOLERANCE {
         return None;
     }

@@ -46,7 +46,8 @@ const PERCENTILES: [(&str, &str); 6] = [
 pub fn mappings(benchmark: Benchmark) -> Value {
     // Dashboards that were made on dynamic mappings ask for `field.keyword`.
     let sub = json!({"keyword": {"type": "keyword", "ignore_above": 1024}});
-    let (word, number) = (json!({"type": "keyword", "fields": sub}), json!({"type": "double"}));
+    let word = json!({"type": "keyword", "fields": sub});
+    let number = json!({"type": "double"});
     let mut fields = object(json!({
         "commit_title": {"type": "text", "fields": sub},
         "created_at": {"type": "date"},
@@ -110,8 +111,9 @@ pub fn result(
     among: usize,
     settings: &PublishSettings,
 ) -> Value {
-    let (figures, facts, conditions) =
-        (Measurement::figures_of_repeats(repeats), &repeats[0].facts, &series.conditions);
+    let figures = Measurement::figures_of_repeats(repeats);
+    let facts = &repeats[0].facts;
+    let conditions = &series.conditions;
     let mut ours = json!({
         "method": conditions.get("method"),
         "caches": facts.caches,
@@ -179,7 +181,8 @@ pub fn is_readable(source: &Value) -> bool {
 }
 
 pub fn read_commit(source: &Value) -> Option<Commit> {
-    let (ours, text) = (&source["tokpace"], |value: &Value| value.as_str().map(String::from));
+    let ours = &source["tokpace"];
+    let text = |value: &Value| value.as_str().map(String::from);
     Some(Commit {
         id: normal_id(source["commit_id"].as_str().map(str::trim).filter(|id| !id.is_empty())?),
         time: parse_time(source["created_at"].as_str()?)?,
@@ -201,14 +204,15 @@ pub fn read_marker(source: &Value) -> (Vec<Failure>, Attempt) {
     };
     let mut failures: Vec<Failure> = tests.into_iter().zip(reasons).map(failure).collect();
     failures.extend(failures.is_empty().then(|| Failure::whole("escli marked it as failed")));
-    let (count, recipe) =
-        (u32::deserialize(&ours["attempts"]).unwrap_or(0), ours["recipe"].as_str().unwrap_or_default());
+    let count = u32::deserialize(&ours["attempts"]).unwrap_or(0);
+    let recipe = ours["recipe"].as_str().unwrap_or_default();
     (failures, Attempt { count, recipe: recipe.into(), ..Attempt::default() })
 }
 
 /// An error is a result that escli sent although it has no tokens.
 pub fn read_result(source: &Value, benchmark: Benchmark) -> Option<Result<(Series, Measurement), Failure>> {
-    let (ours, test) = (&source["tokpace"], source["test_name"].as_str()?.to_owned());
+    let ours = &source["tokpace"];
+    let test = source["test_name"].as_str()?.to_owned();
     let text = |value: &Value| value.as_str().map(String::from);
     let rate = source["request_rate"].as_f64().map(|rate| rate.to_string()).or(text(&source["request_rate"]));
     let facts = Facts {

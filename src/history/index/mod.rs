@@ -139,7 +139,8 @@ impl Index {
         let first = json!({"size": PAGE_SIZE, "sort": ["_doc"], "query": query});
         let mut page = self.expect("search", self.call("POST", &path, first.to_string())?)?;
         let total = &page["hits"]["total"];
-        let (total, mut seen) = (total["value"].as_u64().or(total.as_u64()).unwrap_or(u64::MAX), 0);
+        let total = total["value"].as_u64().or(total.as_u64()).unwrap_or(u64::MAX);
+        let mut seen = 0;
         loop {
             let is_whole = page["timed_out"] != true && page["_shards"]["failed"].as_u64().unwrap_or(0) == 0;
             let scroll = page["_scroll_id"].take();

@@ -138,9 +138,11 @@ impl<'a> Publisher<'a> {
 
     /// By the commit's place.
     fn waiting(&mut self, earlier: Vec<Sent>) -> BTreeMap<usize, Vec<Parcel>> {
-        let (history, index) = (self.history, self.index);
+        let history = self.history;
+        let index = self.index;
         let earlier: HashMap<_, _> = earlier.iter().map(|sent| ((&sent.commit, &sent.subject), sent)).collect();
-        let (mut waiting, resends) = (BTreeMap::<usize, Vec<Parcel>>::new(), self.settings.resend);
+        let mut waiting = BTreeMap::<usize, Vec<Parcel>>::new();
+        let resends = self.settings.resend;
         let mut add = |place: usize, subject: String, ending: String, digest: String, indexes: Vec<String>, content| {
             let commit = history.commits[place].commit.id.clone();
             let before = earlier.get(&(&commit, &subject));
@@ -166,7 +168,8 @@ impl<'a> Publisher<'a> {
             );
         }
         for (number, (series, measurements)) in history.series.iter().enumerate() {
-            let (id, own_index) = (series.id(), index.of(series.benchmark));
+            let id = series.id();
+            let own_index = index.of(series.benchmark);
             let ending = ending(&id, self.settings);
             for place in measurements.places().filter(|&place| history.commits[place].failures.is_empty()) {
                 match &self.repeats(number, place)[..] {
@@ -205,7 +208,8 @@ impl<'a> Publisher<'a> {
         let starts = ids.clone().flat_map(|id| (7..=12).filter_map(|length| id.get(..length)).chain([id.as_str()]));
         let mut ways = vec![json!({"terms": {"commit_id": starts.collect::<Vec<_>>()}})];
         ways.extend(ids.filter(|id| id.len() < 40).map(|id| json!({"prefix": {"commit_id": id}})));
-        let (indexes, mut hits) = (Benchmark::ALL.map(|kind| self.index.of(kind)), Vec::new());
+        let indexes = Benchmark::ALL.map(|kind| self.index.of(kind));
+        let mut hits = Vec::new();
         // A search misses what came in the last second. Not every account may ask for this, so it is only tried.
         let _ =
             self.index.call("POST", &format!("{}/_refresh?ignore_unavailable=true", indexes.join(",")), String::new());
@@ -215,10 +219,12 @@ impl<'a> Publisher<'a> {
 
     /// Returns what the history is to note of them.
     fn send(&mut self, commits: &[(usize, Vec<Parcel>)]) -> Result<Vec<Sent>> {
-        let (present, mut noted) = (self.present(commits)?, Vec::new());
+        let present = self.present(commits)?;
+        let mut noted = Vec::new();
         let mut outgoing: Vec<Outgoing> = Vec::new();
         for (place, parcels) in commits {
-            let (known, labels) = (&self.history.commits[*place], &self.settings.index);
+            let known = &self.history.commits[*place];
+            let labels = &self.settings.index;
             let own = present
                 .iter()
                 .filter(|hit| hit.source["commit_id"].as_str().is_some_and(|id| is_same_commit(id, &known.commit.id)));
@@ -245,7 +251,8 @@ impl<'a> Publisher<'a> {
                         )
                     }
                     Content::Result(series) if !escli_has_it => {
-                        let (repeats, (series, _)) = (self.repeats(series, *place), &self.history.series[series]);
+                        let repeats = self.repeats(series, *place);
+                        let (series, _) = &self.history.series[series];
                         let outdated = markers.drain(..).map(|hit| (hit, FAILURE.into())).collect();
                         (documents::result(&known.commit, series, &repeats, among, self.settings), outdated)
                     }
@@ -289,7 +296,8 @@ impl<'a> Publisher<'a> {
         let actions: Vec<Vec<String>> = outgoing.iter().map(actions).collect();
         let all = Vec::from_iter(actions.iter().flatten().map(String::as_str));
         let outcomes = all.chunks(ACTIONS_AT_ONCE).map(|some| self.bulk(some)).collect::<Result<Vec<_>>>()?;
-        let (mut outcomes, mut counts) = (outcomes.into_iter().flatten(), actions.iter().map(Vec::len));
+        let mut outcomes = outcomes.into_iter().flatten();
+        let mut counts = actions.iter().map(Vec::len);
         let refused = outgoing.extract_if(.., |_| {
             let before = self.tally.refusals.len();
             self.tally.refusals.extend(outcomes.by_ref().take(counts.next().unwrap_or(0)).flatten());

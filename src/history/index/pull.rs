@@ -36,14 +36,17 @@ struct Gathered {
 
 /// Returns what was done, in words. It is one transaction.
 pub fn pull(store: &mut Store, index: &Index, settings: &IndexSettings) -> Result<String> {
-    let (mut gathered, everything, mut acceptances) = (Gathered::default(), json!({"match_all": {}}), Vec::new());
+    let mut gathered = Gathered::default();
+    let everything = json!({"match_all": {}});
+    let mut acceptances = Vec::new();
     for benchmark in Benchmark::ALL {
         index.search(&[index.of(benchmark)], everything.clone(), |hit| gathered.add(hit, benchmark, settings))?;
     }
     index.search(&[index.of_acceptances()], everything, |hit| {
         acceptances.extend(Acceptance::deserialize(&hit.source).map(|a| (hit.id, a)))
     })?;
-    let (history, destination) = (store.snapshot()?, index.destination());
+    let history = store.snapshot()?;
+    let destination = index.destination();
     let known = Existing::of(&history);
     let added = store.write(|writer| {
         let mut added = 0;
@@ -55,7 +58,9 @@ pub fn pull(store: &mut Store, index: &Index, settings: &IndexSettings) -> Resul
             let Some(commit) = stored.or(gathered.commits.get_key_value(&acceptance.commit).map(|(id, _)| id)) else {
                 continue;
             };
-            let (commit, document_id, subject) = (commit.clone(), document_id.clone(), subject_of(acceptance));
+            let commit = commit.clone();
+            let document_id = document_id.clone();
+            let subject = subject_of(acceptance);
             writer.accept(acceptance)?;
             writer.mark_sent(&destination, &Sent { commit, subject, document_id, digest: String::new() })?;
         }
@@ -141,8 +146,8 @@ impl Gathered {
             ("normal", Some(Err(failure))) => found.empty.push(failure),
             ("skip", _) => found.known.is_skipped = true,
             _ => {
-                ((found.known.failures, found.known.attempt), found.marker_id) =
-                    (documents::read_marker(&source), Some(id));
+                (found.known.failures, found.known.attempt) = documents::read_marker(&source);
+                found.marker_id = Some(id);
             }
         }
     }

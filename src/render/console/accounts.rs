@@ -30,7 +30,8 @@ pub fn remarks(AnalysedRun { summary, setup, settings, .. }: &AnalysedRun) -> Ve
     if settings.is_in_process() || summary.completed == 0 {
         return Vec::new();
     }
-    let (audit, all) = (&summary.audit, summary.completed);
+    let audit = &summary.audit;
+    let all = summary.completed;
     let mut remarks = Vec::new();
     if summary.repetitive as f64 >= all as f64 * REPETITIVE_SHARE {
         remarks.push(format!(

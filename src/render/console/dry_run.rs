@@ -32,9 +32,12 @@ pub fn planned_run(DryRun { settings, prepared }: &DryRun) -> Result<String> {
     for request in plan.requests().take(listed as usize) {
         let (entry, prompts) = request?;
         for (step, prompt) in entry.steps.iter().zip(&prompts).filter(|(step, _)| step.asked.index < listed) {
-            let (asked, input) = (&step.asked, step.expected_input_tokens());
+            let asked = &step.asked;
+            let input = step.expected_input_tokens();
             let due = if asked.is_follow_up() { "-".into() } else { format!("{:.3}", entry.offset.as_secs()) };
-            let (index, output, about) = (asked.index, asked.output_tokens, about(asked, prompt, settings));
+            let index = asked.index;
+            let output = asked.output_tokens;
+            let about = about(asked, prompt, settings);
             table
                 .line(format_args!("{index:>7} {due:>10} {input:>7} {output:>7}  {about}{}", excerpt(&prompt.content)));
         }

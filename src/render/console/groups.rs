@@ -39,11 +39,9 @@ fn group_section(table: &mut ConsoleTable, title: &str, what: &str, groups: &[(S
             |latency| group.latencies.get(&latency).map_or(MISSING.into(), |times| format!("{:.1}", times.median_ms));
         let input =
             group.total_input_tokens.filter(|_| group.completed > 0).map(|total| total as f64 / group.completed as f64);
-        let (done, failed, input) = (
-            group.completed.to_string(),
-            group.failed.to_string(),
-            input.map_or(MISSING.into(), |mean| format!("{mean:.0}")),
-        );
+        let done = group.completed.to_string();
+        let failed = group.failed.to_string();
+        let input = input.map_or(MISSING.into(), |mean| format!("{mean:.0}"));
         row(name, [done, failed, input, median(Latency::Ttft), median(Latency::Tpot), median(Latency::E2el)]);
     }
     if groups.len() > shown.len() {

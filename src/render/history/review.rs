@@ -42,8 +42,8 @@ impl Review<'_> {
         let mut causes: Vec<_> = self.regressions().map(|finding| finding.likeliest).collect();
         causes.sort_unstable();
         causes.dedup();
-        let (judged, smallest) =
-            (self.trends.iter().filter(|t| t.can_be_judged()).count(), self.sensitivity.smallest_change);
+        let judged = self.trends.iter().filter(|t| t.can_be_judged()).count();
+        let smallest = self.sensitivity.smallest_change;
         let surest = self.regressions().min_by_key(|finding| finding.last - finding.after);
         if let (None, Some(finding)) = (surest, self.method_changes().next()) {
             return format!(
@@ -143,7 +143,8 @@ impl Review<'_> {
     }
 
     fn failures(&self) -> Table {
-        let (count, newest) = (self.failed_commits().count(), self.failed_commits().rev().take(MOST_FAILURES));
+        let count = self.failed_commits().count();
+        let newest = self.failed_commits().rev().take(MOST_FAILURES);
         let title = if count > MOST_FAILURES {
             format!("The newest of {count} failed commits")
         } else {
@@ -161,7 +162,8 @@ impl Review<'_> {
     }
 
     fn latest(&self) -> Table {
-        let (trends, mut table) = (|| self.trends.iter(), Table::new("Trends", ""));
+        let trends = || self.trends.iter();
+        let mut table = Table::new("Trends", "");
         let is_first = |place: usize| place == 0 || self.trends[place - 1].name != self.trends[place].name;
         table.add(
             "Test",
@@ -272,7 +274,8 @@ impl Review<'_> {
     pub fn json(&self, with_points: bool) -> Value {
         let id = |place: usize| &self.commit(place).id;
         let change = |finding: &FoundChange| {
-            let (trend, shift) = (&self.trends[finding.trend], finding.change.shift);
+            let trend = &self.trends[finding.trend];
+            let shift = finding.change.shift;
             json!({
                 "kind": finding.kind, "test": trend.series.test, "series": trend.series.id(), "branch": trend.branch,
                 "figure": trend.figure, "commit": id(finding.likeliest), "after_commit": id(finding.after),
@@ -314,7 +317,8 @@ fn as_measured(trend: &Trend) -> Vec<(usize, f64)> {
 
 fn spark_line(trend: &Trend) -> Option<String> {
     let figures = trend.points[trend.points.len().saturating_sub(SPARK_POINTS)..].iter().map(|point| point.1);
-    let (least, most) = (figures.clone().reduce(f64::min)?, figures.clone().reduce(f64::max)?);
+    let least = figures.clone().reduce(f64::min)?;
+    let most = figures.clone().reduce(f64::max)?;
     let span = (most - least).max(most * LEAST_SPARK_SPAN);
     Some(figures.map(|figure| SPARKS[(((figure - least) / span * 8.0) as usize).min(SPARKS.len() - 1)]).collect())
 }

@@ -86,9 +86,10 @@ impl Chart {
         series: Vec<ChartSeries>,
     ) -> Option<Self> {
         let points = || series.iter().flat_map(|series| &series.points);
-        let (x, y) = (Axis::new(x_scale, points().map(|p| p.0))?, Axis::new(y_scale, points().map(|p| p.1))?);
-        let (across, down) =
-            (|at: f64| format!("{:.2}", x.percent(at)), |at: f64| format!("{:.2}", 100.0 - y.percent(at)));
+        let x = Axis::new(x_scale, points().map(|p| p.0))?;
+        let y = Axis::new(y_scale, points().map(|p| p.1))?;
+        let across = |at: f64| format!("{:.2}", x.percent(at));
+        let down = |at: f64| format!("{:.2}", 100.0 - y.percent(at));
         let shape = |series: &ChartSeries| {
             let mut path = String::new();
             for (place, (at_x, at_y)) in series.points.iter().enumerate().filter(|_| series.mark != Mark::Dots) {

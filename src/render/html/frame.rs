@@ -22,7 +22,8 @@ impl<'a> Html<'a> {
     }
 
     pub fn add_each(&mut self, template: &str, parts: impl IntoIterator<Item = impl Serialize>) -> io::Result<()> {
-        let (environment, source) = (Environment::new(), [MACROS, template].concat());
+        let environment = Environment::new();
+        let source = [MACROS, template].concat();
         // The name's ending has all text escaped.
         let template = environment.template_from_named_str("part.html", &source).map_err(io::Error::other)?;
         let mut texts = parts.into_iter().map(|values| template.render(Serde(values)).map_err(io::Error::other));

@@ -52,7 +52,8 @@ impl Group<'_> {
     /// What it must have in common with a test of the other side, from the strictest rule on.
     fn keys(&self) -> [Option<String>; RULES] {
         let Self { name, conditions, rows, .. } = self;
-        let (shape, variant) = (self.shape(), &rows[0].variant);
+        let shape = self.shape();
+        let variant = &rows[0].variant;
         // Two sweeps may have other labels, but a suite's tests are what their names say.
         let is_a_load =
             rows[0].entry.part.fingerprint.is_empty() && shape.as_ref().is_some_and(|s| s.0 == Benchmark::Serve);
@@ -87,7 +88,9 @@ fn groups<'a>(collection: &'a Collection) -> Result<Vec<Group<'a>>> {
     let is_count = |all: &BTreeSet<u64>| (0..=1).any(|first| all.iter().copied().eq((first..).take(all.len())));
     numbers.retain(|stem, all| stem.is_empty() || (all.len() > 2 && is_count(all)));
     let described = rows.map(|row| {
-        let (part, result, name) = (&row.entry.part, row.result.as_deref(), name_of(row));
+        let part = &row.entry.part;
+        let result = row.result.as_deref();
+        let name = name_of(row);
         // vLLM's offline results have too few settings to tell a repeat's number from a test's.
         let is_described = result.is_some_and(|result| result.benchmark == Benchmark::Serve || result.ours().is_some());
         let stem = Some(numbered.replace(&name, "").into_owned());
@@ -98,7 +101,8 @@ fn groups<'a>(collection: &'a Collection) -> Result<Vec<Group<'a>>> {
     let group = |alike: Vec<((String, Conditions), String, &'a ResultRow)>| {
         let ((stem, conditions), first_name, _) = alike[0].clone();
         // A copy of a run is no further run.
-        let (mut seen, is_alone) = (HashSet::new(), alike.len() == 1);
+        let mut seen = HashSet::new();
+        let is_alone = alike.len() == 1;
         let runs = alike
             .into_iter()
             .filter(|(.., row)| is_alone || row.result.as_ref().is_none_or(|result| seen.insert(result.digest())));

@@ -11,7 +11,8 @@ pub struct Crossings {
 
 /// Clocks that may well agree are taken to, since NTP or PTP is far finer than a folder.
 pub fn align(Crossings { to_lead, from_lead }: Crossings, states: [ClockState; 2], same_host: bool) -> Alignment {
-    let (least, most) = (Nanos::ZERO - to_lead, from_lead);
+    let least = Nanos::ZERO - to_lead;
+    let most = from_lead;
     if least > Nanos::ZERO || most < Nanos::ZERO {
         return Alignment { offset: least / 2 + most / 2, doubt: most.since(least).max(least.since(most)) / 2 };
     }
@@ -35,7 +36,8 @@ mod tests {
     fn the_truth_is_always_within_the_doubt() {
         for ahead_ms in (-100..100).chain([-3_600_000, 3_600_000]) {
             let (offset, doubt) = aligned(ahead_ms, None, false);
-            assert!((offset - ahead_ms as f64).abs() <= doubt && doubt <= 40.0, "{ahead_ms}");
+            assert!((offset - ahead_ms as f64).abs() <= doubt, "{ahead_ms}");
+            assert!(doubt <= 40.0, "{ahead_ms}");
         }
     }
 

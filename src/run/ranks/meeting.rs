@@ -55,15 +55,20 @@ impl Meeting {
                 share.rank
             )));
         }
-        let (rendezvous, (written, heard, members)) = (Rendezvous::open(results)?, Default::default());
-        let (id, host, clock) = (fresh_number()?, sys::host_name(), sys::clock_state());
+        let rendezvous = Rendezvous::open(results)?;
+        let (written, heard, members) = Default::default();
+        let id = fresh_number()?;
+        let host = sys::host_name();
+        let clock = sys::clock_state();
         let notice = Notice { id, share, host, clock, written, heard, stage: Stage::Preparing, members };
         let on_signal = rendezvous.clone();
         let (_cleanup, own) = cancel.with_cleanup(
             || rendezvous.post(&notice).map(|()| Mutex::new(notice)),
             move |own, _| drop(on_signal.post(&Notice { stage: Stage::GaveUp(STOPPED.into()), ..lock(own).clone() })),
         )?;
-        let (flags, cancel, agreement) = (flags.clone(), cancel.clone(), Agreement::default());
+        let flags = flags.clone();
+        let cancel = cancel.clone();
+        let agreement = Agreement::default();
         Ok(Self { share, flags, cancel, rendezvous, own, _cleanup, lead: None, agreement, start: None })
     }
 
@@ -168,7 +173,8 @@ impl Meeting {
     /// Says that this rank has ended, and adds what `merge` needs to the run.
     pub fn finish(&mut self, run: &mut Run, sampled: bool) {
         let (start, alignment) = self.start.unwrap_or_default();
-        let (agreed_start, own) = (start - run.facts.monotonic_origin, lock(&self.own).clone());
+        let agreed_start = start - run.facts.monotonic_origin;
+        let own = lock(&self.own).clone();
         let first_wait = run.records.iter().next().and_then(|record| record.queue_time()).unwrap_or_default();
         run.facts.ranks = vec![RankFacts {
             rank: self.share.rank,
@@ -192,7 +198,8 @@ impl Meeting {
     pub fn await_ends(&mut self) -> Result<u64> {
         let mut ended = vec![0];
         let all = self.wait(|meeting| {
-            let (own, mut tokens) = (lock(&meeting.own).clone(), 0u64);
+            let own = lock(&meeting.own).clone();
+            let mut tokens = 0u64;
             ended.truncate(1);
             for (notice, _) in meeting.rendezvous.read(false)?.iter().filter(|(notice, _)| own.lists(notice)) {
                 check_going(notice)?;
@@ -212,7 +219,8 @@ impl Meeting {
 
     /// Reads the board, and answers it. Returns the lead's notice, and for rank 0 those of its members.
     fn look(&mut self) -> Result<(Option<Notice>, Vec<Notice>)> {
-        let (notices, before) = (self.rendezvous.read(!self.leads())?, lock(&self.own).clone());
+        let notices = self.rendezvous.read(!self.leads())?;
+        let before = lock(&self.own).clone();
         let mut own = before.clone();
         own.heard.extend(notices.iter().filter(|(notice, _)| notice.share.rank == 0).map(|(notice, _)| notice.id));
         let answers = Vec::from_iter(notices.iter().filter(|(notice, _)| notice.heard.contains(&own.id)));
@@ -282,7 +290,8 @@ impl Meeting {
     }
 
     fn timed_out(&self, present: impl IntoIterator<Item = u32>, what: &str, advice: &str) -> Error {
-        let (present, ranks) = (BTreeSet::from_iter(present), self.share.ranks);
+        let present = BTreeSet::from_iter(present);
+        let ranks = self.share.ranks;
         let missing = rank_names(&Vec::from_iter((0..ranks).filter(|rank| !present.contains(rank))));
         Error::failed(format!("{missing} of {ranks} {what} within {:?}; {advice}", self.flags.rank_timeout.0))
     }
@@ -297,7 +306,9 @@ impl Notice {
     /// Lists those that have answered rank 0, also where one must not be there, so that each hears of the fault.
     fn list(&mut self, answers: &[&(Notice, Nanos)]) -> Result<()> {
         for (notice, read_at) in answers {
-            let (rank, id, crossing) = (notice.share.rank, notice.id, *read_at - notice.written);
+            let rank = notice.share.rank;
+            let id = notice.id;
+            let crossing = *read_at - notice.written;
             match self.members.binary_search_by_key(&(rank, id), |member| (member.rank, member.id)) {
                 // Its own notice is left as it is, or each posting would be the cause of another.
                 Ok(_) if id == self.id => {}
@@ -310,7 +321,8 @@ impl Notice {
         }
         let ranks = self.share.ranks;
         if let Some((Notice { share, .. }, _)) = answers.iter().find(|(notice, _)| notice.share.ranks != ranks) {
-            let (rank, its) = (share.rank, share.ranks);
+            let rank = share.rank;
+            let its = share.ranks;
             return Err(Error::input(format!("rank {rank} is one of {its}, and rank 0 one of {ranks}; check --ranks")));
         }
         answers.iter().try_for_each(|(notice, _)| check_going(notice))

@@ -121,8 +121,8 @@ fn is_partial(path: &Path) -> bool {
 }
 
 fn check_one_job(first: &Part, parts: &[Part]) -> Result<()> {
-    let (agreement, began) =
-        (Agreement::of(&first.header), |part: &Part| printable(&part.header["started"].to_string()));
+    let agreement = Agreement::of(&first.header);
+    let began = |part: &Part| printable(&part.header["started"].to_string());
     for part in parts {
         require!(
             (&part.rank.job, part.rank.share.ranks) == (&first.rank.job, first.rank.share.ranks),
@@ -138,7 +138,9 @@ fn check_one_job(first: &Part, parts: &[Part]) -> Result<()> {
     let Some([one, other]) = parts.windows(2).find(|pair| pair[0].rank.share == pair[1].rank.share) else {
         return Ok(());
     };
-    let (rank, one, other) = (one.rank.share.rank, one.path.display(), other.path.display());
+    let rank = one.rank.share.rank;
+    let one = one.path.display();
+    let other = other.path.display();
     Err(Error::input(format!("rank {rank} is there twice, as {one} and {other}; move one away")))
 }
 
@@ -172,8 +174,8 @@ fn join_records(
     keeps_texts: bool,
     mut writer: Option<&mut RecordWriter>,
 ) -> Result<Records> {
-    let (mut records, start) =
-        (Records::new(keeps_texts), facts.ranks.first().map_or(Nanos::ZERO, |lead| lead.agreed_start));
+    let mut records = Records::new(keeps_texts);
+    let start = facts.ranks.first().map_or(Nanos::ZERO, |lead| lead.agreed_start);
     for (Part { path, .. }, own) in finished(parts).zip(&facts.ranks) {
         let earlier = records.len();
         let read = read_records(path, |mut record| {

@@ -69,7 +69,8 @@ fn check(RunSpec { launch, load, output, .. }: &RunSpec, Share { ranks, .. }: Sh
 /// What one process would draw afresh comes from the job, so that all ranks have one plan and share what it shares.
 fn take_share(mut prepared: Prepared, settings: &RunSpec, share: Share, job: u64) -> Prepared {
     prepared.name_run(job, settings);
-    let (whole, model_id) = (&prepared.survey, prepared.setup.model_id.clone());
+    let whole = &prepared.survey;
+    let model_id = prepared.setup.model_id.clone();
     let planned = [whole.requests, whole.input.total, whole.output.total];
     prepared.setup.rank = Some(RankSetup { job: format!("{job:016x}"), share, model_id, planned });
     prepared.plan.share = Some(share);

@@ -27,7 +27,8 @@ pub(super) fn parse(text: &str, at: Nanos) -> Vec<Reading> {
         let count = card.len() as f64;
         let share_watts = card.iter().find_map(|chip| chip.1.sample.power_watts).map(|watts| watts / count);
         for ((card, chip), reading) in card {
-            (reading.sample.power_watts, reading.device.driver) = (share_watts, driver.clone());
+            reading.sample.power_watts = share_watts;
+            reading.device.driver = driver.clone();
             reading.device.id = if count > 1.0 { format!("{card}.{chip}") } else { card.to_string() };
         }
     }
@@ -40,18 +41,21 @@ fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
 
 /// A card's row has its name and power, and the rows under it a chip's bus id, utilisation and memory.
 fn chips(table: &str, at: Nanos) -> Vec<(Place, Reading)> {
-    let (mut chips, mut card) = (Vec::new(), None);
+    let mut chips = Vec::new();
+    let mut card = None;
     for cells in rows(table) {
         let [labels @ .., _health_or_bus, figures] = &cells[..] else { continue };
         let mut words = labels.iter().flat_map(|cell| cell.split_whitespace());
-        let (number, second) = (words.next().map(str::parse::<u32>), words.next());
+        let number = words.next().map(str::parse::<u32>);
+        let second = words.next();
         match (number, second.filter(|word| word.parse::<u32>().is_err()), card) {
             (Some(Err(_)), ..) | (_, None, None) | (None, Some(_), _) => {}
             (Some(Ok(id)), Some(name), _) => card = Some((id, name, figure(figures))),
             (chip, None, Some((id, name, power_watts))) => {
                 let mut reading = Reading::new(Vendor::Ascend, id, name, at);
                 (reading.sample.memory_bytes, reading.device.memory_total_bytes) = memory(figures).unzip();
-                (reading.sample.utilisation_percent, reading.sample.power_watts) = (figure(figures), power_watts);
+                reading.sample.utilisation_percent = figure(figures);
+                reading.sample.power_watts = power_watts;
                 chips.push(((id, chip.and_then(Result::ok).unwrap_or(0)), reading));
             }
         }

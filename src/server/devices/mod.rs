@@ -40,8 +40,8 @@ impl Devices {
     /// With their first readings. A tool that is there and fails gets a note.
     pub fn find(given: &[(String, String)], notes: &mut Vec<String>) -> (Self, Vec<Reading>) {
         let nvidia = Nvml::init().map_or(Source::NvidiaSmi, |library| Source::Nvml(library.into()));
-        let (mut devices, mut readings) =
-            (Self { given: given.iter().cloned().collect(), ..Self::default() }, Vec::new());
+        let mut devices = Self { given: given.iter().cloned().collect(), ..Self::default() };
+        let mut readings = Vec::new();
         for source in [nvidia, Source::NpuSmi, Source::AmdSmi(amd::AmdSmi::default())] {
             match source.read() {
                 Ok(found) => {
@@ -104,7 +104,8 @@ pub fn is_above(device: &Device, bytes: Option<u64>, level: Option<u64>) -> bool
 /// A tilde parts the outputs of a tool's two calls.
 #[cfg(fuzzing)]
 pub fn fuzz(text: &str) {
-    let ((devices, processes), at) = (text.split_once('~').unwrap_or((text, "")), Nanos::ZERO);
+    let (devices, processes) = text.split_once('~').unwrap_or((text, ""));
+    let at = Nanos::ZERO;
     let readings = [amd::parse(devices, processes, at), ascend::parse(text, at), nvidia::parse(devices, processes, at)];
     for DeviceSample { utilisation_percent, power_watts, .. } in readings.concat().iter().map(|reading| reading.sample)
     {

@@ -20,7 +20,8 @@ pub fn read_library(library: &Nvml) -> Result<Vec<Reading>, ToolError> {
     let read = |index| {
         let gpu = library.device_by_index(index).ok()?;
         let mut reading = Reading::new(Vendor::Nvidia, index, &gpu.name().unwrap_or_default(), now());
-        let (sample, memory) = (&mut reading.sample, gpu.memory_info().ok());
+        let sample = &mut reading.sample;
+        let memory = gpu.memory_info().ok();
         sample.energy_joules = gpu.total_energy_consumption().ok().map(|millijoules| millijoules as f64 / 1e3);
         sample.power_watts = gpu.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1e3);
         sample.utilisation_percent = gpu.utilization_rates().ok().map(|rates| rates.gpu.into());
@@ -28,7 +29,8 @@ pub fn read_library(library: &Nvml) -> Result<Vec<Reading>, ToolError> {
         let kept = gpu.samples(Sampling::GpuUtilization, None).unwrap_or_default();
         reading.periods = periods(kept, UNIX_EPOCH.elapsed().unwrap_or_default(), now());
         reading.device.memory_total_bytes = memory.map(|memory| memory.total);
-        (reading.device.driver, reading.uuid) = (library.sys_driver_version().ok(), gpu.uuid().ok());
+        reading.device.driver = library.sys_driver_version().ok();
+        reading.uuid = gpu.uuid().ok();
         reading.is_numa_node = gpu.numa_node_id().is_ok();
         reading.holders.extend(gpu.running_compute_processes().into_iter().flatten().map(|process| Holder {
             pid: process.pid,
@@ -70,7 +72,8 @@ pub(super) fn parse(devices: &str, processes: &str, at: Nanos) -> Vec<Reading> {
         reading.sample.memory_bytes = mebibytes(fields.next()?);
         reading.sample.utilisation_percent = fields.next().and_then(figure);
         reading.sample.power_watts = fields.next().and_then(figure);
-        (reading.uuid, reading.device.driver) = (fields.next().map(Into::into), fields.next().map(printable));
+        reading.uuid = fields.next().map(Into::into);
+        reading.device.driver = fields.next().map(printable);
         reading.holders.extend(processes.lines().filter_map(|line| holder(line, reading.uuid.as_deref()?)));
         Some(reading)
     };

@@ -21,7 +21,8 @@ pub struct Reading {
 
 impl Reading {
     pub(super) fn new(vendor: Vendor, id: impl ToString, name: &str, at: Nanos) -> Self {
-        let (id, name) = (id.to_string(), printable(name));
+        let id = id.to_string();
+        let name = printable(name);
         Self {
             device: Device { vendor, id, name, driver: None, memory_total_bytes: None },
             sample: DeviceSample { at, ..DeviceSample::default() },

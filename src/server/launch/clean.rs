@@ -26,8 +26,9 @@ struct Leftover {
 
 impl Leftover {
     fn since(before: &Reading, readings: &[Reading]) -> Option<Self> {
-        let (device, clean_bytes, now) =
-            (&before.device, before.sample.memory_bytes, Reading::of(&before.device, readings));
+        let device = &before.device;
+        let clean_bytes = before.sample.memory_bytes;
+        let now = Reading::of(&before.device, readings);
         let used_bytes = now.and_then(|now| now.sample.memory_bytes);
         let mut holders = now.map(|now| now.holders.clone()).unwrap_or_default();
         let earlier_pids: Vec<u32> = before.holders.iter().map(|holder| holder.pid).collect();
@@ -41,7 +42,8 @@ impl Leftover {
     /// Memory that another job has taken since is not a leftover.
     fn remains(&self, readings: &[Reading]) -> bool {
         let Some(now) = Reading::of(&self.device, readings).filter(|now| now.is_visible) else { return false };
-        let (device, used) = (&self.device, now.sample.memory_bytes);
+        let device = &self.device;
+        let used = now.sample.memory_bytes;
         let has_new_job = is_above(device, used, self.used_bytes)
             || now.holders.iter().any(|holder| !self.earlier_pids.contains(&holder.pid));
         let holder_stays = now.holders.iter().any(|holder| self.holders.iter().any(|left| left.pid == holder.pid));

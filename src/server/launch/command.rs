@@ -153,8 +153,8 @@ impl EngineCommand {
     pub fn check_installed(settings: &RunSpec) -> Result<()> {
         let Some(engine) = settings.launch.engine else { return Ok(()) };
         let own_path = settings.launch.variables().into_iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path);
-        let (program, path) =
-            (program(settings), own_path.map(Into::into).or(std::env::var_os("PATH")).unwrap_or_default());
+        let program = program(settings);
+        let path = own_path.map(Into::into).or(std::env::var_os("PATH")).unwrap_or_default();
         let can_run = |file: &Path| file.metadata().is_ok_and(|f| f.is_file() && f.permissions().mode() & 0o111 != 0);
         let is_found = match program.components().count() {
             1 => std::env::split_paths(&path).any(|folder| can_run(&folder.join(&program))),
@@ -276,12 +276,14 @@ impl Arguments<'_> {
 
     /// It divides its context among a fixed number of slots, so both follow the load.
     fn llama_cpp(&mut self, needs: &Needs) {
-        let (model, RunSpec { target, dataset, request, .. }) = (self.model(), self.settings);
+        let model = self.model();
+        let RunSpec { target, dataset, request, .. } = self.settings;
         self.add(&[if is_hub_id(&model) { "--hf-repo" } else { "--model" }, &model]);
         self.add(&LISTEN);
         self.value(&["--alias", "-a"], Some(target.served_model_name.as_ref().unwrap_or(&model)));
         self.switch(&["--metrics"], true);
-        let (parallel, context) = (["--parallel", "-np"], ["--ctx-size", "-c"]);
+        let parallel = ["--parallel", "-np"];
+        let context = ["--ctx-size", "-c"];
         let slots = needs.demand.most_streams.map(|streams| streams.min(MOST_LLAMA_SLOTS));
         let slots = slots.filter(|_| !self.settings.launch.passes(&parallel));
         let longest = needs.demand.longest_request_tokens.map(|tokens| tokens + tokens / 2 + SPARE_CONTEXT_TOKENS);

@@ -109,8 +109,9 @@ fn start(events: Sender<Event>) -> io::Result<(Process, Duration)> {
 }
 
 fn listen(events: &Sender<Event>) -> io::Result<()> {
-    let (mut signals, on_signal, on_line) =
-        (Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT])?, events.clone(), events.clone());
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
+    let on_signal = events.clone();
+    let on_line = events.clone();
     thread::Builder::new().spawn(move || signals.forever().try_for_each(|_| on_signal.send(Event::Stop)))?;
     thread::Builder::new().spawn(move || {
         let lines = io::stdin().lines().map_while(io::Result::ok).chain([STOP.into()]);

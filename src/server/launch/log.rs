@@ -47,7 +47,8 @@ pub fn is_being_written(log: &Path) -> bool {
 
 /// It reads on when the disk is full, since the engine would block or die otherwise.
 pub fn copy(mut output: impl Read, mut file: impl Write, secrets: &Secrets) {
-    let (mut buffer, mut pending) = (vec![0; 64 << 10], Vec::new());
+    let mut buffer = vec![0; 64 << 10];
+    let mut pending = Vec::new();
     loop {
         match output.read(&mut buffer) {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -104,6 +105,7 @@ mod tests {
         write!(file, "a\nValueError: no memory\n{noise}10%\r20%\r\n\x1b[1;36m(Core)\x1b[0;0m\x07 failed").unwrap();
         let tail = tail(file.path());
         assert!(tail.contains("ends:\n  | ValueError: no memory\n  | ...\n  |   File x\n"), "{tail}");
-        assert!(tail.ends_with("File x\n  | 20%\n  | (Core)  failed") && tail.lines().count() == 23, "{tail}");
+        assert!(tail.ends_with("File x\n  | 20%\n  | (Core)  failed"), "{tail}");
+        assert!(tail.lines().count() == 23, "{tail}");
     }
 }

@@ -75,7 +75,8 @@ impl Launched {
         notes: &mut Vec<String>,
         say: &mut dyn FnMut(&str),
     ) -> Result<impl FnOnce() -> Result<Self> + use<>> {
-        let (stop_timeout, cleanup_timeout) = (settings.launch.stop_timeout.0, settings.launch.cleanup_timeout.0);
+        let stop_timeout = settings.launch.stop_timeout.0;
+        let cleanup_timeout = settings.launch.cleanup_timeout.0;
         let (devices, before_launch) = wait_for_clean_devices(settings, notes, say)?;
         let port = match settings.target.port {
             _ if settings.is_in_process() => None,
@@ -85,7 +86,8 @@ impl Launched {
         };
         let (file, log) = log::create(settings)?;
         say(&format!("Starting: {}\nIts log is {}", command.shown_on(port), log.display()));
-        let (words, variables) = (command.words_on(port), command.variables.clone());
+        let words = command.words_on(port);
+        let variables = command.variables.clone();
         let order = Order { words, variables, secrets: command.secrets.clone(), stop_timeout };
         let is_script = settings.launch.launch.is_some();
         let takes_any_answer = settings.target.skip_server_check;
@@ -116,7 +118,8 @@ impl Launched {
         notes: &mut Vec<String>,
         say: &mut dyn FnMut(&str),
     ) -> Result<()> {
-        let (port, mut said) = (self.port.unwrap_or_default(), Instant::now());
+        let port = self.port.unwrap_or_default();
+        let mut said = Instant::now();
         let listener = || match port::who_listens(port, || self.supervised.processes()) {
             Listening::Other(other) => Err(self.failure(&taken(port, &other))),
             Listening::Nobody => Ok(Err(format!("nothing listens on {}", port::address(port)))),
@@ -173,7 +176,8 @@ impl Launched {
     /// How it has ended unasked, in words that follow "the engine".
     pub fn death(&self) -> Option<String> {
         self.supervised.keep_track();
-        let (status, listener) = (self.supervised.status(), self.serving.get().and_then(|s| s.listener.as_ref()));
+        let status = self.supervised.status();
+        let listener = self.serving.get().and_then(|s| s.listener.as_ref());
         match status.ended {
             _ if self.stopping.get().is_some() => None,
             Some(ending) if !ending.success() || !self.is_script || status.none_left => Some(ending_in_words(ending)),
@@ -226,7 +230,8 @@ impl Launched {
     pub fn stop(&self, is_urgent: &dyn Fn() -> bool) -> Result<Vec<String>> {
         self.stopping.get_or_init(|| ());
         let stop = || {
-            let (killed, deadline) = (self.supervised.stop(is_urgent), Instant::now() + self.cleanup_timeout);
+            let killed = self.supervised.stop(is_urgent);
+            let deadline = Instant::now() + self.cleanup_timeout;
             let used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
             let mut before = self.before_launch.clone();
             self.devices.mark_visible(&mut before);

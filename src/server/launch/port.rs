@@ -63,14 +63,16 @@ pub fn who_listens(port: u16, engine: impl Fn() -> Vec<Process>) -> Listening {
     if sockets.is_empty() {
         return Listening::Nobody;
     }
-    let (tree, all_sockets) = (engine(), sockets.clone());
+    let tree = engine();
+    let all_sockets = sockets.clone();
     let own: Vec<Option<Vec<SocketId>>> = tree.iter().map(|process| sys::sockets_of(process.id)).collect();
     sockets.retain(|socket| !own.iter().flatten().any(|own| own.contains(socket)));
     if sockets.is_empty() {
         return Listening::Ours(holders(&all_sockets, tree));
     }
     // The engine may have forked or ended since it was looked at.
-    let (others, tree_now) = (holders(&sockets, sys::all_processes()), engine());
+    let others = holders(&sockets, sys::all_processes());
+    let tree_now = engine();
     let is_ours = |process: &Process| tree_now.iter().any(|ours| ours.is_same(process));
     let is_hidden = |process: &Process| sys::sockets_of(process.id).is_none() && process.is_running();
     if others.iter().any(is_ours) || self::sockets(address(port)) != Some(all_sockets) {

@@ -272,7 +272,8 @@ vllm:num_preemptions_total +Inf"
     fn counters_are_summed_over_labels_and_taken_as_a_rise() {
         let speculation =
             Some(Speculation { drafts: 40, draft_tokens: 200, accepted_tokens: 20, accepted_by_position: vec![20, 2] });
-        let (generated_tokens, cache_queried_tokens) = (Some(2), Some(2));
+        let generated_tokens = Some(2);
+        let cache_queried_tokens = Some(2);
         let expected = ServerLog { generated_tokens, cache_queried_tokens, speculation, ..ServerLog::default() };
         assert_eq!(log(&[None, Some(4)]), expected);
     }

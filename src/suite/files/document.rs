@@ -194,7 +194,8 @@ impl Node {
         match &mut self.data {
             Data::List(items) => {
                 // In a list of words, a flag's values go with it.
-                let (count, mut is_its) = (items.len(), false);
+                let count = items.len();
+                let mut is_its = false;
                 items.retain(|item| {
                     if let Data::Text(word) = &item.data
                         && word.starts_with('-')

@@ -99,7 +99,8 @@ pub fn read_tests(
     settings: &SuiteSettings,
     notes: &mut Vec<String>,
 ) -> Result<(Option<String>, Vec<Test>)> {
-    let (mut errors, mut documents) = (Errors::default(), Vec::new());
+    let mut errors = Errors::default();
+    let mut documents = Vec::new();
     for source in &sources {
         let parsed = document::parse(&source.path.display().to_string(), &source.text, source.is_json());
         documents.extend(errors.keep(parsed).map(|document| (source, document)));
@@ -111,7 +112,8 @@ pub fn read_tests(
     let of_scripts = documents.iter().filter(|(source, _)| source.is_json());
     let is_vllms = of_scripts.into_iter().any(|(source, document)| scripts::is_vllms(&source.path, document));
     let dialect = settings.dialect.unwrap_or(if is_vllms { Dialect::Vllm } else { Dialect::VllmAscend });
-    let (mut title, mut tests) = (None, Vec::new());
+    let mut title = None;
+    let mut tests = Vec::new();
     for (source, document) in &documents {
         if source.is_json() {
             tests.extend(scripts::tests(document, dialect, settings, notes, &mut errors));

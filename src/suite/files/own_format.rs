@@ -27,7 +27,8 @@ pub fn read(document: &Node, path: &Path, errors: &mut Errors) -> (Option<String
         errors.add(node.place.error(format_args!("unknown key {key} at the top; {advice}")));
     }
     let title = document.get("title").and_then(|title| errors.keep(title.scalar("title")));
-    let (mut reader, defaults) = (Reader { folder: path.parent().unwrap_or(path), errors }, document.get("defaults"));
+    let mut reader = Reader { folder: path.parent().unwrap_or(path), errors };
+    let defaults = document.get("defaults");
     if let Some(name) = defaults.and_then(|defaults| defaults.get("name")) {
         reader.errors.add(name.place.error("a name belongs to one test; the suite's is its title"));
     }
@@ -70,7 +71,8 @@ fn test_keys(node: &Node, defaults: Option<&Node>) -> Result<Test> {
 impl Reader<'_> {
     /// With no kind, it may have the keys of any.
     fn layer(&mut self, table: &Node, kind: Option<TestKind>) -> Layer {
-        let (mut layer, mut seen) = (Layer::default(), Vec::new());
+        let mut layer = Layer::default();
+        let mut seen = Vec::new();
         for (key, node) in self.errors.keep(table.members("a test")).unwrap_or_default() {
             let name = values::flag_of(key).filter(|_| !key.contains('.')).map_or(hyphenated(key), |f| f.name().into());
             if seen.contains(&name) {

@@ -56,7 +56,8 @@ pub fn schema() -> String {
 
 /// `false` takes back a default.
 fn of_flag(flag: &Flag) -> Value {
-    let (choices, help) = (flag.choices(), flag.help());
+    let choices = flag.choices();
+    let help = flag.help();
     match flag.shape() {
         Shape::Switch => json!({"description": help, "type": "boolean"}),
         Shape::One if !choices.is_empty() => {

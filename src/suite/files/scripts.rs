@@ -46,7 +46,8 @@ pub fn tests(
     notes: &mut Vec<String>,
     errors: &mut Errors,
 ) -> Vec<Test> {
-    let (list, defaults) = (document.get("tests").unwrap_or(document), document.get("defaults"));
+    let list = document.get("tests").unwrap_or(document);
+    let defaults = document.get("defaults");
     if !matches!(list.data, Data::List(_)) {
         errors.add(list.place.error("expected a list of tests, or an object with one under \"tests\""));
         return Vec::new();
@@ -156,7 +157,8 @@ impl Entry<'_> {
             .extend(Flag::named("in-process").map(|flag| Setting::new(flag, Vec::new(), &test.place)));
         test.own.settings = values::variables(&self.table("environment_variables")?, Syntax::Script)?;
         for (key, node) in parameters.members("")? {
-            let (name, names) = (hyphenated(key), Flag::all().iter().flat_map(Flag::spellings));
+            let name = hyphenated(key);
+            let names = Flag::all().iter().flat_map(Flag::spellings);
             let is_wrong = misspelling(&name, names).is_some() || refusal(&format!("--{name}")).is_some();
             let settings = match values::flag_of(key) {
                 Some(flag) => ours(flag, key, node, test.kind.benchmark()),
@@ -169,7 +171,8 @@ impl Entry<'_> {
     }
 
     fn serving(&self, test: &mut Test, dialect: Dialect, errors: &mut Errors) -> Result<()> {
-        let (server, client) = (self.table("server_parameters")?, self.table("client_parameters")?);
+        let server = self.table("server_parameters")?;
+        let client = self.table("client_parameters")?;
         let model = server.get("model").ok_or_else(|| server.place.error("server_parameters needs a model"))?;
         if let Some(other) = client.get("model").filter(|other| other.word() != model.word()) {
             test.skip = Some(format!("its server's model is {}, and its client's {}", model.word(), other.word()));
@@ -233,7 +236,8 @@ fn scale_prompts(caps: &mut Axis) -> Result<()> {
         parsed.map_err(|_| Error::input(format!("{name} must be a whole number")))
     };
     let Some(factor) = count("PROMPTS_PER_CONCURRENCY")? else { return Ok(()) };
-    let (least, most) = (count("MIN_NUM_PROMPTS")?.unwrap_or(1), count("MAX_NUM_PROMPTS")?.unwrap_or(1_000_000));
+    let least = count("MIN_NUM_PROMPTS")?.unwrap_or(1);
+    let most = count("MAX_NUM_PROMPTS")?.unwrap_or(1_000_000);
     for choice in &mut caps.choices {
         let prompts = choice.label.parse().map(|cap: u64| cap.saturating_mul(factor).max(least).min(most));
         let setting =

@@ -42,19 +42,22 @@ fn ask(mut socket: &Socket, family: libc::c_int) -> Option<Vec<Listener>> {
     request[HEADER_BYTES..][..2].copy_from_slice(&[family as u8, libc::IPPROTO_TCP as u8]);
     request[HEADER_BYTES + 4..][..4].copy_from_slice(&(1u32 << LISTENING).to_ne_bytes());
     socket.send(&request).ok()?;
-    let (mut listeners, mut datagram) = (Vec::new(), vec![0; LARGEST_DATAGRAM]);
+    let mut listeners = Vec::new();
+    let mut datagram = vec![0; LARGEST_DATAGRAM];
     loop {
         let length = socket.read(&mut datagram).ok().filter(|&length| length > 0)?;
         let mut rest = &datagram[..length];
         while !rest.is_empty() {
-            let (length, kind) = (u32::from_ne_bytes(field(rest, 0)?) as usize, u16::from_ne_bytes(field(rest, 4)?));
+            let length = u32::from_ne_bytes(field(rest, 0)?) as usize;
+            let kind = u16::from_ne_bytes(field(rest, 4)?);
             let body = rest.get(HEADER_BYTES..length)?;
             if kind != SOCK_DIAG_BY_FAMILY {
                 let is_whole = i32::from(kind) == libc::NLMSG_DONE && field(body, 0) == Some([0; 4]);
                 return is_whole.then_some(listeners);
             }
             let address = address_of(body.get(8..if family == libc::AF_INET { 12 } else { 24 })?)?;
-            let (port, inode) = (u16::from_be_bytes(field(body, 4)?), u32::from_ne_bytes(field(body, 68)?));
+            let port = u16::from_be_bytes(field(body, 4)?);
+            let inode = u32::from_ne_bytes(field(body, 68)?);
             listeners.push(((address, port).into(), inode.into()));
             rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
         }
@@ -110,7 +113,8 @@ mod tests {
         let _connection = TcpStream::connect(open[0].local_addr().unwrap()).unwrap();
         for all in [from_netlink().unwrap(), from_tables().unwrap()] {
             for listener in &open {
-                let (bound, inode) = (listener.local_addr().unwrap(), rustix::fs::fstat(listener).unwrap().st_ino);
+                let bound = listener.local_addr().unwrap();
+                let inode = rustix::fs::fstat(listener).unwrap().st_ino;
                 let bound = SocketAddr::new(bound.ip().to_canonical(), bound.port());
                 let mut found = Vec::from_iter(all.iter().filter(|(address, _)| *address == bound));
                 found.dedup();

@@ -94,8 +94,9 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
 
 impl<'a> Detector<'a> {
     pub fn new(context: &'a Context) -> Self {
-        let (is_record, used, unused) =
-            (context.settings.dataset_name == DatasetName::Hf, BTreeSet::new(), BTreeSet::new());
+        let is_record = context.settings.dataset_name == DatasetName::Hf;
+        let used = BTreeSet::new();
+        let unused = BTreeSet::new();
         Self { context, is_record, first_columns: None, used, unused, ignored_lengths: false }
     }
 
@@ -105,9 +106,10 @@ impl<'a> Detector<'a> {
 
     /// All that it may read of a record.
     pub fn columns(&self) -> Vec<&'a str> {
-        let (files, beside) = (&self.context.settings.files, ["input", "tools"]);
-        let (answers, images) =
-            (or_usual(&files.hf_output_column, &ANSWER_COLUMNS), or_usual(&files.hf_image_column, &IMAGE_COLUMNS));
+        let files = &self.context.settings.files;
+        let beside = ["input", "tools"];
+        let answers = or_usual(&files.hf_output_column, &ANSWER_COLUMNS);
+        let images = or_usual(&files.hf_image_column, &IMAGE_COLUMNS);
         [&self.prompt_columns()[..], &answers, &images, &SYSTEM_COLUMNS, &OTHER_MEDIA_COLUMNS, &beside].concat()
     }
 
@@ -160,7 +162,8 @@ impl<'a> Detector<'a> {
             Some(name) => cells.take(&[name]),
             None => cells.take_named(named, &[])?,
         };
-        let (cell, column) = (cell.ok_or(NO_PROMPT)?, cells.taken.last().map_or("", |name| name.as_str()));
+        let cell = cell.ok_or(NO_PROMPT)?;
+        let column = cells.taken.last().map_or("", |name| name.as_str());
         let is_one_of = |names: &[&str]| names.iter().any(|name| same_name(column, name));
         let is_for_lists = is_one_of(&PROMPT_COLUMNS[1..5]);
         let cell = if is_for_lists { structured(cell) } else { std::borrow::Cow::Borrowed(cell) };
@@ -215,7 +218,8 @@ impl<'a> Detector<'a> {
         let files = &self.context.settings.files;
         let asked =
             if self.is_record { files.hf_output_len.map(CustomOutputLength::Fixed) } else { files.custom_output_len };
-        let (limit, from_rows) = (cells.take(&LIMIT_COLUMNS), asked == Some(CustomOutputLength::FromRows));
+        let limit = cells.take(&LIMIT_COLUMNS);
+        let from_rows = asked == Some(CustomOutputLength::FromRows);
         if let Some(CustomOutputLength::Fixed(tokens)) = asked.filter(|_| self.context.api.generates()) {
             return Ok(ReplyLength::Tokens(tokens));
         } else if !self.context.api.generates() {
@@ -243,7 +247,8 @@ impl<'a> Detector<'a> {
 
     /// Of a body, all the rest; of a flat row, what is known to belong in a request.
     fn members(&self, cells: &mut Cells, is_body: bool) -> Map<String, Value> {
-        let (row, known) = (cells.row, if self.is_record { &REQUEST_MEMBERS[..1] } else { &REQUEST_MEMBERS[..] });
+        let row = cells.row;
+        let known = if self.is_record { &REQUEST_MEMBERS[..1] } else { &REQUEST_MEMBERS[..] };
         let mut members = Map::new();
         for (key, value) in row.members.iter().filter(|(_, value)| !value.is_null()) {
             let name = known.iter().copied().find(|name| same_name(key, name)).or(is_body.then_some(key));

@@ -78,7 +78,8 @@ impl Images {
                 None => reference,
             },
         };
-        let (shown, from_windows) = (path.chars().take(200).collect::<String>(), path.replace('\\', "/"));
+        let shown = path.chars().take(200).collect::<String>();
+        let from_windows = path.replace('\\', "/");
         let places = [self.folder.join(&path), path.into(), self.folder.join(from_windows)];
         let file = places.iter().find(|place| place.is_file()).ok_or_else(|| {
             refuse(format!("the image {shown:?} is not there; for one on the server's disk, write a file:// URL"))

@@ -32,8 +32,8 @@ pub fn speed_bench(context: &Context, path: &Path) -> Result<Loaded> {
 
 fn load(context: &Context, path: &Path, category: Option<&str>, reply: u32, longest: Option<u32>) -> Result<Loaded> {
     let mut file = DataFile::open(path, Expect::Columns(&COLUMNS))?;
-    let (mut sampler, mut categories) =
-        (Sampler::new(context, path, Rules { templated: true, limits: None }), BTreeSet::new());
+    let mut sampler = Sampler::new(context, path, Rules { templated: true, limits: None });
+    let mut categories = BTreeSet::new();
     let spans = sampler.usable_spans(&file, |row| {
         let own = row.text("category").unwrap_or_default().trim();
         if category.is_some_and(|wanted| !wanted.eq_ignore_ascii_case(own)) {
@@ -52,7 +52,8 @@ fn load(context: &Context, path: &Path, category: Option<&str>, reply: u32, long
 
 /// The first, or for a conversation all.
 fn questions(context: &Context, row: &DataRow) -> Outcome<Vec<String>> {
-    let (talk, turns) = (&context.settings.conversation, structured(row.get(&COLUMNS).ok_or(NO_PROMPT)?));
+    let talk = &context.settings.conversation;
+    let turns = structured(row.get(&COLUMNS).ok_or(NO_PROMPT)?);
     let wanted = if talk.multi_turn { talk.turns_from_file() } else { 1..=1 };
     let turns = turns.as_array().map_or(std::slice::from_ref(&*turns), Vec::as_slice).iter();
     let texts = turns
@@ -68,7 +69,8 @@ fn questions(context: &Context, row: &DataRow) -> Outcome<Vec<String>> {
 /// The longest start of the text that has at most this many tokens.
 fn cut(context: &Context, mut text: String, longest: Option<u32>) -> Result<String> {
     let Some(longest) = longest else { return Ok(text) };
-    let (mut fits, mut too_long) = (0, text.len() + 1);
+    let mut fits = 0;
+    let mut too_long = text.len() + 1;
     let mut length = text.len();
     while too_long - fits > 1 {
         *(if context.count(&text[..text.floor_char_boundary(length)], true)? <= longest {

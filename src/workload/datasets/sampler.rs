@@ -160,7 +160,8 @@ impl<'a> Sampler<'a> {
 
     /// A request, or the turns of a conversation, which is cut where it would be over `--max-model-len`.
     pub fn offer(&mut self, turns: Vec<Sample>) -> Outcome<()> {
-        let (mut kept, mut history) = (Vec::new(), 0u32);
+        let mut kept = Vec::new();
+        let mut history = 0u32;
         for Sample { mut prompt, reply } in turns {
             let (mut asked, longest_input) = self.measure(&mut prompt)?;
             asked.output_tokens = self.reply_tokens(&reply, asked.input_tokens)?;
@@ -175,7 +176,8 @@ impl<'a> Sampler<'a> {
             return Err(Rejection::Skip("over --max-model-len"));
         }
         let fingerprint = Fingerprint::of(&kept[0].0.content);
-        let (mut steps, mut identity) = (Vec::new(), DefaultHasher::new());
+        let mut steps = Vec::new();
+        let mut identity = DefaultHasher::new();
         for (prompt, asked, longest_input) in kept {
             let json = serde_json::to_vec(&prompt).map_err(Error::failed)?;
             identity.write(&json);
@@ -204,7 +206,8 @@ impl<'a> Sampler<'a> {
     pub fn measure(&mut self, prompt: &mut Prompt) -> Outcome<(Asked, u32)> {
         let images = self.images.embed(&mut prompt.content)?;
         self.fit(prompt, images)?;
-        let (context, mut asked) = (self.context, Asked { images, ..Asked::default() });
+        let context = self.context;
+        let mut asked = Asked { images, ..Asked::default() };
         let counts = |with_special| {
             prompt.content.texts().into_iter().map(|text| context.count(text, with_special)).collect::<Result<Vec<_>>>()
         };
@@ -312,14 +315,17 @@ impl<'a> Sampler<'a> {
         for (asked, share) in originals.zip(sharing::shares(&self.fingerprints)) {
             asked.shared_tokens = (f64::from(asked.input_tokens) * share).ceil() as u32;
         }
-        let (context, used) = (self.context, self.rows.len() as u64);
+        let context = self.context;
+        let used = self.rows.len() as u64;
         let never_repeats = context.all_rows || context.settings.no_oversample;
         if context.wanted.is_some_and(|wanted| wanted > used) {
             let then = if never_repeats { "only those are sent" } else { "the rest repeat them" };
             self.notes.insert(format!("only {used} rows of the dataset are usable, so {then}"));
         }
-        (self.facts.rows_used, self.facts.sample_sha256) = (used, Some(hex::encode(self.sample_hash.finish())));
-        let (source, notes) = (Source::Rows(Rows(self.rows)), self.notes.into_iter().collect());
+        self.facts.rows_used = used;
+        self.facts.sample_sha256 = Some(hex::encode(self.sample_hash.finish()));
+        let source = Source::Rows(Rows(self.rows));
+        let notes = self.notes.into_iter().collect();
         Ok(Loaded { source, most_arrivals: never_repeats.then_some(used), facts: self.facts, notes })
     }
 }

@@ -26,17 +26,21 @@ pub fn has_usual_name(path: &Path) -> bool {
 }
 
 pub fn fetch(hub: &Hub) -> Result<PathBuf> {
-    let (id, modelscope_id) = (HUGGINGFACE_ID.into(), Some(MODELSCOPE_ID.into()));
+    let id = HUGGINGFACE_ID.into();
+    let modelscope_id = Some(MODELSCOPE_ID.into());
     Ok(hub.file(&Repo { kind: Kind::Dataset, id, modelscope_id, revision: None, flat: true }, FILE_NAME)?)
 }
 
 pub fn load(context: &Context) -> Result<Loaded> {
-    let (settings, given) = (context.settings, context.settings.dataset_path.as_deref());
+    let settings = context.settings;
+    let given = context.settings.dataset_path.as_deref();
     let path = given.filter(|path| path.exists()).map_or_else(|| fetch(context.hub), |path| Ok(path.into()))?;
     let mut file = DataFile::open(&path, Expect::Json)?;
-    let (talk, fixed) = (&settings.conversation, settings.files.sharegpt_output_len);
+    let talk = &settings.conversation;
+    let fixed = settings.files.sharegpt_output_len;
     let limits = (!talk.multi_turn).then_some(Limits::USUAL);
-    let (mut sampler, mut spans) = (Sampler::new(context, &path, Rules { templated: false, limits }), Vec::new());
+    let mut sampler = Sampler::new(context, &path, Rules { templated: false, limits });
+    let mut spans = Vec::new();
     file.scan_json(|span, TurnCount(turns)| {
         sampler.facts.rows += 1;
         let usable = if turns >= 2 { Ok(span) } else { Err(TOO_FEW_TURNS) };

@@ -21,7 +21,8 @@ impl Fingerprint {
             Content::TokenIds(ids) => ids.iter().flat_map(|id| id.to_le_bytes()).collect(),
             other => other.texts().join("\n").into_bytes(),
         };
-        let (mut hasher, mut from) = (DefaultHasher::new(), 0);
+        let mut hasher = DefaultHasher::new();
+        let mut from = 0;
         let hashes = checkpoints().map_while(|to| {
             hasher.write(bytes.get(std::mem::replace(&mut from, to)..to)?);
             Some(hasher.finish())
@@ -55,7 +56,9 @@ mod tests {
         let as_ids = prompts.each_ref().map(|text| Content::TokenIds(text.bytes().map(u32::from).collect()));
         for prompts in [prompts.map(Content::Text), as_ids] {
             let found: Vec<f64> = shares(&prompts.each_ref().map(Fingerprint::of)).collect();
-            assert!((0.4..=0.5).contains(&found[0]) && found[1] == found[0] && found[2] == 0.0, "{found:?}");
+            assert!((0.4..=0.5).contains(&found[0]), "{found:?}");
+            assert!(found[1] == found[0], "{found:?}");
+            assert!(found[2] == 0.0, "{found:?}");
         }
     }
 }

@@ -16,13 +16,15 @@ const MOST_DRAWS: usize = 1_000;
 const MOST_LINES_COUNTED: usize = 2_000;
 
 pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
-    let (mut file, mut lines) = (DataFile::open(path, Expect::Lines)?, Vec::new());
+    let mut file = DataFile::open(path, Expect::Lines)?;
+    let mut lines = Vec::new();
     file.scan(|_, row| {
         lines.extend(row.text("prompt").map(|line| format!("{line}\n")));
         GO_ON
     })?;
     let mut sampler = Sampler::new(context, path, Rules { templated: true, limits: None });
-    (sampler.facts.rows, sampler.facts.sha256) = (lines.len() as u64, file.sha256());
+    sampler.facts.rows = lines.len() as u64;
+    sampler.facts.sha256 = file.sha256();
     if lines.is_empty() {
         return sampler.finish("");
     }
@@ -31,12 +33,14 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
     let line_tokens = (tokens / counted.len() as f64).max(1.0);
 
     let files = &context.settings.files;
-    let (longest, opening) = (files.sonnet_input_len, length(&mut sampler, INSTRUCTION)?);
+    let longest = files.sonnet_input_len;
+    let opening = length(&mut sampler, INSTRUCTION)?;
     require!(longest > opening, "--sonnet-input-len must be above {opening}, the length of the instruction");
     require!(files.sonnet_prefix_len < longest, "--sonnet-prefix-len must be below --sonnet-input-len");
     let lines_for = |tokens: u32| (f64::from(tokens.saturating_sub(opening)) / line_tokens).round() as usize;
     let shared = lines_for(files.sonnet_prefix_len).min(lines.len());
-    let (prefix, own) = (INSTRUCTION.to_owned() + &lines[..shared].concat(), lines_for(longest) - shared);
+    let prefix = INSTRUCTION.to_owned() + &lines[..shared].concat();
+    let own = lines_for(longest) - shared;
 
     let mut random = PythonRandom::new(context.seed());
     for _ in 0..context.wanted.unwrap_or(PROMPTS_FOR_ANY_RUN) {
@@ -55,12 +59,14 @@ fn first_that_fits(sampler: &mut Sampler, draws: impl Iterator<Item = String>, l
             return Ok(text);
         }
     }
-    let (name, advice) = (&sampler.facts.name, "use shorter lines, or another --sonnet-input-len");
+    let name = &sampler.facts.name;
+    let advice = "use shorter lines, or another --sonnet-input-len";
     Err(Error::input(format!("the lines of {name} make no prompt of at most {longest} tokens; {advice}")))
 }
 
 /// As it would be sent.
 fn length(sampler: &mut Sampler, text: &str) -> Result<u32> {
-    let (outcome, name) = (sampler.measure(&mut Prompt::from(Content::Text(text.into()))), sampler.facts.name.clone());
+    let outcome = sampler.measure(&mut Prompt::from(Content::Text(text.into())));
+    let name = sampler.facts.name.clone();
     Ok(sampler.settle(outcome, &name, || "a prompt made of it".into())?.map_or(0, |(asked, _)| asked.input_tokens))
 }

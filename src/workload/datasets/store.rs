@@ -45,7 +45,8 @@ pub struct StoreKey {
 
 impl StoreKey {
     pub fn read(&self) -> Result<Prompt> {
-        let (mut file, mut json) = (self.store.0.lock().unwrap_or_else(PoisonError::into_inner), vec![0; self.length]);
+        let mut file = self.store.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut json = vec![0; self.length];
         file.seek(SeekFrom::Start(self.offset)).and_then(|_| file.read_exact(&mut json)).map_err(failed)?;
         serde_json::from_slice(&json).map_err(failed)
     }

@@ -58,7 +58,8 @@ struct Reader<'a> {
 }
 
 pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
-    let (mut reader, mut notes) = (Reader::new(context), Vec::new());
+    let mut reader = Reader::new(context);
+    let mut notes = Vec::new();
     let mut file = DataFile::open(path, Expect::Columns(&reader.names.concat()))?;
     let mut facts = FileFacts::of(&file.content.name);
     file.scan(|span, row| {
@@ -94,7 +95,8 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
     drop(spans);
     let (places, most_arrivals) = pick(context, rows.len(), &offsets, &mut notes);
     if !places.iter().eq(0..rows.len()) {
-        (rows, offsets) = (rows.select(places.iter()), offsets.select(places.iter().filter(|_| context.self_timed)));
+        rows = rows.select(places.iter());
+        offsets = offsets.select(places.iter().filter(|_| context.self_timed));
     }
     facts.rows_used = rows.len() as u64;
     let trace = Trace { shared_blocks: shared_blocks(&rows), rows, offsets, block_tokens };
@@ -121,7 +123,8 @@ impl<'a> Reader<'a> {
 
     /// Returns why the row is skipped, if it is.
     fn add(&mut self, span: Span, row: DataRow) -> Result<Option<&'static str>, String> {
-        let (context, [time_names, input_names, output_names, block_names]) = (self.context, &self.names);
+        let context = self.context;
+        let [time_names, input_names, output_names, block_names] = &self.names;
         let cell = |names: &[&str], what: &str, label: &str| match member(&row.members, names) {
             None => Err(format!(
                 "found no {what} among {}; name its column with --timed-trace-label-{label}",
@@ -144,7 +147,8 @@ impl<'a> Reader<'a> {
             return Ok(Some("with an empty cell"));
         };
         let tokens = |(name, value)| whole_number(value, MOST_TOKENS).map_err(|why| format!("{name:?}: {why}"));
-        let (input, output) = (tokens(input)?, output.map(tokens).transpose()?);
+        let input = tokens(input)?;
+        let output = output.map(tokens).transpose()?;
         let is_sampled = context.settings.dataset_name == DatasetName::Burstgpt && !context.self_timed;
         if is_sampled && row.text("Model").is_some_and(|model| !model.trim().eq_ignore_ascii_case("GPT-4")) {
             return Ok(Some("of models other than GPT-4"));
@@ -221,8 +225,8 @@ fn seconds_in_unit(
     if let Some(multiplier) = settings.timed_trace_sec_multiplier {
         return Ok((multiplier, format!("units of {multiplier} s")));
     }
-    let (start, are_whole) =
-        (times.nanos.iter().min().unwrap_or_default(), times.nanos.iter().all(|time| time % BILLION == 0));
+    let start = times.nanos.iter().min().unwrap_or_default();
+    let are_whole = times.nanos.iter().all(|time| time % BILLION == 0);
     let since_1970 = |per_second: i128| (RECENT * per_second..4 * RECENT * per_second).contains(&start);
     let (unit_s, reason) = match column.to_lowercase() {
         _ if times.are_dates => (1.0, "dates"),

@@ -56,7 +56,8 @@ pub fn unreadable(name: &str, data: &Readable, error: impl Display) -> Error {
 impl Content {
     /// As in `line 7`. Lines are counted only now, to keep the scan fast.
     pub fn place(&self, span: Span) -> String {
-        let (mut line, mut before) = (1, BufReader::with_capacity(1 << 18, self.data.from(0).take(span.offset)));
+        let mut line = 1;
+        let mut before = BufReader::with_capacity(1 << 18, self.data.from(0).take(span.offset));
         while let Ok(bytes @ [_, ..]) = before.fill_buf() {
             line += memchr::memchr_iter(b'\n', bytes).count();
             let length = bytes.len();

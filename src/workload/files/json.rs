@@ -21,17 +21,21 @@ enum Next {
 
 pub(super) fn scan<T: DeserializeOwned>(file: &Content, mut each: impl FnMut(Span, T) -> Flow) -> Result<()> {
     let mut source = file.data.from(0);
-    let (mut window, mut window_offset, mut next) = (Vec::new(), 0u64, Next::Anything);
+    let mut window = Vec::new();
+    let mut window_offset = 0u64;
+    let mut next = Next::Anything;
     loop {
-        let (kept, wanted) =
-            (window.len(), (window_offset / 4).clamp(SHORTEST_READ, LONGEST_READ).max(window.len() as u64));
+        let kept = window.len();
+        let wanted = (window_offset / 4).clamp(SHORTEST_READ, LONGEST_READ).max(window.len() as u64);
         let left = file.data.size() - window_offset - kept as u64;
         window.resize(kept + wanted.min(left) as usize, 0);
         source.read_exact(&mut window[kept..]).map_err(|error| file.unreadable(error))?;
-        let (is_last, mut at) = (left <= wanted, 0);
+        let is_last = left <= wanted;
+        let mut at = 0;
         while let Some(&byte) = window.get(at) {
             let (offset, rest, length);
-            (offset, rest) = (window_offset + at as u64, &window[at..]);
+            offset = window_offset + at as u64;
+            rest = &window[at..];
             (next, length) = match (next, byte) {
                 (_, b' ' | b'\t' | b'\r' | b'\n') => (next, 1),
                 // Files that were joined bring their marks along.
@@ -95,7 +99,8 @@ fn line_start(bytes: &[u8], error: &serde_json::Error) -> usize {
 }
 
 fn located(file: &Content, offset: u64, bytes: &[u8], error: &serde_json::Error) -> Error {
-    let (text, mut line) = (error.to_string(), line_start(bytes, error));
+    let text = error.to_string();
+    let mut line = line_start(bytes, error);
     let why = match text.rsplit_once(" at line ").map_or(text.as_str(), |(why, _)| why) {
         _ if error.is_eof() => "the file ends inside a row; it may be cut short",
         "invalid unicode code point" => "this is not UTF-8; save the file as UTF-8",

@@ -6,7 +6,9 @@ use crate::error::Result;
 use std::io::{BufRead, BufReader, Read};
 
 pub(super) fn scan(file: &Content, mut each: impl FnMut(Span, DataRow) -> Flow) -> Result<()> {
-    let (mut source, mut offset, mut line) = (BufReader::new(file.data.from(0)), 0, Vec::new());
+    let mut source = BufReader::new(file.data.from(0));
+    let mut offset = 0;
+    let mut line = Vec::new();
     loop {
         line.clear();
         match source.by_ref().take(LONGEST_ROW as u64).read_until(b'\n', &mut line).map_err(|e| file.unreadable(e))? {

@@ -124,7 +124,8 @@ fn as_utf8(mut data: Readable) -> io::Result<Readable> {
 }
 
 fn format_of(name: &str, opening: &[u8], expect: Expect) -> Result<Format, String> {
-    let (extension, content) = (extension(name), opening.strip_prefix(BYTE_ORDER_MARK).unwrap_or(opening));
+    let extension = extension(name);
+    let content = opening.strip_prefix(BYTE_ORDER_MARK).unwrap_or(opening);
     if content.starts_with(b"version https://git-lfs") {
         return Err("this is a Git LFS pointer, not the data; run `git lfs pull`".into());
     } else if content.iter().take(BINARY_WITHIN).any(|&byte| byte < b'\t') {

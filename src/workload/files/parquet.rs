@@ -79,7 +79,8 @@ impl ParquetFile {
         let (read, unread): (Vec<_>, Vec<_>) = schema.get_fields().iter().cloned().partition(|f| is_wanted(f.name()));
         let mut rows = guarded(&self.name, &self.data, || {
             let projection = Type::group_type_builder(schema.name()).with_fields(read).build()?;
-            let (columns, group) = (SchemaDescriptor::new(Arc::new(projection)), self.reader.get_row_group(group)?);
+            let columns = SchemaDescriptor::new(Arc::new(projection));
+            let group = self.reader.get_row_group(group)?;
             TreeBuilder::new().with_batch_size(ROWS_AT_ONCE).as_iter(Arc::new(columns), &*group)
         })?;
         let earlier = metadata.row_groups().iter().take(group).map(|group| group.num_rows().unsigned_abs());

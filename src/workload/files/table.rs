@@ -39,7 +39,8 @@ fn filled_width<'a>(cells: impl Iterator<Item = &'a [u8]>) -> usize {
 impl Table {
     /// The header is the first line that has one of these names and fits the rows below it.
     pub fn find(opening: &[u8], names: &[&str]) -> Option<Self> {
-        let (mut candidates, mut body) = (Vec::new(), 0);
+        let mut candidates = Vec::new();
+        let mut body = 0;
         let lines = opening.split_inclusive(|byte| b"\r\n".contains(byte)).filter_map(|line| {
             body += line.len() as u64;
             let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
@@ -102,8 +103,8 @@ impl Table {
         if let Some((_, name)) = named.find(|(place, name)| self.columns[..*place].iter().any(|c| same_name(c, name))) {
             return Err(file.error_at(self.body - 1, format!("two columns are named \"{name}\"")));
         }
-        let (mut rows, mut record) =
-            (reader(self.delimiter, Keeping::new(file.data.from(self.body))), ByteRecord::new());
+        let mut rows = reader(self.delimiter, Keeping::new(file.data.from(self.body)));
+        let mut record = ByteRecord::new();
         loop {
             let start = rows.position().byte();
             match rows.read_byte_record(&mut record) {
@@ -159,7 +160,8 @@ impl Table {
     fn row(&self, file: &Content, span: Span, record: &ByteRecord) -> Result<DataRow> {
         let named = self.width();
         if record.iter().skip(named).any(|cell| !cell.trim_ascii().is_empty()) {
-            let (cells, delimiter) = (record.len(), char::from(self.delimiter));
+            let cells = record.len();
+            let delimiter = char::from(self.delimiter);
             let why = format!(
                 "this row has {cells} cells and the header {named}; put quotes around a cell that holds {delimiter:?}"
             );

@@ -20,7 +20,8 @@ pub fn around(count: u32, ratio: f64) -> RangeInclusive<u32> {
 
 impl RandomLengths {
     pub fn new(settings: &DatasetSettings, special_tokens: u32) -> Result<Self> {
-        let (longest_total, settings) = (settings.max_model_len.unwrap_or(u32::MAX), &settings.random);
+        let longest_total = settings.max_model_len.unwrap_or(u32::MAX);
+        let settings = &settings.random;
         let around = |length: u32, ratio: f64, extra: u32| {
             let (shortest, longest) = around(length, ratio).into_inner();
             shortest.max(1).min(longest) + extra..=longest + extra
@@ -29,7 +30,8 @@ impl RandomLengths {
             settings.random_input_len > special_tokens,
             "--random-input-len must be above {special_tokens}, the special tokens that the tokenizer adds"
         );
-        let (ratio, prefix) = (settings.random_range_ratio, settings.random_prefix_len);
+        let ratio = settings.random_range_ratio;
+        let prefix = settings.random_prefix_len;
         let input = around(settings.random_input_len - special_tokens, ratio.input, special_tokens + prefix);
         let output = around(settings.random_output_len, ratio.output, 0);
         let shortest = input.start() + output.start();
@@ -45,7 +47,8 @@ impl RandomLengths {
     /// Draws again while a pair is too long; with the ranges cut as they are, at least half fit.
     pub(super) fn draw(&self, rng: &mut impl Rng) -> (u32, u32) {
         loop {
-            let (input, output) = (rng.random_range(self.input.clone()), rng.random_range(self.output.clone()));
+            let input = rng.random_range(self.input.clone());
+            let output = rng.random_range(self.output.clone());
             if input + output <= self.longest_total {
                 return (input, output);
             }

@@ -57,7 +57,8 @@ impl Synthetic {
 
     /// The numbers of this request's items. The last batch may be short.
     fn items_of(&self, arrival: u64) -> std::ops::Range<u64> {
-        let (settings, size) = (&self.settings, self.settings.items_in_a_request());
+        let settings = &self.settings;
+        let size = self.settings.items_in_a_request();
         let first = self.inputs.map_or(arrival, |inputs| arrival % settings.requests_in(inputs)) * size;
         first..(first + size).min(self.inputs.map_or(u64::MAX, |inputs| settings.items_in(inputs)))
     }
@@ -113,9 +114,11 @@ impl Synthetic {
 
     /// It ends early where its next turn would be over `--max-model-len`.
     fn conversation(&self, arrival: u64, lengths: &RandomLengths, rng: &mut impl Rng) -> Vec<Step> {
-        let (talk, random) = (&self.settings.conversation, &self.settings.random);
+        let talk = &self.settings.conversation;
+        let random = &self.settings.random;
         let later = around(talk.per_turn_input_len.unwrap_or(random.random_input_len), random.random_range_ratio.input);
-        let (mut steps, mut context) = (Vec::new(), 0u32);
+        let mut steps = Vec::new();
+        let mut context = 0u32;
         for number in 0..rng.random_range(talk.random_turns()) {
             let (mut input, output) = lengths.draw(rng);
             let text = if !talk.keeps_history() {
@@ -161,7 +164,8 @@ fn part(tokens: u32, share: f64) -> u32 {
 }
 
 fn single(input_tokens: u32, output_tokens: u32, text: Text, images: Vec<ImageSize>) -> Step {
-    let (shared_tokens, image_count) = (text.shared_tokens(), images.len() as u32);
+    let shared_tokens = text.shared_tokens();
+    let image_count = images.len() as u32;
     let asked = Asked { input_tokens, output_tokens, shared_tokens, images: image_count, ..Asked::default() };
     Step::new(asked, Origin::Made(Recipe::Single(text, images)))
 }
@@ -203,7 +207,8 @@ fn prefixes(settings: &DatasetSettings, special_tokens: u32, requests: Option<u6
 
 /// For a reranker the input length is that of a pair, and for an embedding model that of each text.
 fn rerank(settings: &DatasetSettings, special_tokens: u32) -> Result<Shape> {
-    let (length, ratio) = (settings.random.random_input_len, settings.random.random_range_ratio.input);
+    let length = settings.random.random_input_len;
+    let ratio = settings.random.random_range_ratio.input;
     let shortest = 2 * (special_tokens + 2);
     require!(length >= shortest, "--random-input-len must be at least {shortest} for random-rerank");
     let query = if settings.random.no_reranker { length } else { length / 2 - 1 } - special_tokens;

@@ -44,7 +44,8 @@ impl Noise {
 }
 
 fn encode(size: ImageSize, rng: &mut impl Rng) -> Result<Vec<u8>> {
-    let (mut pixels, mut jpeg) = (vec![0; usize::from(size.width) * usize::from(size.height) * 3], Vec::new());
+    let mut pixels = vec![0; usize::from(size.width) * usize::from(size.height) * 3];
+    let mut jpeg = Vec::new();
     rng.fill_bytes(&mut pixels);
     let mut encoder = Encoder::new(&mut jpeg, QUALITY);
     encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
@@ -57,7 +58,8 @@ impl Pieces {
     /// Coded data has no 0xff but before a zero or a marker, and nor do this encoder's headers.
     fn of(jpeg: &[u8]) -> Self {
         let is_marker = |&at: &usize| jpeg.get(at + 1).is_some_and(|byte| byte & !7 == FIRST_RESTART_MARKER);
-        let (mut middle, mut from) = (Vec::new(), 0);
+        let mut middle = Vec::new();
+        let mut from = 0;
         for marker in memchr::memchr_iter(0xff, jpeg).filter(is_marker) {
             middle.push(jpeg[from..marker].to_vec());
             from = marker + 2;

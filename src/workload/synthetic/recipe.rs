@@ -95,7 +95,8 @@ impl<'a> Maker<'a> {
     }
 
     fn write(&self, text: &Text, rng: &mut ChaCha8Rng) -> Result<String> {
-        let (mut written, mut so_far) = (String::new(), 0);
+        let mut written = String::new();
+        let mut so_far = 0;
         for &(block, tokens) in &text.blocks {
             let mut rng = match block {
                 Block::Prefix(number) => self.generator(1, number),

@@ -96,7 +96,8 @@ const KNOWN: &[Known] = &[
         ids: &["likaixin/InstructCoder"],
         columns: &["instruction", "input"],
         read: |row, flags| {
-            let (code, instruction) = (row.text("input").unwrap_or_default(), text(row, "instruction")?);
+            let code = row.text("input").unwrap_or_default();
+            let instruction = text(row, "instruction")?;
             Ok(fixed(
                 format!("{code}\n\n{instruction} Reply with the code alone, and give no explanation of it."),
                 flags,
@@ -208,7 +209,8 @@ fn code_edit(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
     {
         return Err(Rejection::Skip("outside the --blazedit distances"));
     }
-    let (code, change) = (text(row, "code")?, text(row, "change_request")?);
+    let code = text(row, "code")?;
+    let change = text(row, "change_request")?;
     let prompt = format!(
         "Here is a file of code, and a change to make in it.\n\nThe file:\n```python\n{code}\n```\n\n\
          The change:\n{change}\n\nWrite out the whole file with that change made."
@@ -217,7 +219,8 @@ fn code_edit(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
 }
 
 fn next_edit(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
-    let (events, excerpt) = (row.text("events").unwrap_or_default(), text(row, "input")?);
+    let events = row.text("events").unwrap_or_default();
+    let excerpt = text(row, "input")?;
     let prompt = format!(
         "Below are a programmer's latest edits, and an excerpt of the code with the cursor marked. Work out which \
          edit comes next, and write the excerpt again with that edit made.\n\n## Edits\n\n{events}\n\n\

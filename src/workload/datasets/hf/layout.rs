@@ -74,10 +74,11 @@ fn from_card(card: &str, listing: &[Listed]) -> Option<(Layout, Option<String>)>
     let name = |value: &Value, usual: &str| {
         if value.is_null() { usual.to_owned() } else { value.as_str().map_or_else(|| value.to_string(), Into::into) }
     };
-    let (mut layout, mut marked) = (Layout::new(), None);
+    let mut layout = Layout::new();
+    let mut marked = None;
     for config in header["configs"].as_array()? {
-        let (subset, folder) =
-            (name(&config["config_name"], DEFAULT_SUBSET), config["data_dir"].as_str().unwrap_or_default());
+        let subset = name(&config["config_name"], DEFAULT_SUBSET);
+        let folder = config["data_dir"].as_str().unwrap_or_default();
         marked = marked.or((config["default"] == true).then(|| subset.clone()));
         let prefix = if folder.is_empty() { String::new() } else { format!("{}/", folder.trim_end_matches('/')) };
         let within = || listing.iter().filter(|file| file.path.starts_with(&prefix));

@@ -48,7 +48,8 @@ struct Window<P> {
 }
 
 pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
-    let (flags, given) = (&context.settings.files, path.to_string_lossy());
+    let flags = &context.settings.files;
+    let given = path.to_string_lossy();
     let names_columns =
         flags.hf_text_column.is_some() || flags.hf_output_column.is_some() || flags.hf_image_column.is_some();
     let known = known::find(flags.hf_name.as_deref().unwrap_or(&given))?;
@@ -132,7 +133,8 @@ impl Home {
 
     /// Also its name in a message. It is noted in the facts, with its hash.
     fn open(&self, sampler: &mut Sampler, file: &Listed) -> Result<(String, Readable)> {
-        let (hub, wants_whole) = (sampler.context.hub, sampler.context.settings.files.no_stream);
+        let hub = sampler.context.hub;
+        let wants_whole = sampler.context.settings.files.no_stream;
         let (name, data) = match self {
             Self::Folder(folder) => {
                 (folder.join(&file.path).display().to_string(), files::open(&folder.join(&file.path))?)
@@ -163,8 +165,8 @@ impl Stream<'_> {
             if files::is_parquet(&name, &data) {
                 self.take_parquet(&name, &ParquetFile::new(&name, data)?, &columns)?;
             } else {
-                let (file, mut window) =
-                    (DataFile::unhashed(name, data, Expect::Columns(&prompt_columns))?, Window::new());
+                let file = DataFile::unhashed(name, data, Expect::Columns(&prompt_columns))?;
+                let mut window = Window::new();
                 let place = |span| file.content.place(span);
                 file.scan(|span, row| self.add(&mut window, (span, row), &file.content.name, place))?;
                 _ = self.drain(&mut window, &file.content.name, place)?;
@@ -192,10 +194,12 @@ impl Stream<'_> {
 
     /// Small files of different kinds, whose rows take turns and are then shuffled together, as in vLLM.
     fn take_mixed(&mut self, home: &Home, files: &[Listed]) -> Result<()> {
-        let (mut opened, mut rows) = (Vec::new(), Vec::new());
+        let mut opened = Vec::new();
+        let mut rows = Vec::new();
         for (number, file) in files.iter().enumerate() {
             let (name, data) = home.open(&mut self.sampler, file)?;
-            let (file, before) = (DataFile::unhashed(name, data, Expect::Json)?, rows.len());
+            let file = DataFile::unhashed(name, data, Expect::Json)?;
+            let before = rows.len();
             file.scan(|span, row| {
                 rows.push((rows.len() - before, ((number, span), row)));
                 files::GO_ON
@@ -204,10 +208,8 @@ impl Stream<'_> {
         }
         rows.sort_by_key(|(turn, _)| *turn);
         self.sampler.facts.rows = rows.len() as u64;
-        let (mut window, name) = (
-            Window { rows: rows.into_iter().map(|(_, row)| row).collect(), bytes: 0 },
-            self.sampler.facts.name.clone(),
-        );
+        let mut window = Window { rows: rows.into_iter().map(|(_, row)| row).collect(), bytes: 0 };
+        let name = self.sampler.facts.name.clone();
         self.drain(&mut window, &name, |(file, span)| {
             format!("{}, {}", files[file].path, opened[file].content.place(span))
         })
@@ -249,7 +251,8 @@ impl Stream<'_> {
         match &mut self.reader {
             Reader::Detected(detector) => detector.read(row),
             Reader::Known(known) if files::member(&row.members, &known.columns[..1]).is_none() => {
-                let (column, found) = (known.columns[0], row.column_names());
+                let column = known.columns[0];
+                let found = row.column_names();
                 Err(refuse(format!(
                     "there is no column \"{column}\", only {found}; name the prompt's with --hf-text-column"
                 )))
