@@ -100,7 +100,7 @@ impl clap::Args for Overrides {
     fn augment_args(command: Command) -> Command {
         let flags = Flag::all().iter().filter(|flag| flag.is_key());
         command.args(flags.map(|flag| {
-            let heading = "For every test (any flag of serve, throughput or latency will do)";
+            let heading = "For every test (any flag that a test has will do)";
             flag.unchecked().hide(!USUAL.contains(&flag.name())).help_heading(heading)
         }))
     }
