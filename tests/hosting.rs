@@ -15,6 +15,7 @@ fn main() {
 
     let benchmark = Benchmark::serve(flags("--save-result -- --step-ms 1").split(' ')).unwrap();
     let outcome = benchmark.with_num_prompts(3).unwrap().with_max_concurrency(2).unwrap().run().unwrap();
+    assert_eq!(outcome.cleaned_up(), Ok(()));
     assert_eq!(outcome.figure("total_output_tokens"), Some(12.0));
     assert_eq!(outcome.figure("max_concurrency"), Some(2.0));
     assert!(outcome.figure("startup_s").is_some());

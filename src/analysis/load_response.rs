@@ -33,7 +33,7 @@ pub enum Finding {
 /// What else than its load may have made a run fail. It displays as words that follow "the server".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Upset {
+pub enum Disturbance {
     Died,
     Restarted,
     WentAway,
@@ -50,7 +50,7 @@ pub struct LoadResponse {
     pub is_sure: bool,
     pub was_stopped: bool,
     /// Only for a run that failed.
-    pub upset: Option<Upset>,
+    pub disturbance: Option<Disturbance>,
 }
 
 pub fn pace_of(load: &LoadSettings) -> Pace {
@@ -105,7 +105,7 @@ fn is_short_of_prompts(records: &Records, streams: usize) -> bool {
 
 impl LoadResponse {
     pub const KEPT_UP: Self =
-        Self { finding: Finding::KeptUp, attained: 1.0, is_sure: true, was_stopped: false, upset: None };
+        Self { finding: Finding::KeptUp, attained: 1.0, is_sure: true, was_stopped: false, disturbance: None };
 
     /// With no `attainment`, only failures and a growing queue count against it.
     pub fn of(run: &Run, summary: &Summary, verdict: &Verdict, settings: &RunSpec, attainment: Option<f64>) -> Self {
@@ -152,12 +152,12 @@ impl LoadResponse {
             () if queue_grew => Finding::QueueGrew,
             () => Finding::MissedSlo,
         };
-        let upset = upset_of(run, summary, verdict).filter(|_| finding > Finding::TooShort);
-        Self { finding, attained, is_sure, was_stopped, upset }
+        let disturbance = disturbance_of(run, summary, verdict).filter(|_| finding > Finding::TooShort);
+        Self { finding, attained, is_sure, was_stopped, disturbance }
     }
 }
 
-fn upset_of(run: &Run, summary: &Summary, verdict: &Verdict) -> Option<Upset> {
+fn disturbance_of(run: &Run, summary: &Summary, verdict: &Verdict) -> Option<Disturbance> {
     // A gateway answers so for a server that is gone.
     let found_it_gone = |record: Row| {
         let is_cut_off = matches!(record.failure_kind(), Some(FailureKind::Connect | FailureKind::ConnectionLost));
@@ -165,16 +165,16 @@ fn upset_of(run: &Run, summary: &Summary, verdict: &Verdict) -> Option<Upset> {
     };
     let is_shared = verdict.reasons.iter().any(|reason| matches!(reason.code, Code::OtherTraffic | Code::SharedDevice));
     match () {
-        () if run.facts.engine_death.is_some() => Some(Upset::Died),
-        () if summary.stability.restarted_by_s.is_some() => Some(Upset::Restarted),
-        () if run.records.iter().any(found_it_gone) => Some(Upset::WentAway),
-        () if summary.stability.stop_count > 0 => Some(Upset::Froze),
-        () if is_shared => Some(Upset::HadOtherWork),
+        () if run.facts.engine_death.is_some() => Some(Disturbance::Died),
+        () if summary.stability.restarted_by_s.is_some() => Some(Disturbance::Restarted),
+        () if run.records.iter().any(found_it_gone) => Some(Disturbance::WentAway),
+        () if summary.stability.stop_count > 0 => Some(Disturbance::Froze),
+        () if is_shared => Some(Disturbance::HadOtherWork),
         () => None,
     }
 }
 
-impl fmt::Display for Upset {
+impl fmt::Display for Disturbance {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             Self::Died => "died",

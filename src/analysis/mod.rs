@@ -39,4 +39,4 @@ pub use witness::{Audit, Witness};
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
-pub use load_response::Upset;
+pub use load_response::Disturbance;

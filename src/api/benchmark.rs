@@ -2,9 +2,9 @@
 
 use super::hosting::check_may_run;
 use super::outcome::Outcome;
-use crate::error::{Error, Result};
-use crate::run::{Cancel, Notes, Session, command_line};
-use crate::settings::{self, Override, RunSpec};
+use crate::error::{Error, Result, require};
+use crate::run::{Cancel, Notes, Observer, Session, command_line};
+use crate::settings::{self, Flag, Override, RunSpec, TestKind};
 use std::fmt;
 
 /// One run, set by the flags of the command of the same name.
@@ -45,21 +45,25 @@ impl Benchmark {
     /// # Errors
     /// [`Error::Input`] where `--request-rate` would be refused. The same goes for the next two and their flags.
     pub fn with_request_rate(&self, per_second: f64) -> Result<Self, Error> {
-        self.with(Override::Rate(Some(per_second)))
+        self.with("request-rate", &[Override::Rate(Some(per_second))])
     }
 
     /// The same run with at most this many requests in flight.
     pub fn with_max_concurrency(&self, streams: usize) -> Result<Self, Error> {
-        self.with(Override::Concurrency(Some(streams)))
+        self.with("max-concurrency", &[Override::Concurrency(Some(streams)), Override::NoCapOnConversations])
     }
 
     /// The same run with this many prompts.
     pub fn with_num_prompts(&self, prompts: u64) -> Result<Self, Error> {
-        self.with(Override::Prompts(prompts))
+        self.with("num-prompts", &[Override::Prompts(prompts)])
     }
 
-    fn with(&self, change: Override) -> Result<Self> {
-        self.0.with(&[change]).map(Self)
+    fn with(&self, flag: &str, overrides: &[Override]) -> Result<Self> {
+        let kind = TestKind::Run(self.0.benchmark);
+        let is_taken =
+            Flag::all().iter().any(|known| known.name() == flag && known.is_for(kind, self.0.is_in_process()));
+        require!(is_taken, "this {} run has no --{flag}", kind.name());
+        self.0.with(overrides).map(Self)
     }
 
     /// Sends the load, and blocks until it has ended. It prints nothing and handles no signal.
@@ -72,8 +76,9 @@ impl Benchmark {
         let mut session = Session::new(&Cancel::default());
         let mut notes = Notes::default();
         let finished = session.run(self.0.clone(), None, &mut notes);
-        session.close(&mut notes)?;
-        Outcome::of(finished?, notes.take())
+        let stopped = session.close(&mut notes);
+        stopped.as_ref().err().iter().for_each(|error| notes.note(&error.to_string()));
+        Outcome::of(finished?, stopped, notes.take())
     }
 }
 

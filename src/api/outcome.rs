@@ -20,6 +20,7 @@ pub struct Outcome {
     json: Value,
     summary: String,
     saved: Result<Option<PathBuf>>,
+    stopped: Result<()>,
 }
 
 /// Why a run is suspect or invalid.
@@ -35,7 +36,11 @@ pub struct Reason {
 }
 
 impl Outcome {
-    pub(super) fn of(Finished { outcome: run, saved }: Finished, notes: Vec<String>) -> Result<Self> {
+    pub(super) fn of(
+        Finished { outcome: run, saved }: Finished,
+        stopped: Result<()>,
+        notes: Vec<String>,
+    ) -> Result<Self> {
         let reasons = run.verdict.reasons.iter().map(|reason| Reason {
             code: reason.code.to_string(),
             message: reason.message.clone(),
@@ -48,7 +53,8 @@ impl Outcome {
             result: RunResult::of(&run, None).into(),
             json: serde_json::to_value(ResultFile::of(&run, None)).map_err(Error::failed)?,
             summary: console(&run),
-            saved: saved.map(|saved| saved.map(|saved| saved.path)),
+            saved: saved.and_then(|saved| saved.map(|saved| saved.side_error.map_or(Ok(saved.path), Err)).transpose()),
+            stopped,
         })
     }
 
@@ -84,6 +90,14 @@ impl Outcome {
     /// If it could not be written after the run, as on a full disk.
     pub fn saved(&self) -> Result<Option<&Path>, Error> {
         self.saved.as_ref().map(Option::as_deref).map_err(Error::clone)
+    }
+
+    /// Whether the engine that it launched, if any, is gone.
+    ///
+    /// # Errors
+    /// If the machine is not as it was found, as when a device's memory is still taken. The figures stand.
+    pub fn cleaned_up(&self) -> Result<(), Error> {
+        self.stopped.clone()
     }
 }
 

@@ -134,7 +134,9 @@ impl fmt::Display for Answer {
 
 impl Observer for Listener {
     fn see(&mut self, event: Event<'_>) {
-        self.pages.see(&event);
+        if let Some(note) = self.pages.see(&event) {
+            self.notes.note(&note);
+        }
         self.notes.see(event);
     }
 

@@ -31,10 +31,11 @@ pub fn run(settings: RunSpec) -> Result<u8> {
 
 pub fn show(Finished { outcome, saved }: Finished) -> Result<u8> {
     let printed = print(&console(&outcome));
-    if let Some(SavedAt { path, .. }) = saved? {
+    if let Some(SavedAt { path, side_error, .. }) = saved? {
         let named = outcome.settings.output.result_filename.as_ref().map(|_| outcome.settings.output.result_path(""));
         let kept = named.filter(|named| *named != path).map(|named| format!("; {} stays as it was", named.display()));
         tell(format_args!("Saved {}{}", path.display(), kept.unwrap_or_default()));
+        side_error.map_or(Ok(()), Err)?;
     }
     let worst_to_pass = if outcome.settings.metrics.strict { Status::Valid } else { Status::Suspect };
     printed.map(|_| if outcome.verdict.status <= worst_to_pass { 0 } else { FAILED })

@@ -62,7 +62,9 @@ impl Observer for Progress {
     }
 
     fn see(&mut self, event: Event<'_>) {
-        self.pages.see(&event);
+        if let Some(note) = self.pages.see(&event) {
+            self.note(&note);
+        }
         match event {
             Event::Note(note) if self.shown_notes.insert(note.into()) => {
                 self.say(&format!("note: {}", note.replace(char::is_control, " ")))

@@ -9,17 +9,13 @@ use crate::analysis::{Bounds, Doubts, Range, Total};
 use crate::error::{Error, Result, require};
 use crate::record::Vendor;
 use crate::results::{
-    Collection, Conditions, Metadata, Method, ResultRow, RunResult, State, Trust, VARIANT_PREFIX, first_method_version,
-    grouped, telling_keys,
+    CapacityFacts, Collection, Conditions, Metadata, Method, OPEN_SEARCH, ResultRow, RunResult, State, VARIANT_PREFIX,
+    first_method_version, grouped, telling_keys,
 };
 use crate::settings::{AddSettings, PARALLEL_FLAGS, last_value};
-use crate::words::printable;
 use jiff::Timestamp;
 use regex::Regex;
 use std::collections::HashMap;
-
-/// The doubt about a capacity that is not confirmed, or is not the server's own limit.
-const OPEN_SEARCH: &str = "open_search";
 
 /// The flags win over what is stored, and that over git.
 pub fn commit_for(settings: &AddSettings, history: &Snapshot, notes: &mut Vec<String>) -> Result<Commit> {
@@ -173,17 +169,12 @@ fn measurement(result: &RunResult, name: &str, device: Option<&str>) -> Measurem
         goodput_limits: result.goodput_limits(),
         metadata: result.metadata(),
     };
-    let mut verdict = result.trust;
-    if let Some((found, Bounds { least, most })) =
-        result.capacity().and_then(|found| Some((found, found.open_bounds()?)))
-    {
-        verdict = Trust::Suspect;
-        facts.doubts.push(printable(&format!("{OPEN_SEARCH}: {}", found.ending.answer)));
+    if let Some(Bounds { least, most }) = result.capacity().and_then(CapacityFacts::open_bounds) {
         facts.doubt_ranges.0.insert(OPEN_SEARCH.into(), vec![Range { figure: Total::Capacity.into(), least, most }]);
     }
     Measurement {
         digest: result.digest_as(name).into(),
-        verdict,
+        verdict: result.trust,
         figures: Figures::of(|metric| result.figure(metric)),
         facts: facts.into(),
     }

@@ -104,8 +104,7 @@ pub fn answers(collection: &Collection) -> Vec<Answer> {
             Some(Vary::Concurrency) => (Total::Capacity.into(), "streams within the SLO"),
             None => first.main_figure(),
         };
-        let figures = family.points.iter().filter_map(|point| Some((point, point.figure(figure)?)));
-        let (best, value) = figures.max_by(|one, other| one.1.total_cmp(&other.1))?;
+        let (best, value) = family.highest(figure)?;
         let mut details = match (first.capacity(), family.benchmark) {
             (Some(found), _) => vec![printable(&found.ending.answer)],
             (None, Benchmark::Serve) => serving_details(&family, best),

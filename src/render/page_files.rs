@@ -4,10 +4,11 @@ use super::console::console;
 use super::report::write_page;
 use super::studies::{html_of_study, page_of_study};
 use crate::error::{Error, Result};
-use crate::results::{Collection, Conclusion, page_path, stream_atomically, write_atomically};
+use crate::results::{Collection, page_path, stream_atomically, write_atomically};
 use crate::run::Event;
 use crate::settings::Format;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// A suite's reports are written again after a result, unless that would take over this share of the time.
@@ -18,24 +19,39 @@ const NEGLIGIBLE_WRITING: Duration = Duration::from_millis(250);
 #[derive(Default)]
 pub struct PageFiles {
     next_report: Option<Instant>,
-    /// The first.
-    failure: Option<Error>,
+    /// Of the last writing of each page, or of a folder's reports.
+    failures: BTreeMap<PathBuf, Error>,
 }
 
 impl PageFiles {
-    pub fn see(&mut self, event: &Event) {
-        let written = match *event {
-            Event::RunEnded { run, summary_file: Some(path) } => write_atomically(path, console(run).as_bytes()),
-            Event::StudySaved { conclusion, page, summary_file } => write_study(conclusion, page, summary_file),
-            Event::SuiteSaved { results, folder, is_last } => self.write_reports(results, folder, is_last),
-            _ => Ok(()),
-        };
-        self.failure = self.failure.take().or(written.err());
+    /// Gives a note if a summary could not be written.
+    pub fn see(&mut self, event: &Event) -> Option<String> {
+        let write_summary = |path, text: String| Some(write_atomically(path, text.as_bytes()).err()?.to_string());
+        match *event {
+            Event::RunEnded { run, summary_file } => write_summary(summary_file?, console(run)),
+            Event::StudySaved { conclusion, page, summary_file } => {
+                self.record(page, stream_atomically(page, |out| html_of_study(conclusion, out)));
+                write_summary(summary_file?, page_of_study(conclusion).text())
+            }
+            Event::SuiteSaved { results, folder, is_last } => {
+                let written = self.write_reports(results, folder, is_last);
+                self.record(folder, written);
+                None
+            }
+            _ => None,
+        }
     }
 
-    /// Whether all that was due has been written.
+    /// Whether all pages are up to date.
     pub fn check(&mut self) -> Result<()> {
-        self.failure.take().map_or(Ok(()), Err)
+        std::mem::take(&mut self.failures).into_values().next().map_or(Ok(()), Err)
+    }
+
+    fn record(&mut self, path: &Path, written: Result<()>) {
+        match written {
+            Ok(()) => self.failures.remove(path),
+            Err(error) => self.failures.insert(path.into(), error),
+        };
     }
 
     fn write_reports(&mut self, results: &Collection, folder: &Path, is_last: bool) -> Result<()> {
@@ -49,9 +65,4 @@ impl PageFiles {
         self.next_report = (!is_last).then(|| Instant::now() + took * REPORTING_SHARE);
         Ok(())
     }
-}
-
-fn write_study(conclusion: &Conclusion, page: &Path, summary_file: Option<&Path>) -> Result<()> {
-    stream_atomically(page, |out| html_of_study(conclusion, out))?;
-    summary_file.map_or(Ok(()), |path| write_atomically(path, page_of_study(conclusion).text().as_bytes()))
 }

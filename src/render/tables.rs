@@ -3,8 +3,8 @@
 use super::table::{Column, Table, WEAK_NOTE};
 use crate::analysis::{Latency, Metric, Statistic, Total, USUAL_STATISTICS, Unit};
 use crate::results::{
-    Change, Collection, Conditions, LimitedBy, LoadPoint, Method, ResultRow, RunResult, Significance, Trust,
-    comparisons, processors_in_words,
+    Change, Collection, LimitedBy, LoadPoint, Method, ResultRow, RunResult, Significance, comparisons,
+    processors_in_words,
 };
 use crate::settings::Benchmark;
 use crate::words::{decimal, percent};
@@ -140,7 +140,8 @@ fn changes(collection: &Collection, benchmark: Benchmark) -> Table {
         };
         table.add(&metric.heading(), true, rows().map(|(each, (_, point))| cell(&each.base().1, point)));
     }
-    table.add("Mind", false, rows().map(|(each, (_, point))| caveats(&each.base().1, point)));
+    let caveats = rows().map(|(each, (_, point))| point.caveats(&each.base().1).join("; "));
+    table.add("Mind", false, caveats.map(|words| Some(words).filter(|words| !words.is_empty())));
     table
 }
 
@@ -152,15 +153,6 @@ pub fn change_in_words(change: &Change) -> String {
         }
         Significance::NotDistinguishable | Significance::NotJudged => percent(change.size()),
     }
-}
-
-/// What keeps a change from being that of the variant alone.
-fn caveats(base: &LoadPoint, point: &LoadPoint) -> Option<String> {
-    let (first, this) = base.measured().next().zip(point.measured().next())?;
-    let is_suspect = point.measured().any(|result| result.trust == Trust::Suspect);
-    let is_same_variant = base.rows[0].entry.part.matrix == point.rows[0].entry.part.matrix;
-    let differences = Conditions::of(first).differences(&Conditions::of(this)).into_iter().filter(|_| is_same_variant);
-    is_suspect.then(|| "suspect".into()).into_iter().chain(differences).reduce(|all, words| format!("{all}; {words}"))
 }
 
 /// The server's, where it is known.

@@ -75,7 +75,7 @@ impl Collection {
         described.iter().for_each(|(place, _, metadata)| self.rows[*place].variant.add_variant(metadata, &keys));
     }
 
-    /// A result that is read without its folder must not lose what the ledger there holds against it.
+    /// A result that is read without its folder must not lose what the suite's state there holds against it.
     fn add_checks(&mut self, folders: &[&Path], notes: &mut Vec<String>) -> Result<()> {
         let mut rows = self.rows.iter_mut();
         for same in folders.chunk_by(|one, next| one == next) {
@@ -139,6 +139,12 @@ impl Collection {
             }
             outcome => outcome?,
         };
+        if results.first().is_some_and(|result| result.sweep().is_some())
+            && let Some(row) = row_of_suite(path, reading, notes)?
+        {
+            self.rows.extend(row.spread());
+            return Ok(());
+        }
         let runs = StudyPaths::around(path).runs;
         if let Some(ending) = results.first().and_then(ending_of_runs).filter(|_| runs.is_dir()) {
             notes.extend((ending.complete == Some(false)).then(|| format!("{} was cut short", path.display())));
@@ -180,6 +186,14 @@ impl Collection {
     pub fn measured(&self) -> impl Iterator<Item = (&ResultRow, &RunResult)> + Clone {
         self.rows.iter().filter_map(|row| Some((row, row.measured()?)))
     }
+}
+
+/// If the file is a result of the suite in its folder.
+fn row_of_suite(path: &Path, reading: ReadMode, notes: &mut Vec<String>) -> Result<Option<ResultRow>> {
+    let folder = path.parent().unwrap_or(path);
+    let entries = SuiteState::read(folder)?.map(|state| state.entries).unwrap_or_default();
+    let entry = entries.into_iter().find(|entry| path.file_stem() == Some(entry.stem.as_ref()));
+    Ok(entry.map(|entry| ResultRow::of_suite(folder, entry, reading, notes)))
 }
 
 /// For the file of a sweep or of repeats, which stands for the runs in its folder.

@@ -35,6 +35,8 @@ pub struct SavedAt {
     pub path: PathBuf,
     /// The name of the file beside it.
     pub records_file: Option<String>,
+    /// Why a file that goes beside it could not be written.
+    pub side_error: Option<Error>,
 }
 
 impl Destination {
@@ -107,11 +109,11 @@ impl Destination {
         let records_saved =
             records.finish(&outcome.run.facts, &self.records).map_err(|error| cannot_write(&self.records, error));
         if outcome.setup.rank.is_some() {
-            return records_saved.map(|()| SavedAt { path: self.result, records_file: None });
+            return records_saved.map(|()| SavedAt { path: self.result, records_file: None, side_error: None });
         }
         let records_file = self.records.file_name().and_then(|name| name.to_str()).filter(|_| records_saved.is_ok());
-        self.save_result(outcome, records_file).and(records_saved)?;
-        Ok(SavedAt { records_file: records_file.map(String::from), path: self.result })
+        let saved = self.save_result(outcome, records_file)?;
+        Ok(SavedAt { side_error: records_saved.err().or(saved.side_error), ..saved })
     }
 
     /// An invalid run takes another name if its own holds anything but invalid results.
@@ -136,17 +138,19 @@ impl Destination {
         destination.spare_a_good_result(outcome);
         let saved = destination.save_result(outcome, None);
         claim.discard();
-        saved.map(|()| SavedAt { path: destination.result, records_file: None })
+        saved
     }
 
-    fn save_result(&self, outcome: &AnalysedRun, records_file: Option<&str>) -> Result<()> {
+    fn save_result(&self, outcome: &AnalysedRun, records_file: Option<&str>) -> Result<SavedAt> {
         let result = ResultFile::of(outcome, records_file);
         write_json(&self.result, &result, self.append).map_err(|error| cannot_write(&self.result, error))?;
         let path = self.result.with_extension("pytorch.json");
+        let mut side_error = None;
         if variable(pytorch::SWITCH).is_some() && (outcome.verdict.status != Status::Invalid || !path.exists()) {
-            write_json(&path, &pytorch::records(outcome), false).map_err(|error| cannot_write(&path, error))?;
+            let written = write_json(&path, &pytorch::records(outcome), false);
+            side_error = written.err().map(|error| cannot_write(&path, error));
         }
-        Ok(())
+        Ok(SavedAt { path: self.result.clone(), records_file: records_file.map(String::from), side_error })
     }
 }
 

@@ -8,6 +8,7 @@ use super::row::ResultRow;
 use super::run_result::RunResult;
 use super::setup::SuitePart;
 use super::variants::VARIANT_PREFIX;
+use super::verdict::Trust;
 use crate::analysis::{Metric, Total};
 use crate::settings::{Benchmark, USUAL_RUN_NOISE};
 use crate::stats::median;
@@ -87,6 +88,14 @@ impl<'a> TestFamily<'a> {
         let within = self.points.iter().filter(|point| point.figure(Total::GoodShare) >= Some(ATTAINMENT));
         let served = |point: &LoadPoint| point.figure(Total::RequestThroughput).unwrap_or(0.0);
         within.max_by(|one, other| served(one).total_cmp(&served(other)))
+    }
+}
+
+impl<'a> TestFamily<'a> {
+    /// The point with the most of this figure, and how much that is.
+    pub fn highest(&self, metric: Metric) -> Option<(&LoadPoint<'a>, f64)> {
+        let figures = self.points.iter().filter_map(|point| Some((point, point.figure(metric)?)));
+        figures.max_by(|one, other| one.1.total_cmp(&other.1))
     }
 }
 
@@ -176,14 +185,20 @@ impl<'a> LoadPoint<'a> {
         if metric != Total::Capacity && sides.iter().flatten().any(|result| result.capacity().is_some()) {
             return None;
         }
-        if let [[a], [b]] = sides.each_ref().map(Vec::as_slice)
-            && metric == Total::Capacity
-        {
-            return Change::of_capacity([a, b]);
-        }
         let mut change = Change::of(metric, &sides, false, USUAL_RUN_NOISE)?;
         change.set_noise(1);
         Some(change)
+    }
+
+    /// What keeps its change from being that of the variant alone.
+    pub fn caveats(&self, base: &Self) -> Vec<String> {
+        let Some((first, this)) = base.measured().next().zip(self.measured().next()) else { return Vec::new() };
+        let is_suspect = self.measured().any(|result| result.trust == Trust::Suspect);
+        let mut caveats = Vec::from_iter(is_suspect.then(|| "suspect".into()));
+        if base.rows[0].entry.part.matrix == self.rows[0].entry.part.matrix {
+            caveats.extend(Conditions::of(first).differences(&Conditions::of(this)));
+        }
+        caveats
     }
 
     /// Such as "4 req/s, at most 16 at once".

@@ -57,7 +57,7 @@ pub use stability::stability_remarks;
 pub use statement::{NamedResult, Statement};
 pub use stored_settings::KnownSettings;
 pub use studies::{Conclusion, Curve, CurvePoint, Findings, FoundCapacity, Measured, RepeatedRuns, in_percent};
-pub use study_facts::{CapacityFacts, LimitedBy};
+pub use study_facts::{CapacityFacts, LimitedBy, OPEN_SEARCH};
 pub use suite_state::{Check, Entry, SUITE_STATE_NAME, State, SuiteState};
 pub use text_file::{is_plain_name, read_text};
 pub use variants::{Metadata, VARIANT_PREFIX, telling_keys};

@@ -6,6 +6,7 @@ use super::foreign;
 use super::names::StudyPaths;
 use super::object::object;
 use super::run_result::{RunResult, drop_lists};
+use super::study_facts::OPEN_SEARCH;
 use super::text_file::{is_plain_name, read_text};
 use super::verdict::Trust;
 use crate::error::{Error, Result, require};
@@ -146,6 +147,11 @@ fn verdict_of(details: &Details) -> (Trust, Vec<String>) {
         let ending =
             details.sweep.as_ref().map(|sweep| &sweep.ending).or(details.capacity.as_ref().map(|found| &found.ending));
         reasons.extend(ending.map(|ending| printable(&ending.answer)));
+    }
+    // A search's file has the verdict of its best probe.
+    if let Some(found) = details.capacity.as_ref().filter(|found| found.open_bounds().is_some()) {
+        reasons.push(printable(&format!("{OPEN_SEARCH}: {}", found.ending.answer)));
+        return (verdict.status.max(Trust::Suspect), reasons);
     }
     (verdict.status, reasons)
 }

@@ -112,7 +112,31 @@ impl RunResult {
             }
             Total::Capacity => self.capacity()?.load,
             Total::Knee => Some(self.sweep()?.knee?.0),
-            _ => None,
+            // These are only ever keys of their own.
+            Total::RequestThroughput
+            | Total::RequestGoodput
+            | Total::TokenThroughput
+            | Total::RequestsPerSecond
+            | Total::TokensPerSecond
+            | Total::Failed
+            | Total::Completed
+            | Total::Duration
+            | Total::ElapsedTime
+            | Total::MaxConcurrency
+            | Total::PeakConcurrency
+            | Total::PeakOutputThroughput
+            | Total::InputSequenceThroughput
+            | Total::InputTokens
+            | Total::OutputTokens
+            | Total::Requests
+            | Total::Tokens
+            | Total::Batches
+            | Total::ConversationsCompleted
+            | Total::ConversationsFailed
+            | Total::TurnsCompleted
+            | Total::ConversationTime
+            | Total::AcceptanceRate
+            | Total::AcceptanceLength => None,
         }
     }
 

@@ -208,8 +208,18 @@ pub struct SweepSpec {
     pub vary: Option<Vary>,
     pub points: SweepSettings,
     pub repeats: RepeatSettings,
-    /// Otherwise each point has as many prompts as `serve` would send.
-    pub sizes_points: bool,
+    pub point_size: PointSize,
+}
+
+/// How many prompts a point gets, unless the user says.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum PointSize {
+    /// As many as `serve` would send.
+    Usual,
+    /// The same on any server, so that a history can follow the point.
+    ByLoad,
+    /// More where replies take longer.
+    ByLoadAndLatency,
 }
 
 #[derive(Debug, Clone)]
@@ -273,7 +283,8 @@ impl StudyKind {
             Self::Sweep => {
                 let SweepKeys { range, points, limits } = parse(words)?;
                 let repeats = RepeatSettings::once();
-                (StudySpec::Sweep(SweepSpec { vary: range.vary, points, repeats, sizes_points: true }), limits)
+                let spec = SweepSpec { vary: range.vary, points, repeats, point_size: PointSize::ByLoad };
+                (StudySpec::Sweep(spec), limits)
             }
             Self::Capacity => {
                 let CapacityKeys { capacity, limits } = parse(words)?;

@@ -37,7 +37,7 @@ pub struct Probe {
     /// Its requests hardly met each other, so a lower load would do no better.
     pub was_idle: bool,
     /// It failed while the server had other trouble, such as a restart.
-    pub was_upset: bool,
+    pub was_disturbed: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -100,9 +100,11 @@ impl Search {
 
     /// An upset is the load's doing only if it comes twice in a row, and no higher load has passed.
     pub fn decides(&self, place: usize) -> bool {
-        let Probe { trial, was_upset, .. } = self.probes[place];
-        let came_before = self.probes[..place].last().is_some_and(|before| before.was_upset && before.trial == trial);
-        !was_upset || (came_before && !self.probes.iter().any(|other| other.passed && other.trial.load > trial.load))
+        let Probe { trial, was_disturbed, .. } = self.probes[place];
+        let came_before =
+            self.probes[..place].last().is_some_and(|before| before.was_disturbed && before.trial == trial);
+        !was_disturbed
+            || (came_before && !self.probes.iter().any(|other| other.passed && other.trial.load > trial.load))
     }
 
     /// Whether it has ended on a probe that decided nothing, however often it was tried.
@@ -214,12 +216,12 @@ mod tests {
     use super::*;
 
     /// Of a server that keeps up to 20 requests a second. The closure says which probes meet other trouble.
-    fn search(is_upset: impl Fn(usize, Trial) -> bool) -> Search {
+    fn search(is_disturbed: impl Fn(usize, Trial) -> bool) -> Search {
         let mut search = Search::new(5.0, 1000.0, Pace::Even);
         while let Some(trial) = search.next() {
-            let was_upset = is_upset(search.probes.len(), trial);
-            let passed = trial.load <= 20.0 && !was_upset;
-            search.probes.push(Probe { trial, passed, is_sure: true, was_idle: false, was_upset });
+            let was_disturbed = is_disturbed(search.probes.len(), trial);
+            let passed = trial.load <= 20.0 && !was_disturbed;
+            search.probes.push(Probe { trial, passed, is_sure: true, was_idle: false, was_disturbed });
             assert!(search.probes.len() < MOST_PROBES);
         }
         search
@@ -230,11 +232,11 @@ mod tests {
     }
 
     #[test]
-    fn one_upset_at_any_probe_changes_nothing() {
+    fn one_disturbance_at_any_probe_changes_nothing() {
         let calm = search(|_, _| false);
         assert_eq!(found(&calm), (Some(20.0), true));
-        for upset in 0..calm.probes.len() {
-            assert_eq!(found(&search(|place, _| place == upset)), found(&calm), "{upset}");
+        for disturbance in 0..calm.probes.len() {
+            assert_eq!(found(&search(|place, _| place == disturbance)), found(&calm), "{disturbance}");
         }
     }
 

@@ -1,20 +1,25 @@
 //! Where the driver keeps the runs of a strategy `S`.
 
 use super::folder::{StudyFolder, mark_as_cut};
-use super::order::{Order, Setback};
+use super::order::{Attempt, Order};
 use super::strategy::Study;
 use crate::error::Result;
 use crate::results::{Conclusion, Measured};
 use crate::run::Observer;
 
 pub trait Archive<S: ?Sized> {
+    /// Whether it has more runs of an earlier process.
+    fn is_recalling(&self) -> bool {
+        false
+    }
+
     /// The run, if an earlier process has made it.
     fn recall(&mut self, _: &Order, _: &mut dyn Observer) -> Option<Measured> {
         None
     }
 
     /// Says where the run is to save its files.
-    fn aim(&mut self, order: &mut Order, observer: &mut dyn Observer) -> Result<()>;
+    fn set_output_paths(&mut self, order: &mut Order, observer: &mut dyn Observer) -> Result<()>;
 
     /// For an order that is a study.
     fn folder_of_study(&self, _: &Order) -> Option<StudyFolder> {
@@ -22,7 +27,7 @@ pub trait Archive<S: ?Sized> {
     }
 
     /// Puts the run's files where its outcome says.
-    fn keep(&mut self, order: &Order, attempt: &Result<Measured, Setback>) -> Result<()>;
+    fn keep(&mut self, order: &Order, attempt: &Attempt) -> Result<()>;
 
     /// After each run, so that a kill loses at most the next.
     fn save(&mut self, strategy: &mut S, observer: &mut dyn Observer) -> Result<()>;
@@ -32,12 +37,12 @@ pub trait Archive<S: ?Sized> {
 pub struct NoArchive;
 
 impl<S: ?Sized> Archive<S> for NoArchive {
-    fn aim(&mut self, order: &mut Order, _: &mut dyn Observer) -> Result<()> {
+    fn set_output_paths(&mut self, order: &mut Order, _: &mut dyn Observer) -> Result<()> {
         order.spec.output.save_result = false;
         Ok(())
     }
 
-    fn keep(&mut self, _: &Order, _: &Result<Measured, Setback>) -> Result<()> {
+    fn keep(&mut self, _: &Order, _: &Attempt) -> Result<()> {
         Ok(())
     }
 
@@ -47,17 +52,21 @@ impl<S: ?Sized> Archive<S> for NoArchive {
 }
 
 impl Archive<dyn Study> for StudyFolder {
+    fn is_recalling(&self) -> bool {
+        self.has_kept_runs()
+    }
+
     fn recall(&mut self, order: &Order, _: &mut dyn Observer) -> Option<Measured> {
         self.kept_run(order)
     }
 
-    fn aim(&mut self, order: &mut Order, observer: &mut dyn Observer) -> Result<()> {
+    fn set_output_paths(&mut self, order: &mut Order, observer: &mut dyn Observer) -> Result<()> {
         self.stop_recalling(observer)?;
-        self.aim_run(order);
+        self.set_paths_of_run(order);
         Ok(())
     }
 
-    fn keep(&mut self, order: &Order, attempt: &Result<Measured, Setback>) -> Result<()> {
+    fn keep(&mut self, order: &Order, attempt: &Attempt) -> Result<()> {
         match attempt {
             Ok(run) => self.add_run(order, run),
             Err(setback) => {

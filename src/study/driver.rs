@@ -4,7 +4,7 @@ use super::archive::{Archive, NoArchive};
 use super::executor::Executor;
 use super::folder::StudyFolder;
 use super::moment::Moment;
-use super::order::{Cause, Order, Setback};
+use super::order::{Attempt, Cause, Order, Setback};
 use super::strategy::{Action, Strategy, Study};
 use crate::analysis::{Finding, LoadResponse};
 use crate::error::{Error, Result};
@@ -53,13 +53,15 @@ impl Driver<'_> {
         scope: &RunContext,
     ) -> Result<(), Setback> {
         while !self.executor.is_interrupted() {
-            let (mut order, study) = match strategy.next(&mut self.moment(scope))? {
+            // A run that is kept takes no time, and must be asked for as it was.
+            let deadline = scope.deadline.filter(|_| !archive.is_recalling());
+            let (mut order, study) = match strategy.next(&mut Moment { deadline, ..self.moment(scope) })? {
                 None => return Ok(()),
                 Some(Action::Run(order)) => (order, None),
                 Some(Action::Study(order, study)) => (order, Some(study)),
                 Some(Action::StopEngine) => {
                     let stopped = self.executor.stop_engine(self.observer);
-                    stopped.or_else(|error| strategy.learn_trouble(error, &mut self.moment(scope)))?;
+                    stopped.or_else(|error| strategy.learn_cleanup_error(error, &mut self.moment(scope)))?;
                     continue;
                 }
             };
@@ -72,7 +74,7 @@ impl Driver<'_> {
                 None if order.needs_whole_time && !self.moment(scope).has_time_for(&order.spec) => {
                     Err(Setback::out_of_time())
                 }
-                None => self.carry_out(&mut order, study, archive)?,
+                None => self.run_order(&mut order, study, archive)?,
             };
             let learnt = match attempt {
                 Ok(run) => strategy.learn(run, &mut self.moment(scope)).map_err(Setback::from),
@@ -85,11 +87,15 @@ impl Driver<'_> {
     }
 
     /// A study by itself, from its forecast to its last saving. It keeps to its `--time-budget`.
-    pub fn conduct(&mut self, study: &mut (dyn Study + 'static), folder: Option<&mut StudyFolder>) -> EndedStudy {
+    pub fn run_lone_study(
+        &mut self,
+        study: &mut (dyn Study + 'static),
+        folder: Option<&mut StudyFolder>,
+    ) -> EndedStudy {
         let budget = study.planner().limits.time_budget.map(|time| time.0);
         let deadline = budget.map(|time| self.executor.now() + time - (time / RESERVED_SHARE).min(LONGEST_RESERVE));
         match self.get_ready(study) {
-            Ok(demand) => self.see_through(study, folder, RunContext { demand, deadline, ..RunContext::default() }),
+            Ok(demand) => self.run_study(study, folder, RunContext { demand, deadline, ..RunContext::default() }),
             Err(error) => EndedStudy { conclusion: None, setback: Some(error.into()) },
         }
     }
@@ -105,7 +111,7 @@ impl Driver<'_> {
         Ok(demand)
     }
 
-    fn see_through(
+    fn run_study(
         &mut self,
         study: &mut (dyn Study + 'static),
         folder: Option<&mut StudyFolder>,
@@ -113,11 +119,15 @@ impl Driver<'_> {
     ) -> EndedStudy {
         let driven = match folder {
             None => self.drive(study, &mut NoArchive, &scope),
-            Some(folder) => folder.open(study.planner(), self.observer).map_err(Setback::from).and_then(|is_resumed| {
-                scope.is_resumed |= is_resumed;
-                self.drive(study, folder, &scope)
-            }),
+            Some(folder) => {
+                folder.open(study, scope.demand, self.observer).map_err(Setback::from).and_then(|is_resumed| {
+                    scope.is_resumed |= is_resumed;
+                    self.drive(study, folder, &scope)
+                })
+            }
         };
+        // A run that was cut short is not the study's result.
+        let driven = driven.map_err(|setback| Setback { partial: None, ..setback });
         let mut setback = driven.err().or(study.planner().is_out_of_time.then(Setback::out_of_time));
         if self.executor.is_interrupted() {
             setback = Some(Setback::interrupted());
@@ -134,18 +144,18 @@ impl Driver<'_> {
         EndedStudy { conclusion, setback }
     }
 
-    /// The outer error is the archive's, after which no result could be kept.
-    fn carry_out<S: ?Sized>(
+    /// An error is the archive's, after which no result could be kept.
+    fn run_order<S: ?Sized>(
         &mut self,
         order: &mut Order,
         study: Option<Box<dyn Study>>,
         archive: &mut dyn Archive<S>,
-    ) -> Result<Result<Measured, Setback>> {
+    ) -> Result<Attempt> {
         self.observer.step(&printable(&format!("{} {}", order.label, order.words)));
-        archive.aim(order, self.observer)?;
+        archive.set_output_paths(order, self.observer)?;
         self.observer.see(Event::NextRun { label: &order.label, spec: &order.spec });
         let mut attempt = match study {
-            Some(mut study) => self.nest(&mut *study, order, archive.folder_of_study(order)),
+            Some(mut study) => self.run_nested_study(&mut *study, order, archive.folder_of_study(order)),
             None => self.executor.execute(order, self.observer),
         };
         if let Err(setback) = &mut attempt {
@@ -166,14 +176,14 @@ impl Driver<'_> {
     }
 
     /// A study as one result. Only one that has ended by itself with an answer is that.
-    fn nest(
+    fn run_nested_study(
         &mut self,
         study: &mut (dyn Study + 'static),
         order: &Order,
         mut folder: Option<StudyFolder>,
-    ) -> Result<Measured, Setback> {
+    ) -> Attempt {
         let began = self.executor.now();
-        let EndedStudy { conclusion, setback } = self.see_through(study, folder.as_mut(), order.context.clone());
+        let EndedStudy { conclusion, setback } = self.run_study(study, folder.as_mut(), order.context.clone());
         let Some(conclusion) = conclusion else {
             return Err(setback.unwrap_or_else(|| Error::failed("the study made no run").into()));
         };

@@ -1,6 +1,6 @@
 //! The real world behind one trait: the clock, signals, engines and servers.
 
-use super::order::{Cause, Order, Setback};
+use super::order::{Attempt, Cause, Order, Setback};
 use crate::analysis::{Latency, LoadResponse};
 use crate::error::{Result, require};
 use crate::record::CutShort;
@@ -19,7 +19,7 @@ pub trait Executor {
     fn rehearse(&mut self, spec: &RunSpec, observer: &mut dyn Observer) -> Result<Demand>;
 
     /// An engine that is still up from the run before is used again.
-    fn execute(&mut self, order: &Order, observer: &mut dyn Observer) -> Result<Measured, Setback>;
+    fn execute(&mut self, order: &Order, observer: &mut dyn Observer) -> Attempt;
 
     /// An error means that the machine is not as it was found.
     fn stop_engine(&mut self, observer: &mut dyn Observer) -> Result<()>;
@@ -50,11 +50,7 @@ impl Executor for RealExecutor {
         Ok(rehearse(spec.clone(), observer)?.demand)
     }
 
-    fn execute(
-        &mut self,
-        Order { spec, part, context, .. }: &Order,
-        observer: &mut dyn Observer,
-    ) -> Result<Measured, Setback> {
+    fn execute(&mut self, Order { spec, part, context, .. }: &Order, observer: &mut dyn Observer) -> Attempt {
         let began = Instant::now();
         let own_context = RunContext { suite: Some(part.clone()), ..context.clone() };
         let finished = self.session.run(spec.clone(), Some(own_context), observer);
@@ -63,6 +59,9 @@ impl Executor for RealExecutor {
         observer.see(Event::RunEnded { run: &outcome, summary_file: context.summary_file.as_deref() });
 
         let saved = saved?;
+        if let Some(error) = saved.as_ref().and_then(|saved| saved.side_error.as_ref()) {
+            observer.note(&error.to_string());
+        }
         let AnalysedRun { run, summary, verdict, settings, .. } = &outcome;
         let result = RunResult::of(&outcome, saved.as_ref().and_then(|saved| saved.records_file.as_deref()));
         let measured = Measured {

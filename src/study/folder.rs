@@ -3,12 +3,15 @@
 use super::journal::{JOURNAL_NAME, Journal, JournalRun};
 use super::order::Order;
 use super::planner::Planner;
+use super::strategy::Study;
 use crate::error::{Error, Result, require};
+use crate::hub::short_hash;
 use crate::results::{
     Conclusion, Destination, Measured, NamedResult, ReadMode, RunResult, StudyPaths, SuitePart, Trust, cannot_write,
     change_of_server, earlier_name, move_aside, write_atomically,
 };
-use crate::run::{Event, Observer};
+use crate::run::{Event, Observer, engine_command};
+use crate::server::Demand;
 use crate::settings::RunSpec;
 use crate::words::printable;
 use serde_json::Value;
@@ -69,16 +72,24 @@ impl StudyFolder {
         folder
     }
 
-    /// `name` is what a default name starts with. To resume, that is the newest one of a study with the same flags.
+    /// To resume under a default name is to go on in the newest study that is like it.
+    pub fn for_study(study: &dyn Study) -> Result<Self> {
+        let Planner { base, name, limits, .. } = study.planner();
+        let is_sought = limits.resume && base.output.result_filename.is_none();
+        let earlier = if is_sought { newest_like(&Journal::new(study)?, base, name) } else { None };
+        match earlier {
+            Some(runs) => Ok(Self::new(StudyPaths::around(&runs.with_extension("json")), true)),
+            None => Self::choose(base, name, limits.resume),
+        }
+    }
+
+    /// `name` is what a default name starts with.
     pub fn choose(base: &RunSpec, name: &str, resumes: bool) -> Result<Self> {
         let output = &base.output;
         require!(!output.append_result, "--append-result is for single runs; several have a folder of their own");
         Destination::check(output)?;
         if output.result_filename.is_some() {
             return Ok(Self::new(StudyPaths::around(&output.result_path("")), resumes));
-        }
-        if let Some(runs) = resumes.then(|| newest_like(base, name)).flatten() {
-            return Ok(Self::new(StudyPaths::around(&runs.with_extension("json")), resumes));
         }
         let stem = format!("{name}-{}", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"));
         let names =
@@ -98,17 +109,24 @@ impl StudyFolder {
     }
 
     /// Before the first run. Returns whether an earlier study goes on.
-    pub(super) fn open(&mut self, planner: &Planner, observer: &mut dyn Observer) -> Result<bool> {
+    pub(super) fn open(&mut self, study: &dyn Study, demand: Demand, observer: &mut dyn Observer) -> Result<bool> {
         if self.lock.is_none() {
             self.take_lock()?;
         }
-        self.journal = Journal::new(&planner.base);
-        if let Some(earlier) = self.journal.earlier(&self.paths.runs).filter(|_| self.resumes) {
-            self.earlier_runs = Some(earlier.runs.into());
-            return Ok(true);
-        }
-        if self.resumes && self.within_suite.is_none() {
-            observer.note("there is no study with these flags to resume, so all is run");
+        self.journal = Journal::new(study)?;
+        let engine = engine_command(&study.planner().base, demand)?.map(|command| command.shown);
+        let test = self.within_suite.as_ref().map(|suite| &suite.part.fingerprint);
+        self.journal.setting = short_hash(&format!("{engine:?} {test:?}"));
+        match self.journal.earlier(&self.paths.runs).filter(|_| self.resumes) {
+            Some(earlier) if earlier.setting == self.journal.setting => {
+                self.earlier_runs = Some(earlier.runs.into());
+                return Ok(true);
+            }
+            Some(_) => observer.note("the earlier runs had another size of engine or other settings, so all is run"),
+            None if self.resumes && self.within_suite.is_none() => {
+                observer.note("there is no unfinished study with these flags to resume, so all is run");
+            }
+            None => {}
         }
         self.clear()?.iter().for_each(|note| observer.note(note));
         Ok(false)
@@ -147,6 +165,10 @@ impl StudyFolder {
         fs::create_dir_all(folder)
             .and_then(|()| files.iter().try_for_each(move_one))
             .map_err(|error| self.unusable(error))
+    }
+
+    pub(super) fn has_kept_runs(&self) -> bool {
+        self.earlier_runs.as_ref().is_some_and(|runs| !runs.is_empty())
     }
 
     /// The earlier process's next run, if that is the one asked for and its result is still whole.
@@ -190,7 +212,7 @@ impl StudyFolder {
         self.journal.write(&self.paths.runs)
     }
 
-    pub(super) fn aim_run(&mut self, order: &mut Order) {
+    pub(super) fn set_paths_of_run(&mut self, order: &mut Order) {
         let output = &mut order.spec.output;
         output.save_result = true;
         output.result_dir = Some(self.paths.runs.clone());
@@ -250,6 +272,10 @@ impl StudyFolder {
         let suite = self.within_suite.as_ref();
         let json = conclusion.json(suite.map(|suite| &suite.part))?;
         write_atomically(suite.map_or(&self.paths.json, |suite| &suite.staged_json), json.to_string().as_bytes())?;
+        if conclusion.is_complete && !self.journal.runs.is_empty() {
+            self.journal.has_ended = true;
+            self.journal.write(&self.paths.runs)?;
+        }
         let summary_file = suite.and_then(|suite| suite.summary_file.as_deref());
         observer.see(Event::StudySaved { conclusion, page: &self.paths.html, summary_file });
         Ok(json)
@@ -271,12 +297,12 @@ fn files_of_run(result: &str) -> [OsString; 3] {
 }
 
 /// The folder of its runs.
-fn newest_like(base: &RunSpec, name: &str) -> Option<PathBuf> {
-    let journal = Journal::new(base);
+fn newest_like(journal: &Journal, base: &RunSpec, name: &str) -> Option<PathBuf> {
     let start = format!("{name}-");
     let listing = base.output.folder().read_dir().ok()?.flatten();
     let namesakes =
         listing.filter(|file| file.file_name().to_string_lossy().starts_with(&start)).map(|file| file.path());
-    let alike = namesakes.filter(|path| path.extension() == Some("runs".as_ref()) && journal.earlier(path).is_some());
-    alike.max_by_key(|path| path.join(JOURNAL_NAME).metadata().and_then(|file| file.modified()).ok())
+    let alike = namesakes.filter(|path| path.extension() == Some("runs".as_ref()) && journal.is_like_that_in(path));
+    let newest = alike.max_by_key(|path| path.join(JOURNAL_NAME).metadata().and_then(|file| file.modified()).ok());
+    newest.filter(|path| journal.earlier(path).is_some())
 }

@@ -8,7 +8,7 @@ use super::strategy::Study;
 use crate::error::{Error, Result, require};
 use crate::results::{Conclusion, StudyPaths};
 use crate::run::{Cancel, Observer};
-use crate::settings::{CapacityFlags, Limits, RunSpec, StudySpec, SweepFlags, SweepSpec};
+use crate::settings::{CapacityFlags, Limits, PointSize, RunSpec, StudySpec, SweepFlags, SweepSpec};
 
 #[derive(Debug, Clone)]
 pub struct StudyJob {
@@ -34,7 +34,7 @@ impl StudyJob {
     }
 
     pub fn sweep(SweepFlags { range, sweep, repeats, limits, settings }: SweepFlags) -> Result<Self> {
-        let spec = SweepSpec { vary: range.vary, points: sweep, repeats, sizes_points: true };
+        let spec = SweepSpec { vary: range.vary, points: sweep, repeats, point_size: PointSize::ByLoadAndLatency };
         Self::always_saved(StudySpec::Sweep(spec), settings, limits)
     }
 
@@ -55,10 +55,9 @@ impl StudyJob {
         let mut study = self.study()?;
         let saves = self.base.output.saves();
         require!(saves || !self.limits.resume, "--resume needs the runs to be saved; give --save-result");
-        let mut folder =
-            saves.then(|| StudyFolder::choose(&self.base, &study.planner().name, self.limits.resume)).transpose()?;
+        let mut folder = saves.then(|| StudyFolder::for_study(&*study)).transpose()?;
         let mut executor = RealExecutor::new(cancel);
-        let ended = Driver { executor: &mut executor, observer }.conduct(&mut *study, folder.as_mut());
+        let ended = Driver { executor: &mut executor, observer }.run_lone_study(&mut *study, folder.as_mut());
 
         let _save_before_exiting = cancel.defer();
         let mut errors = Vec::from_iter(ended.error());

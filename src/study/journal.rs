@@ -3,11 +3,11 @@
 //! A strategy is pure, so given the same results it asks for the same runs. To resume is to play these back to it.
 
 use super::order::Order;
+use super::strategy::Study;
 use crate::analysis::LoadResponse;
 use crate::error::Result;
 use crate::hub::short_hash;
 use crate::results::{is_plain_name, read_text, stream_atomically};
-use crate::settings::RunSpec;
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::Path;
@@ -22,8 +22,13 @@ const NOT_OF_A_RUN: [&str; 4] = ["result-dir", "result-filename", "output-json",
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Journal {
     format_version: u32,
-    /// Of the flags that the study was given.
+    /// Of the flags of its runs, and of how it begins.
     fingerprint: String,
+    /// Of its own flags. With others, such as a longer list of loads, it may go on.
+    question: String,
+    /// Of the size of its engine, and of its test in a suite.
+    pub setting: String,
+    pub has_ended: bool,
     pub runs: Vec<JournalRun>,
 }
 
@@ -38,23 +43,41 @@ pub struct JournalRun {
 }
 
 impl Journal {
-    pub fn new(base: &RunSpec) -> Self {
+    pub fn new(study: &dyn Study) -> Result<Self> {
+        let base = &study.planner().base;
         // A file of prompts that has been written to may hold others.
         let file = base.dataset.dataset_path.as_ref().and_then(|path| fs::metadata(path).ok());
         let file = file.map(|file| (file.len(), file.modified().ok()));
-        let fingerprint = short_hash(&format!("{:?} {file:?}", base.fingerprint(&NOT_OF_A_RUN)));
-        Self { format_version: FORMAT_VERSION, fingerprint, runs: Vec::new() }
+        let orders = study.foreseen()?;
+        let first_runs = orders.split_inclusive(|order| !order.is_first_of_pair).next().unwrap_or_default();
+        let first_runs = Vec::from_iter(first_runs.iter().map(Order::fingerprint));
+        Ok(Self {
+            format_version: FORMAT_VERSION,
+            fingerprint: short_hash(&format!("{:?} {file:?} {first_runs:?}", base.fingerprint(&NOT_OF_A_RUN))),
+            question: study.planner().question.clone(),
+            ..Self::default()
+        })
     }
 
-    /// The one in this folder, if it is of the same study.
+    fn read(folder: &Path) -> Option<Self> {
+        let text = read_text(&folder.join(JOURNAL_NAME), LARGEST_JOURNAL).ok()?;
+        let journal: Self = serde_json::from_str(&text).ok()?;
+        let stays_inside = journal.runs.iter().all(|run| is_plain_name(&run.file));
+        (journal.format_version == FORMAT_VERSION && stays_inside).then_some(journal)
+    }
+
+    pub fn is_like_that_in(&self, folder: &Path) -> bool {
+        Self::read(folder).is_some_and(|other| other.fingerprint == self.fingerprint)
+    }
+
+    /// The one in this folder, if it is of the same study and there is more to do.
     pub fn earlier(&self, folder: &Path) -> Option<Self> {
-        let mut earlier: Self =
-            serde_json::from_str(&read_text(&folder.join(JOURNAL_NAME), LARGEST_JOURNAL).ok()?).ok()?;
+        let mut earlier = Self::read(folder).filter(|earlier| earlier.fingerprint == self.fingerprint)?;
         // A study that an invalid run has ended would only end there again.
         while earlier.runs.pop_if(|run| run.is_first_of_pair || run.is_invalid).is_some() {}
-        let is_same = earlier.format_version == FORMAT_VERSION && earlier.fingerprint == self.fingerprint;
-        let stays_inside = earlier.runs.iter().all(|run| is_plain_name(&run.file));
-        (is_same && stays_inside).then_some(earlier)
+        // To give its answer again would pass yesterday's runs off as today's.
+        let is_answered = earlier.has_ended && earlier.question == self.question;
+        (!is_answered).then_some(earlier)
     }
 
     /// So that no later study takes it for its own.
@@ -65,6 +88,11 @@ impl Journal {
     pub fn write(&self, folder: &Path) -> Result<()> {
         stream_atomically(&folder.join(JOURNAL_NAME), |out| Ok(serde_json::to_writer(out, self)?))
     }
+}
+
+/// Whether this folder has the runs of a study that was stopped.
+pub fn is_unfinished(runs: &Path) -> bool {
+    Journal::read(runs).is_some_and(|journal| !journal.has_ended)
 }
 
 impl Order {

@@ -18,8 +18,9 @@ pub use driver::Driver;
 pub use executor::{Executor, RealExecutor};
 pub use folder::{StudyFolder, WithinSuite};
 pub use job::{FinishedStudy, StudyJob};
+pub use journal::is_unfinished;
 pub use moment::Moment;
-pub use order::{Cause, Order, Setback};
+pub use order::{Attempt, Cause, Order, Setback};
 pub use strategies::{is_server, study_of};
 pub use strategy::{Action, Outline, Strategy, Study};
 

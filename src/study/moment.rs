@@ -4,7 +4,6 @@ use crate::run::Observer;
 use crate::settings::RunSpec;
 use std::time::Instant;
 
-/// What a strategy may know of the world.
 pub struct Moment<'a> {
     pub now: Instant,
     pub deadline: Option<Instant>,

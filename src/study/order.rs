@@ -21,6 +21,9 @@ pub struct Order {
     pub is_first_of_pair: bool,
 }
 
+/// What became of an order.
+pub type Attempt = Result<Measured, Setback>;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     Error,
@@ -34,7 +37,7 @@ pub enum Cause {
 pub struct Setback {
     pub cause: Cause,
     pub error: Error,
-    /// Of a run or a study that was cut short.
+    /// Of a run that was cut short.
     pub partial: Option<Box<Measured>>,
 }
 

@@ -4,10 +4,11 @@ use super::moment::Moment;
 use super::order::Order;
 use crate::analysis::{Finding, Total, pace_of};
 use crate::error::{Error, Result, require};
+use crate::hub::short_hash;
 use crate::load::most_connections;
 use crate::results::{Measured, SuitePart};
 use crate::run::RunContext;
-use crate::settings::{Limits, Override, RunSpec, Vary};
+use crate::settings::{Limits, Override, RunSpec, StudySpec, Vary};
 use crate::stats::{Pace, SCOUT_STREAMS};
 use crate::words::time_words;
 use std::time::Duration;
@@ -28,6 +29,8 @@ pub struct Planner {
     pub limits: Limits,
     /// What its runs' names start with.
     pub name: String,
+    /// A hash of the study's own flags.
+    pub question: String,
     /// What all its runs have in the place of the user's flags.
     pub always: Vec<Override>,
     /// Why it went no further, and what else is to be said at the end.
@@ -37,13 +40,14 @@ pub struct Planner {
     /// How many runs it has asked for.
     count: u64,
     /// The last run failed while the server had other trouble.
-    was_upset: bool,
+    was_disturbed: bool,
 }
 
 impl Planner {
-    pub fn new(base: RunSpec, limits: Limits, name: &str) -> Result<Self> {
+    pub fn new(spec: &StudySpec, base: RunSpec, limits: Limits, name: &str) -> Result<Self> {
         require!(base.dataset.can_be_read_twice(), "several runs read the dataset several times, so it must be a file");
         Ok(Self {
+            question: short_hash(&format!("{spec:?} {:?}", limits.max_load)),
             base,
             limits,
             name: name[..name.floor_char_boundary(LONGEST_NAME)].replace(|c: char| c == '/' || c.is_control(), "_"),
@@ -51,7 +55,7 @@ impl Planner {
             remarks: Vec::new(),
             is_out_of_time: false,
             count: 0,
-            was_upset: false,
+            was_disturbed: false,
         })
     }
 
@@ -126,7 +130,7 @@ impl Planner {
             let first = spec.load.arrival_seed.or(dataset.seed).unwrap_or(0);
             spec = spec.with(&[Override::ArrivalSeed(Some(first.wrapping_add(u64::from(repeat) - 1)))])?;
         }
-        if self.was_upset && !spec.launch.launches() && !self.base.was_given("ready-check-timeout-sec") {
+        if self.was_disturbed && !spec.launch.launches() && !self.base.was_given("ready-check-timeout-sec") {
             spec.target.ready_check_timeout_sec.0 = TIME_TO_COME_BACK;
         }
 
@@ -183,11 +187,11 @@ impl Planner {
 
     /// Says how a run went. `if_kept_up` goes before its figures.
     pub fn tell(&mut self, run: &Measured, if_kept_up: &str, moment: &mut Moment) {
-        self.was_upset = run.response.upset.is_some();
-        let words = match (run.response.finding, run.response.upset) {
+        self.was_disturbed = run.response.disturbance.is_some();
+        let words = match (run.response.finding, run.response.disturbance) {
             (Finding::KeptUp, _) => format!("{if_kept_up}{}", run.named.row().in_one_line()),
             (Finding::TooShort, _) => run.named.row().in_one_line(),
-            (_, Some(upset)) => format!("failed while the server {upset}"),
+            (_, Some(disturbance)) => format!("failed while the server {disturbance}"),
             (finding, None) => finding.words().into(),
         };
         moment.observer.step(&format!("{} {words}", self.label()));
@@ -195,8 +199,8 @@ impl Planner {
 
     /// Returns the rate that the scout was served at.
     pub fn tell_of_scout(&mut self, scout: &Measured, moment: &mut Moment) -> f64 {
-        self.was_upset = scout.response.upset.is_some();
-        let served = scout.felt(Total::RequestThroughput).unwrap_or(0.0);
+        self.was_disturbed = scout.response.disturbance.is_some();
+        let served = scout.figure_from_due(Total::RequestThroughput).unwrap_or(0.0);
         moment.observer.step(&format!("{} {served:.2} req/s", self.label()));
         served
     }
@@ -204,7 +208,7 @@ impl Planner {
 
 /// A first run with no reply at all shows a fault, not a load that is too high.
 pub fn check_replies(run: &Measured) -> Result<()> {
-    if run.felt(Total::Completed) != Some(0.0) || run.response.finding == Finding::RateLimited {
+    if run.figure_from_due(Total::Completed) != Some(0.0) || run.response.finding == Finding::RateLimited {
         return Ok(());
     }
     Err(Error::failed(match run.result().errors().first() {

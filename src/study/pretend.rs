@@ -1,6 +1,7 @@
 //! An executor with no server and no waiting, for tests.
 
-use super::{Executor, Order, Setback};
+use super::order::Attempt;
+use super::{Executor, Order};
 use crate::analysis::{Finding, LoadResponse};
 use crate::error::Result;
 use crate::results::{Measured, NamedResult, RunResult};
@@ -14,7 +15,7 @@ pub const RUN_TIME: Duration = Duration::from_secs(10);
 pub const STOP: &str = "stop";
 
 /// Gets each order, with the count of those before it and the run that a healthy server would give.
-type Script = dyn Fn(&Order, usize, Measured) -> Result<Measured, Setback>;
+type Script = dyn Fn(&Order, usize, Measured) -> Attempt;
 
 /// A server that serves 2 requests a second for each stream, up to its most.
 pub struct Pretend {
@@ -78,7 +79,7 @@ impl Executor for Pretend {
         Ok(Demand::default())
     }
 
-    fn execute(&mut self, order: &Order, _: &mut dyn Observer) -> Result<Measured, Setback> {
+    fn execute(&mut self, order: &Order, _: &mut dyn Observer) -> Attempt {
         let attempt = (self.script)(order, self.orders.len(), self.healthy_run(order));
         self.now += RUN_TIME;
         self.log.push(order.part.name.clone());

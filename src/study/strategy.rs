@@ -20,7 +20,7 @@ pub trait Strategy {
     }
 
     /// The engine did not leave the machine as it was. Giving the error back ends the strategy.
-    fn learn_trouble(&mut self, error: Error, _: &mut Moment) -> Result<()> {
+    fn learn_cleanup_error(&mut self, error: Error, _: &mut Moment) -> Result<()> {
         Err(error)
     }
 }

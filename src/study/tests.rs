@@ -3,7 +3,7 @@
 use super::driver::EndedStudy;
 use super::pretend::{Pretend, STOP};
 use super::{Driver, Setback, StudyJob};
-use crate::analysis::{Finding, Total, Upset};
+use crate::analysis::{Disturbance, Finding, Total};
 use crate::error::Error;
 use crate::results::{Conclusion, Findings, Trust};
 use crate::run::Notes;
@@ -22,12 +22,12 @@ fn repeats(flags: &str) -> StudyJob {
     StudyJob { spec: StudySpec::Repeats(repeats), base: settings.resolved().unwrap(), limits }
 }
 
-fn conduct(job: &StudyJob, server: &mut Pretend) -> EndedStudy {
-    Driver { executor: server, observer: &mut Notes::default() }.conduct(&mut *job.study().unwrap(), None)
+fn run(job: &StudyJob, server: &mut Pretend) -> EndedStudy {
+    Driver { executor: server, observer: &mut Notes::default() }.run_lone_study(&mut *job.study().unwrap(), None)
 }
 
 fn conclude(job: &StudyJob, server: &mut Pretend) -> Conclusion {
-    conduct(job, server).conclusion.unwrap()
+    run(job, server).conclusion.unwrap()
 }
 
 fn figure(conclusion: &Conclusion, total: Total) -> Option<f64> {
@@ -54,7 +54,7 @@ fn repeats_stop_as_soon_as_they_are_precise() {
 #[test]
 fn a_run_that_would_outlast_the_budget_is_not_begun() {
     let mut server = Pretend::new(10.0);
-    let ended = conduct(&repeats("--num-runs 9 --request-rate 1 --num-prompts 8 --time-budget 38"), &mut server);
+    let ended = run(&repeats("--num-runs 9 --request-rate 1 --num-prompts 8 --time-budget 38"), &mut server);
     assert_eq!(ended.error(), None);
     assert_eq!(server.log.len(), 3);
     let conclusion = ended.conclusion.unwrap();
@@ -67,13 +67,13 @@ fn an_error_keeps_the_runs_before_it_and_a_signal_is_no_error() {
     let mut failing = Pretend::new(10.0);
     failing.script =
         Box::new(|_, place, run| if place == 2 { Err(Setback::from(Error::failed("gone"))) } else { Ok(run) });
-    let ended = conduct(&repeats("--num-runs 5"), &mut failing);
+    let ended = run(&repeats("--num-runs 5"), &mut failing);
     assert_eq!(ended.error(), Some(Error::failed("gone")));
     assert!(ended.conclusion.unwrap().statement.answer.ends_with("It ended early: gone"));
 
     let mut signalled = Pretend::new(10.0);
     signalled.interrupts_after = Some(2);
-    let ended = conduct(&repeats("--num-runs 5"), &mut signalled);
+    let ended = run(&repeats("--num-runs 5"), &mut signalled);
     assert_eq!(ended.error(), None);
     assert!(ended.conclusion.unwrap().statement.answer.ends_with("It was interrupted."));
 }
@@ -100,7 +100,7 @@ fn a_point_that_met_other_trouble_is_made_again_once() {
     server.script = Box::new(|order, _, mut run| {
         if order.spec.load.request_rate.0 == 2.0 {
             run.response.finding = Finding::Failures;
-            run.response.upset = Some(Upset::Restarted);
+            run.response.disturbance = Some(Disturbance::Restarted);
         }
         Ok(run)
     });
@@ -166,4 +166,14 @@ fn the_foreseen_runs_are_the_first_that_are_made() {
             assert_eq!(told.spec.words(&[]), made.spec.words(&[]));
         }
     }
+}
+
+#[test]
+fn a_suites_sweep_has_the_same_points_however_slow_the_replies_are() {
+    let (spec, limits) = crate::settings::StudyKind::Sweep.parse(&["--sweep-request-rate=1,2,4".into()]).unwrap();
+    let job = StudyJob { spec, limits, ..sweep("") };
+    let mut server = Pretend::new(10.0);
+    conclude(&job, &mut server);
+    let counts = server.orders.iter().map(|order| order.spec.load.num_prompts.unwrap());
+    assert_eq!(Vec::from_iter(counts), [60, 120, 240]);
 }

@@ -5,10 +5,10 @@ use super::matrix::{Matrix, RowChange};
 use super::steps::Step;
 use crate::analysis::HardwareUse;
 use crate::error::Result;
-use crate::results::{Measured, RunResult, State, StudyPaths, SuiteState, Trust};
+use crate::results::{RunResult, State, StudyPaths, SuiteState, Trust};
 use crate::run::{Event, Observer};
 use crate::settings::{Benchmark, Dialect};
-use crate::study::{Archive, Order, Setback, StudyFolder, WithinSuite};
+use crate::study::{Archive, Attempt, Order, StudyFolder, WithinSuite};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
@@ -59,9 +59,9 @@ impl<'a> SuiteArchive<'a> {
 }
 
 impl Archive<Matrix<'_>> for SuiteArchive<'_> {
-    fn aim(&mut self, order: &mut Order, _: &mut dyn Observer) -> Result<()> {
+    fn set_output_paths(&mut self, order: &mut Order, _: &mut dyn Observer) -> Result<()> {
         let stem = &self.steps[&order.file_name].stem;
-        self.folder.aim(&mut order.spec, stem);
+        self.folder.set_output_paths(&mut order.spec, stem);
         order.context.summary_file = Some(self.folder.path.join(summary_name(stem)));
         Ok(())
     }
@@ -80,7 +80,7 @@ impl Archive<Matrix<'_>> for SuiteArchive<'_> {
         ))
     }
 
-    fn keep(&mut self, order: &Order, attempt: &Result<Measured, Setback>) -> Result<()> {
+    fn keep(&mut self, order: &Order, attempt: &Attempt) -> Result<()> {
         let step = self.steps[&order.file_name];
         let run = attempt.as_ref().map_or_else(|setback| setback.partial.as_deref(), Some);
         if let Some(run) = run.filter(|_| step.dialect == Some(Dialect::Vllm)) {

@@ -7,6 +7,7 @@ use crate::results::{
 };
 use crate::server::is_being_written;
 use crate::settings::{Format, RunSpec};
+use crate::study::is_unfinished;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -43,7 +44,7 @@ impl Folder {
         Ok(Self { path: path.into(), earlier: earlier.unwrap_or_default(), _lock: lock })
     }
 
-    pub fn aim(&self, settings: &mut RunSpec, stem: &str) {
+    pub fn set_output_paths(&self, settings: &mut RunSpec, stem: &str) {
         let output = &mut settings.output;
         output.save_result = true;
         output.result_dir = Some(self.path.join(RUNNING));
@@ -66,7 +67,7 @@ impl Folder {
         Ok(())
     }
 
-    /// A kill can come between a result's saving and its move. A study's is made again from its runs.
+    /// A kill can come between a result's saving and its move. A study is then made again.
     pub fn settle_after_a_kill(&self, stem: &str) -> Result<()> {
         let staged = self.staged(stem, "json");
         let results =
@@ -106,6 +107,10 @@ impl Folder {
             [html, runs].iter().try_for_each(|name| move_file(&self.path.join(name), &self.earlier.join(name)))?;
         }
         self.set_aside_all_but_runs(stem)
+    }
+
+    pub fn has_unfinished_study(&self, stem: &str) -> bool {
+        is_unfinished(&StudyPaths::around(&self.path.join(format!("{stem}.json"))).runs)
     }
 
     /// A study that was stopped goes on from its runs.

@@ -221,7 +221,7 @@ impl Strategy for Matrix<'_> {
         match (cause, &partial) {
             (Cause::NoStart, _) => self.broken = self.running_server.map(|server| (server, error.to_string())),
             // The run had ended, so the error is of what came after it.
-            (Cause::Error, Some(_)) => self.learn_trouble(error.clone(), moment)?,
+            (Cause::Error, Some(_)) => self.learn_cleanup_error(error.clone(), moment)?,
             _ => {}
         }
         self.end_attempt(moment, |step, row| match partial {
@@ -232,7 +232,7 @@ impl Strategy for Matrix<'_> {
         Ok(())
     }
 
-    fn learn_trouble(&mut self, error: Error, moment: &mut Moment) -> Result<()> {
+    fn learn_cleanup_error(&mut self, error: Error, moment: &mut Moment) -> Result<()> {
         moment.observer.step(&format!("error: {error}"));
         self.results.troubles.push(error.to_string());
         Ok(())

@@ -10,7 +10,7 @@ use crate::settings::TestKind;
 use crate::words::printable;
 use std::collections::{HashMap, HashSet};
 
-/// A row for each step that is part of the folder from now on. `earlier` are the entries of its ledger.
+/// A row for each step that is part of the folder from now on. `earlier` are the entries of its state.
 pub fn opening_rows(
     folder: &Folder,
     steps: &[Step],
@@ -44,8 +44,11 @@ pub fn opening_rows(
     }
     let selected = steps.iter().filter(|step| step.is_selected).map(|step| &step.stem);
     for stem in earlier.iter().map(|entry| &entry.stem).chain(selected).filter(|stem| !kept.contains(stem)) {
-        let was_stopped = entries.get(stem.as_str()).is_some_and(|entry| entry.state == State::NotRun);
-        if resumes && was_stopped { folder.set_aside_all_but_runs(stem)? } else { folder.set_aside(stem)? }
+        if resumes && folder.has_unfinished_study(stem) {
+            folder.set_aside_all_but_runs(stem)?
+        } else {
+            folder.set_aside(stem)?
+        }
     }
     if !resumes {
         folder.set_reports_aside()?;

@@ -59,10 +59,14 @@ impl Rule {
     }
 
     /// In a sweep, a rule on a run's figure must hold at every load.
-    pub fn check(&self, result: &RunResult) -> Check {
-        let points = result.points.iter().filter(|_| self.metric != Total::Knee).enumerate();
-        let checks = points.map(|(place, (_, run))| Check { point: Some(place), ..self.check_one(run) });
-        checks.min_by_key(|check| check.met).unwrap_or_else(|| self.check_one(result))
+    pub fn checks(&self, result: &RunResult) -> Vec<Check> {
+        if result.points.is_empty() || self.metric == Total::Knee {
+            let knee = result.figure(Total::Knee);
+            let point = result.points.iter().position(|&(load, _)| Some(load) == knee);
+            return vec![Check { point, ..self.check_one(result) }];
+        }
+        let points = result.points.iter().enumerate();
+        points.map(|(place, (_, run))| Check { point: Some(place), ..self.check_one(run) }).collect()
     }
 
     /// A figure that was not measured meets nothing, nor does one whose true value may lie on the wrong side.

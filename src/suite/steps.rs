@@ -148,7 +148,7 @@ impl Step {
     /// Puts the result in its row, with the outcome of each assertion.
     pub fn judge(&self, row: &mut ResultRow, result: Arc<RunResult>) {
         if result.trust != Trust::Invalid {
-            row.entry.checks = self.slo.iter().map(|rule| rule.check(&result)).collect();
+            row.entry.checks = self.slo.iter().flat_map(|rule| rule.checks(&result)).collect();
             let is_too_doubtful = self.outline.is_strict && result.trust == Trust::Suspect;
             row.entry.checks.extend(is_too_doubtful.then(|| Check {
                 rule: "strict".into(),

@@ -50,3 +50,14 @@ fn failed_requests_are_a_verdict_and_the_rest_are_errors() {
     }
     assert!(matches!(Benchmark::latency(["--model", "m"]), Err(Error::Input(_))));
 }
+
+#[test]
+fn a_change_is_refused_where_its_flag_would_be() {
+    let mock = Mock::healthy();
+    let throughput = Benchmark::throughput(flags(&mock.url, "")).unwrap();
+    assert!(throughput.with_num_prompts(3).is_ok());
+    assert!(matches!(throughput.with_request_rate(2.0), Err(Error::Input(_))));
+    let latency = Benchmark::latency(flags(&mock.url, "")).unwrap();
+    assert!(matches!(latency.with_num_prompts(3), Err(Error::Input(_))));
+    assert!(matches!(latency.with_max_concurrency(3), Err(Error::Input(_))));
+}

@@ -1,10 +1,12 @@
 //! Sweeps and searches as tests of a suite, and a capacity in the history.
 
-use crate::mock::Mock;
+use crate::mock::*;
 use crate::studies::limited;
 use crate::suites::{SMALL, suite};
 use crate::support::{Workspace, signal, wait_for};
 use serde_json::{Value, json};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 const SEARCH: &str = "[[test]]\nname = 'c'\nbenchmark = 'capacity'\nvary = 'concurrency'\ngoodput = 'e2el:1e6'\n\
                       max-concurrency = 2\nnum-prompts = 8\ninput-len = 16\noutput-len = 2\n";
@@ -156,4 +158,80 @@ fn the_nightly_records_a_capacity_as_its_folder_has_it() {
     assert_eq!(workspace.run("history show --json").json()["trends"][0]["figure"], "capacity");
     let again = workspace.run(&format!("history add results/{commit:.12} --repo repo"));
     assert!(again.stdout.contains("0 results added, 1 there already"));
+}
+
+#[test]
+fn each_load_of_a_sweep_has_its_own_assertions_also_when_its_file_is_named() {
+    let workspace = Workspace::new();
+    let test = "[[test]]\nname = 's'\nbenchmark = 'sweep'\nrequest-rate = [100, 200]\nslo = ['mean_e2el_ms < 0']";
+    assert_eq!(suite(&workspace, &format!("{SMALL}{test}"), "").exit, Some(1));
+    for path in ["results", "results/s.json"] {
+        let table = workspace.run(&format!("report {path} --format csv")).stdout;
+        assert_eq!(table.matches("missed SLO").count(), 2, "{table}");
+    }
+}
+
+#[test]
+fn a_search_that_meets_its_ceiling_is_suspect_and_no_repeats_of_it_pass_a_gate() {
+    let workspace = Workspace::new();
+    let server = limited(9, 30, 503);
+    let toml = format!("{SEARCH}base-url = '{}'\nmax-load = 2\nrepeats = 2\nstrict = true", server.url);
+    for folder in ["a", "b"] {
+        let ran = suite(&workspace, &toml, &format!("--result-dir {folder}"));
+        assert_eq!(ran.exit, Some(1));
+        assert!(ran.stdout.contains("open_search: Capacity: at least 2 streams"), "{}", ran.stdout);
+    }
+    let gate = workspace.run("compare a b --fail-over 5%");
+    assert_eq!(gate.exit, Some(1));
+    assert!(gate.stdout.contains("not judged"), "{}", gate.stdout);
+}
+
+#[test]
+fn a_search_that_ran_out_of_time_says_what_it_had_found_and_goes_on_from_there() {
+    let workspace = Workspace::new();
+    let is_stalling = Arc::new(AtomicBool::new(true));
+    let stalls = is_stalling.clone();
+    let server = Mock::generating(move |request| match request.number >= 10 && stalls.load(SeqCst) {
+        true => vec![write(STREAM_HEAD), Step::Forever(token(), 20)],
+        false => good(request),
+    });
+    let toml = format!("{SEARCH}base-url = '{}'\nmax-load = 8\ntime-limit = '5s'", server.url);
+    assert_eq!(suite(&workspace, &toml, "").exit, Some(1));
+    assert!(workspace.read("results/failed/c.txt").contains("Capacity: at least 2 streams"));
+
+    is_stalling.store(false, SeqCst);
+    let resumed = suite(&workspace, &toml, "--resume");
+    assert!(resumed.stderr.contains("[1] c_concurrency_2_run_1 is finished already"));
+    assert_eq!(capacity_of(&workspace, "c")["load"], 8.0);
+}
+
+#[test]
+fn a_summary_that_cannot_be_written_costs_no_result() {
+    let workspace = Workspace::new();
+    let folder = workspace.path("results/logs/a.txt");
+    let server = Mock::generating(move |request| {
+        std::fs::create_dir_all(&folder).unwrap();
+        good(request)
+    });
+    let toml =
+        format!("[[test]]\nname = 'a'\nbase-url = '{}'\nnum-prompts = 2\ninput-len = 16\noutput-len = 2", server.url);
+    let ran = suite(&workspace, &toml, "");
+    assert_eq!(ran.exit, Some(0));
+    assert!(ran.stderr.contains("note: cannot write"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_result_is_kept_when_only_its_records_cannot_be() {
+    let workspace = Workspace::new();
+    let records = workspace.path("results/.running/a.records.jsonl.partial");
+    let server = Mock::generating(move |request| {
+        let _ = std::fs::remove_file(&records);
+        good(request)
+    });
+    let toml =
+        format!("[[test]]\nname = 'a'\nbase-url = '{}'\nnum-prompts = 2\ninput-len = 16\noutput-len = 2", server.url);
+    let ran = suite(&workspace, &toml, "");
+    assert_eq!(ran.exit, Some(0));
+    assert!(ran.stderr.contains("note: cannot write"), "{}", ran.stderr);
+    assert_eq!(workspace.json("results/a.json")["completed"], 2);
 }

@@ -1,6 +1,7 @@
 //! Studies that go on after a kill, and their dry runs.
 
 use crate::mock::*;
+use crate::studies::limited;
 use crate::support::{Workspace, signal, wait_for};
 use serde_json::json;
 use std::sync::Arc;
@@ -42,7 +43,7 @@ fn a_sweep_goes_on_in_its_own_files_with_no_name_given() {
     assert_eq!(workspace.files(&format!("out/{runs}.earlier-1")), ["sweep_qps_400.records.jsonl.partial"]);
 
     let other = workspace.run(&format!("{line} --resume --output-len 3"));
-    assert!(other.stderr.contains("there is no study with these flags to resume"));
+    assert!(other.stderr.contains("there is no unfinished study with these flags to resume"));
     assert!(!other.stderr.contains("is finished already"));
 }
 
@@ -96,4 +97,37 @@ fn a_dry_run_shows_the_commands_that_the_study_then_runs() {
         format!("{name}\n  repeat: {}\n", result["tokpace"]["command"].as_str().unwrap())
     });
     assert_eq!(planned, made.concat());
+}
+
+#[test]
+fn a_study_that_has_its_answer_is_measured_anew_and_another_keeps_to_its_own_files() {
+    let workspace = Workspace::new();
+    let [a, b, c] = [(); 3].map(|()| Mock::healthy());
+    let compare = |other: &Mock| {
+        workspace.run(&format!("compare {} {} {SMALL} --rounds 2 --result-dir out --resume", a.url, other.url))
+    };
+    for other in [&b, &b, &c] {
+        assert!(!compare(other).stderr.contains("is finished already"));
+    }
+    assert_eq!(b.generations().len(), 16);
+    let files = workspace.files("out");
+    assert_eq!(files.iter().filter(|name| name.ends_with(".json")).count(), 3);
+    assert!(files.iter().all(|name| !name.contains("earlier")), "{files:?}");
+}
+
+#[test]
+fn kept_probes_need_none_of_a_short_budget() {
+    let workspace = Workspace::new();
+    let server = limited(50, 1, 503);
+    let line = format!(
+        "capacity --base-url {} --input-len 16 --output-len 2 --goodput e2el:1e6 --request-rate 8 --burstiness inf \
+         --max-load 9 --result-filename result.json",
+        server.url
+    );
+    let process = workspace.start(&line, &[]);
+    wait_for("the second probe", || workspace.read("stderr").contains("[2] "));
+    signal(process.0.id(), "KILL");
+    workspace.finish(process);
+    let resumed = workspace.run(&format!("{line} --resume --time-budget 2"));
+    assert!(resumed.stderr.contains("[1] result_qps_8_run_1 is finished already"), "{}", resumed.stderr);
 }

@@ -92,3 +92,25 @@ fn its_defaults_fit_long_inputs_to_embed_and_what_it_miscounts_is_refused() {
     assert!(ran.exit == Some(2));
     assert!(ran.stderr.contains("--n cannot be measured on llama.cpp"));
 }
+
+#[test]
+fn a_killed_sweep_goes_on_only_with_an_engine_of_the_same_size() {
+    let _turn = take_turn();
+    let workspace = workspace();
+    let load = "--input-len 32 --output-len 16 --num-prompts 8 --result-filename result.json --resume";
+    let line = |streams: &str| format!("sweep --max-concurrency {streams} {load} {}", engine());
+    let process = workspace.start(&line("1,2"), &[]);
+    wait_for("the second point", || workspace.read("stderr").contains("[2] "));
+    signal(process.0.id(), "KILL");
+    workspace.finish(process);
+    wait_for("the engine's end", || workspace.processes().is_empty());
+
+    let resumed = workspace.run(&line("1,2"));
+    assert_eq!(resumed.exit, Some(0));
+    assert!(resumed.stderr.contains("[1] result_concurrency_1 is finished already"));
+    let wider = workspace.run(&line("1,2,4"));
+    assert_eq!(wider.exit, Some(0));
+    assert!(wider.stderr.contains("the earlier runs had another size of engine"));
+    assert!(workspace.read("result.runs/result_concurrency_1.json").contains("--parallel 4"));
+    assert_eq!(workspace.processes(), []);
+}

@@ -4,7 +4,7 @@ use crate::Report;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, StandardNormal, StudentT};
-use tokpace::internals::changes::{Change, Levels, Sensitivity};
+use tokpace::internals::changes::{ChangePoint, Levels, Sensitivity};
 
 const BASELINE: usize = 20;
 const COMMITS: usize = 100;
@@ -29,7 +29,7 @@ fn history(random: &mut ChaCha8Rng, length: usize, noise: Noise) -> Vec<f64> {
 }
 
 /// More is worse.
-fn alarm(figures: &[f64], histories: usize) -> Option<Change> {
+fn alarm(figures: &[f64], histories: usize) -> Option<ChangePoint> {
     let changes = Levels::of(figures, Sensitivity { smallest_change: 0.02, histories }).changes;
     changes.into_iter().find(|change| change.shift.size > 0.0 && !change.is_undone)
 }

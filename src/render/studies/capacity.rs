@@ -13,8 +13,11 @@ const NOTE: &str = "A probe that was stopped early has only the requests that ha
 pub fn table(found: &FoundCapacity) -> Table {
     let probes = || found.probes.iter();
     let places = || 0..found.probes.len();
-    let ended = |run: &Measured| Some((run.felt(Total::Completed)? + run.felt(Total::Failed)?).to_string());
-    let if_whole = |run: &Measured, metric: Metric| run.felt(metric).filter(|_| !run.response.was_stopped).map(rounded);
+    let ended = |run: &Measured| {
+        Some((run.figure_from_due(Total::Completed)? + run.figure_from_due(Total::Failed)?).to_string())
+    };
+    let if_whole =
+        |run: &Measured, metric: Metric| run.figure_from_due(metric).filter(|_| !run.response.was_stopped).map(rounded);
 
     let mut table = Table::new("Probes", NOTE);
     let heading = if found.vary == Vary::Rate { "Rate (req/s)" } else { "Streams" };
@@ -33,8 +36,8 @@ pub fn table(found: &FoundCapacity) -> Table {
 
 fn outcome(found: &FoundCapacity, place: usize) -> String {
     let run = &found.probes[place];
-    if let Some(upset) = run.response.upset.filter(|_| !found.search.decides(place)) {
-        return format!("decides nothing: the server {upset}");
+    if let Some(disturbance) = run.response.disturbance.filter(|_| !found.search.decides(place)) {
+        return format!("decides nothing: the server {disturbance}");
     }
     let words = if run.response.finding == Finding::KeptUp { "passed" } else { run.response.finding.words() };
     let marks = [

@@ -18,20 +18,29 @@ pub fn table(curve: &Curve) -> Table {
     let points = || curve.points.iter();
     let heading = if curve.vary == Vary::Rate { "Rate (req/s)" } else { "Streams" };
     table.add(heading, true, points().map(|point| Some(point.load.to_string())));
-    table.add("Served (req/s)", true, points().map(|point| point.felt(Total::RequestThroughput).map(decimal)));
-    table.add("Output (tok/s)", true, points().map(|point| point.felt(Total::OutputThroughput).map(rounded)));
+    table.add(
+        "Served (req/s)",
+        true,
+        points().map(|point| point.figure_from_due(Total::RequestThroughput).map(decimal)),
+    );
+    table.add(
+        "Output (tok/s)",
+        true,
+        points().map(|point| point.figure_from_due(Total::OutputThroughput).map(rounded)),
+    );
 
-    let most = points().filter_map(|point| point.felt(main)).fold(f64::MIN_POSITIVE, f64::max);
-    let bar = |point: &CurvePoint| Some("█".repeat((point.felt(main)? / most * BAR_WIDTH).round() as usize));
+    let most = points().filter_map(|point| point.figure_from_due(main)).fold(f64::MIN_POSITIVE, f64::max);
+    let bar = |point: &CurvePoint| Some("█".repeat((point.figure_from_due(main)? / most * BAR_WIDTH).round() as usize));
     table.add("", false, points().map(bar));
-    let within =
-        |point: &CurvePoint| Some(format!("{:.1}%", point.interval(main)?.precision(point.felt(main)?) * 100.0));
+    let within = |point: &CurvePoint| {
+        Some(format!("{:.1}%", point.interval(main)?.precision(point.figure_from_due(main)?) * 100.0))
+    };
     table.add("Within (95%)", true, points().map(|point| within(point).filter(|_| point.repeats.runs.len() > 1)));
     add_latencies(&mut table, curve);
 
-    table.add("In SLO", true, points().map(|point| point.felt(Total::GoodShare).map(share_words)));
-    if points().any(|point| point.felt(Total::Failed) > Some(0.0)) {
-        table.add("Failed", true, points().map(|point| point.felt(Total::ErrorRate).map(share_words)));
+    table.add("In SLO", true, points().map(|point| point.figure_from_due(Total::GoodShare).map(share_words)));
+    if points().any(|point| point.figure_from_due(Total::Failed) > Some(0.0)) {
+        table.add("Failed", true, points().map(|point| point.figure_from_due(Total::ErrorRate).map(share_words)));
     }
     for (heading, throughput) in
         [("Cost (1M out)", Total::OutputThroughput), ("Cost (1M in+out)", Total::TokenThroughput)]
@@ -52,16 +61,16 @@ pub fn table(curve: &Curve) -> Table {
 }
 
 fn add_latencies(table: &mut Table, curve: &Curve) {
-    let is_streamed = curve.points.iter().any(|point| point.felt(Latency::Ttft.median()).is_some());
+    let is_streamed = curve.points.iter().any(|point| point.figure_from_due(Latency::Ttft.median()).is_some());
     let tails =
         curve.percents.iter().filter(|&&percent| percent != 50.0).map(|&percent| Statistic::Percentile(percent));
     for latency in LATENCIES.into_iter().filter(|latency| latency.needs_stream() == is_streamed) {
         for statistic in [Statistic::Median].into_iter().chain(tails.clone()) {
             let metric = Metric::Request(statistic, latency);
             let cell = |point: &CurvePoint| {
-                let samples = point.felt(Total::Completed)?;
+                let samples = point.figure_from_due(Total::Completed)?;
                 let is_weak = metric.percent().is_some_and(|percent| has_too_few_samples(samples, percent));
-                Some(rounded(point.felt(metric)?) + if is_weak { "†" } else { "" })
+                Some(rounded(point.figure_from_due(metric)?) + if is_weak { "†" } else { "" })
             };
             table.add(&format!("{} ({statistic} ms)", latency.name()), true, curve.points.iter().map(cell));
         }
@@ -73,7 +82,7 @@ type Figure<'a> = &'a dyn Fn(&CurvePoint) -> Option<f64>;
 pub fn charts(curve: &Curve) -> Vec<Chart> {
     let Some((main, unit)) = curve.main_figure() else { return Vec::new() };
     let load = |point: &CurvePoint| Some(point.load).filter(|load| load.is_finite());
-    let served = |point: &CurvePoint| point.felt(main);
+    let served = |point: &CurvePoint| point.figure_from_due(main);
     let cost = |point: &CurvePoint| curve.cost(point, Total::OutputThroughput);
     let by_load = (if curve.vary == Vary::Rate { "requests offered a second" } else { "streams" }, Scale::FromZero);
     let tail = Statistic::Percentile(curve.percents.last().copied().unwrap_or(99.0));
@@ -82,7 +91,7 @@ pub fn charts(curve: &Curve) -> Vec<Chart> {
         vec![chart(curve, "Throughput", by_load, &load, (unit, Scale::FromZero), &[(Mark::Line, &served)])];
     for latency in LATENCIES {
         let [median, slowest] = [Statistic::Median, tail]
-            .map(|statistic| move |point: &CurvePoint| point.felt(Metric::Request(statistic, latency)));
+            .map(|statistic| move |point: &CurvePoint| point.figure_from_due(Metric::Request(statistic, latency)));
         let title = format!("{}: median, and {tail} dashed", latency.name());
         let lines: [(_, Figure); 2] = [(Mark::Line, &median), (Mark::Dashes, &slowest)];
         charts.push(chart(curve, &title, (unit, Scale::FromZero), &served, ("ms", Scale::LogIfWide), &lines));

@@ -62,13 +62,16 @@ impl Significance {
 }
 
 impl Change {
-    /// `None` if a run lacks the figure. Its noise is still to be set.
+    /// `None` if a run lacks the figure, or has it in another unit. Its noise is still to be set.
     pub fn of(metric: Metric, sides: &Sides, is_paired: bool, run_noise: f64) -> Option<Self> {
         let value = |result: &&RunResult| result.figure(metric).filter(|&value| metric.is_measured(value));
         let [a, b] = sides
             .each_ref()
             .map(|runs| runs.iter().map(value).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()));
         let figures = [a?, b?];
+        if metric == Total::Capacity {
+            return Self::of_capacity(sides, &figures);
+        }
         let has_few_samples = sides.iter().any(|runs| matches!(runs[..], [only] if is_too_short_for(only, metric)));
         let (levels, difference) = if figures.iter().flatten().all(|&value| value > 0.0) {
             let [a, b] = [0, 1].map(|side| match figures[side][..] {
@@ -81,7 +84,7 @@ impl Change {
         } else {
             let events = sides.iter().flatten().map(|result| counted_by(result, metric).map(|(events, _)| events));
             let may_be_chance = events.sum::<Option<f64>>().is_some_and(|all| all > 0.0 && all < FEWEST_EVENTS);
-            let means = figures.each_ref().map(|all| all.iter().sum::<f64>() / all.len() as f64);
+            let means = figures.each_ref().map(|all| mean(all));
             (means, (!may_be_chance).then(|| Difference::with_zeros(&figures[0], &figures[1])))
         };
         let bend = bend_of(sides, metric, &figures);
@@ -96,25 +99,22 @@ impl Change {
         })
     }
 
-    /// Between two searches, whose brackets give the interval.
-    pub fn of_capacity([a, b]: [&RunResult; 2]) -> Option<Self> {
+    /// The searches' brackets give the interval: a side's capacity may lie in any of its own.
+    fn of_capacity(sides: &Sides, loads: &[Vec<f64>; 2]) -> Option<Self> {
+        if differ(sides, |result| result.capacity()?.vary) {
+            return None;
+        }
         let metric = Total::Capacity.into();
-        let levels = [a.figure(metric)?, b.figure(metric)?];
-        let interval = match [a.capacity()?.bracket, b.capacity()?.bracket] {
-            [[Some(a_low), Some(a_high)], [Some(b_low), Some(b_high)]] => {
-                Some(Interval { low: b_low / a_high - 1.0, high: b_high / a_low - 1.0 })
-            }
-            _ => None,
-        };
-        let sides = [vec![a], vec![b]];
+        let [a, b] = sides.each_ref().map(|searches| widest_bracket(searches));
+        let interval = a.zip(b).map(|(a, b)| Interval { low: b.low / a.high - 1.0, high: b.high / a.low - 1.0 });
         Some(Self {
             metric,
-            levels,
+            levels: loads.each_ref().map(|loads| mean(loads)),
             difference: None,
             noise: interval.map(|interval| [interval; 2]),
-            bend: bend_of(&sides, metric, &levels.map(|level| vec![level])),
+            bend: bend_of(sides, metric, loads),
             has_few_samples: false,
-            mismatch: mismatch_of(&sides, metric),
+            mismatch: mismatch_of(sides, metric),
         })
     }
 
@@ -189,6 +189,20 @@ impl Change {
     }
 }
 
+fn mean(figures: &[f64]) -> f64 {
+    figures.iter().sum::<f64>() / figures.len() as f64
+}
+
+/// `None` if a search has left an end open.
+fn widest_bracket(searches: &[&RunResult]) -> Option<Interval> {
+    let mut widest = Interval { low: f64::INFINITY, high: 0.0 };
+    for search in searches {
+        let [low, high] = search.capacity()?.bracket;
+        widest = Interval { low: widest.low.min(low?), high: widest.high.max(high?) };
+    }
+    Some(widest)
+}
+
 fn is_too_short_for(result: &RunResult, metric: Metric) -> bool {
     let samples = result.figure(Total::Completed).or(result.figure(Total::Batches)).unwrap_or(0.0);
     metric.percent().is_some_and(|percent| match result.ours() {
@@ -251,11 +265,12 @@ fn bend_of(sides: &Sides, metric: Metric, figures: &[Vec<f64>; 2]) -> Interval {
     Interval { low: b.low / a.high, high: b.high / a.low }
 }
 
+pub(super) fn differ<T: PartialEq>(sides: &Sides, by: impl Fn(&RunResult) -> Option<T>) -> bool {
+    let mut known = sides.iter().flatten().filter_map(|result| by(result));
+    known.next().is_some_and(|first| known.any(|other| other != first))
+}
+
 fn mismatch_of(sides: &Sides, metric: Metric) -> Option<Mismatch> {
-    fn differ<T: PartialEq>(sides: &Sides, by: impl Fn(&RunResult) -> Option<T>) -> bool {
-        let mut known = sides.iter().flatten().filter_map(|result| by(result));
-        known.next().is_some_and(|first| known.any(|other| other != first))
-    }
     let limits_differ =
         || differ(sides, RunResult::goodput_limits) || differ(sides, |result| result.capacity()?.attainment);
     match () {

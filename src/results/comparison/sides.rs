@@ -1,6 +1,6 @@
 //! B against A, test by test and figure by figure.
 
-use super::change::{Change, Gate, Mismatch, Sides};
+use super::change::{Change, Gate, Mismatch, Sides, differ};
 use super::matching::{Group, Matching};
 use crate::analysis::{Metric, Total};
 use crate::error::{Error, Result, require};
@@ -46,6 +46,10 @@ impl ComparedTest {
 
     /// Those that are compared unless `--metric` names others.
     fn usual_metrics(&self) -> Vec<Metric> {
+        // The other figures of searches are at different loads, so the faster server's would look worse.
+        if self.runs().iter().flatten().all(|result| result.capacity().is_some()) {
+            return vec![Total::Capacity.into()];
+        }
         let mut metrics = self.sides[0][0].result.usual_metrics();
         let failed =
             |runs: &Vec<&RunResult>| runs.iter().filter_map(|result| result.figure(Total::Failed)).sum::<f64>();
@@ -53,28 +57,6 @@ impl ComparedTest {
             metrics.push(Total::ErrorRate.into());
         }
         metrics
-    }
-
-    /// The other figures of two searches' answers are at different loads, so the faster server's would look worse.
-    fn change_of_capacity(&self) -> Result<Option<Change>> {
-        let [[a], [b]] = self.sides.each_ref().map(|runs| &runs[..]) else { return Ok(None) };
-        let searches = [&*a.result, &*b.result];
-        let [a_varies, b_varies] = searches.map(|result| result.capacity().map(|found| found.vary));
-        let change = Change::of_capacity(searches);
-        require!(change.is_none() || a_varies == b_varies, "one capacity is a rate, and the other a concurrency");
-        Ok(change)
-    }
-
-    /// Repeated searches, as in a suite, are compared like repeated runs.
-    fn are_all_searches(&self) -> Result<bool> {
-        let varied =
-            Vec::from_iter(self.sides.iter().flatten().map(|run| run.result.capacity().map(|found| found.vary)));
-        let are_all = varied.iter().all(Option::is_some);
-        require!(
-            !are_all || varied.iter().all(|vary| *vary == varied[0]),
-            "one capacity is a rate, and the other a concurrency"
-        );
-        Ok(are_all)
     }
 }
 
@@ -158,17 +140,12 @@ impl Comparison {
         let asked = Vec::from_iter(self.settings.metric.iter().filter_map(|key| Metric::named(key)));
         let is_asked = !self.settings.metric.is_empty();
         for test in &mut self.tests {
-            let wants_capacity = !is_asked || asked == [Metric::Total(Total::Capacity)];
-            if wants_capacity && let Some(change) = test.change_of_capacity()? {
-                test.changes = vec![change];
-                continue;
-            }
-            let metrics = match () {
-                () if is_asked => asked.clone(),
-                () if test.are_all_searches()? => vec![Total::Capacity.into()],
-                () => test.usual_metrics(),
-            };
+            let metrics = if is_asked { asked.clone() } else { test.usual_metrics() };
             let runs = test.runs();
+            require!(
+                !metrics.contains(&Total::Capacity.into()) || !differ(&runs, |result| result.capacity()?.vary),
+                "one capacity is a rate, and the other a concurrency"
+            );
             let mut changes = Vec::new();
             for metric in metrics {
                 let is_had = |result: &&RunResult| result.figure(metric).is_some_and(|value| metric.is_measured(value));

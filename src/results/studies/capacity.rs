@@ -66,7 +66,7 @@ impl FoundCapacity {
 
     /// Of a million of the tokens that this throughput counts, at the answer.
     fn cost(&self, throughput: Total) -> Option<f64> {
-        cost_of_a_million(self.cost_per_hour, self.best()?.felt(throughput))
+        cost_of_a_million(self.cost_per_hour, self.best()?.figure_from_due(throughput))
     }
 
     fn slo_in_words(&self) -> String {
@@ -84,11 +84,13 @@ impl FoundCapacity {
     }
 
     fn why_it_is_stuck(&self) -> Option<String> {
-        let upset = self.probes.last()?.response.upset.filter(|_| self.search.is_stuck())?;
+        let disturbance = self.probes.last()?.response.disturbance.filter(|_| self.search.is_stuck())?;
         let passed = self.search.probes.iter().filter(|probe| probe.passed).map(|probe| probe.trial.load);
         let most = self.vary.words(passed.fold(0.0, f64::max));
         let load = self.load_in_words(self.probes.len() - 1);
-        Some(format!("The capacity is not known: the server {upset} in each try at {load}, though {most} had passed."))
+        Some(format!(
+            "The capacity is not known: the server {disturbance} in each try at {load}, though {most} had passed."
+        ))
     }
 
     fn why_nothing_passed(&self) -> String {
@@ -99,8 +101,12 @@ impl FoundCapacity {
         let is_sure = alone.is_some() || self.search.next().is_none();
         let opening = if is_sure { "No load passes" } else { "No load has passed so far" };
         let lowest = self.limit_in_words(", ").map(|limit| format!("at {limit}"));
-        let upset = self.probes.last().and_then(|last| last.response.upset).map(|upset| format!("the server {upset}"));
-        format!("{opening} ({}): {}.", self.slo_in_words(), alone.or(lowest).or(upset).unwrap_or_default())
+        let disturbance = self
+            .probes
+            .last()
+            .and_then(|last| last.response.disturbance)
+            .map(|disturbance| format!("the server {disturbance}"));
+        format!("{opening} ({}): {}.", self.slo_in_words(), alone.or(lowest).or(disturbance).unwrap_or_default())
     }
 
     fn what_limits_it(&self) -> String {
@@ -148,7 +154,7 @@ impl FoundCapacity {
         let cost = self
             .cost(Total::OutputThroughput)
             .map(|cost| format!(", at {} for a million output tokens", decimal(cost)));
-        let served = self.best().and_then(|best| best.felt(main));
+        let served = self.best().and_then(|best| best.figure_from_due(main));
         let mut remarks =
             Vec::from_iter(served.map(|figure| {
                 format!("At the answer it serves {} {unit}{}.", rounded(figure), cost.unwrap_or_default())

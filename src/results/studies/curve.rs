@@ -33,8 +33,8 @@ pub struct CurvePoint {
 
 impl CurvePoint {
     /// The mean of what `Measured::felt` gives.
-    pub fn felt(&self, metric: impl Into<Metric>) -> Option<f64> {
-        self.mean(self.repeats.runs[0].as_felt(metric.into()))
+    pub fn figure_from_due(&self, metric: impl Into<Metric>) -> Option<f64> {
+        self.mean(self.repeats.runs[0].metric_from_due(metric.into()))
     }
 
     fn mean(&self, metric: Metric) -> Option<f64> {
@@ -75,8 +75,9 @@ impl Curve {
     /// The most throughput for its latency, by Kleinrock's generalised power. It is no knee until a higher load has done worse.
     pub fn knee(&self) -> Option<&CurvePoint> {
         let (main, _) = self.main_figure()?;
-        let power =
-            |point: &CurvePoint| Some(point.felt(main)?.powi(THROUGHPUT_WEIGHT) / point.felt(Latency::E2el.mean())?);
+        let power = |point: &CurvePoint| {
+            Some(point.figure_from_due(main)?.powi(THROUGHPUT_WEIGHT) / point.figure_from_due(Latency::E2el.mean())?)
+        };
         let powers = self.good_points().filter_map(|point| Some((point, power(point)?)));
         let (knee, _) = powers.max_by(|one, other| one.1.total_cmp(&other.1))?;
         let is_the_servers = |point: &CurvePoint| match point.finding() {
@@ -89,24 +90,24 @@ impl Curve {
 
     fn peak(&self) -> Option<&CurvePoint> {
         let (main, _) = self.main_figure()?;
-        let served = |point: &CurvePoint| point.felt(main).unwrap_or_default();
+        let served = |point: &CurvePoint| point.figure_from_due(main).unwrap_or_default();
         self.good_points().max_by(|one, other| served(one).total_cmp(&served(other)))
     }
 
     /// Of a million of the tokens that this throughput counts.
     pub fn cost(&self, point: &CurvePoint, throughput: Total) -> Option<f64> {
-        cost_of_a_million(self.cost_per_hour, point.felt(throughput))
+        cost_of_a_million(self.cost_per_hour, point.figure_from_due(throughput))
     }
 
     fn describe(&self, point: &CurvePoint, (main, unit): (Metric, &str)) -> String {
         let median = |latency: Latency| {
-            Some(format!(", median {} {} ms", latency.name(), rounded(point.felt(latency.median())?)))
+            Some(format!(", median {} {} ms", latency.name(), rounded(point.figure_from_due(latency.median())?)))
         };
         let times = [Latency::Ttft, Latency::Tpot, Latency::E2el].into_iter().filter_map(median).take(2);
         let cost = self
             .cost(point, Total::OutputThroughput)
             .map(|cost| format!(", {} for a million output tokens", decimal(cost)));
-        let figure = rounded(point.felt(main).unwrap_or_default());
+        let figure = rounded(point.figure_from_due(main).unwrap_or_default());
         format!("{}: {figure} {unit}{}", self.vary.words(point.load), String::from_iter(times.chain(cost)))
     }
 
@@ -122,7 +123,8 @@ impl Curve {
         };
         let is_the_lowest_load = self.vary == Vary::Concurrency && knee.load == 1.0;
         let place = if self.points[0].load == knee.load && !is_the_lowest_load { "at or below" } else { "at" };
-        let throughputs = peak.felt(main.0).zip(knee.felt(main.0)).filter(|_| peak.load > knee.load);
+        let throughputs =
+            peak.figure_from_due(main.0).zip(knee.figure_from_due(main.0)).filter(|_| peak.load > knee.load);
         let gain = throughputs.map(|(most, its)| {
             format!(" More load adds at most {:.0}%, at {}.", (most / its - 1.0) * 100.0, self.vary.words(peak.load))
         });
@@ -148,7 +150,9 @@ impl Curve {
             Some(format!("At {}, {}", self.vary.words(point.load), point.repeats.lack_of_precision()?))
         };
         let trust = match () {
-            () if self.points.iter().all(|point| point.felt(Total::Completed) <= Some(0.0)) => Trust::Invalid,
+            () if self.points.iter().all(|point| point.figure_from_due(Total::Completed) <= Some(0.0)) => {
+                Trust::Invalid
+            }
             () if self.peak().is_none() || client.is_some() || short.is_some() => Trust::Suspect,
             () => Trust::Valid,
         };
@@ -165,7 +169,7 @@ impl Curve {
         let of_point = |point: &CurvePoint| {
             let first = &point.repeats.runs[0];
             let metrics = Vec::from_iter(
-                first.result().usual_metrics().into_iter().flat_map(|metric| [first.as_felt(metric), metric]),
+                first.result().usual_metrics().into_iter().flat_map(|metric| [first.metric_from_due(metric), metric]),
             );
             let figures = metrics.iter().map(|&metric| (metric.to_string(), json!(point.mean(metric))));
             let intervals =
@@ -176,8 +180,8 @@ impl Curve {
                 "verdict": point.trust(),
                 "figures": Value::from_iter(figures),
                 "intervals": Value::from_iter(intervals),
-                "error_rate": point.felt(Total::ErrorRate),
-                "attainment": point.felt(Total::GoodShare),
+                "error_rate": point.figure_from_due(Total::ErrorRate),
+                "attainment": point.figure_from_due(Total::GoodShare),
                 "cost_per_million_output_tokens": self.cost(point, Total::OutputThroughput),
                 "cost_per_million_tokens": self.cost(point, Total::TokenThroughput),
                 "results": Vec::from_iter(point.repeats.runs.iter().map(Measured::file)),

@@ -23,11 +23,11 @@ impl Measured {
     }
 
     /// At a set rate, TTFT and E2EL count from when a request was due, so that a wait for a slot is not hidden.
-    pub fn felt(&self, metric: impl Into<Metric>) -> Option<f64> {
-        self.result().figure(self.as_felt(metric.into()))
+    pub fn figure_from_due(&self, metric: impl Into<Metric>) -> Option<f64> {
+        self.result().figure(self.metric_from_due(metric.into()))
     }
 
-    pub fn as_felt(&self, metric: Metric) -> Metric {
+    pub fn metric_from_due(&self, metric: Metric) -> Metric {
         if self.result().is_paced() { metric.since_due() } else { metric }
     }
 

@@ -97,7 +97,7 @@ impl RepeatedRuns {
     /// The invalid run, or else the middle one by the main figure.
     pub(super) fn representative(&self) -> Option<&Measured> {
         let (main, _) = self.runs.first()?.result().main_figure();
-        let figure = |run: &Measured| run.felt(main).unwrap_or(0.0);
+        let figure = |run: &Measured| run.figure_from_due(main).unwrap_or(0.0);
         let mut sorted = Vec::from_iter(&self.runs);
         sorted.sort_by(|one, other| figure(one).total_cmp(&figure(other)));
         self.invalid().or(Some(sorted[(sorted.len() - 1) / 2]))

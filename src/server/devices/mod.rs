@@ -104,6 +104,7 @@ pub fn is_above(device: &Device, bytes: Option<u64>, level: Option<u64>) -> bool
 /// A tilde parts the outputs of a tool's two calls.
 #[cfg(fuzzing)]
 pub fn fuzz(text: &str) {
+    use crate::record::{DeviceSample, Nanos};
     let (devices, processes) = text.split_once('~').unwrap_or((text, ""));
     let at = Nanos::ZERO;
     let readings = [amd::parse(devices, processes, at), ascend::parse(text, at), nvidia::parse(devices, processes, at)];

@@ -135,18 +135,20 @@ impl Capacity {
         let served = self.planner.tell_of_scout(scout, moment);
         check_replies(scout)?;
         self.found.search.start = if served > 0.0 { served } else { 1.0 };
-        let stay =
-            Stay { load: self.found.search.start, seconds: scout.felt(Latency::E2el.mean()).unwrap_or(0.0) / 1e3 };
+        let stay = Stay {
+            load: self.found.search.start,
+            seconds: scout.figure_from_due(Latency::E2el.mean()).unwrap_or(0.0) / 1e3,
+        };
         moment.observer.step(&format!("At this server's pace, it may take about {}.", self.search_time(stay)));
         Ok(())
     }
 
     fn learn_from_probe(&mut self, run: Measured, trial: Trial) -> Result<()> {
         let passed = run.response.finding == Finding::KeptUp;
-        if let Some(ms) = run.felt(Latency::E2el.mean()).filter(|_| passed) {
+        if let Some(ms) = run.figure_from_due(Latency::E2el.mean()).filter(|_| passed) {
             self.stay = Some(Stay { load: trial.load, seconds: ms / 1e3 });
         }
-        if let Some(ms) = run.felt(Latency::E2el.median()) {
+        if let Some(ms) = run.figure_from_due(Latency::E2el.median()) {
             self.shortest_s = self.shortest_s.min(ms / 1e3);
         }
         let is_paced = self.pace != Pace::Closed;
@@ -156,7 +158,7 @@ impl Capacity {
             passed,
             is_sure: run.response.is_sure,
             was_idle: is_paced && (is_idle(trial.load, self.shortest_s) || trial.load < LOWEST_RATE),
-            was_upset: run.response.upset.is_some(),
+            was_disturbed: run.response.disturbance.is_some(),
         });
         let count = search.probes.len();
         let deciding = (0..count).filter(|&place| search.decides(place)).count();
@@ -172,7 +174,7 @@ impl Capacity {
     fn is_hopeless(&self, alone: &Measured) -> bool {
         // A lower rate may well get past a rate limit that lets some through, or spare the client.
         let is_not_the_servers = [Finding::RateLimited, Finding::ClientLimit].contains(&alone.response.finding);
-        let may_ease = is_not_the_servers && alone.felt(Total::Completed) > Some(0.0);
+        let may_ease = is_not_the_servers && alone.figure_from_due(Total::Completed) > Some(0.0);
         let most_misses =
             (HOPELESS_EXCESS * (1.0 - self.found.attainment)).clamp(HOPELESS_EXCESS / REQUESTS_ALONE as f64, 0.9);
         !may_ease && 1.0 - alone.response.attained >= most_misses

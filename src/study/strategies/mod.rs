@@ -19,7 +19,7 @@ use sweep::Sweep;
 
 /// `name` is what its runs' names start with.
 pub fn study_of(spec: &StudySpec, base: RunSpec, limits: Limits, name: &str) -> Result<Box<dyn Study>> {
-    let planner = Planner::new(base, limits, name)?;
+    let planner = Planner::new(spec, base, limits, name)?;
     Ok(match spec {
         StudySpec::Repeats(settings) => Box::new(Repeats::new(planner, settings)?),
         StudySpec::Sweep(spec) => Box::new(Sweep::new(planner, spec)?),

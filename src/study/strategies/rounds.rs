@@ -11,6 +11,7 @@ use crate::study::planner::Planner;
 use crate::study::strategy::{Action, Outline, Strategy, Study};
 use crate::words::{counted, time_words};
 
+#[derive(Clone)]
 pub struct Rounds {
     planner: Planner,
     spec: RoundsSpec,
@@ -72,14 +73,14 @@ impl Rounds {
     }
 
     /// The two runs of a round have the same text, unless they go to the same cache.
-    fn order(&self, planner: &mut Planner, place: usize) -> Result<Order> {
+    fn order(&mut self, place: usize) -> Result<Order> {
         let (round, side) = round_and_side(place);
         let mut overrides = vec![self.aims[side].clone()];
-        if planner.base.dataset.dataset_name.has_random_text() {
+        if self.planner.base.dataset.dataset_name.has_random_text() {
             let own = 2 * u64::from(round) + if self.is_one_server { side as u64 } else { 0 };
             overrides.push(Override::TextSeed(self.first_seed.wrapping_add(own)));
         }
-        let mut order = planner.order(overrides, None, Some(round))?;
+        let mut order = self.planner.order(overrides, None, Some(round))?;
         order.part.test = SIDES[side].into();
         order.part.name = format!("{}_run_{round}", SIDES[side]);
         order.file_name = format!("{}.json", order.part.name);
@@ -102,9 +103,7 @@ impl Strategy for Rounds {
         if rounds_left == 0 {
             return Ok(None);
         }
-        let mut planner = self.planner.clone();
-        let mut order = self.order(&mut planner, self.runs.len())?;
-        self.planner = planner;
+        let mut order = self.order(self.runs.len())?;
         if let Some([first, second]) = self.whole_rounds().last() {
             let left = time_words((first.took + second.took).as_secs_f64() * f64::from(rounds_left));
             order.words += &format!("; about {left} left");
@@ -143,8 +142,8 @@ impl Study for Rounds {
     }
 
     fn foreseen(&self) -> Result<Vec<Order>> {
-        let mut planner = self.planner.clone();
-        (0..2 * self.spec.rounds as usize).map(|place| self.order(&mut planner, place)).collect()
+        let mut rounds = self.clone();
+        (0..2 * self.spec.rounds as usize).map(|place| rounds.order(place)).collect()
     }
 
     fn findings(&self) -> Result<Option<Findings>> {

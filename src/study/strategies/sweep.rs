@@ -3,7 +3,7 @@
 use crate::analysis::{Finding, Latency, Total};
 use crate::error::{Result, require};
 use crate::results::{Curve, CurvePoint, Findings, Measured, RepeatedRuns};
-use crate::settings::{Override, RunSpec, SweepSpec, Vary};
+use crate::settings::{Override, PointSize, RunSpec, SweepSpec, Vary};
 use crate::stats::{Pace, SCOUT_STREAMS, Stay, Trial, requests_for, tidy};
 use crate::study::forecast::forecast;
 use crate::study::moment::Moment;
@@ -26,6 +26,8 @@ const LEAST_SCOUT_GAIN: f64 = 0.25;
 /// A point is as long as this many of the shortest probes for this attainment.
 const POINT_LENGTH: u32 = 2;
 const POINT_ATTAINMENT: f64 = 0.95;
+/// It makes a point at a set rate one minute long.
+const ASSUMED_STAY_S: f64 = 1.5;
 
 #[derive(Clone)]
 pub struct Sweep {
@@ -37,7 +39,7 @@ pub struct Sweep {
     curve: Curve,
     stay: Option<Stay>,
     /// A run at the load in hand has met other trouble.
-    was_upset: bool,
+    was_disturbed: bool,
     has_discarded_last: bool,
 }
 
@@ -80,14 +82,15 @@ impl Sweep {
             }
         };
         let is_sized = planner.base.was_given("num-prompts") || planner.base.was_given("duration");
+        let point_size = if is_sized { PointSize::Usual } else { spec.point_size };
         Ok(Self {
             planner,
-            spec: SweepSpec { sizes_points: spec.sizes_points && !is_sized, ..spec.clone() },
+            spec: SweepSpec { point_size, ..spec.clone() },
             range,
             loads: loads.into(),
             curve: Curve { vary, points: Vec::new(), percents, cost_per_hour: spec.points.cost_per_hour },
             stay: None,
-            was_upset: false,
+            was_disturbed: false,
             has_discarded_last: false,
         })
     }
@@ -96,8 +99,14 @@ impl Sweep {
         let vary = self.curve.vary;
         let pace = if vary == Vary::Rate { Pace::Even } else { Pace::Closed };
         let by_factor = self.spec.points.sweep_num_prompts_factor.map(|factor| factor * load as u64);
-        let needed = || requests_for(Trial { load, length: POINT_LENGTH }, POINT_ATTAINMENT, pace, self.stay);
-        self.planner.at_load(vary, load, by_factor.or((self.spec.sizes_points && load.is_finite()).then(needed)))
+        let needed = |stay| requests_for(Trial { load, length: POINT_LENGTH }, POINT_ATTAINMENT, pace, stay);
+        let by_load = match self.spec.point_size {
+            _ if load.is_infinite() => None,
+            PointSize::Usual => None,
+            PointSize::ByLoad => Some(needed(Some(Stay { load, seconds: ASSUMED_STAY_S }))),
+            PointSize::ByLoadAndLatency => Some(needed(self.stay)),
+        };
+        self.planner.at_load(vary, load, by_factor.or(by_load))
     }
 
     fn time_for(&self, loads: impl IntoIterator<Item = f64>) -> Result<String> {
@@ -138,14 +147,17 @@ impl Sweep {
     /// Goes on to the next load, unless its last run shows that none is needed.
     fn end_point(&mut self, load: f64, last: &Measured) {
         let finding = last.response.finding;
-        if let Some(ms) = last.felt(Latency::E2el.mean()).filter(|_| finding == Finding::KeptUp) {
+        if let Some(ms) = last.figure_from_due(Latency::E2el.mean()).filter(|_| finding == Finding::KeptUp) {
             self.stay = Some(Stay { load, seconds: ms / 1e3 });
         }
         self.loads.pop_front();
-        self.was_upset = false;
+        self.was_disturbed = false;
         match &mut self.range {
             LoadRange::Doubling { most_served, flat_steps } => {
-                let served = last.felt(Total::TokenThroughput).or(last.felt(Total::RequestThroughput)).unwrap_or(0.0);
+                let served = last
+                    .figure_from_due(Total::TokenThroughput)
+                    .or(last.figure_from_due(Total::RequestThroughput))
+                    .unwrap_or(0.0);
                 *flat_steps = if served < *most_served * (1.0 + LEAST_GAIN) { *flat_steps + 1 } else { 0 };
                 *most_served = served.max(*most_served);
                 if *flat_steps == FLAT_STEPS || finding != Finding::KeptUp {
@@ -207,12 +219,14 @@ impl Strategy for Sweep {
         let Some(&load) = self.loads.front() else { return Ok(()) };
         self.planner.tell(&run, "", moment);
         // Trouble that comes a second time is the load's doing.
-        let first_upset = run.response.upset.filter(|_| !self.was_upset);
-        self.has_discarded_last = first_upset.is_some();
-        if let Some(upset) = first_upset {
-            self.was_upset = true;
+        let first_disturbance = run.response.disturbance.filter(|_| !self.was_disturbed);
+        self.has_discarded_last = first_disturbance.is_some();
+        if let Some(disturbance) = first_disturbance {
+            self.was_disturbed = true;
             let load = self.curve.vary.words(load);
-            self.planner.remarks.push(format!("A run at {load} failed while the server {upset}, and was made again."));
+            self.planner
+                .remarks
+                .push(format!("A run at {load} failed while the server {disturbance}, and was made again."));
             return Ok(());
         }
         let is_first = self.curve.points.is_empty();
