@@ -2,7 +2,7 @@
 
 use super::{compare, ranks, study};
 use crate::error::{Result, require};
-use crate::settings::{CompareFlags, PointSize, ServeFlags, StudySpec, SweepSpec, parse};
+use crate::settings::{CompareFlags, ServeFlags, StudySpec, SweepSpec, parse};
 use crate::study::StudyJob;
 
 pub fn run(flags: ServeFlags) -> Result<u8> {
@@ -22,7 +22,7 @@ pub fn run(flags: ServeFlags) -> Result<u8> {
         return compare::run(CompareFlags { limits, settings, ..its_own });
     }
     if has_loads {
-        let spec = StudySpec::Sweep(SweepSpec { vary: None, points: sweep, repeats, point_size: PointSize::Usual });
+        let spec = StudySpec::Sweep(SweepSpec { vary: None, points: sweep, repeats, sizes_points: false });
         return study::conduct(StudyJob { spec, base: settings.resolved_in_part()?, limits }, false);
     }
     require!(

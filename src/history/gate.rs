@@ -17,6 +17,7 @@ pub enum Gap {
     Suspect,
     Unconfirmed,
     Unproven,
+    DoubtedHistory,
     MethodChanged,
     NoBaseline,
 }
@@ -65,6 +66,9 @@ impl Gap {
             ),
             Self::Unproven => {
                 ("it seems worse, but the history is too short to be sure", "Measure more of the commits before it")
+            }
+            Self::DoubtedHistory => {
+                ("too many of its earlier results are suspect", "Remove the cause, and measure those again (--again)")
             }
             Self::MethodChanged => {
                 ("tokpace's method changed with it", "Measure the commits before it again (--again), or accept it")
@@ -163,6 +167,7 @@ impl Review<'_> {
                 let code = trend.doubt_at(*place).split(':').next().filter(|code| !code.is_empty());
                 Some((Gap::Suspect, format!("{name}, {figure} ({})", code.unwrap_or("no reason is stored"))))
             }
+            None if !trend.can_be_judged() => Some((Gap::DoubtedHistory, format!("{name}, {figure}"))),
             _ => self.ends_worse(trend).then(|| (Gap::Unconfirmed, format!("{name}, {figure}"))),
         }
     }

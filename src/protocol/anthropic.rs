@@ -30,51 +30,51 @@ struct Delta<'a> {
 
 pub fn read<'a>(data: &'a [u8], text: &mut String, so_far: Usage) -> Result<DecodedEvent<'a>, String> {
     let event: Event = parse(data)?;
-    let mut decoded_event = DecodedEvent { is_error: is_error(event.error), ..DecodedEvent::default() };
+    let mut decoded = DecodedEvent { is_error: is_error(event.error), ..DecodedEvent::default() };
     let delta = event.delta.unwrap_or_default();
     match filled(&event.kind) {
         Some("content_block_delta") => {
-            decoded_event.add_reasoning(filled(&delta.thinking), text);
-            decoded_event.add_answer(filled(&delta.text).or(filled(&delta.partial_json)), text);
-            decoded_event.calls_tool = delta.partial_json.is_some();
-            decoded_event.blank = delta.signature.is_none().then_some(BlankKind::Empty);
+            decoded.add_reasoning(filled(&delta.thinking), text);
+            decoded.add_answer(filled(&delta.text).or(filled(&delta.partial_json)), text);
+            decoded.calls_tool = delta.partial_json.is_some();
+            decoded.blank = delta.signature.is_none().then_some(BlankKind::Empty);
         }
         // Its count of output tokens is only a placeholder.
         Some("message_start") => {
             let message = &parse::<Value>(data)?["message"];
-            decoded_event.usage = Usage { output: None, ..usage(&message["usage"], so_far) };
-            decoded_event.model = model_of(message);
-            decoded_event.blank = Some(BlankKind::Opening);
+            decoded.usage = Usage { output: None, ..usage(&message["usage"], so_far) };
+            decoded.model = model_of(message);
+            decoded.blank = Some(BlankKind::Opening);
         }
         Some("content_block_start") => {
-            add_blocks(&[&parse::<Value>(data)?["content_block"]], &mut decoded_event, text);
-            decoded_event.blank = Some(BlankKind::Opening);
+            add_blocks(&[&parse::<Value>(data)?["content_block"]], &mut decoded, text);
+            decoded.blank = Some(BlankKind::Opening);
         }
         Some("message_delta") => {
-            decoded_event.usage = usage(&parse::<Value>(data)?["usage"], so_far);
-            decoded_event.finish_reason = filled(&delta.stop_reason).map(finish_reason);
+            decoded.usage = usage(&parse::<Value>(data)?["usage"], so_far);
+            decoded.finish_reason = filled(&delta.stop_reason).map(finish_reason);
         }
-        Some("message_stop") => decoded_event.ends = true,
+        Some("message_stop") => decoded.ends = true,
         Some("message") => {
             let message: Value = parse(data)?;
-            add_blocks(&items(&message["content"]).collect::<Vec<_>>(), &mut decoded_event, text);
-            decoded_event.usage = usage(&message["usage"], so_far);
-            decoded_event.model = model_of(&message);
-            decoded_event.finish_reason = message["stop_reason"].as_str().map(finish_reason);
+            add_blocks(&items(&message["content"]).collect::<Vec<_>>(), &mut decoded, text);
+            decoded.usage = usage(&message["usage"], so_far);
+            decoded.model = model_of(&message);
+            decoded.finish_reason = message["stop_reason"].as_str().map(finish_reason);
         }
-        Some("error") => decoded_event.is_error = true,
+        Some("error") => decoded.is_error = true,
         _ => {}
     }
-    Ok(decoded_event)
+    Ok(decoded)
 }
 
-fn add_blocks(blocks: &[&Value], decoded_event: &mut DecodedEvent, text: &mut String) {
-    blocks.iter().for_each(|block| decoded_event.add_reasoning(block["thinking"].as_str(), text));
+fn add_blocks(blocks: &[&Value], decoded: &mut DecodedEvent, text: &mut String) {
+    blocks.iter().for_each(|block| decoded.add_reasoning(block["thinking"].as_str(), text));
     for block in blocks {
         let input = block["input"].as_object().filter(|input| !input.is_empty()).map(|_| block["input"].to_string());
-        decoded_event.add_answer(block["text"].as_str().or(block["name"].as_str()), text);
-        decoded_event.add_answer(input.as_deref(), text);
-        decoded_event.calls_tool |= block["name"].is_string();
+        decoded.add_answer(block["text"].as_str().or(block["name"].as_str()), text);
+        decoded.add_answer(input.as_deref(), text);
+        decoded.calls_tool |= block["name"].is_string();
     }
 }
 

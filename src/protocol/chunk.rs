@@ -120,31 +120,31 @@ struct ServerUsage {
 
 pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<DecodedEvent<'a>, String> {
     let chunk: Chunk = parse(data)?;
-    let mut decoded_event = DecodedEvent {
+    let mut decoded = DecodedEvent {
         is_error: is_error(chunk.error) || filled(&chunk.object) == Some("error"),
         usage: chunk.usage.map(usage).unwrap_or_default(),
         server_timing: chunk.metrics.and_then(server_timing),
         ..DecodedEvent::default()
     };
-    decoded_event.usage.cached = decoded_event.usage.cached.or_else(|| cached_in_timings(chunk.timings?));
+    decoded.usage.cached = decoded.usage.cached.or_else(|| cached_in_timings(chunk.timings?));
     if let Some(Loose::Text(model)) = chunk.model {
-        decoded_event.model = Some(model);
+        decoded.model = Some(model);
     }
-    let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(decoded_event) };
-    decoded_event.finish_reason =
+    let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(decoded) };
+    decoded.finish_reason =
         choice.finish_reason.map(|reason| reason.0).filter(|reason| !matches!(&**reason, "" | "null"));
     match choice.delta.or(choice.message) {
-        Some(message) => read_message(&message, &mut decoded_event, text),
+        Some(message) => read_message(&message, &mut decoded, text),
         None => {
-            decoded_event.add_answer(filled(&choice.text), text);
-            decoded_event.blank = choice.text.map(|_| BlankKind::Empty);
+            decoded.add_answer(filled(&choice.text), text);
+            decoded.blank = choice.text.map(|_| BlankKind::Empty);
         }
     }
-    Ok(decoded_event)
+    Ok(decoded)
 }
 
-fn read_message(message: &Message, decoded_event: &mut DecodedEvent, text: &mut String) {
-    decoded_event.blank = Some(if message.role.is_some() { BlankKind::Opening } else { BlankKind::Empty });
+fn read_message(message: &Message, decoded: &mut DecodedEvent, text: &mut String) {
+    decoded.blank = Some(if message.role.is_some() { BlankKind::Opening } else { BlankKind::Empty });
     let (content, parts) = match &message.content {
         Some(Loose::Text(content)) => (Some(&**content).filter(|content| !content.is_empty()), &Value::Null),
         Some(Loose::Other(parts)) => (None, parts),
@@ -152,25 +152,25 @@ fn read_message(message: &Message, decoded_event: &mut DecodedEvent, text: &mut 
     };
     // Servers send the same reasoning under several names at once.
     match filled(&message.reasoning).or(filled(&message.reasoning_content)) {
-        Some(reasoning) => decoded_event.add_reasoning(Some(reasoning), text),
+        Some(reasoning) => decoded.add_reasoning(Some(reasoning), text),
         None => {
             for detail in message.reasoning_details.iter().flat_map(items) {
-                decoded_event.add_reasoning(detail["text"].as_str().or(detail["summary"].as_str()), text);
+                decoded.add_reasoning(detail["text"].as_str().or(detail["summary"].as_str()), text);
             }
         }
     }
     for thinking in items(parts).map(|part| &part["thinking"]) {
-        decoded_event.add_reasoning(thinking.as_str(), text);
-        items(thinking).for_each(|part| decoded_event.add_reasoning(part["text"].as_str(), text));
+        decoded.add_reasoning(thinking.as_str(), text);
+        items(thinking).for_each(|part| decoded.add_reasoning(part["text"].as_str(), text));
     }
-    items(parts).for_each(|part| decoded_event.add_answer(part["text"].as_str(), text));
-    decoded_event.add_answer(content.or(filled(&message.refusal)), text);
+    items(parts).for_each(|part| decoded.add_answer(part["text"].as_str(), text));
+    decoded.add_answer(content.or(filled(&message.refusal)), text);
 
     let calls = message.tool_calls.iter().flatten().map(|call| call.function.as_ref());
     for function in calls.chain(message.function_call.as_ref().map(Some)) {
-        decoded_event.answer = true;
-        decoded_event.calls_tool = true;
-        decoded_event.add_answer(function.and_then(|function| filled(&function.name)), text);
+        decoded.answer = true;
+        decoded.calls_tool = true;
+        decoded.add_answer(function.and_then(|function| filled(&function.name)), text);
         if let Some(json) = function.and_then(|function| function.arguments).map(RawValue::get) {
             text.push_str(&serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0));
         }

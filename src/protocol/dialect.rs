@@ -84,13 +84,13 @@ pub fn for_anthropic(messages: Vec<Value>, members: &mut Members) -> Vec<Value> 
             *message =
                 json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": output}]});
         } else if items(&calls).next().is_some() {
-            let decoded_event = Some(joined(&message["content"])).filter(|text| !text.is_empty()).map(text_part);
+            let text = Some(joined(&message["content"])).filter(|text| !text.is_empty()).map(text_part);
             let uses = items(&calls).map(|call| {
                 let arguments = &call["function"]["arguments"];
                 let input = arguments.as_str().map_or(Ok(arguments.clone()), serde_json::from_str).unwrap_or(json!({}));
                 json!({"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": input})
             });
-            message["content"] = decoded_event.into_iter().chain(uses).collect();
+            message["content"] = text.into_iter().chain(uses).collect();
         }
     }
     messages

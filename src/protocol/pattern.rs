@@ -27,9 +27,9 @@ impl Pattern {
             return Ok(DecodedEvent { reasoning_bytes, answer: self.is_answer, ..DecodedEvent::default() });
         }
         let text_before = text.len();
-        let decoded_event = chunk::read(data, text)?;
-        self.learn(data, &decoded_event, text.len() - text_before);
-        Ok(decoded_event)
+        let decoded = chunk::read(data, text)?;
+        self.learn(data, &decoded, text.len() - text_before);
+        Ok(decoded)
     }
 
     pub(super) fn text_of<'a>(&self, data: &'a [u8]) -> Option<&'a str> {
@@ -39,7 +39,7 @@ impl Pattern {
         (!self.frame.is_empty() && !part.is_empty() && part.iter().all(is_plain)).then(|| str::from_utf8(part).ok())?
     }
 
-    fn learn(&mut self, data: &[u8], decoded_event: &DecodedEvent, text_bytes: usize) -> Option<()> {
+    fn learn(&mut self, data: &[u8], decoded: &DecodedEvent, text_bytes: usize) -> Option<()> {
         // Each field is named, so that a new one cannot be overlooked.
         let DecodedEvent {
             reasoning_bytes,
@@ -54,7 +54,7 @@ impl Pattern {
             is_error: false,
             usage,
             server_timing: None,
-        } = *decoded_event
+        } = *decoded
         else {
             return None;
         };
@@ -132,17 +132,17 @@ mod tests {
     let mut pattern = Pattern::default();
     let mut text = String::new();
     let mut parsed_text = String::new();
-                fn meaning(decoded_event: DecodedEvent) -> DecodedEvent {
-                    let has_output = decoded_event.answer || decoded_event.reasoning_bytes > 0;
-                    DecodedEvent { last_part: 0..0, blank: decoded_event.blank.filter(|_| !has_output), ..decoded_event }
+                fn meaning(decoded: DecodedEvent) -> DecodedEvent {
+                    let has_output = decoded.answer || decoded.reasoning_bytes > 0;
+                    DecodedEvent { last_part: 0..0, blank: decoded.blank.filter(|_| !has_output), ..decoded }
                 }
                 let events = Vec::from_iter(
                     runs.iter().flat_map(|(event, parts)| parts.iter().map(|&parts| event_with(event, parts))),
                 );
                 for data in &events {
-    let decoded_event = pattern.read(data, &mut text);
+    let decoded = pattern.read(data, &mut text);
     let parsed = chunk::read(data, &mut parsed_text);
-                    prop_assert_eq!((decoded_event.map(meaning), &text), (parsed.map(meaning), &parsed_text));
+                    prop_assert_eq!((decoded.map(meaning), &text), (parsed.map(meaning), &parsed_text));
                 }
             }
         }

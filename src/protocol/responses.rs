@@ -18,52 +18,52 @@ struct Event<'a> {
 
 pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<DecodedEvent<'a>, String> {
     let event: Event = parse(data)?;
-    let mut decoded_event = DecodedEvent { is_error: is_error(event.error), ..DecodedEvent::default() };
+    let mut decoded = DecodedEvent { is_error: is_error(event.error), ..DecodedEvent::default() };
     let delta = || event.delta.map(|json| serde_json::from_str(json.get())).transpose().map_err(|e| e.to_string());
     let kind = filled(&event.kind).map(|kind| kind.trim_start_matches("response."));
-    decoded_event.blank = match kind {
+    decoded.blank = match kind {
         Some(kind) if kind.ends_with(".delta") => Some(BlankKind::Empty),
         Some("output_item.added") => Some(BlankKind::Opening),
         _ => None,
     };
     match kind {
-        Some("output_text.delta" | "refusal.delta") => decoded_event.add_answer(filled(&delta()?), text),
+        Some("output_text.delta" | "refusal.delta") => decoded.add_answer(filled(&delta()?), text),
         Some("function_call_arguments.delta" | "custom_tool_call_input.delta") => {
-            decoded_event.add_answer(filled(&delta()?), text);
-            decoded_event.calls_tool = true;
+            decoded.add_answer(filled(&delta()?), text);
+            decoded.calls_tool = true;
         }
         Some("reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta") => {
-            decoded_event.add_reasoning(filled(&delta()?), text);
+            decoded.add_reasoning(filled(&delta()?), text);
         }
         // Of the items, only a tool call begins with something generated: its name.
-        Some("output_item.added") => decoded_event.add_answer(parse::<Value>(data)?["item"]["name"].as_str(), text),
+        Some("output_item.added") => decoded.add_answer(parse::<Value>(data)?["item"]["name"].as_str(), text),
         Some(status @ ("completed" | "incomplete" | "cancelled")) => {
-            end(&parse::<Value>(data)?["response"], status, &mut decoded_event);
+            end(&parse::<Value>(data)?["response"], status, &mut decoded);
         }
-        Some("failed" | "error") => decoded_event.is_error = true,
+        Some("failed" | "error") => decoded.is_error = true,
         Some(_) => {}
-        None => whole(&parse(data)?, &mut decoded_event, text),
+        None => whole(&parse(data)?, &mut decoded, text),
     }
-    Ok(decoded_event)
+    Ok(decoded)
 }
 
-fn whole(response: &Value, decoded_event: &mut DecodedEvent, text: &mut String) {
+fn whole(response: &Value, decoded: &mut DecodedEvent, text: &mut String) {
     let of_kind =
         |reasons: bool| items(&response["output"]).filter(move |item| (item["type"] == "reasoning") == reasons);
     for part in of_kind(true).flat_map(|item| items(&item["content"]).chain(items(&item["summary"]))) {
-        decoded_event.add_reasoning(part["text"].as_str(), text);
+        decoded.add_reasoning(part["text"].as_str(), text);
     }
     for item in of_kind(false) {
         let parts = items(&item["content"]).flat_map(|part| [&part["text"], &part["refusal"]]);
-        parts.chain([&item["name"], &item["arguments"]]).for_each(|part| decoded_event.add_answer(part.as_str(), text));
-        decoded_event.calls_tool |= item["name"].is_string();
+        parts.chain([&item["name"], &item["arguments"]]).for_each(|part| decoded.add_answer(part.as_str(), text));
+        decoded.calls_tool |= item["name"].is_string();
     }
-    end(response, "completed", decoded_event);
+    end(response, "completed", decoded);
 }
 
-fn end(response: &Value, status: &str, decoded_event: &mut DecodedEvent) {
+fn end(response: &Value, status: &str, decoded: &mut DecodedEvent) {
     let usage = &response["usage"];
-    decoded_event.usage = Usage {
+    decoded.usage = Usage {
         input: above_zero(count(&usage["input_tokens"])),
         output: above_zero(count(&usage["output_tokens"])),
         cached: count(&usage["input_tokens_details"]["cached_tokens"]),
@@ -71,7 +71,7 @@ fn end(response: &Value, status: &str, decoded_event: &mut DecodedEvent) {
         total: above_zero(count(&usage["total_tokens"])),
         cache_written: None,
     };
-    decoded_event.model = model_of(response);
+    decoded.model = model_of(response);
     let status = response["status"].as_str().unwrap_or(status);
     let reason = match (status, response["incomplete_details"]["reason"].as_str()) {
         ("completed", _) => "stop",
@@ -80,7 +80,7 @@ fn end(response: &Value, status: &str, decoded_event: &mut DecodedEvent) {
         ("cancelled", _) => "cancelled",
         _ => "error",
     };
-    decoded_event.finish_reason = Some(reason.to_owned().into());
-    decoded_event.ends = true;
-    decoded_event.is_error |= status == "failed";
+    decoded.finish_reason = Some(reason.to_owned().into());
+    decoded.ends = true;
+    decoded.is_error |= status == "failed";
 }

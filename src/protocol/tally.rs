@@ -88,48 +88,47 @@ impl Tally {
         }
         let reply = &mut self.reply;
         let text_before = reply.text.len();
-        let decoded_event = match self.api {
+        let decoded = match self.api {
             Api::Completions | Api::Chat => self.pattern.read(event.data, &mut reply.text),
             Api::Responses => responses::read(event.data, &mut reply.text),
             Api::Anthropic => anthropic::read(event.data, &mut reply.text, reply.usage),
             Api::Embeddings | Api::ChatEmbeddings => pooling::read(event.data, Some(self.inputs)),
             Api::Rerank => pooling::read(event.data, None),
         };
-        let decoded_event =
-            decoded_event.map_err(|why| unreadable(&format!("an event is unreadable ({why})"), event.data))?;
-        if decoded_event.is_error {
+        let decoded = decoded.map_err(|why| unreadable(&format!("an event is unreadable ({why})"), event.data))?;
+        if decoded.is_error {
             return Err(error());
-        } else if decoded_event.ends {
+        } else if decoded.ends {
             self.done_at.get_or_insert(at);
         }
-        reply.usage = decoded_event.usage.or(reply.usage);
-        reply.server_timing = decoded_event.server_timing.map(Box::new).or(reply.server_timing.take());
-        decoded_event.model.iter().for_each(|model| self.note_model(model));
+        reply.usage = decoded.usage.or(reply.usage);
+        reply.server_timing = decoded.server_timing.map(Box::new).or(reply.server_timing.take());
+        decoded.model.iter().for_each(|model| self.note_model(model));
 
-        if decoded_event.reasoning_bytes > 0 || decoded_event.answer {
-            self.add_token_event(&decoded_event, text_before, at)?;
-        } else if let Some(kind) = self.kind_of_blank(&decoded_event) {
+        if decoded.reasoning_bytes > 0 || decoded.answer {
+            self.add_token_event(&decoded, text_before, at)?;
+        } else if let Some(kind) = self.kind_of_blank(&decoded) {
             self.add_blank(kind, at)?;
         }
-        decoded_event.finish_reason.map_or(Ok(()), |reason| self.finish(&reason, at))
+        decoded.finish_reason.map_or(Ok(()), |reason| self.finish(&reason, at))
     }
 
-    fn add_token_event(&mut self, decoded_event: &DecodedEvent, text_before: usize, at: Nanos) -> Result<(), Failure> {
+    fn add_token_event(&mut self, decoded: &DecodedEvent, text_before: usize, at: Nanos) -> Result<(), Failure> {
         self.check_limits()?;
         let reply = &mut self.reply;
         if reply.token_times.is_empty() {
             reply.first_event_bytes = reply.text.len();
-            reply.first_event_usage = decoded_event.usage.output;
+            reply.first_event_usage = decoded.usage.output;
         }
         reply.token_times.push(at);
-        reply.calls_tools |= decoded_event.calls_tool;
+        reply.calls_tools |= decoded.calls_tool;
         reply.packs_words = reply.packs_words || reply.text.as_bytes()[text_before..].trim_ascii().contains(&b' ');
-        if decoded_event.reasoning_bytes > 0 {
+        if decoded.reasoning_bytes > 0 {
             reply.reasoned = true;
             let start = reply.reasoning.pop_if(|span| span.end == text_before).map_or(text_before, |span| span.start);
-            reply.reasoning.push(start..text_before + decoded_event.reasoning_bytes);
+            reply.reasoning.push(start..text_before + decoded.reasoning_bytes);
         }
-        if decoded_event.answer {
+        if decoded.answer {
             reply.first_answer.get_or_insert(at);
         }
         self.last_event_was_token = true;
@@ -144,11 +143,11 @@ impl Tally {
         }
     }
 
-    fn kind_of_blank(&self, decoded_event: &DecodedEvent) -> Option<BlankKind> {
+    fn kind_of_blank(&self, decoded: &DecodedEvent) -> Option<BlankKind> {
         let has_begun = !self.reply.token_times.is_empty();
-        match decoded_event.blank {
+        match decoded.blank {
             _ if self.finished_at.is_some() => None,
-            _ if decoded_event.finish_reason.is_some() => Some(BlankKind::Finish),
+            _ if decoded.finish_reason.is_some() => Some(BlankKind::Finish),
             // Some servers name the role in every chunk.
             Some(BlankKind::Opening) if self.api == Api::Chat && (has_begun || self.has_opened) => {
                 Some(BlankKind::Empty)

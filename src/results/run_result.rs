@@ -81,6 +81,11 @@ impl RunResult {
         self.points.first().map_or(self, |(_, run)| run)
     }
 
+    /// Whether it is a sweep that has no figures to show.
+    pub fn has_only_invalid_points(&self) -> bool {
+        !self.points.is_empty() && self.points.iter().all(|(_, run)| run.trust == Trust::Invalid)
+    }
+
     /// `None` for another tool's.
     pub fn ours(&self) -> Option<&Details> {
         self.tokpace.as_deref()

@@ -13,7 +13,7 @@ use std::sync::Arc;
 /// A longer schedule takes all that a dataset has.
 const MOST_COUNTED_ARRIVALS: u64 = 10_000_000;
 
-pub struct Planner<'a> {
+pub struct PlanInputs<'a> {
     pub settings: &'a RunSpec,
     pub targets: usize,
     pub tokenizer: &'a Chosen,
@@ -21,7 +21,7 @@ pub struct Planner<'a> {
     pub hub: &'a Hub,
 }
 
-impl Planner<'_> {
+impl PlanInputs<'_> {
     /// Its text's seed is left for `Prepared::name_run`.
     pub fn plan(&self, words: Words, notes: &mut Vec<String>) -> Result<(Plan, Option<FileFacts>)> {
         let settings = self.settings;

@@ -3,7 +3,7 @@
 use super::command_line::{command_line, starred_settings};
 use super::event::Observer;
 use super::guard::Guard;
-use super::planning::{Planner, check_context, fresh_number, text_seed};
+use super::planning::{PlanInputs, check_context, fresh_number, text_seed};
 use super::tokenizers::{self, Chosen};
 use crate::error::{Error, Result, require};
 use crate::hub::{Hub, Kind};
@@ -95,7 +95,7 @@ pub fn prepare(settings: &RunSpec, reach: Reach, observer: &mut dyn Observer) ->
     let is_random = settings.dataset.dataset_name.has_random_text();
     let words = if is_random { tokenizer.words(server_tokenizer.as_ref(), &mut notes)? } else { Words::unchecked() };
     let templating = || tokenizer.templating(&settings.tokenizer, servers.first().zip(routes.first()));
-    let planner = Planner {
+    let planner = PlanInputs {
         settings,
         targets: routes.len(),
         tokenizer: &tokenizer,

@@ -67,9 +67,8 @@ pub use secret_signs::{looks_secret, names_secret};
 pub use sim::{FaultKind, SIMULATOR_OWNER, SimSettings};
 pub use spelling::{like_vllm, respell};
 pub use study::{
-    CapacityFlags, CapacitySettings, CompareFlags, JudgingSettings, Limits, PointSize, RepeatSettings,
-    RepeatedOfflineFlags, RoundsSpec, ServeFlags, StudyKind, StudySpec, SweepFlags, SweepSpec, USUAL_RUN_NOISE, Vary,
-    lists_to_sweep_flags,
+    CapacityFlags, CapacitySettings, CompareFlags, JudgingSettings, Limits, RepeatSettings, RepeatedOfflineFlags,
+    RoundsSpec, ServeFlags, StudyKind, StudySpec, SweepFlags, SweepSpec, USUAL_RUN_NOISE, Vary, lists_to_sweep_flags,
 };
 pub use suite::{Dialect, SuiteSettings};
 pub use synthetic::ImageSize;

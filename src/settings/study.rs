@@ -208,18 +208,8 @@ pub struct SweepSpec {
     pub vary: Option<Vary>,
     pub points: SweepSettings,
     pub repeats: RepeatSettings,
-    pub point_size: PointSize,
-}
-
-/// How many prompts a point gets, unless the user says.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum PointSize {
-    /// As many as `serve` would send.
-    Usual,
-    /// The same on any server, so that a history can follow the point.
-    ByLoad,
-    /// More where replies take longer.
-    ByLoadAndLatency,
+    /// Otherwise each point has as many prompts as `serve` would send.
+    pub sizes_points: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -283,8 +273,7 @@ impl StudyKind {
             Self::Sweep => {
                 let SweepKeys { range, points, limits } = parse(words)?;
                 let repeats = RepeatSettings::once();
-                let spec = SweepSpec { vary: range.vary, points, repeats, point_size: PointSize::ByLoad };
-                (StudySpec::Sweep(spec), limits)
+                (StudySpec::Sweep(SweepSpec { vary: range.vary, points, repeats, sizes_points: true }), limits)
             }
             Self::Capacity => {
                 let CapacityKeys { capacity, limits } = parse(words)?;

@@ -5,6 +5,7 @@ use super::executor::Executor;
 use super::folder::StudyFolder;
 use super::moment::Moment;
 use super::order::{Attempt, Cause, Order, Setback};
+use super::planner::Planner;
 use super::strategy::{Action, Strategy, Study};
 use crate::analysis::{Finding, LoadResponse};
 use crate::error::{Error, Result};
@@ -139,7 +140,7 @@ impl Driver<'_> {
         let mut conclusion = findings.and_then(Conclusion::of);
         if let Some(conclusion) = &mut conclusion {
             conclusion.statement.remarks.extend(study.planner().remarks.iter().cloned());
-            setback.iter().for_each(|setback| note_early_end(conclusion, setback));
+            setback.iter().for_each(|setback| note_early_end(conclusion, setback, study.planner()));
         }
         EndedStudy { conclusion, setback }
     }
@@ -200,7 +201,9 @@ impl Driver<'_> {
         let Statement { answer, trust, .. } = &conclusion.statement;
         match setback {
             Some(setback) => Err(Setback { error: Error::failed(format!("{}\n{answer}", setback.error)), ..setback }),
-            None if *trust == Trust::Invalid => Err(Error::failed(answer).into()),
+            None if *trust == Trust::Invalid || measured.result().has_only_invalid_points() => {
+                Err(Error::failed(answer).into())
+            }
             None => Ok(measured),
         }
     }
@@ -210,10 +213,11 @@ impl Driver<'_> {
     }
 }
 
-fn note_early_end(conclusion: &mut Conclusion, setback: &Setback) {
+fn note_early_end(conclusion: &mut Conclusion, setback: &Setback, planner: &Planner) {
+    let limit = if planner.limits.time_budget.is_some() { "--time-budget" } else { "its time limit" };
     match setback.cause {
         Cause::Interrupted => conclusion.cut_short("It was interrupted.", Trust::Suspect),
-        Cause::OutOfTime => conclusion.cut_short("It ended early, at --time-budget.", Trust::Suspect),
+        Cause::OutOfTime => conclusion.cut_short(&format!("It ended early, at {limit}."), Trust::Suspect),
         Cause::Error | Cause::NoStart => {
             let error = setback.error.to_string();
             conclusion

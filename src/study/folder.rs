@@ -4,6 +4,7 @@ use super::journal::{JOURNAL_NAME, Journal, JournalRun};
 use super::order::Order;
 use super::planner::Planner;
 use super::strategy::Study;
+use crate::analysis::{Finding, Total};
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
 use crate::results::{
@@ -235,13 +236,16 @@ impl StudyFolder {
                 "it cannot be resumed, since the server has changed: {change}. The same command now begins it anew"
             )));
         }
+        // A probe that was stopped for missing its SLO has done its job.
+        let is_an_answer =
+            run.response.finding == Finding::MissedSlo && run.result().figure(Total::Completed) > Some(0.0);
         self.journal.runs.push(JournalRun {
             file: path.file_name().unwrap_or_default().to_string_lossy().into(),
             fingerprint: order.fingerprint(),
             response: run.response,
             took: run.took,
             is_first_of_pair: order.is_first_of_pair,
-            is_invalid: run.result().trust == Trust::Invalid,
+            is_invalid: run.result().trust == Trust::Invalid && !is_an_answer,
         });
         self.journal.write(&self.paths.runs)
     }

@@ -8,7 +8,7 @@ use super::strategy::Study;
 use crate::error::{Error, Result, require};
 use crate::results::{Conclusion, StudyPaths};
 use crate::run::{Cancel, Observer};
-use crate::settings::{CapacityFlags, Limits, PointSize, RunSpec, StudySpec, SweepFlags, SweepSpec};
+use crate::settings::{CapacityFlags, Limits, RunSpec, StudySpec, SweepFlags, SweepSpec};
 
 #[derive(Debug, Clone)]
 pub struct StudyJob {
@@ -34,7 +34,7 @@ impl StudyJob {
     }
 
     pub fn sweep(SweepFlags { range, sweep, repeats, limits, settings }: SweepFlags) -> Result<Self> {
-        let spec = SweepSpec { vary: range.vary, points: sweep, repeats, point_size: PointSize::ByLoadAndLatency };
+        let spec = SweepSpec { vary: range.vary, points: sweep, repeats, sizes_points: true };
         Self::always_saved(StudySpec::Sweep(spec), settings, limits)
     }
 

@@ -169,11 +169,7 @@ fn the_foreseen_runs_are_the_first_that_are_made() {
 }
 
 #[test]
-fn a_suites_sweep_has_the_same_points_however_slow_the_replies_are() {
-    let (spec, limits) = crate::settings::StudyKind::Sweep.parse(&["--sweep-request-rate=1,2,4".into()]).unwrap();
-    let job = StudyJob { spec, limits, ..sweep("") };
-    let mut server = Pretend::new(10.0);
-    conclude(&job, &mut server);
-    let counts = server.orders.iter().map(|order| order.spec.load.num_prompts.unwrap());
-    assert_eq!(Vec::from_iter(counts), [60, 120, 240]);
+fn the_forecast_of_a_sweep_allows_for_points_that_grow_with_the_replies() {
+    let outline = sweep("--sweep-request-rate 4,8").study().unwrap().outline().unwrap();
+    assert!(outline.forecast.starts_with("2 points: about 2 min if a reply takes 1 s"), "{}", outline.forecast);
 }

@@ -10,6 +10,9 @@ use std::rc::Rc;
 
 /// A longer value is no label.
 const LONGEST_LABEL: usize = 60;
+/// The size of each point of a sweep. A rate of `inf` needs a count.
+const TIME_AT_A_RATE: (&str, &str) = ("duration", "60");
+const PROMPTS_AT_A_RATE: (&str, &str) = ("num-prompts", "200");
 /// Each of these says which server is measured.
 const SERVER_FLAGS: [&str; 4] = ["engine", "launch", "base-url", "host"];
 /// SGLang knows these of vLLM's flags too.
@@ -345,6 +348,18 @@ impl Merged {
         let engines = Vec::from_iter(of_run().flat_map(Setting::engine_words));
         let spec = RunSpec::unresolved(kind.benchmark(), &ours, &engines)?;
         if let TestKind::Study(_) = kind { spec.resolved_in_part() } else { spec.resolved() }
+    }
+
+    /// By itself, a sweep sends more where replies are slower. A history could not follow such a point.
+    pub fn fix_size_of_listed_rates(&mut self) {
+        let rates = self.all().find(|setting| setting.key.is("sweep-request-rate"));
+        let Some(rates) = rates.filter(|_| !self.has("num-prompts") && !self.has("duration")) else { return };
+        let is_endless = |rate: &str| rate.trim().parse().is_ok_and(f64::is_infinite);
+        let has_endless = rates.values.iter().flatten().flat_map(|list| list.split(',')).any(is_endless);
+        let (name, value) = if has_endless { PROMPTS_AT_A_RATE } else { TIME_AT_A_RATE };
+        let Some(flag) = Flag::named(name) else { return };
+        let size = Setting { key: Key::Ours(flag, String::new()), values: Some(vec![value.into()]), ..rates.clone() };
+        self.settings.push((Rc::new(size), Reach::OneTest, self.layers));
     }
 
     pub fn study_words(&self) -> Vec<String> {

@@ -72,13 +72,14 @@ impl Rule {
     /// A figure that was not measured meets nothing, nor does one whose true value may lie on the wrong side.
     fn check_one(&self, result: &RunResult) -> Check {
         let check = |found: String, met| Check { rule: self.text.clone(), found, met, point: None };
-        let Some(figure) = result.figure(self.metric).filter(|_| result.trust != Trust::Invalid) else {
-            return check("not measured".into(), false);
+        let Some(figure) = result.figure(self.metric) else {
+            return check(if self.metric == Total::Knee { "not reached" } else { "not measured" }.into(), false);
         };
         let holds = |figure: f64| (self.holds)(&figure, &self.limit);
         let holds_within = |Bounds { least, most }| holds(least) && holds(most);
         let open = result.capacity().filter(|_| self.metric == Total::Capacity).and_then(CapacityFacts::open_bounds);
         let doubt = match () {
+            () if result.trust == Trust::Invalid => ", in an invalid run",
             () if !holds(figure) => return check(decimal(figure), false),
             () if !holds_within(result.bounds(self.metric, figure)) => {
                 ", in a suspect run whose true figure may miss that"

@@ -63,6 +63,7 @@ impl Step {
                 .error(format_args!("a result's name must have 1 to {LONGEST_STEM} bytes: {name:.300}")));
         }
         suite.moves.iter().for_each(|(checkout, worktree)| merged.move_to(checkout, worktree));
+        merged.fix_size_of_listed_rates();
         let resolved = merged.resolve(test.kind);
         let settings = resolved.map_err(|error| merged.locate(error, &test.place))?;
         if !settings.dataset.can_be_read_twice() {

@@ -65,6 +65,18 @@ fn a_history_finds_a_loss_in_suspect_runs_and_does_not_pass_one_that_they_may_hi
 }
 
 #[test]
+fn suspect_commits_are_no_baseline() {
+    let workspace = Workspace::new();
+    for number in 0..6 {
+        workspace.add(number, &[("chat", judged(serving(1000.0, json!({})), reason("other_traffic")))], "");
+    }
+    workspace.add(6, &[("chat", judged(serving(500.0, json!({})), json!([])))], "");
+    let ran = workspace.run("history check --allow-missing-baseline");
+    assert_eq!(ran.exit, Some(1));
+    assert!(ran.stdout.contains("too many of its earlier results are suspect"));
+}
+
+#[test]
 fn only_a_first_run_is_let_through_without_a_baseline() {
     let exits = |workspace: &Workspace, line: &str| {
         ["", "--allow-missing-baseline"].map(|flag| workspace.run(&format!("{line} {flag}")).exit.unwrap())

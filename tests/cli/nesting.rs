@@ -184,6 +184,20 @@ fn a_search_that_meets_its_ceiling_is_suspect_and_no_repeats_of_it_pass_a_gate()
     let gate = workspace.run("compare a b --fail-over 5%");
     assert_eq!(gate.exit, Some(1));
     assert!(gate.stdout.contains("not judged"), "{}", gate.stdout);
+
+    // Against a capacity that is surely lower, a lower bound is enough.
+    let mut result = workspace.json("a/c_run_1.json");
+    result["tokpace"]["verdict"] = json!({"status": "valid"});
+    for (folder, load, above, limit) in [("d", 8, None, "max_load"), ("c", 4, Some(5), "server")] {
+        let found = &mut result["tokpace"]["capacity"];
+        found["load"] = load.into();
+        found["bracket"] = json!([load, above]);
+        found["limited_by"] = limit.into();
+        workspace.write(&format!("{folder}/c.json"), result.to_string());
+    }
+    let loss = workspace.run("compare d c --fail-over 5%");
+    assert_eq!(loss.exit, Some(3), "{}", loss.stdout);
+    assert_eq!(workspace.run("compare c d --fail-over 5%").exit, Some(0));
 }
 
 #[test]
@@ -205,6 +219,14 @@ fn a_search_that_ran_out_of_time_says_what_it_had_found_and_goes_on_from_there()
     assert_eq!(capacity_of(&workspace, "c")["load"], 8.0);
 }
 
+#[track_caller]
+fn assert_passes_with_a_note(workspace: &Workspace, server: &Mock) {
+    let load = "num-prompts = 2\ninput-len = 16\noutput-len = 2";
+    let ran = suite(workspace, &format!("[[test]]\nname = 'a'\nbase-url = '{}'\n{load}", server.url), "");
+    assert_eq!(ran.exit, Some(0));
+    assert!(ran.stderr.contains("note: cannot write"), "{}", ran.stderr);
+}
+
 #[test]
 fn a_summary_that_cannot_be_written_costs_no_result() {
     let workspace = Workspace::new();
@@ -213,11 +235,7 @@ fn a_summary_that_cannot_be_written_costs_no_result() {
         std::fs::create_dir_all(&folder).unwrap();
         good(request)
     });
-    let toml =
-        format!("[[test]]\nname = 'a'\nbase-url = '{}'\nnum-prompts = 2\ninput-len = 16\noutput-len = 2", server.url);
-    let ran = suite(&workspace, &toml, "");
-    assert_eq!(ran.exit, Some(0));
-    assert!(ran.stderr.contains("note: cannot write"), "{}", ran.stderr);
+    assert_passes_with_a_note(&workspace, &server);
 }
 
 #[test]
@@ -228,10 +246,25 @@ fn a_result_is_kept_when_only_its_records_cannot_be() {
         let _ = std::fs::remove_file(&records);
         good(request)
     });
-    let toml =
-        format!("[[test]]\nname = 'a'\nbase-url = '{}'\nnum-prompts = 2\ninput-len = 16\noutput-len = 2", server.url);
-    let ran = suite(&workspace, &toml, "");
-    assert_eq!(ran.exit, Some(0));
-    assert!(ran.stderr.contains("note: cannot write"), "{}", ran.stderr);
+    assert_passes_with_a_note(&workspace, &server);
     assert_eq!(workspace.json("results/a.json")["completed"], 2);
+}
+
+#[test]
+fn listed_rates_have_a_fixed_size_that_their_command_shows() {
+    let workspace = Workspace::new();
+    for (rates, size) in [("[1, 2]", "--duration 60"), ("[1, inf]", "--num-prompts 200")] {
+        let toml = format!("[[test]]\nname = 's'\nengine = 'sim'\nbenchmark = 'sweep'\nrequest-rate = {rates}");
+        let planned = suite(&workspace, &toml, "--dry-run").stdout;
+        assert!(planned.contains(size), "{planned}");
+    }
+}
+
+#[test]
+fn a_sweep_with_no_usable_run_is_a_failed_result() {
+    let workspace = Workspace::new();
+    let server = Mock::generating(|request| if request.number % 2 == 0 { good(request) } else { plain(500, "no") });
+    let test = "[[test]]\nname = 's'\nbenchmark = 'sweep'\nmax-concurrency = [1, 2]\nnum-prompts = 10\noutput-len = 2";
+    assert_eq!(suite(&workspace, &format!("{test}\nbase-url = '{}'", server.url), "").exit, Some(1));
+    assert!(workspace.read("results/failed/s.txt").starts_with("At no load"));
 }

@@ -50,7 +50,8 @@ impl Case {
         let mut study = StudyJob::capacity(parse(flags.split_whitespace()).unwrap()).unwrap().study().unwrap();
         let mut executor =
             Simulated { service: self.service, random: ChaCha8Rng::seed_from_u64(seed), now: Instant::now(), runs: 0 };
-        let ended = Driver { executor: &mut executor, observer: &mut Notes::default() }.conduct(&mut *study, None);
+        let ended =
+            Driver { executor: &mut executor, observer: &mut Notes::default() }.run_lone_study(&mut *study, None);
         assert_eq!(ended.error(), None);
         let Findings::Capacity(found) = ended.conclusion.unwrap().findings else { unreachable!() };
         let answer = found.search.answer();

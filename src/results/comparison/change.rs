@@ -106,12 +106,14 @@ impl Change {
         }
         let metric = Total::Capacity.into();
         let [a, b] = sides.each_ref().map(|searches| widest_bracket(searches));
-        let interval = a.zip(b).map(|(a, b)| Interval { low: b.low / a.high - 1.0, high: b.high / a.low - 1.0 });
+        let interval = Interval { low: b.low / a.high - 1.0, high: b.high / a.low - 1.0 };
+        let is_closed = [a, b].iter().all(|side| side.low > 0.0 && side.high.is_finite());
+        let are_apart = a.high < b.low || b.high < a.low;
         Some(Self {
             metric,
             levels: loads.each_ref().map(|loads| mean(loads)),
             difference: None,
-            noise: interval.map(|interval| [interval; 2]),
+            noise: (is_closed || are_apart).then_some([interval; 2]),
             bend: bend_of(sides, metric, loads),
             has_few_samples: false,
             mismatch: mismatch_of(sides, metric),
@@ -121,6 +123,9 @@ impl Change {
     /// A new figure against the level of a history, whose scatter gives the interval. `bounds` are the new one's.
     pub fn from_level(metric: Metric, levels: [f64; 2], noise: Interval, bounds: Bounds) -> Self {
         let bend = bend_within(bounds, levels[1]);
+        // Equal figures show no scatter, and are still no finer than this.
+        let step = 1.0 + metric.resolution();
+        let noise = Interval { low: (1.0 + noise.low) / step - 1.0, high: (1.0 + noise.high) * step - 1.0 };
         Self { metric, levels, difference: None, noise: Some([noise; 2]), bend, has_few_samples: false, mismatch: None }
     }
 
@@ -193,14 +198,15 @@ fn mean(figures: &[f64]) -> f64 {
     figures.iter().sum::<f64>() / figures.len() as f64
 }
 
-/// `None` if a search has left an end open.
-fn widest_bracket(searches: &[&RunResult]) -> Option<Interval> {
+/// An end that a search has left open is zero or infinite.
+fn widest_bracket(searches: &[&RunResult]) -> Interval {
     let mut widest = Interval { low: f64::INFINITY, high: 0.0 };
     for search in searches {
-        let [low, high] = search.capacity()?.bracket;
-        widest = Interval { low: widest.low.min(low?), high: widest.high.max(high?) };
+        let [low, high] = search.capacity().map(|found| found.bracket).unwrap_or_default();
+        widest.low = widest.low.min(low.unwrap_or(0.0));
+        widest.high = widest.high.max(high.unwrap_or(f64::INFINITY));
     }
-    Some(widest)
+    widest
 }
 
 fn is_too_short_for(result: &RunResult, metric: Metric) -> bool {

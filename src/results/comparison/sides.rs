@@ -208,7 +208,7 @@ impl Comparison {
                 Some(Mismatch::Limits) => "the same --goodput and --attainment on both sides",
                 None if change.is_suspect() => "runs that are not suspect",
                 None if change.metric == Total::Capacity => {
-                    "searches that find both ends of a narrow bracket (--max-load, --tolerance)"
+                    "searches that find both ends of a narrow bracket (--max-load, --tolerance), or a wider --fail-over"
                 }
                 None if self.is_paired => "more --rounds, a wider --fail-over, or fewer figures (--metric)",
                 None => "more runs (--num-runs), a wider --fail-over, or fewer figures (--metric)",

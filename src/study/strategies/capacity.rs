@@ -54,9 +54,9 @@ impl Capacity {
         let CapacitySettings { vary, attainment, tolerance, confirmations, cost_per_hour } = *settings;
         let base = planner.base.clone();
         require!(!base.metrics.goodput.is_empty(), "capacity needs the SLO, such as --goodput ttft:500 tpot:50");
-        planner
-            .always
-            .push(Override::Percentiles([&base.metrics.metric_percentiles[..], &[in_percent(attainment)]].concat()));
+        let mut percents = [&base.metrics.metric_percentiles[..], &[in_percent(attainment)]].concat();
+        percents.dedup();
+        planner.always.push(Override::Percentiles(percents));
         // A failed request is a miss like any other.
         if !base.was_given("max-error-rate") {
             planner.always.push(Override::MaxErrorRate(1.0 - attainment + 1e-9));

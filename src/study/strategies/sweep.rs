@@ -3,9 +3,9 @@
 use crate::analysis::{Finding, Latency, Total};
 use crate::error::{Result, require};
 use crate::results::{Curve, CurvePoint, Findings, Measured, RepeatedRuns};
-use crate::settings::{Override, PointSize, RunSpec, SweepSpec, Vary};
+use crate::settings::{Override, RunSpec, SweepSpec, Vary};
 use crate::stats::{Pace, SCOUT_STREAMS, Stay, Trial, requests_for, tidy};
-use crate::study::forecast::forecast;
+use crate::study::forecast::{REPLY_TIMES_S, forecast_of_each};
 use crate::study::moment::Moment;
 use crate::study::order::Order;
 use crate::study::planner::{Planner, USUAL_CEILING, check_replies};
@@ -26,8 +26,6 @@ const LEAST_SCOUT_GAIN: f64 = 0.25;
 /// A point is as long as this many of the shortest probes for this attainment.
 const POINT_LENGTH: u32 = 2;
 const POINT_ATTAINMENT: f64 = 0.95;
-/// It makes a point at a set rate one minute long.
-const ASSUMED_STAY_S: f64 = 1.5;
 
 #[derive(Clone)]
 pub struct Sweep {
@@ -82,10 +80,9 @@ impl Sweep {
             }
         };
         let is_sized = planner.base.was_given("num-prompts") || planner.base.was_given("duration");
-        let point_size = if is_sized { PointSize::Usual } else { spec.point_size };
         Ok(Self {
             planner,
-            spec: SweepSpec { point_size, ..spec.clone() },
+            spec: SweepSpec { sizes_points: spec.sizes_points && !is_sized, ..spec.clone() },
             range,
             loads: loads.into(),
             curve: Curve { vary, points: Vec::new(), percents, cost_per_hour: spec.points.cost_per_hour },
@@ -95,28 +92,29 @@ impl Sweep {
         })
     }
 
-    fn overrides_at(&self, load: f64) -> Vec<Override> {
+    /// `stay` is from the point before.
+    fn overrides_at(&self, load: f64, stay: Option<Stay>) -> Vec<Override> {
         let vary = self.curve.vary;
         let pace = if vary == Vary::Rate { Pace::Even } else { Pace::Closed };
         let by_factor = self.spec.points.sweep_num_prompts_factor.map(|factor| factor * load as u64);
-        let needed = |stay| requests_for(Trial { load, length: POINT_LENGTH }, POINT_ATTAINMENT, pace, stay);
-        let by_load = match self.spec.point_size {
-            _ if load.is_infinite() => None,
-            PointSize::Usual => None,
-            PointSize::ByLoad => Some(needed(Some(Stay { load, seconds: ASSUMED_STAY_S }))),
-            PointSize::ByLoadAndLatency => Some(needed(self.stay)),
-        };
-        self.planner.at_load(vary, load, by_factor.or(by_load))
+        let needed = || requests_for(Trial { load, length: POINT_LENGTH }, POINT_ATTAINMENT, pace, stay);
+        self.planner.at_load(vary, load, by_factor.or((self.spec.sizes_points && load.is_finite()).then(needed)))
     }
 
-    fn time_for(&self, loads: impl IntoIterator<Item = f64>) -> Result<String> {
-        let runs = loads.into_iter().map(|load| self.planner.base.with(&self.overrides_at(load)));
-        Ok(forecast(&runs.collect::<Result<Vec<_>>>()?, self.spec.repeats.most_runs()))
+    fn time_for(&self, loads: &[f64]) -> Result<String> {
+        let runs_if_replies_take = |seconds| {
+            let stays = [None].into_iter().chain(loads.iter().map(|&load| Some(Stay { load, seconds })));
+            let runs = loads.iter().zip(stays).map(|(&load, stay)| self.overrides_at(load, stay));
+            runs.map(|overrides| self.planner.base.with(&overrides)).collect::<Result<Vec<_>>>()
+        };
+        let [quick, slow] = REPLY_TIMES_S.map(runs_if_replies_take);
+        Ok(forecast_of_each([&quick?, &slow?], self.spec.repeats.most_runs()))
     }
 
     fn order(&mut self, load: f64, number: u32) -> Result<Order> {
         let repeat = self.spec.repeats.are_asked().then_some(number);
-        let mut order = self.planner.order(self.overrides_at(load), Some((self.curve.vary, load)), repeat)?;
+        let mut order =
+            self.planner.order(self.overrides_at(load, self.stay), Some((self.curve.vary, load)), repeat)?;
         order.words.extend(repeat.map(|number| format!(", run {number}")));
         order.words.extend(order.spec.schedule_s().map(|seconds| format!(", for {}", time_words(seconds))));
         Ok(order)
@@ -138,7 +136,7 @@ impl Sweep {
         let peak = if peak > 0.0 { peak } else { 1.0 }.min(ceiling);
         let mut rates = Vec::from(RATE_SHARES.map(|share| tidy(peak * share, false).min(ceiling)));
         rates.dedup();
-        moment.observer.step(&format!("The rates take {}.", self.time_for(rates.clone())?));
+        moment.observer.step(&format!("The rates take {}.", self.time_for(&rates)?));
         self.loads = rates.into();
         self.range = LoadRange::AroundPeak;
         Ok(())
@@ -246,15 +244,19 @@ impl Study for Sweep {
     fn outline(&self) -> Result<Outline> {
         let vary = self.curve.vary;
         let ceiling = self.planner.ceiling(vary);
-        let time = self.time_for(self.loads.clone())?;
+        let time = self.time_for(&Vec::from(self.loads.clone()))?;
         Ok(match self.range {
             LoadRange::Listed => {
-                let highest =
-                    self.loads.back().map(|&load| self.planner.base.with(&self.overrides_at(load))).transpose()?;
+                let highest = self
+                    .loads
+                    .back()
+                    .map(|&load| self.planner.base.with(&self.overrides_at(load, self.stay)))
+                    .transpose()?;
                 Outline {
                     forecast: format!("{}: {time}.", counted(self.loads.len(), "point")),
                     widest: Vec::from_iter(highest),
-                    open_end: None,
+                    open_end: (vary == Vary::Rate && self.spec.sizes_points)
+                        .then_some("Where replies are slow, each point after the first gets more prompts."),
                 }
             }
             LoadRange::Doubling { .. } => Outline {
@@ -269,7 +271,7 @@ impl Study for Sweep {
                     "Scouting for the highest throughput, then {} rates around it, to {ceiling} at most. \
                      If that is {USUAL_PEAK} req/s: {}.",
                     RATE_SHARES.len(),
-                    self.time_for(RATE_SHARES.map(|share| share * USUAL_PEAK))?
+                    self.time_for(&RATE_SHARES.map(|share| share * USUAL_PEAK))?
                 ),
                 widest: vec![self.planner.at_any_load(vary)?],
                 open_end: Some("Further scouts and the rates follow from that run."),

@@ -46,6 +46,7 @@ pub fn unknown_key(key: &str, node: &Node, further: &[&str], otherwise: &str) ->
     let name = hyphenated(key);
     let meant = nearest(&name, flags.chain(further.iter().copied())).filter(|_| !USUAL_ENGINE_FLAGS.contains(&&*name));
     let meant = meant.map(|meant| if key.contains('_') { meant.replace('-', "_") } else { meant.into() });
+    let meant = if name == "num-runs" { Some("repeats".into()) } else { meant };
     let advice = meant.map_or(otherwise.into(), |meant| format!("did you mean {meant}?"));
     node.place.error(refusal(&format!("--{name}")).unwrap_or_else(|| format!("unknown key {key}; {advice}")))
 }

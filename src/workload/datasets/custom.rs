@@ -3,7 +3,7 @@
 use super::context::{Context, Loaded, or_usual};
 use super::images;
 use super::messages::{self, OTHER_MEDIA_COLUMNS, text_of};
-use super::rejection::{Outcome, Rejection, refuse};
+use super::rejection::{Rejection, RowResult, refuse};
 use super::sampler::{NO_PROMPT, ReplyLength, Rules, Sample, Sampler};
 use crate::error::Result;
 use crate::protocol::{Content, Prompt, user_message};
@@ -113,7 +113,7 @@ impl<'a> Detector<'a> {
         [&self.prompt_columns()[..], &answers, &images, &SYSTEM_COLUMNS, &OTHER_MEDIA_COLUMNS, &beside].concat()
     }
 
-    pub fn read(&mut self, row: &DataRow) -> Outcome<Sample> {
+    pub fn read(&mut self, row: &DataRow) -> RowResult<Sample> {
         // OpenAI's batch files wrap each request.
         let body = row.get(&["body"]).and_then(|body| structured(body).as_object().cloned());
         let body = body.map(|members| DataRow { members, is_all_text: false });
@@ -153,7 +153,7 @@ impl<'a> Detector<'a> {
     }
 
     /// Also the answer, where the messages hold one.
-    fn content(&self, cells: &mut Cells) -> Outcome<(Content, Option<String>)> {
+    fn content(&self, cells: &mut Cells) -> RowResult<(Content, Option<String>)> {
         let named = &self.context.settings.files.hf_text_column;
         // An empty prompt is not made up for by some other column.
         let column = member(&cells.row.members, &self.prompt_columns()).map(|(name, _)| name.as_str());
@@ -204,7 +204,7 @@ impl<'a> Detector<'a> {
         Ok((content, None))
     }
 
-    fn up_to_answer(&self, mut messages: Vec<Value>) -> Outcome<(Content, Option<String>)> {
+    fn up_to_answer(&self, mut messages: Vec<Value>) -> RowResult<(Content, Option<String>)> {
         let is_answer = |message: &Value| message["role"] == "assistant";
         if self.is_record {
             let first = messages.iter().position(|message| message["role"] == "user").ok_or(NO_PROMPT)?;
@@ -214,7 +214,7 @@ impl<'a> Detector<'a> {
         Ok((Content::Messages(messages), answer))
     }
 
-    fn reply_length(&mut self, cells: &mut Cells, own_answer: Option<String>) -> Outcome<ReplyLength> {
+    fn reply_length(&mut self, cells: &mut Cells, own_answer: Option<String>) -> RowResult<ReplyLength> {
         let files = &self.context.settings.files;
         let asked =
             if self.is_record { files.hf_output_len.map(CustomOutputLength::Fixed) } else { files.custom_output_len };
@@ -298,7 +298,7 @@ impl<'a> Cells<'a> {
     }
 
     /// A column that a flag names must be there.
-    fn take_named(&mut self, named: &Option<String>, usual: &[&str]) -> Outcome<Option<&'a Value>> {
+    fn take_named(&mut self, named: &Option<String>, usual: &[&str]) -> RowResult<Option<&'a Value>> {
         match named {
             Some(name) if member(&self.row.members, &[name]).is_none() => {
                 Err(refuse(format!("there is no column {name:?}, only {}", self.row.column_names())))

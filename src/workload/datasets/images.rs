@@ -1,6 +1,6 @@
 //! Finds the images that rows name, and puts them into the request.
 
-use super::rejection::{Outcome, refuse};
+use super::rejection::{RowResult, refuse};
 use crate::hub::read_small;
 use crate::protocol::{Content, Prompt, image_part};
 use crate::workload::files::{member, structured};
@@ -16,11 +16,11 @@ pub struct Images {
 }
 
 /// Where each image of a cell is: a path, a URL or its data.
-pub fn references(cell: &Value) -> Outcome<Vec<String>> {
+pub fn references(cell: &Value) -> RowResult<Vec<String>> {
     match &*structured(cell) {
         Value::Null => Ok(Vec::new()),
         Value::String(text) => Ok(vec![text.trim().into()]),
-        Value::Array(cells) => Ok(cells.iter().map(references).collect::<Outcome<Vec<_>>>()?.concat()),
+        Value::Array(cells) => Ok(cells.iter().map(references).collect::<RowResult<Vec<_>>>()?.concat()),
         other => {
             let within = |name| member(other.as_object()?, &[name])?.1.as_str().filter(|text| !text.is_empty());
             let found = ["bytes", "url", "src", "path"].into_iter().find_map(within);
@@ -54,7 +54,7 @@ impl Images {
     }
 
     /// Replaces each path by its file's data, and counts the images.
-    pub fn embed(&self, content: &mut Content) -> Outcome<u32> {
+    pub fn embed(&self, content: &mut Content) -> RowResult<u32> {
         let Content::Messages(messages) = content else { return Ok(0) };
         let mut count = 0;
         for part in messages.iter_mut().filter_map(|message| message.get_mut("content")?.as_array_mut()).flatten() {
@@ -67,7 +67,7 @@ impl Images {
     }
 
     /// A URL is left for the server to fetch.
-    fn url(&self, reference: String) -> Outcome<String> {
+    fn url(&self, reference: String) -> RowResult<String> {
         let path = match reference.strip_prefix("file://") {
             Some(path) if self.reads_file_urls => percent_decode_str(path).decode_utf8_lossy().into_owned(),
             _ if ["data:", "http://", "https://", "file://"].iter().any(|scheme| reference.starts_with(scheme)) => {

@@ -1,7 +1,7 @@
 //! Conversations in the many forms that datasets give them, as OpenAI's chat messages.
 
 use super::images::references;
-use super::rejection::{Outcome, refuse};
+use super::rejection::{RowResult, refuse};
 use crate::protocol::{image_part, text_part, user_message};
 use crate::settings::NO_AUDIO_OR_VIDEO;
 use crate::workload::files::{DataRow, member, same_name, structured};
@@ -14,7 +14,7 @@ const CONTENT_KEYS: [&str; 3] = ["content", "value", "text"];
 const OTHER_KEYS: [&str; 6] = ["name", "tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content"];
 pub const OTHER_MEDIA_COLUMNS: [&str; 6] = ["video", "videos", "video_files", "audio", "audios", "audio_files"];
 
-pub fn refuse_other_media(row: &DataRow) -> Outcome<()> {
+pub fn refuse_other_media(row: &DataRow) -> RowResult<()> {
     let is_there =
         |name: &&str| row.get(&[name]).is_some_and(|cell| cell.as_array().is_none_or(|list| !list.is_empty()));
     let found = OTHER_MEDIA_COLUMNS.into_iter().find(is_there);
@@ -22,7 +22,7 @@ pub fn refuse_other_media(row: &DataRow) -> Outcome<()> {
 }
 
 /// Lists within the list are flattened, and a bare string is a user's message.
-pub fn read(cell: &Value) -> Outcome<Vec<Value>> {
+pub fn read(cell: &Value) -> RowResult<Vec<Value>> {
     match &*structured(cell) {
         Value::Array(turns) => turns.iter().try_fold(Vec::new(), |mut all, turn| {
             match turn {
@@ -49,7 +49,7 @@ pub fn is_list_of_parts(list: &[Value]) -> bool {
     !list.is_empty() && list.iter().all(is_part)
 }
 
-pub fn parts(list: &[Value]) -> Outcome<Vec<Value>> {
+pub fn parts(list: &[Value]) -> RowResult<Vec<Value>> {
     let part = |part: &Value| match part["type"].as_str().unwrap_or_default() {
         kind if kind.contains("audio") || kind.contains("video") => {
             Err(refuse(format!("this row has a part of type \"{kind}\", and {NO_AUDIO_OR_VIDEO}")))
@@ -71,7 +71,7 @@ pub fn parts(list: &[Value]) -> Outcome<Vec<Value>> {
     list.iter().map(part).collect()
 }
 
-fn message(members: &Map<String, Value>) -> Outcome<Value> {
+fn message(members: &Map<String, Value>) -> RowResult<Value> {
     let Some(role) = member(members, &ROLE_KEYS).and_then(|(_, role)| role.as_str()) else {
         // The Responses API has items that nobody speaks.
         let is_item = members.get("type").is_some_and(Value::is_string);

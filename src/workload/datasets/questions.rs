@@ -2,7 +2,7 @@
 
 use super::context::{Context, Loaded};
 use super::messages::text_of;
-use super::rejection::{Outcome, Rejection};
+use super::rejection::{Rejection, RowResult};
 use super::sampler::{NO_PROMPT, ReplyLength, Rules, Sample, Sampler};
 use super::sharegpt::TOO_FEW_TURNS;
 use crate::error::Result;
@@ -51,7 +51,7 @@ fn load(context: &Context, path: &Path, category: Option<&str>, reply: u32, long
 }
 
 /// The first, or for a conversation all.
-fn questions(context: &Context, row: &DataRow) -> Outcome<Vec<String>> {
+fn questions(context: &Context, row: &DataRow) -> RowResult<Vec<String>> {
     let talk = &context.settings.conversation;
     let turns = structured(row.get(&COLUMNS).ok_or(NO_PROMPT)?);
     let wanted = if talk.multi_turn { talk.turns_from_file() } else { 1..=1 };

@@ -13,7 +13,7 @@ pub enum Rejection {
     Stop(Error),
 }
 
-pub type Outcome<T> = Result<T, Rejection>;
+pub type RowResult<T> = Result<T, Rejection>;
 
 pub fn refuse(why: impl Display) -> Rejection {
     Rejection::Wrong(why.to_string())

@@ -3,7 +3,7 @@
 use super::FileFacts;
 use super::context::{Context, Loaded};
 use super::images::Images;
-use super::rejection::{Outcome, Rejection, refuse};
+use super::rejection::{Rejection, RowResult, refuse};
 use super::rows::Rows;
 use super::sharing::{self, Fingerprint};
 use super::store::Store;
@@ -106,7 +106,12 @@ impl<'a> Sampler<'a> {
     }
 
     /// Counts a skipped row, or gives an error its place.
-    pub fn settle<T>(&mut self, outcome: Outcome<T>, name: &str, place: impl FnOnce() -> String) -> Result<Option<T>> {
+    pub fn settle<T>(
+        &mut self,
+        outcome: RowResult<T>,
+        name: &str,
+        place: impl FnOnce() -> String,
+    ) -> Result<Option<T>> {
         match outcome {
             Ok(value) => return Ok(Some(value)),
             Err(Rejection::Skip(reason)) => self.facts.skip(reason, place),
@@ -120,7 +125,7 @@ impl<'a> Sampler<'a> {
     pub fn take_file(
         &mut self,
         file: &mut DataFile,
-        mut read: impl FnMut(&DataRow) -> Outcome<Vec<Sample>>,
+        mut read: impl FnMut(&DataRow) -> RowResult<Vec<Sample>>,
     ) -> Result<()> {
         let spans = self.usable_spans(file, &mut read)?;
         self.take_spans(file, spans, read)
@@ -129,7 +134,7 @@ impl<'a> Sampler<'a> {
     pub fn usable_spans<T>(
         &mut self,
         file: &DataFile,
-        mut read: impl FnMut(&DataRow) -> Outcome<T>,
+        mut read: impl FnMut(&DataRow) -> RowResult<T>,
     ) -> Result<Vec<Span>> {
         let mut spans = Vec::new();
         file.scan(|span, row| {
@@ -144,7 +149,7 @@ impl<'a> Sampler<'a> {
         &mut self,
         file: &mut DataFile,
         mut spans: Vec<Span>,
-        mut read: impl FnMut(&DataRow) -> Outcome<Vec<Sample>>,
+        mut read: impl FnMut(&DataRow) -> RowResult<Vec<Sample>>,
     ) -> Result<()> {
         self.context.shuffle(&mut spans);
         for span in spans {
@@ -159,7 +164,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// A request, or the turns of a conversation, which is cut where it would be over `--max-model-len`.
-    pub fn offer(&mut self, turns: Vec<Sample>) -> Outcome<()> {
+    pub fn offer(&mut self, turns: Vec<Sample>) -> RowResult<()> {
         let mut kept = Vec::new();
         let mut history = 0u32;
         for Sample { mut prompt, reply } in turns {
@@ -203,7 +208,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// Fits the prompt to the API. Returns what is known of its input, and the length of its longest sequence.
-    pub fn measure(&mut self, prompt: &mut Prompt) -> Outcome<(Asked, u32)> {
+    pub fn measure(&mut self, prompt: &mut Prompt) -> RowResult<(Asked, u32)> {
         let images = self.images.embed(&mut prompt.content)?;
         self.fit(prompt, images)?;
         let context = self.context;
@@ -238,7 +243,7 @@ impl<'a> Sampler<'a> {
         Ok((asked, sequences.into_iter().max().unwrap_or_default()))
     }
 
-    fn fit(&mut self, prompt: &mut Prompt, images: u32) -> Outcome<()> {
+    fn fit(&mut self, prompt: &mut Prompt, images: u32) -> RowResult<()> {
         let api = self.context.api;
         match (&prompt.content, api) {
             _ if images > 0 && !api.takes_messages() => {
@@ -268,7 +273,7 @@ impl<'a> Sampler<'a> {
         Ok(())
     }
 
-    fn apply_template(&mut self, prompt: &mut Prompt) -> Outcome<()> {
+    fn apply_template(&mut self, prompt: &mut Prompt) -> RowResult<()> {
         let templating = match &mut self.templating {
             Some(known) => known,
             unknown => unknown.insert((self.context.templating)()?),
@@ -288,7 +293,7 @@ impl<'a> Sampler<'a> {
         Ok(())
     }
 
-    fn reply_tokens(&self, reply: &ReplyLength, input: u32) -> Outcome<u32> {
+    fn reply_tokens(&self, reply: &ReplyLength, input: u32) -> RowResult<u32> {
         let (output, shortest) = match reply {
             _ if !self.context.api.generates() => (0, 0),
             ReplyLength::Tokens(tokens) => (*tokens, 0),

@@ -3,7 +3,7 @@
 use super::context::{Context, Loaded};
 use super::images;
 use super::messages::{self, CONVERSATION_COLUMNS, text_of};
-use super::rejection::{Outcome, Rejection, refuse};
+use super::rejection::{Rejection, RowResult, refuse};
 use super::sampler::{Limits, ReplyLength, Rules, Sample, Sampler};
 use crate::error::Result;
 use crate::hub::{Hub, Kind, Repo};
@@ -70,7 +70,7 @@ pub fn load(context: &Context) -> Result<Loaded> {
 }
 
 /// As in vLLM, the first turn is the prompt and the second the answer, whoever speaks them.
-pub fn first_exchange(turns: &Value, fixed: Option<u32>) -> Outcome<Sample> {
+pub fn first_exchange(turns: &Value, fixed: Option<u32>) -> RowResult<Sample> {
     turns.get(1).ok_or(TOO_FEW_TURNS)?;
     let texts = text_of(&turns[0]).zip(text_of(&turns[1]));
     let (prompt, answer) = texts.ok_or_else(|| refuse("one of this row's first two turns has no \"value\""))?;
@@ -82,14 +82,14 @@ pub fn first_exchange(turns: &Value, fixed: Option<u32>) -> Outcome<Sample> {
     Ok(sample)
 }
 
-pub fn attach_images(row: &DataRow, sample: &mut Sample) -> Outcome<()> {
+pub fn attach_images(row: &DataRow, sample: &mut Sample) -> RowResult<()> {
     let found = row.get(&["image", "images"]).map(images::references).transpose()?;
     images::attach(&mut sample.prompt, found.unwrap_or_default());
     Ok(())
 }
 
 /// The user's messages for as long as each has an answer. Split chats may open with an answer, which is left out.
-fn conversation(messages: &[Value], turns: RangeInclusive<u32>, fixed: Option<u32>) -> Outcome<Vec<Sample>> {
+fn conversation(messages: &[Value], turns: RangeInclusive<u32>, fixed: Option<u32>) -> RowResult<Vec<Sample>> {
     if !messages.iter().all(|message| ["system", "user", "assistant"].iter().any(|role| message["role"] == *role)) {
         return Err(Rejection::Skip("with other speakers than system, user and assistant"));
     }

@@ -1,6 +1,6 @@
 //! Applies a chat template once, and only where the server will not.
 
-use super::rejection::{Outcome, refuse};
+use super::rejection::{RowResult, refuse};
 use crate::protocol::{Content, Prompt, user_message};
 use crate::tokenizer::ChatTemplate;
 
@@ -30,7 +30,7 @@ pub fn looks_templated(text: &str) -> bool {
 
 impl Templating {
     /// Turns the prompt into the text of a completion. Returns whether the template was applied.
-    pub(super) fn apply(&self, prompt: &mut Prompt) -> Outcome<bool> {
+    pub(super) fn apply(&self, prompt: &mut Prompt) -> RowResult<bool> {
         let tools = prompt.members.shift_remove("tools");
         prompt.members.retain(|key, _| !matches!(key.as_str(), "tool_choice" | "parallel_tool_calls"));
         let lone_text = lone_text(&prompt.content).filter(|_| tools.is_none());

@@ -5,7 +5,7 @@ use crate::hub::Listed;
 use crate::protocol::{Content, Prompt};
 use crate::settings::{FileSettings, NO_AUDIO_OR_VIDEO};
 use crate::workload::datasets::messages::{self, text_of};
-use crate::workload::datasets::rejection::{Outcome, Rejection};
+use crate::workload::datasets::rejection::{Rejection, RowResult};
 use crate::workload::datasets::sampler::{Limits, NO_PROMPT, ReplyLength, Rules, Sample};
 use crate::workload::datasets::{images, sharegpt};
 use crate::workload::files::{DataRow, decimal, structured};
@@ -17,7 +17,7 @@ pub struct Known {
     pub split: Option<&'static str>,
     /// The first is the prompt's.
     pub columns: &'static [&'static str],
-    pub read: fn(&DataRow, &FileSettings) -> Outcome<Sample>,
+    pub read: fn(&DataRow, &FileSettings) -> RowResult<Sample>,
     pub has_category_files: bool,
     templated: bool,
     limits: Option<Limits>,
@@ -176,12 +176,12 @@ pub fn category_files(listing: &[Listed], categories: &[String], name: &str) -> 
     categories.iter().map(file_for).collect()
 }
 
-fn text<'a>(row: &'a DataRow, column: &str) -> Outcome<&'a str> {
+fn text<'a>(row: &'a DataRow, column: &str) -> RowResult<&'a str> {
     row.text(column).filter(|text| !text.trim().is_empty()).ok_or(NO_PROMPT)
 }
 
 /// Of a list of turns, or of a list of such lists.
-fn first_turn(row: &DataRow, column: &str) -> Outcome<String> {
+fn first_turn(row: &DataRow, column: &str) -> RowResult<String> {
     let turns = structured(row.get(&[column]).ok_or(NO_PROMPT)?);
     text_of(turns[0].get(0).unwrap_or(&turns[0])).ok_or(NO_PROMPT)
 }
@@ -190,12 +190,12 @@ fn fixed(prompt: impl Into<String>, flags: &FileSettings, usual_tokens: u32) -> 
     Sample::of_text(prompt, ReplyLength::Tokens(flags.hf_output_len.unwrap_or(usual_tokens)))
 }
 
-fn like(answer: Option<&str>, flags: &FileSettings) -> Outcome<ReplyLength> {
+fn like(answer: Option<&str>, flags: &FileSettings) -> RowResult<ReplyLength> {
     let answer = answer.or(flags.hf_output_len.map(|_| "")).ok_or(Rejection::Skip("with no answer"))?;
     Ok(ReplyLength::or_like(flags.hf_output_len, answer))
 }
 
-fn with_first_image(prompt: String, row: &DataRow, column: &str, flags: &FileSettings) -> Outcome<Sample> {
+fn with_first_image(prompt: String, row: &DataRow, column: &str, flags: &FileSettings) -> RowResult<Sample> {
     let cell = row.get(&[column]).map(|cell| cell.get(0).unwrap_or(cell));
     let image = cell.map(images::references).transpose()?.and_then(|found| found.into_iter().next());
     let mut sample = fixed(prompt, flags, 128);
@@ -203,7 +203,7 @@ fn with_first_image(prompt: String, row: &DataRow, column: &str, flags: &FileSet
     Ok(sample)
 }
 
-fn code_edit(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
+fn code_edit(row: &DataRow, flags: &FileSettings) -> RowResult<Sample> {
     let distance = row.get(&["norm_distance"]).and_then(|cell| decimal(cell).ok());
     if !distance.is_some_and(|distance| (flags.blazedit_min_distance..=flags.blazedit_max_distance).contains(&distance))
     {
@@ -218,7 +218,7 @@ fn code_edit(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
     Ok(fixed(prompt, flags, 4000))
 }
 
-fn next_edit(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
+fn next_edit(row: &DataRow, flags: &FileSettings) -> RowResult<Sample> {
     let events = row.text("events").unwrap_or_default();
     let excerpt = text(row, "input")?;
     let prompt = format!(
@@ -230,7 +230,7 @@ fn next_edit(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
     Ok(Sample::of_text(prompt, like(region, flags)?))
 }
 
-fn function_call(row: &DataRow, flags: &FileSettings) -> Outcome<Sample> {
+fn function_call(row: &DataRow, flags: &FileSettings) -> RowResult<Sample> {
     let first = row.get(&["question"]).map(|turns| &turns[0]).filter(|turn| turn.get(0).is_some()).ok_or(NO_PROMPT)?;
     let functions = row.get(&["function"]).map(|cell| cell.as_array().cloned().unwrap_or_else(|| vec![cell.clone()]));
     let mut functions = functions.filter(|list| !list.is_empty()).ok_or(Rejection::Skip("with no function"))?;

@@ -6,7 +6,7 @@ mod layout;
 use super::PythonRandom;
 use super::context::{Context, Loaded};
 use super::custom::Detector;
-use super::rejection::{Outcome, refuse};
+use super::rejection::{RowResult, refuse};
 use super::sampler::{Rules, Sample, Sampler};
 use crate::error::{Error, Result, require};
 use crate::hub::{Kind, Listed, Problem, Readable, Repo, list_folder, read_small, sha256_of};
@@ -247,7 +247,7 @@ impl Stream<'_> {
         Ok(if self.sampler.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
-    fn read(&mut self, row: &DataRow) -> Outcome<Sample> {
+    fn read(&mut self, row: &DataRow) -> RowResult<Sample> {
         match &mut self.reader {
             Reader::Detected(detector) => detector.read(row),
             Reader::Known(known) if files::member(&row.members, &known.columns[..1]).is_none() => {
