@@ -64,8 +64,8 @@ pub fn run(
         tokens_sent: 0,
         frames: [false, true].map(|chat| [false, true].map(|last| token_frame(chat, last))),
     };
-let mut next_id = LISTENER;
-let mut buf = vec![0; 1 << 18];
+    let mut next_id = LISTENER;
+    let mut buf = vec![0; 1 << 18];
     loop {
         let wait = server.due.peek().map_or(1_000_000_000, |Reverse((at, _))| at - sys::now());
         for id in poller.wait(wait) {
@@ -79,8 +79,8 @@ let mut buf = vec![0; 1 << 18];
                 next_id += 1;
                 socket.set_nodelay(true)?;
                 poller.watch(socket.as_raw_fd(), next_id);
-let socket = Stream::new(socket, tls.clone())?;
-let timeline = Timeline::default();
+                let socket = Stream::new(socket, tls.clone())?;
+                let timeline = Timeline::default();
                 server
                     .connections
                     .insert(next_id, Connection { socket, inbox: vec![], chat: false, wanted: 0, timeline });
@@ -106,8 +106,8 @@ impl Server {
             return connection.socket.send(STREAM_HEAD.as_bytes()).map(drop);
         }
         if path == "/metrics" {
-let tokens = self.tokens_sent;
-let running = self.due.len();
+            let tokens = self.tokens_sent;
+            let running = self.due.len();
             let text =
                 format!("vllm:generation_tokens_total {tokens}\nvllm:num_requests_running {running}\n{}", padding());
             let reply = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{text}", text.len());

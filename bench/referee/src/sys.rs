@@ -73,8 +73,8 @@ impl Poller {
     pub fn wait(&mut self, timeout_ns: i64) -> Vec<usize> {
         let ns = timeout_ns.max(0);
         let timeout = libc::timespec { tv_sec: ns / 1_000_000_000, tv_nsec: ns % 1_000_000_000 };
-let events = self.events.as_mut_ptr();
-let room = self.events.len();
+        let events = self.events.as_mut_ptr();
+        let room = self.events.len();
         let count = unsafe { libc::syscall(libc::SYS_epoll_pwait2, self.fd, events, room, &timeout, 0usize, 0usize) };
         self.events[..count.max(0) as usize].iter().map(|e| e.u64 as usize).collect()
     }
