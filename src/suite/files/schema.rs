@@ -20,6 +20,9 @@ pub fn schema() -> String {
         |name: &String| json!({"anyOf": [{"type": "array", "minItems": 1, "items": link(name)}, link(name)]});
     let axes: Map<_, _> = settings.keys().map(|name| (name.clone(), list_or_one(name))).collect();
     let mut keys = settings.clone();
+    // A sweep takes its loads as a list.
+    let is_swept = |name: &&String| settings.contains_key(&format!("sweep-{name}"));
+    keys.extend(settings.keys().filter(is_swept).map(|name| (name.clone(), list_or_one(name))));
     keys.extend(object(json!({
         "name": {"description": "What its results are called", "type": "string"},
         "benchmark": {"description": "The command whose flags it has", "enum": Vec::from_iter(TestKind::all().map(TestKind::name))},
