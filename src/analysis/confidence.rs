@@ -41,7 +41,7 @@ impl Confidence {
         let stay_ms = summary.latencies.get(&Latency::E2el).map(|times| times.mean_ms);
         let can_say = stay_ms.is_some_and(|stay_ms| summary.duration.as_millis() >= stay_ms * FEWEST_STAYS)
             && !(load.is_closed_loop() && load.most_streams() >= run.records.len())
-            && load.ramp().is_none()
+            && !load.is_ramp_or_staged()
             && run.facts.cut_short.is_none();
         let successes = run.records.successes().filter(|_| can_say);
         let rate = |amount: fn(Row) -> u32| {

@@ -1,43 +1,56 @@
-//! The figures of parts of a run: by server, adapter and turn, and of whole conversations.
+//! The figures of parts of a run: by server, adapter, turn, context length and stage.
 
 use super::distribution::Distribution;
 use super::metric::Latency;
+use super::peaks::Served;
 use super::tally::tally;
 use crate::record::{FailureKind, Nanos, Records, Row, Run};
-use crate::settings::RunSpec;
-use serde::Serialize;
+use crate::settings::{RunSpec, Stage};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeMap;
 
-/// Rates are over the whole run's duration, so that they add up to its own.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+/// Up to this one, each of an agent's turns has a group of its own.
+const SINGLE_TURNS: u32 = 4;
+const SHORTEST_CONTEXT_GROUP: u32 = 256;
+
+/// Rates are over the whole run's duration, so that they add up to its own. A stage's are of what arrived during it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Group {
     pub completed: u64,
     pub failed: u64,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", skip_deserializing)]
     pub failures: BTreeMap<FailureKind, u64>,
     pub total_input_tokens: Option<u64>,
     pub total_output_tokens: u64,
     pub cached_tokens: Option<u64>,
     pub request_throughput: Option<f64>,
     pub output_throughput: Option<f64>,
+    #[serde(deserialize_with = "known_latencies")]
     pub latencies: BTreeMap<Latency, Distribution>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Conversations {
-    pub started: u64,
-    pub completed: u64,
-    /// A turn that fails ends its conversation.
-    pub failed: u64,
-    /// Ended early by `--duration` or an interrupt.
-    pub cut_short: u64,
-    pub turns_not_sent: u64,
-    pub mean_turns_completed: f64,
-    /// Of the completed ones, from the first send to the last token, with think time.
-    pub duration: Option<Distribution>,
+/// It leaves out those of a newer tokpace, and those with no samples.
+pub fn known_latencies<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<Latency, Distribution>, D::Error> {
+    let all = BTreeMap::<String, Option<Distribution>>::deserialize(deserializer)?;
+    Ok(all.into_iter().filter_map(|(key, times)| Some((Latency::named(&key)?, times?))).collect())
 }
 
 impl Group {
+    pub fn mean_input_tokens(&self) -> Option<f64> {
+        self.total_input_tokens.filter(|_| self.completed > 0).map(|total| total as f64 / self.completed as f64)
+    }
+
+    pub fn cached_share(&self) -> Option<f64> {
+        Some(self.cached_tokens? as f64 / self.total_input_tokens.filter(|&total| total > 0)? as f64)
+    }
+
+    pub fn median_ms(&self, latency: Latency) -> Option<f64> {
+        self.latencies.get(&latency).map(|times| times.median_ms)
+    }
+
     fn of(records: &[Row], settings: &RunSpec, duration: Nanos) -> Self {
         let successes = || records.iter().copied().filter(|record| record.succeeded());
         let per_second = |count: u64| (duration > Nanos::ZERO).then(|| count as f64 / duration.as_secs());
@@ -79,9 +92,52 @@ pub fn by_adapter(records: &Records, settings: &RunSpec, duration: Nanos) -> Vec
     names.iter().filter_map(|name| Some((name.clone(), Group::of(&parts.remove(name)?, settings, duration)))).collect()
 }
 
+/// An agent may have hundreds of turns, so its later ones go in groups that double.
 pub fn by_turn(records: &Records, settings: &RunSpec, duration: Nanos) -> Vec<(String, Group)> {
-    let parts = parted(records, |record| record.turn_number());
-    parts.iter().map(|(number, records)| (number.to_string(), Group::of(records, settings, duration))).collect()
+    let single = if settings.dataset.dataset_name.has_sessions() { SINGLE_TURNS } else { u32::MAX };
+    let parts =
+        parted(records, |record| record.turn_number().map(|turn| if turn <= single { turn } else { doubled_up(turn) }));
+    let name = |last: u32| if last <= single { last.to_string() } else { format!("{}-{last}", last / 2 + 1) };
+    parts.iter().map(|(&last, records)| (name(last), Group::of(records, settings, duration))).collect()
+}
+
+/// By the length of the prompt, in groups that double. Empty unless there are sessions.
+pub fn by_context(records: &Records, settings: &RunSpec, duration: Nanos) -> Vec<(String, Group)> {
+    let longest = |record: Row| {
+        let tokens = record.input_tokens().unwrap_or(record.asked_input());
+        record.turn_number().map(|_| doubled_up(tokens).max(SHORTEST_CONTEXT_GROUP))
+    };
+    let name = |last: u32| format!("{}-{last}", if last == SHORTEST_CONTEXT_GROUP { 1 } else { last / 2 + 1 });
+    parted(records, longest)
+        .iter()
+        .map(|(&last, records)| (name(last), Group::of(records, settings, duration)))
+        .collect()
+}
+
+fn doubled_up(number: u32) -> u32 {
+    number.checked_next_power_of_two().unwrap_or(u32::MAX)
+}
+
+/// Named by their number and load. A request is of the stage in which it was due.
+pub fn by_stage(run: &Run, settings: &RunSpec) -> Vec<(String, Group)> {
+    let load = &settings.load;
+    let Some((stages, duration)) = load.stages().zip(load.duration) else { return Vec::new() };
+    let stages = stages.within(duration.0);
+    let start = run.facts.start;
+    let starts = Vec::from_iter(stages.iter().map(|&(start_s, _)| start + Nanos::from_secs(start_s)));
+    let mut parts =
+        parted(&run.records, |record| starts.partition_point(|&start| start <= record.due()).checked_sub(1));
+    let served = Served::within(&run.records, &[&starts[..], &[start + duration.0.into()]].concat());
+    let last_end = run.records.iter().map(Row::ended).max().unwrap_or_default();
+    let unit = if load.is_closed_loop() { "at once" } else { "a second" };
+    let group = |(place, ((_, stage), served)): (usize, (&(f64, Stage), Served))| {
+        let mut group = Group::of(&parts.remove(&place).unwrap_or_default(), settings, Nanos::ZERO);
+        let is_whole = run.facts.cut_short.is_none() || last_end >= starts[place] + Nanos::from_secs(stage.seconds);
+        group.request_throughput = is_whole.then(|| served.requests / stage.seconds);
+        group.output_throughput = is_whole.then(|| served.output_tokens / stage.seconds);
+        (format!("{}: {stage} {unit}", place + 1), group)
+    };
+    stages.iter().zip(served).enumerate().map(group).collect()
 }
 
 fn parted<K: Ord>(records: &Records, key: impl Fn(Row) -> Option<K>) -> BTreeMap<K, Vec<Row<'_>>> {
@@ -90,34 +146,4 @@ fn parted<K: Ord>(records: &Records, key: impl Fn(Row) -> Option<K>) -> BTreeMap
         .iter()
         .for_each(|record| key(record).into_iter().for_each(|key| parts.entry(key).or_default().push(record)));
     parts
-}
-
-impl Conversations {
-    pub fn of(records: &Records, percents: &[f64]) -> Option<Self> {
-        let mut started = 0;
-        let mut failed = 0;
-        let mut turns_not_sent = 0;
-        let mut durations = Vec::new();
-        for turns in records.arrivals() {
-            let first = turns.first();
-            let last = turns.last();
-            let turns_left = last.turns_left()?;
-            started += 1;
-            failed += u64::from(last.failed());
-            turns_not_sent += u64::from(turns_left);
-            if last.succeeded() && turns_left == 0 {
-                durations.push(last.last_token()? - first.sent()?);
-            }
-        }
-        let completed = durations.len() as u64;
-        (started > 0).then(|| Self {
-            started,
-            completed,
-            failed,
-            cut_short: started - completed - failed,
-            turns_not_sent,
-            mean_turns_completed: records.successes().count() as f64 / started as f64,
-            duration: Distribution::of(durations.iter().copied(), percents),
-        })
-    }
 }

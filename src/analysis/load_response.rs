@@ -61,6 +61,23 @@ pub fn pace_of(load: &LoadSettings) -> Pace {
     }
 }
 
+/// A closed loop's first requests, one for each stream. They come together as no later ones need to, so a probe does not
+/// fail on their latencies.
+#[derive(Clone, Copy, Default)]
+pub struct OpeningWave {
+    arrivals: u64,
+}
+
+impl OpeningWave {
+    pub fn of(load: &LoadSettings) -> Self {
+        Self { arrivals: load.max_concurrency.filter(|_| load.is_closed_loop()).unwrap_or(0) as u64 }
+    }
+
+    pub fn excuses(self, record: Row) -> bool {
+        record.arrival() < self.arrivals && !record.is_follow_up() && record.succeeded()
+    }
+}
+
 pub fn is_miss(record: Row, settings: &RunSpec) -> bool {
     record.failed() || (record.succeeded() && strain(record, settings, Nanos::ZERO) > 1.0)
 }
@@ -75,13 +92,13 @@ fn strain(record: Row, settings: &RunSpec, excused: Nanos) -> f64 {
     if record.succeeded() { each.fold(0.0, f64::max) } else { FAILED_STRAIN }
 }
 
-/// A conversation is in the backlog from its first turn to its last.
-fn requests(run: &Run, settings: &RunSpec, excused: fn(Row) -> Nanos) -> Vec<Request> {
+/// A session is in the backlog from its first turn to its last.
+fn requests(run: &Run, settings: &RunSpec, wave: OpeningWave, excused: fn(Row) -> Nanos) -> Vec<Request> {
     let mut all = Vec::new();
     for turns in run.records.arrivals() {
         let due_s = turns.first().due().as_secs();
         let last = turns.last();
-        let ended = turns.iter().filter(|record| record.succeeded() || record.failed());
+        let ended = turns.iter().filter(|&record| (record.succeeded() || record.failed()) && !wave.excuses(record));
         all.extend(ended.map(|record| Request {
             due_s,
             ended_s: if record.is_follow_up() { due_s } else { (last.ended() - excused(record)).as_secs() },
@@ -112,8 +129,12 @@ impl LoadResponse {
         let pace = pace_of(&settings.load);
         let was_stopped = run.facts.cut_short == Some(CutShort::Hopeless);
         let has_errors = summary.error_rate() > Some(settings.metrics.max_error_rate);
+        // A run that has no other requests has only those to be judged by.
+        let wave = Some(OpeningWave::of(&settings.load)).filter(|_| attainment.is_some());
+        let has_others = |wave: &OpeningWave| run.records.successes().any(|record| !wave.excuses(record));
+        let wave = wave.filter(has_others).unwrap_or_default();
         let judged = |excused| {
-            let requests = requests(run, settings, excused);
+            let requests = requests(run, settings, wave, excused);
             let planned = if was_stopped { 0 } else { requests.len() as u64 };
             let judgement = judge(&requests, planned, attainment.unwrap_or(1.0), pace);
             match attainment {
@@ -128,7 +149,9 @@ impl LoadResponse {
         let Judgement { attained, queue_grew, passed, is_sure } = judged(|_| Nanos::ZERO);
         let failed_as = |kind| summary.failures.get(&kind).map_or(0, |group| group.count);
         let misses = match attainment {
-            Some(_) => run.records.iter().filter(|&record| is_miss(record, settings)).count() as u64,
+            Some(_) => {
+                run.records.iter().filter(|&record| is_miss(record, settings) && !wave.excuses(record)).count() as u64
+            }
             None => summary.failed,
         };
         let is_most = |count: u64| count > 0 && 2 * count >= misses && (has_errors || attainment.is_some());
@@ -137,9 +160,11 @@ impl LoadResponse {
             && client.busiest_thread_cpu.as_secs() > client.elapsed.as_secs() * BUSY_CLIENT;
         let has_lag = summary.latencies.contains_key(&Latency::ClientLag);
         let is_too_short = || match pace {
+            // Each user has sessions to the end.
+            Pace::Closed if summary.conversations.is_some() && settings.load.num_prompts.is_none() => false,
             Pace::Closed => settings.load.max_concurrency.is_some_and(|cap| is_short_of_prompts(&run.records, cap)),
             Pace::Even => false,
-            Pace::Random(_) => waits_grew(&requests(run, settings, |_| Nanos::ZERO)),
+            Pace::Random(_) => waits_grew(&requests(run, settings, wave, |_| Nanos::ZERO)),
         };
         let finding = match () {
             () if run.facts.engine_death.is_some() => Finding::EngineDied,

@@ -1,6 +1,7 @@
 //! Records into figures and a verdict. Everything here is a pure function.
 
 mod accounts;
+mod agentx;
 mod audit;
 mod cache;
 mod confidence;
@@ -11,6 +12,7 @@ mod metric;
 mod offline;
 mod peaks;
 mod ranking;
+mod sessions;
 mod stability;
 mod statistic;
 mod steady;
@@ -22,13 +24,15 @@ mod verdict;
 mod witness;
 
 pub use accounts::Accounts;
+pub use agentx::Agentx;
 pub use cache::are_all_called_cached;
 pub use confidence::Confidence;
 pub use distribution::{Distribution, has_too_few_samples};
-pub use groups::{Conversations, Group};
-pub use load_response::{Finding, LoadResponse, is_miss, pace_of};
+pub use groups::{Group, known_latencies};
+pub use load_response::{Finding, LoadResponse, OpeningWave, is_miss, pace_of};
 pub use metric::{Family, Latency, Metric, Total, USUAL_STATISTICS, Unit};
 pub use offline::{LATENCY_PERCENTS, Offline, Throughput, latency_spread};
+pub use sessions::Conversations;
 pub use statistic::Statistic;
 pub use summary::{FailureGroup, Summary};
 pub use troubles::{Drift, Stability, Stop, StopKind};

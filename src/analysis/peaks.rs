@@ -29,6 +29,32 @@ fn spread(tokens: u32, from: Nanos, time: Nanos) -> impl Iterator<Item = (Nanos,
     (1..=parts).map(move |part| (at(part), f64::from(tokens) / f64::from(parts)))
 }
 
+/// What arrived within some time.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Served {
+    /// Each counts by the share of its token events that did.
+    pub requests: f64,
+    pub output_tokens: f64,
+}
+
+impl Served {
+    /// Between each two of these moments, which are in order.
+    pub fn within(records: &Records, bounds: &[Nanos]) -> Vec<Self> {
+        let mut all = vec![Self::default(); bounds.len().saturating_sub(1)];
+        let part_of = |at: Nanos| bounds.partition_point(|&bound| bound < at).wrapping_sub(1);
+        for record in records.successes() {
+            let share = 1.0 / record.token_events().max(1) as f64;
+            for at in record.token_times() {
+                all.get_mut(part_of(at)).into_iter().for_each(|part| part.requests += share);
+            }
+            for (at, tokens) in weighted_events(record) {
+                all.get_mut(part_of(at)).into_iter().for_each(|part| part.output_tokens += tokens);
+            }
+        }
+        all
+    }
+}
+
 /// The most output tokens in one of the seconds that are counted from the first send.
 pub fn most_tokens_in_a_second(records: &Records) -> Option<f64> {
     let first = records.successes().filter_map(|record| record.sent()).min()?;
@@ -39,10 +65,9 @@ pub fn most_tokens_in_a_second(records: &Records) -> Option<f64> {
     seconds.into_values().map(f64::round).reduce(f64::max)
 }
 
-/// Each moment at which the number under way changes, with the new number. Each lasts from one request to another.
-pub fn in_flight<'a>(spans: impl Iterator<Item = (Row<'a>, Row<'a>)>) -> impl Iterator<Item = (Nanos, i64)> {
-    let (mut starts, mut ends): (Vec<Nanos>, Vec<Nanos>) =
-        spans.filter_map(|(first, last)| Some((first.sent()?, last.ended()))).unzip();
+/// Each moment at which the number under way changes, with the new number.
+pub fn under_way(spans: impl Iterator<Item = (Nanos, Nanos)>) -> impl Iterator<Item = (Nanos, i64)> {
+    let (mut starts, mut ends): (Vec<Nanos>, Vec<Nanos>) = spans.unzip();
     starts.sort_unstable_by(|one, other| other.cmp(one));
     ends.sort_unstable_by(|one, other| other.cmp(one));
     std::iter::from_fn(move || {

@@ -153,7 +153,7 @@ fn is_filled_by_its_tokens(record: Row) -> bool {
 
 fn drifts(run: &Run, summary: &Summary, settings: &RunSpec) -> Vec<Drift> {
     // These loads change by design.
-    if settings.load.ramp().is_some() || settings.load.self_timed || summary.conversations.is_some() {
+    if settings.load.is_ramp_or_staged() || settings.load.self_timed || summary.conversations.is_some() {
         return Vec::new();
     }
     // Filling up and draining are no drift.

@@ -2,8 +2,8 @@
 
 use super::distribution::Distribution;
 use super::metric::Latency;
-use super::peaks;
-use crate::record::{Nanos, Records, Row};
+use super::peaks::{self, Served};
+use crate::record::{Nanos, Rows, Run};
 use crate::settings::RunSpec;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -26,15 +26,13 @@ pub struct SteadyState {
 }
 
 impl SteadyState {
-    pub fn of(records: &Records, settings: &RunSpec, start: Nanos, duration: Nanos) -> Option<Self> {
-        let (from, to) =
-            window(records, settings).filter(|(from, to)| from < to && !settings.metrics.no_steady_state)?;
+    pub fn of(run: &Run, settings: &RunSpec, start: Nanos, duration: Nanos) -> Option<Self> {
+        let records = &run.records;
+        let (from, to) = window(run, settings, start + duration)
+            .filter(|(from, to)| from < to && !settings.metrics.no_steady_state)?;
         let seconds = (to - from).as_secs();
         let within = |at: Nanos| from < at && at <= to;
-        let tokens = records.successes().flat_map(peaks::weighted_events).filter(|&(at, _)| within(at));
-        let share = |record: Row| {
-            record.token_times().filter(|&at| within(at)).count() as f64 / record.token_events().max(1) as f64
-        };
+        let served = Served::within(records, &[from, to]).pop()?;
         let latency = |latency: Latency| {
             let sent_within = records.iter().filter(|record| record.sent().is_some_and(within));
             Some((latency, latency.over(sent_within, &settings.metrics.kept_percentiles())?))
@@ -45,8 +43,8 @@ impl SteadyState {
             start_s: (from - start).as_secs(),
             duration_s: seconds,
             too_short: to - from < shortest.unwrap_or(SHORTEST_WINDOW.max(duration / 10)),
-            request_throughput: records.successes().map(share).fold(0.0, |sum, share| sum + share) / seconds,
-            output_throughput: tokens.fold(0.0, |sum, (_, tokens)| sum + tokens) / seconds,
+            request_throughput: served.requests / seconds,
+            output_throughput: served.output_tokens / seconds,
             latencies: latencies
                 .filter(|l| !(l.needs_stream() && settings.request.disable_stream))
                 .filter_map(latency)
@@ -56,10 +54,10 @@ impl SteadyState {
 }
 
 /// In a closed loop, while nearly all slots are taken. At a set rate, from the first reply to the last send.
-/// A conversation counts as one request.
-fn window(records: &Records, settings: &RunSpec) -> Option<(Nanos, Nanos)> {
+/// A session counts as one request.
+fn window(Run { records, facts }: &Run, settings: &RunSpec, end: Nanos) -> Option<(Nanos, Nanos)> {
     let load = &settings.load;
-    if load.ramp().is_some() || load.self_timed {
+    if load.is_ramp_or_staged() || load.self_timed {
         return None;
     } else if !load.is_closed_loop() {
         let ends = records.arrivals().map(|turns| turns.last()).filter(|record| record.succeeded());
@@ -70,7 +68,14 @@ fn window(records: &Records, settings: &RunSpec) -> Option<(Nanos, Nanos)> {
     let mut from = None;
     let mut to = None;
     let mut was_full = false;
-    for (at, count) in peaks::in_flight(records.arrivals().map(|turns| (turns.first(), turns.last()))) {
+    // A user keeps the slot while thinking: before the next session, or before a turn that came too late to be sent.
+    let held = |turns: Rows| {
+        let is_unfinished =
+            turns.first().turns_in_session() > Some(turns.iter().count() as u32) && !turns.last().failed();
+        let until = if is_unfinished { end } else { turns.last().ended() + facts.think_time };
+        Some((turns.first().sent()?, until.min(end)))
+    };
+    for (at, count) in peaks::under_way(records.arrivals().filter_map(held)) {
         if count >= enough {
             from.get_or_insert(at);
         } else if was_full {

@@ -2,9 +2,10 @@
 
 use super::cache::CacheUse;
 use super::distribution::Distribution;
-use super::groups::{self, Conversations, Group};
+use super::groups::{self, Group};
 use super::metric::Latency;
 use super::peaks;
+use super::sessions::Conversations;
 use super::steady::SteadyState;
 use super::tally::tally;
 use super::troubles::Stability;
@@ -22,7 +23,10 @@ pub struct Summary {
     pub duration: Nanos,
     pub completed: u64,
     pub failed: u64,
+    /// Ended by the client, for either cause.
     pub cancelled: u64,
+    /// Of those, as `--request-cancellation-rate` asked.
+    pub abandoned: u64,
     pub failures: BTreeMap<FailureKind, FailureGroup>,
     /// The rest is of the successful requests, unless it says otherwise.
     pub finish_reasons: BTreeMap<String, u64>,
@@ -55,6 +59,8 @@ pub struct Summary {
     pub by_server: Vec<(String, Group)>,
     pub by_adapter: Vec<(String, Group)>,
     pub by_turn: Vec<(String, Group)>,
+    pub by_context: Vec<(String, Group)>,
+    pub by_stage: Vec<(String, Group)>,
     pub conversations: Option<Conversations>,
     pub server: Option<ServerUse>,
     pub hardware: Option<HardwareUse>,
@@ -75,7 +81,9 @@ impl Summary {
         let records = &run.records;
         let completed = records.successes().count() as u64;
         let total = |each: fn(Row) -> u64| records.successes().map(each).sum::<u64>();
-        let start = records.iter().map(|record| record.due()).min().unwrap_or_default();
+        let first_due = records.iter().map(|record| record.due()).min().unwrap_or_default();
+        // Stages count from the schedule's start, although the first may send nothing.
+        let start = if settings.load.stages().is_some() { run.facts.start.min(first_due) } else { first_due };
         let busy = records.iter().map(|record| record.ended()).max().unwrap_or_default().since(start);
         // Leaving out the quiet after the last arrival would give more throughput than was offered.
         let duration = busy.max(run.facts.offered_for.unwrap_or_default());
@@ -89,6 +97,7 @@ impl Summary {
         let generated = || records.successes().filter(|_| generates);
         let sends = || records.openers().filter_map(|record| Some((record.sent()?, record.scheduled())));
         let finish_reasons = tally(generated().map(|record| record.finish_reason().unwrap_or("none")));
+        let cache = CacheUse::of(run, settings);
 
         let mut summary = Self {
             start,
@@ -96,13 +105,15 @@ impl Summary {
             completed,
             failed,
             cancelled: records.len() as u64 - completed - failed,
+            abandoned: records.iter().filter(|record| record.failure_kind() == Some(FailureKind::Abandoned)).count()
+                as u64,
             failures: failure_groups(records),
             finish_reasons: finish_reasons.into_iter().map(|(reason, count)| (reason.into(), count)).collect(),
             input: records.successes().filter_map(|record| record.input_tokens()).collect(),
             inputs_from_usage: total(|record| record.usage_input().is_some().into()),
             output: records.successes().map(|record| record.output_tokens()).collect(),
             output_sources: tally(generated().map(|record| record.output_source())),
-            cache: CacheUse::of(run, settings),
+            cache,
             token_events: total(|record| record.token_events() as u64),
             doubtful_events: total(|record| record.doubts().len() as u64),
             events_sent_together: total(|record| record.sent_together().into()),
@@ -115,10 +126,12 @@ impl Summary {
                     as u64
             }),
             peak_output_tokens_per_s: None,
-            peak_concurrency: peaks::in_flight(records.successes().map(|record| (record, record)))
-                .map(|(_, count)| count)
-                .max()
-                .unwrap_or(0) as u64,
+            peak_concurrency: peaks::under_way(
+                records.successes().filter_map(|record| Some((record.sent()?, record.ended()))),
+            )
+            .map(|(_, count)| count)
+            .max()
+            .unwrap_or(0) as u64,
             sent_per_s: rate(sends().map(|(sent, _)| sent)).filter(|_| !closed_loop),
             scheduled_per_s: rate(sends().map(|(_, scheduled)| scheduled)).filter(|_| !closed_loop),
             latencies: Latency::ALL
@@ -127,13 +140,15 @@ impl Summary {
                 .filter(|l| streamed || !l.needs_stream())
                 .filter_map(latency)
                 .collect(),
-            steady_state: SteadyState::of(records, settings, start, duration),
+            steady_state: SteadyState::of(run, settings, start, duration),
             inputs: (!generates).then(|| total(|record| record.inputs().unwrap_or(1).into())),
             images: total(|record| record.images().into()),
             by_server: groups::by_server(run, settings, duration),
             by_adapter: groups::by_adapter(records, settings, duration),
             by_turn: groups::by_turn(records, settings, duration),
-            conversations: Conversations::of(records, &settings.metrics.kept_percentiles()),
+            by_context: groups::by_context(records, settings, duration),
+            by_stage: groups::by_stage(run, settings),
+            conversations: Conversations::of(records, duration, cache.tokens(), &settings.metrics.kept_percentiles()),
             server: None,
             hardware: None,
             audit: Audit::default(),

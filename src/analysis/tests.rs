@@ -182,7 +182,8 @@ fn the_steady_state_leaves_out_the_drain() {
     let lane = |lane: i64| (0..10 + lane * 5).map(|turn| request(turn * 1000, 100, 100, 10));
     let (summary, _) = analyse((0..2).flat_map(lane).collect(), "--max-concurrency 2");
     let steady = summary.steady_state.as_ref().unwrap();
-    assert_eq!((steady.duration_s, steady.request_throughput, steady.output_throughput), (10.0, 2.0, 20.0));
+    assert_eq!((steady.duration_s, steady.output_throughput), (10.0, 20.0));
+    assert!((steady.request_throughput - 2.0).abs() < 1e-12);
     assert_eq!((steady.too_short, summary.output_throughput()), (false, Some(250.0 / 15.0)));
 }
 

@@ -1,13 +1,12 @@
 //! A connection and the request that it carries: sending it, stamping its reply, and giving up on it.
 
 use super::clock::RunClock;
-use super::feed::Request;
+use super::request::Request;
 use crate::net::{Link, LinkError, LinkErrorKind, ReadBuffers, Route};
 use crate::protocol::ReplyDecoder;
 use crate::record::{Dispatch, Doubt, Failure, FailureKind, Nanos, Record};
 use crate::settings::{LoadSettings, Seconds};
 use mio::{Registry, Token};
-use std::sync::Arc;
 
 /// On top of a few round trips, for the time that either side may wait to be scheduled.
 const CLOSE_RACE_SLACK: Nanos = Nanos::millis(50);
@@ -41,8 +40,18 @@ impl Reader {
     }
 }
 
+/// Which of an event loop's sessions a request belongs to, and which turn it is.
+#[derive(Clone, Copy)]
+pub struct TurnKey {
+    pub play: usize,
+    pub turn: usize,
+}
+
 pub struct Job {
     pub request: Request,
+    pub turn: Option<TurnKey>,
+    /// It is to be abandoned, and the time for that has not begun to run.
+    pub awaits_abandoning: bool,
     /// When the slot that it holds came free.
     pub slot_free: Nanos,
     /// It has been written to its present connection.
@@ -68,9 +77,19 @@ pub struct Connection {
 }
 
 impl Job {
-    pub fn new(request: Request, slot_free: Nanos) -> Self {
+    pub fn new(request: Request, slot_free: Nanos, turn: Option<TurnKey>) -> Self {
         let decoder = ReplyDecoder::new(request.api, &request.asked, request.choices);
-        Self { request, slot_free, on_the_wire: false, reopenings: 0, dispatch: Dispatch::default(), decoder }
+        let awaits_abandoning = request.asked.to_be_abandoned;
+        Self {
+            request,
+            turn,
+            awaits_abandoning,
+            slot_free,
+            on_the_wire: false,
+            reopenings: 0,
+            dispatch: Dispatch::default(),
+            decoder,
+        }
     }
 
     pub fn is_sent(&self) -> bool {
@@ -104,9 +123,9 @@ impl Job {
         self.dispatch.cap_wait = self.slot_free.since(due);
     }
 
-    pub fn into_record(self) -> (Record, Request) {
+    pub fn into_record(self) -> (Record, Option<TurnKey>) {
         let reply = self.decoder.into_reply();
-        (Record { asked: self.request.asked, dispatch: self.dispatch, reply, ..Record::default() }, self.request)
+        (Record { asked: self.request.asked, dispatch: self.dispatch, reply, ..Record::default() }, self.turn)
     }
 }
 
@@ -146,7 +165,7 @@ impl Connection {
         let connect_time = self.connect_time().filter(|_| self.replies == 0);
         let Some(job) = &mut self.job else { return Ok(()) };
         let link = self.link.as_mut().map_err(|failure| failure.clone())?;
-        link.stage(&job.request.bytes).map_err(failure_of)?;
+        link.stage(&job.request.chunks).map_err(failure_of)?;
         job.on_the_wire = true;
         let dispatch = &mut job.dispatch;
         dispatch.connect_time = connect_time;
@@ -239,16 +258,21 @@ impl Connection {
 
     /// Frees the request's bytes once it can no longer be sent again. The link keeps them until it has written all.
     pub fn release_body(&mut self, looked_at: Nanos) {
-        let has_body = |job: &Job| job.on_the_wire && !job.request.bytes.is_empty();
+        let has_body = |job: &Job| job.on_the_wire && !job.request.chunks.is_empty();
         if self.job.as_ref().is_some_and(has_body) && !self.closed_in_a_race(looked_at) {
-            self.job.iter_mut().for_each(|job| job.request.bytes = Arc::default());
+            self.job.iter_mut().for_each(|job| job.request.chunks = Vec::new());
         }
+    }
+
+    pub fn has_written_all(&self) -> bool {
+        self.link.as_ref().is_ok_and(|link| !link.has_unsent())
     }
 
     /// Whether it can carry another request, once this one is over.
     pub fn is_reusable(&self) -> bool {
-        let all_sent = self.link.as_ref().is_ok_and(|link| !link.has_unsent());
-        all_sent && !self.hung_up && self.job.as_ref().is_some_and(|job| job.decoder.leaves_connection_usable())
+        self.has_written_all()
+            && !self.hung_up
+            && self.job.as_ref().is_some_and(|job| job.decoder.leaves_connection_usable())
     }
 
     pub fn apply_timeouts(&mut self, settings: &LoadSettings, now: Nanos) {

@@ -1,9 +1,10 @@
-//! A bounded queue of requests that are ready to send.
+//! A bounded queue of requests and sessions that are ready to send.
 
+use super::drafts::Drafts;
+use super::play::Play;
+use super::request::Request;
 use crate::error::Result;
-use crate::protocol::Conversation;
-use crate::record::{Asked, Nanos, Record};
-use crate::settings::Api;
+use crate::record::Nanos;
 use crossbeam_channel::{Receiver, Sender};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -13,47 +14,64 @@ use std::time::{Duration, Instant};
 const MOST_BYTES: usize = 64 << 20;
 const MOST_REQUESTS: usize = 16_384;
 const REFILL_EVERY: Duration = Duration::from_millis(20);
+/// An event loop wakes nobody, so the feeder looks this often for turns that it is to write.
+const WRITE_AHEAD_EVERY: Duration = Duration::from_millis(2);
+/// Sessions last longer than single requests, so fewer are as good a reserve.
+const MOST_SESSION_WEIGHT: usize = 4;
 /// Over 30 million tokens of text a second, far more than any engine reads.
 const QUICK_BYTES_PER_SECOND: f64 = 256e6;
 /// Less would tell too little of that speed, and be too small a reserve.
 const SMALLEST_WAVE_BYTES: usize = 2 << 20;
 
-pub struct Request {
-    /// From the start of the run.
-    pub offset: Nanos,
-    pub asked: Asked,
-    pub api: Api,
-    pub choices: u32,
-    pub bytes: Arc<Vec<u8>>,
-    /// What follows a good reply, and how long after it.
-    pub sequel: Option<Box<(Conversation, Nanos)>>,
+/// One place in the schedule.
+pub enum Arrival {
+    Request(Request),
+    /// With its time from the start of the run.
+    Session(Nanos, Box<Play>),
 }
 
-impl Request {
-    fn size_in_bytes(&self) -> usize {
-        self.bytes.len() + self.sequel.as_ref().map_or(0, |sequel| sequel.0.size_in_bytes())
+impl Arrival {
+    pub fn offset(&self) -> Nanos {
+        match self {
+            Self::Request(Request { offset, .. }) | Self::Session(offset, _) => *offset,
+        }
     }
 
-    /// The next turn of its conversation, given its record and the start of the run.
-    pub fn follow_up(self, record: &Record, start: Nanos) -> Option<Self> {
-        let mut sequel = self.sequel.filter(|_| record.succeeded())?;
-        let (conversation, think_time) = &mut *sequel;
-        let (asked, bytes) = conversation.next_turn(record)?;
-        let offset = record.reply.ended - start + *think_time;
-        Some(Self { offset, asked, api: self.api, choices: self.choices, bytes: Arc::new(bytes), sequel: Some(sequel) })
+    pub fn put_off_to(&mut self, earliest: Nanos) {
+        let (Self::Request(Request { offset, .. }) | Self::Session(offset, _)) = self;
+        *offset = earliest.max(*offset);
+    }
+
+    pub fn target(&self) -> usize {
+        match self {
+            Self::Request(request) => request.asked.target,
+            Self::Session(_, play) => play.target(),
+        }
+    }
+
+    /// How much of the queue it takes.
+    fn weight_in_bytes(&self) -> usize {
+        match self {
+            Self::Request(request) => request.chunks.iter().map(|chunk| chunk.len()).sum(),
+            Self::Session(_, play) => play.size_in_bytes() * play.turn_count().min(MOST_SESSION_WEIGHT),
+        }
     }
 }
 
 pub enum Next {
-    Request(Request),
+    Arrival(Arrival),
     /// The feeder has fallen behind.
     NotYet,
     End,
 }
 
+type TakenTurn = (Arc<Drafts>, usize);
+
 pub struct Feed {
-    sender: Sender<Request>,
-    receiver: Receiver<Request>,
+    sender: Sender<Arrival>,
+    receiver: Receiver<Arrival>,
+    /// Turns that have been taken, so that those after them are to be written.
+    taken_turns: (Sender<TakenTurn>, Receiver<TakenTurn>),
     bytes: AtomicUsize,
     /// The most requests that can be taken at one moment, where the load sets that and the start may come early.
     wave: Option<usize>,
@@ -65,25 +83,49 @@ pub struct Feed {
 impl Feed {
     pub fn new(wave: Option<usize>) -> Self {
         let (sender, receiver) = crossbeam_channel::unbounded();
-        Self { sender, receiver, wave, bytes: 0.into(), stocked: false.into(), ended: false.into() }
+        let taken_turns = crossbeam_channel::unbounded();
+        Self { sender, receiver, taken_turns, wave, bytes: 0.into(), stocked: false.into(), ended: false.into() }
     }
 
-    pub fn fill(&self, mut requests: impl Iterator<Item = Result<Request>>, stop: &AtomicBool) -> Result<()> {
+    /// The feeder's whole work.
+    pub fn fill(&self, arrivals: impl Iterator<Item = Result<Arrival>>, stop: &AtomicBool) -> Result<()> {
+        let has_sessions = self.queue_all(arrivals, stop)?;
+        while has_sessions && !stop.load(Ordering::Relaxed) {
+            self.write_ahead();
+            thread::sleep(WRITE_AHEAD_EVERY);
+        }
+        Ok(())
+    }
+
+    pub fn write_ahead_of(&self, drafts: &Arc<Drafts>, turn: usize) {
+        // The receiver is ours, so this cannot fail.
+        let _ = self.taken_turns.0.send((drafts.clone(), turn));
+    }
+
+    fn write_ahead(&self) {
+        self.taken_turns.1.try_iter().for_each(|(drafts, turn)| drafts.write_ahead_of(turn));
+    }
+
+    /// Returns whether there were sessions.
+    fn queue_all(&self, mut arrivals: impl Iterator<Item = Result<Arrival>>, stop: &AtomicBool) -> Result<bool> {
+        let mut has_sessions = false;
         let _end_even_on_panic = EndOnDrop(self);
         let began = Instant::now();
         let mut has_been_full = false;
         while !stop.load(Ordering::Relaxed) {
+            self.write_ahead();
             if self.bytes.load(Ordering::Relaxed) >= MOST_BYTES || self.sender.len() >= MOST_REQUESTS {
                 self.stocked.store(true, Ordering::Release);
                 has_been_full = true;
-                thread::sleep(REFILL_EVERY);
+                thread::sleep(if has_sessions { WRITE_AHEAD_EVERY } else { REFILL_EVERY });
                 continue;
             }
-            let Some(request) = requests.next() else { break };
-            let request = request.inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
-            self.bytes.fetch_add(request.size_in_bytes(), Ordering::Relaxed);
+            let Some(arrival) = arrivals.next() else { break };
+            let arrival = arrival.inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
+            has_sessions |= matches!(arrival, Arrival::Session(..));
+            self.bytes.fetch_add(arrival.weight_in_bytes(), Ordering::Relaxed);
             // The receiver is ours, so this cannot fail.
-            let _ = self.sender.send(request);
+            let _ = self.sender.send(arrival);
             if !self.stocked.load(Ordering::Relaxed) {
                 self.stocked.store(self.will_stay_ahead(began.elapsed()), Ordering::Release);
             } else if !has_been_full && self.holds_waves(1) {
@@ -91,7 +133,7 @@ impl Feed {
                 thread::yield_now();
             }
         }
-        Ok(())
+        Ok(has_sessions)
     }
 
     /// Before the start, given the time that the building has taken.
@@ -126,9 +168,9 @@ impl Feed {
             return Next::NotYet;
         }
         match self.receiver.try_recv() {
-            Ok(request) => {
-                self.bytes.fetch_sub(request.size_in_bytes(), Ordering::Relaxed);
-                Next::Request(request)
+            Ok(arrival) => {
+                self.bytes.fetch_sub(arrival.weight_in_bytes(), Ordering::Relaxed);
+                Next::Arrival(arrival)
             }
             Err(_) if self.is_exhausted() => Next::End,
             Err(_) => Next::NotYet,
@@ -148,6 +190,7 @@ impl Drop for EndOnDrop<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::settings::Api;
 
     #[test]
     fn the_start_comes_early_only_with_two_waves_of_a_closed_loop_that_were_built_quickly() {
@@ -162,8 +205,9 @@ mod tests {
             let feed = Feed::new(wave);
             let bytes = Arc::new(vec![0; kib << 10]);
             let request = || {
-                let (offset, asked, sequel) = Default::default();
-                Ok(Request { offset, asked, api: Api::Completions, choices: 1, bytes: bytes.clone(), sequel })
+                let (offset, asked) = Default::default();
+                let chunks = vec![bytes.clone()];
+                Ok(Arrival::Request(Request { offset, asked, api: Api::Completions, choices: 1, chunks }))
             };
             feed.fill(std::iter::repeat_with(request).take(requests), &false.into()).unwrap();
             assert_eq!(feed.will_stay_ahead(Duration::from_millis(took_ms)), is_early, "{wave:?} {requests} {kib}");

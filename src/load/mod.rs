@@ -6,22 +6,30 @@
 mod backoff;
 mod clock;
 mod connection;
+mod drafts;
 mod feed;
+mod play;
+mod plays;
 mod pool;
+mod request;
 mod shared;
+mod slots;
 mod worker;
 
-pub use feed::Request;
+pub use feed::Arrival;
+pub use play::Play;
+pub use request::Request;
 pub use shared::Activity;
 
 use crate::error::{Error, Result, require};
 use crate::net::Route;
-use crate::record::{ClientUse, Nanos, Record, RunFacts};
+use crate::record::{Nanos, Record, RunFacts, Share};
 use crate::settings::LoadSettings;
 use crate::sys;
 use clock::RunClock;
 use feed::Feed;
 use shared::{Shared, StopOnDrop};
+use slots::Slots;
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -36,6 +44,16 @@ const STREAMS_PER_THREAD: usize = 32;
 const MOST_THREADS: usize = 16;
 /// Files that the process needs besides its connections.
 const SPARE_FILES: u64 = 64;
+
+/// How the arrivals are to be sent.
+#[derive(Clone, Copy)]
+pub struct Load<'a> {
+    /// With this rank's own count and cap.
+    pub settings: &'a LoadSettings,
+    pub rank: Option<Share>,
+    /// Between two sessions of one user.
+    pub think_time: Nanos,
+}
 
 /// Called once the first requests are built. It returns the earliest start, on the monotonic clock.
 pub type Gate<'a> = &'a mut dyn FnMut() -> Result<Nanos>;
@@ -57,24 +75,27 @@ pub fn check_capacity(settings: &LoadSettings) -> Result<()> {
 }
 
 /// Each loop's part of the concurrency cap. All take from one queue, so a request waits only when every slot is taken.
-fn slots_by_thread(settings: &LoadSettings) -> Vec<usize> {
+fn slots_by_thread(Load { settings, rank, think_time }: Load) -> Vec<Slots> {
     let streams = settings.most_streams();
+    // Timers that move up together are those of one loop.
+    let most = if settings.idle_caps.is_some() { 1 } else { MOST_THREADS };
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let automatic = cores.min(MOST_THREADS).min(streams.div_ceil(STREAMS_PER_THREAD));
-    let threads = settings.threads.unwrap_or(automatic).min(streams).max(1);
-    (0..threads).map(|thread| streams / threads + usize::from(thread < streams % threads)).collect()
+    let automatic = cores.min(most).min(streams.div_ceil(STREAMS_PER_THREAD));
+    let threads = settings.threads.unwrap_or(automatic).min(streams).max(1) as u32;
+    (0..threads).map(|thread| Slots::new(settings, Share { rank: thread, ranks: threads }, rank, think_time)).collect()
 }
 
 /// Sends the requests. `report` gets the records as they end, several at a time, and may cut the run short.
 pub fn execute(
-    settings: &LoadSettings,
+    load: Load,
     routes: &[Route],
-    mut requests: impl Iterator<Item = Result<Request>> + Send,
+    mut arrivals: impl Iterator<Item = Result<Arrival>> + Send,
     gate: Option<Gate>,
     mut report: impl FnMut(Vec<Record>, Activity) -> ControlFlow<()>,
 ) -> Result<RunFacts> {
+    let settings = load.settings;
     let clock = RunClock::start();
-    let mut client = ClientUse::default();
+    let mut facts = RunFacts { think_time: load.think_time, ..RunFacts::default() };
     let mut first_start = None;
     let mut used_from = (Nanos::ZERO, sys::process_cpu_time());
     // Waiting for others would make the client look idler than it was.
@@ -86,14 +107,15 @@ pub fn execute(
     };
     let mut so_far = Activity::default();
     let mut flow = ControlFlow::Continue(());
-    for _ in 0..rounds {
+    for number in 1..=rounds {
         let earlier = so_far;
-        let round = requests.by_ref().take(size);
-        let start = run_round(settings, routes, &clock, round, gate.take(), &mut client, |records, activity| {
+        let round = arrivals.by_ref().take(size);
+        let start = run_round(load, routes, &clock, round, gate.take(), &mut facts, |records, activity| {
             so_far = Activity {
                 elapsed: earlier.elapsed + activity.elapsed,
                 sent: earlier.sent + activity.sent,
                 token_events: earlier.token_events + activity.token_events,
+                is_over: activity.is_over && number == rounds,
                 ..activity
             };
             if report(records, so_far).is_break() {
@@ -106,41 +128,45 @@ pub fn execute(
             break;
         }
     }
+    let client = &mut facts.client;
     client.cpu = (sys::process_cpu_time() - used_from.1).into();
     let start = first_start.unwrap_or_default();
     client.elapsed = clock.now().since(used_from.0);
     client.peak_memory_bytes = sys::peak_memory_bytes();
     let (monotonic_origin, wall_origin) = clock.origins();
-    Ok(RunFacts { monotonic_origin, wall_origin, start, client, ..RunFacts::default() })
+    Ok(RunFacts { monotonic_origin, wall_origin, start, ..facts })
 }
 
 /// Opens the first connections, starts all the loops together, and returns that moment once the last reply has ended.
 fn run_round(
-    settings: &LoadSettings,
+    load: Load,
     routes: &[Route],
     clock: &RunClock,
-    requests: impl Iterator<Item = Result<Request>> + Send,
+    arrivals: impl Iterator<Item = Result<Arrival>> + Send,
     gate: Option<Gate>,
-    client: &mut ClientUse,
+    facts: &mut RunFacts,
     mut report: impl FnMut(Vec<Record>, Activity) -> ControlFlow<()>,
 ) -> Result<Option<Nanos>> {
-    let slots = slots_by_thread(settings);
+    let settings = load.settings;
+    let slots = slots_by_thread(load);
+    facts.client.threads = slots.len();
     let shared = Shared {
         settings,
+        think_time: load.think_time,
         routes,
         feed: Feed::new((settings.is_closed_loop() && gate.is_none()).then(|| settings.most_streams())),
         preparing: AtomicUsize::new(slots.len()),
         earliest_start: OnceLock::new(),
         start: OnceLock::new(),
         stop: AtomicBool::new(false),
+        ended_in_thought: AtomicBool::new(false),
         sent: AtomicU64::new(0),
         returned: AtomicU64::new(0),
         token_events: AtomicU64::new(0),
     };
     let (record_sender, records) = mpsc::channel();
-    let workers = slots.iter().map(|&slots| Worker::new(&shared, slots, clock.clone(), record_sender.clone()));
+    let workers = slots.into_iter().map(|slots| Worker::new(&shared, slots, clock.clone(), record_sender.clone()));
     let workers = workers.collect::<Result<Vec<_>, _>>().map_err(loop_failed)?;
-    client.threads = slots.len();
 
     // Nothing is sent on this channel: it closes when the last loop ends.
     let (running, all_ended) = mpsc::channel::<()>();
@@ -148,7 +174,7 @@ fn run_round(
         let shared = &shared;
         let _stop_on_any_exit = StopOnDrop(&shared.stop);
         let feeder = thread::Builder::new().name("feeder".into());
-        let feeder = feeder.spawn_scoped(scope, || shared.feed.fill(requests, &shared.stop)).map_err(loop_failed)?;
+        let feeder = feeder.spawn_scoped(scope, || shared.feed.fill(arrivals, &shared.stop)).map_err(loop_failed)?;
         if let Some(gate) = gate.filter(|_| shared.feed.await_stock(&shared.stop)) {
             _ = shared.earliest_start.set(gate()? - clock.origins().0);
         }
@@ -161,7 +187,8 @@ fn run_round(
         drop(running);
         loop {
             let is_last = all_ended.recv_timeout(REPORT_EVERY) == Err(mpsc::RecvTimeoutError::Disconnected);
-            if report(records.try_iter().collect(), shared.activity(clock.now())).is_break() || is_last {
+            let activity = Activity { is_over: is_last, ..shared.activity(clock.now()) };
+            if report(records.try_iter().collect(), activity).is_break() || is_last {
                 shared.stop.store(true, Relaxed);
             }
             if is_last {
@@ -170,9 +197,12 @@ fn run_round(
         }
         for running in loops {
             let used = running.join().map_err(|_| Error::failed("an event loop crashed"))?.map_err(loop_failed)?;
-            client.add_loop(&used);
+            facts.client.add_loop(&used);
         }
         feeder.join().map_err(|_| Error::failed("the thread that builds requests crashed"))??;
+        if shared.ended_in_thought.load(Relaxed) {
+            facts.offered_for = settings.duration.map(|duration| duration.0.into());
+        }
         Ok(shared.start.get().copied())
     })
 }
@@ -204,10 +234,12 @@ mod tests {
             socket.write_all(b"HTTP/1.1 500 X\r\nContent-Length: 0\r\n\r\n").unwrap();
             is_freed
         });
-        let (offset, asked, sequel) = Default::default();
-        let request = Request { offset, asked, api: Api::Completions, choices: 1, bytes, sequel };
+        let (offset, asked) = Default::default();
+        let request =
+            Arrival::Request(Request { offset, asked, api: Api::Completions, choices: 1, chunks: vec![bytes] });
+        let load = Load { settings: &settings.load, rank: None, think_time: Nanos::ZERO };
         let routes = Route::all(&settings.target, settings.request.backend).unwrap();
-        execute(&settings.load, &routes, [Ok(request)].into_iter(), None, |_, _| ControlFlow::Continue(())).unwrap();
+        execute(load, &routes, [Ok(request)].into_iter(), None, |_, _| ControlFlow::Continue(())).unwrap();
         assert!(server.join().unwrap());
     }
 }

@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 /// What the threads of one run have in common.
 pub struct Shared<'a> {
     pub(super) settings: &'a LoadSettings,
+    /// Between two sessions of one user.
+    pub(super) think_time: Nanos,
     pub(super) routes: &'a [Route],
     pub(super) feed: Feed,
     /// The loops that are still opening their first connections.
@@ -20,6 +22,8 @@ pub struct Shared<'a> {
     /// Set by the last of those loops.
     pub(super) start: OnceLock<Nanos>,
     pub(super) stop: AtomicBool,
+    /// Some session or user was still thinking at the end of `--duration`.
+    pub(super) ended_in_thought: AtomicBool,
     pub(super) sent: AtomicU64,
     pub(super) returned: AtomicU64,
     pub(super) token_events: AtomicU64,
@@ -33,6 +37,7 @@ impl Shared<'_> {
             sent,
             in_flight: sent.saturating_sub(self.returned.load(Relaxed)),
             token_events: self.token_events.load(Relaxed),
+            is_over: false,
         }
     }
 }
@@ -44,6 +49,8 @@ pub struct Activity {
     pub sent: u64,
     pub in_flight: u64,
     pub token_events: u64,
+    /// They have sent all that they will, and all of it has ended.
+    pub is_over: bool,
 }
 
 /// Keeps an error or a panic in one thread from leaving the others running.

@@ -2,10 +2,13 @@
 
 use super::backoff::Backoff;
 use super::clock::RunClock;
-use super::connection::{Connection, Job, Reader};
-use super::feed::{Next, Request};
+use super::connection::{Connection, Job, Reader, TurnKey};
+use super::feed::{Arrival, Next};
+use super::plays::Plays;
 use super::pool::Pool;
 use super::shared::{Shared, StopOnDrop};
+use super::slots::Slots;
+use crate::error::Error;
 use crate::record::{ClientUse, Failure, FailureKind, Nanos, Record};
 use crate::sys::{self, Alarm};
 use mio::event::Event;
@@ -48,14 +51,15 @@ pub struct Worker<'a> {
     opening: usize,
     /// When a connection last began or finished opening.
     last_opening: Nanos,
-    slots: usize,
-    unused_slots: usize,
-    /// When each of the other free slots came free, oldest first.
-    freed_slots: VecDeque<Nanos>,
-    /// The next request, too far ahead to need a connection yet.
-    upcoming: Option<Job>,
-    /// The next turns of conversations, likewise, in order. Each keeps its conversation's slot.
-    thinking: VecDeque<Job>,
+    slots: Slots,
+    /// The next arrival and when its slot came free, too far ahead to need a connection yet.
+    upcoming: Option<(Arrival, Nanos)>,
+    /// Each keeps its slot to its end.
+    plays: Plays,
+    /// When to hang up on which connection, if it still has the request with this index. They are in order.
+    to_abandon: VecDeque<(Nanos, usize, u64)>,
+    /// Why a session's request could not be written.
+    error: Option<Error>,
     /// The offsets and connections of the requests that only wait to be due, in order.
     waiting: VecDeque<(Nanos, usize)>,
     /// That of the last request which left them.
@@ -69,7 +73,7 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(shared: &'a Shared<'a>, slots: usize, clock: RunClock, records: Sender<Record>) -> io::Result<Self> {
+    pub fn new(shared: &'a Shared<'a>, slots: Slots, clock: RunClock, records: Sender<Record>) -> io::Result<Self> {
         let poll = Poll::new()?;
         Ok(Self {
             shared,
@@ -84,10 +88,10 @@ impl<'a> Worker<'a> {
             opening: 0,
             last_opening: Nanos::ZERO,
             slots,
-            unused_slots: slots,
-            freed_slots: VecDeque::new(),
             upcoming: None,
-            thinking: VecDeque::new(),
+            plays: Plays::new(shared.settings),
+            to_abandon: VecDeque::new(),
+            error: None,
             waiting: VecDeque::new(),
             last_offset: Nanos::ZERO,
             jobs: 0,
@@ -102,6 +106,7 @@ impl<'a> Worker<'a> {
         sys::favour_this_thread();
         let stop_others_on_failure = StopOnDrop(&self.shared.stop);
         self.turn_until_done()?;
+        self.error.take().map_or(Ok(()), |error| Err(io::Error::other(error.to_string())))?;
         std::mem::forget(stop_others_on_failure);
         self.publish_tokens();
         Ok(ClientUse {
@@ -117,13 +122,15 @@ impl<'a> Worker<'a> {
     fn turn_until_done(&mut self) -> io::Result<()> {
         let mut events = Events::with_capacity(EVENT_ROOM);
         let mut prepared = false;
-        while !self.shared.stop.load(Relaxed) {
+        while !self.shared.stop.load(Relaxed) && self.error.is_none() {
             let now = self.reader.clock.now();
             self.send_due();
+            self.follow_timers(now);
             self.take_requests(BURST);
             if self.start.is_none() {
                 self.start = self.agree_on_start(&mut prepared, now);
             } else if self.jobs == 0 && !self.expects_requests() {
+                self.note_thought_at_end();
                 return Ok(());
             }
             let deadline = if self.close_one_spare(now) { now } else { self.deadline(now) };
@@ -153,7 +160,7 @@ impl<'a> Worker<'a> {
 
     /// The run starts when every loop has the connections for its first requests.
     fn agree_on_start(&mut self, prepared: &mut bool, now: Nanos) -> Option<Nanos> {
-        let has_requests = !self.wants_request();
+        let has_requests = !self.wants_request() && !self.has_near_turn(now);
         if !*prepared && has_requests && (self.opening == 0 || now - self.last_opening > PREPARE_PATIENCE) {
             *prepared = true;
             if self.shared.preparing.fetch_sub(1, AcqRel) == 1 {
@@ -164,27 +171,52 @@ impl<'a> Worker<'a> {
         self.shared.start.get().copied()
     }
 
-    fn expects_requests(&self) -> bool {
-        self.upcoming.is_some() || !self.thinking.is_empty() || !(self.exhausted || self.shared.feed.is_exhausted())
+    fn expects_requests(&mut self) -> bool {
+        let has_arrivals = !(self.exhausted || self.shared.feed.is_exhausted());
+        let may_get_slot = self.jobs > 0 || self.slots.has_one_before(self.end());
+        self.upcoming.is_some() || self.plays.next().is_some() || (has_arrivals && may_get_slot)
     }
 
     fn wants_request(&self) -> bool {
-        !self.exhausted && self.upcoming.is_none() && (self.unused_slots > 0 || !self.freed_slots.is_empty())
+        !self.exhausted && self.upcoming.is_none() && self.slots.has_one() && self.slots.next_free() < Some(self.end())
     }
 
-    fn deadline(&self, now: Nanos) -> Nanos {
+    /// The run then lasts to the end of its duration, although nothing more is sent.
+    fn note_thought_at_end(&self) {
+        let thinks_between_sessions = self.shared.think_time > Nanos::ZERO && !self.shared.feed.is_exhausted();
+        if thinks_between_sessions || !self.plays.is_empty() {
+            self.shared.ended_in_thought.store(true, Relaxed);
+        }
+    }
+
+    fn follow_timers(&mut self, now: Nanos) {
+        let Some(start) = self.start else { return };
+        self.slots.advance(start, now, now + self.longest_lead());
+        if self.jobs == 0 && self.upcoming.is_none() && (!self.wants_request() || self.shared.feed.is_exhausted()) {
+            self.plays.cap_idle_time(now.since(start));
+        }
+        while let Some((_, key, index)) = self.to_abandon.pop_front_if(|(at, ..)| *at <= now) {
+            self.abandon(key, index, now);
+        }
+    }
+
+    fn deadline(&mut self, now: Nanos) -> Nanos {
         let Some(start) = self.start else {
-            let can_take = self.wants_request() && self.shared.feed.has_requests();
+            let can_take = (self.wants_request() && self.shared.feed.has_requests()) || self.has_near_turn(now);
             return if can_take { now } else { now + HEARTBEAT };
         };
         let send = self.waiting.front().map(|&(offset, _)| start + offset - self.watch_before(offset));
         // Half of the lead is left for a wake-up that comes anyway, so that none of its own delays a send.
-        let connect = self.upcoming.iter().chain(self.thinking.front());
-        let connect = connect.map(|job| start + job.request.offset - self.lead(job) / 2).min();
+        let upcoming = self.upcoming.as_ref().map(|(arrival, _)| (arrival.offset(), arrival.target()));
+        let connect = upcoming.into_iter().chain(self.plays.next());
+        let connect = connect.map(|(offset, target)| start + offset - self.pools[target].lead() / 2).min();
+        let half_lead = self.longest_lead() / 2;
+        let slot = self.slots.next_change(start).map(|at| (at - half_lead).max(now + HEARTBEAT));
+        let abandon = self.to_abandon.front().map(|&(at, ..)| at);
         let take = self.wants_request().then(|| if self.shared.feed.has_requests() { now } else { now + HEARTBEAT });
         let heartbeat = (self.jobs > 0).then(|| if self.alarm_at > now { self.alarm_at } else { now + HEARTBEAT });
         let heartbeat = heartbeat.map(|at| at.min(now + HEARTBEAT));
-        [send, connect, take, heartbeat].into_iter().flatten().fold(self.next_sweep, Nanos::min)
+        [send, connect, slot, abandon, take, heartbeat].into_iter().flatten().fold(self.next_sweep, Nanos::min)
     }
 
     /// Returns the poll's timeout.
@@ -198,61 +230,74 @@ impl<'a> Worker<'a> {
         self.alarm.poll_timeout()
     }
 
-    fn lead(&self, job: &Job) -> Nanos {
-        self.pools[job.request.asked.target].lead()
+    fn longest_lead(&self) -> Nanos {
+        self.pools.iter().map(Pool::lead).max().unwrap_or_default()
     }
 
-    fn is_past_duration(&self, moment: Nanos) -> bool {
-        self.start.zip(self.shared.settings.duration).is_some_and(|(start, limit)| moment - start >= limit.0.into())
+    /// When `--duration` is over.
+    fn end(&self) -> Nanos {
+        let limit = self.start.zip(self.shared.settings.duration);
+        limit.map_or(Nanos::NEVER, |(start, duration)| start + duration.0.into())
     }
 
     /// Gives connections to the requests that will soon be due, as far as there are slots.
     fn take_requests(&mut self, most: usize) {
-        for _ in 0..most {
-            if self.upcoming.is_none() && self.thinking.is_empty() && !self.wants_request() {
-                return;
-            }
+        let mut taken = 0;
+        while taken < most && (self.upcoming.is_some() || !self.plays.is_empty() || self.wants_request()) {
             let now = self.reader.clock.now();
-            let job = if self.thinking.front().is_some_and(|job| self.is_near(job, now)) {
-                self.thinking.pop_front()
-            } else {
-                self.take_from_feed();
-                let is_near = self.upcoming.as_ref().is_some_and(|job| self.is_near(job, now));
-                self.upcoming.take_if(|_| is_near)
-            };
-            let Some(job) = job else { return };
-            self.assign(job, now);
-        }
-    }
-
-    fn is_near(&self, job: &Job, now: Nanos) -> bool {
-        job.request.offset <= self.start.map_or(Nanos::ZERO, |start| now.since(start)) + self.lead(job)
-    }
-
-    fn take_from_feed(&mut self) {
-        if self.wants_request() {
-            let is_over = self.is_past_duration(self.next_slot_free().max(self.backoff.until));
-            match if is_over { Next::End } else { self.shared.feed.next() } {
-                Next::Request(mut request) => {
-                    request.offset = request.offset.max(self.backoff.until.since(self.start.unwrap_or_default()));
-                    self.upcoming = Some(Job::new(request, self.take_slot()));
+            if self.has_near_turn(now) {
+                match self.plays.take_next(&self.shared.feed) {
+                    Some(Ok(job)) => self.assign(job, now),
+                    Some(Err(error)) => self.error = Some(error),
+                    None => {}
                 }
-                Next::NotYet => {}
-                Next::End => self.exhausted = true,
+                taken += 1;
+                continue;
+            }
+            self.take_from_feed(now);
+            let is_near = |(arrival, _): &(Arrival, Nanos)| self.is_near(arrival.offset(), arrival.target(), now);
+            let is_near = self.upcoming.as_ref().is_some_and(is_near);
+            match self.upcoming.take_if(|_| is_near) {
+                Some((Arrival::Request(request), slot_free)) => {
+                    self.assign(Job::new(request, slot_free, None), now);
+                    taken += 1;
+                }
+                Some((Arrival::Session(offset, play), slot_free)) => {
+                    self.plays.admit(play, offset, slot_free, self.start.unwrap_or_default());
+                }
+                None => return,
             }
         }
     }
 
-    fn next_slot_free(&self) -> Nanos {
-        self.freed_slots.front().copied().filter(|_| self.unused_slots == 0).unwrap_or_default()
+    fn has_near_turn(&self, now: Nanos) -> bool {
+        self.plays.next().is_some_and(|(offset, target)| self.is_near(offset, target, now))
     }
 
-    fn take_slot(&mut self) -> Nanos {
-        if self.unused_slots > 0 {
-            self.unused_slots -= 1;
-            return Nanos::ZERO;
+    fn is_near(&self, offset: Nanos, target: usize, now: Nanos) -> bool {
+        offset <= self.start.map_or(Nanos::ZERO, |start| now.since(start)) + self.pools[target].lead()
+    }
+
+    fn take_from_feed(&mut self, now: Nanos) {
+        if !self.wants_request() {
+            return;
         }
-        self.freed_slots.pop_front().unwrap_or_default()
+        let start = self.start.unwrap_or_default();
+        match if self.backoff.until >= self.end() { Next::End } else { self.shared.feed.next() } {
+            Next::Arrival(mut arrival) => {
+                let slot_free = self.slots.take();
+                arrival.put_off_to(self.backoff.until.since(start));
+                if slot_free > now {
+                    arrival.put_off_to(slot_free - start);
+                }
+                // A user whose first request would come after the end keeps the slot, and sends nothing.
+                let is_in_time = self.shared.settings.duration.is_none_or(|time| arrival.offset() < time.0.into());
+                self.shared.ended_in_thought.fetch_or(!is_in_time, Relaxed);
+                self.upcoming = is_in_time.then_some((arrival, slot_free));
+            }
+            Next::NotYet => {}
+            Next::End => self.exhausted = true,
+        }
     }
 
     /// One a turn, since closing takes longer than reading, and replies that end together would wait unread.
@@ -318,11 +363,35 @@ impl<'a> Worker<'a> {
         job.place(start, self.shared.settings.is_closed_loop());
         let is_first_try = !job.is_sent();
         match connection.send(&self.reader.clock) {
-            Ok(()) => _ = self.shared.sent.fetch_add(u64::from(is_first_try), Relaxed),
+            Ok(()) => {
+                self.shared.sent.fetch_add(u64::from(is_first_try), Relaxed);
+                self.start_abandoning(key);
+            }
             Err(failure) => {
                 connection.lose(Some(failure), now);
                 self.finish(key);
             }
+        }
+    }
+
+    /// Its time runs from when all of the request has been written.
+    fn start_abandoning(&mut self, key: usize) {
+        let connection = &mut self.connections[key];
+        let is_written = connection.has_written_all();
+        if let Some(job) = connection.job.as_mut().filter(|job| job.awaits_abandoning && job.on_the_wire && is_written)
+        {
+            job.awaits_abandoning = false;
+            let at = self.reader.clock.now() + self.shared.settings.request_cancellation_delay.0.into();
+            self.to_abandon.push_back((at, key, job.request.asked.index));
+        }
+    }
+
+    fn abandon(&mut self, key: usize, index: u64, now: Nanos) {
+        let has_it =
+            |connection: &&mut Connection| connection.job.as_ref().is_some_and(|job| job.request.asked.index == index);
+        if let Some(connection) = self.connections.get_mut(key).filter(has_it) {
+            connection.lose(Some(Failure::new(FailureKind::Abandoned, "the client hung up, as was asked")), now);
+            self.finish(key);
         }
     }
 
@@ -344,6 +413,7 @@ impl<'a> Worker<'a> {
             self.send_if_ready(key);
         } else {
             connection.flush();
+            self.start_abandoning(key);
         }
         if event.is_readable() || hung_up {
             self.read(key, hung_up);
@@ -398,15 +468,15 @@ impl<'a> Worker<'a> {
     /// Hands in the record, frees the slot, and keeps the connection if another request could use it.
     fn finish(&mut self, key: usize) {
         let reusable = self.connections[key].is_reusable();
-        let Some((record, request)) = self.connections[key].job.take().map(Job::into_record) else { return };
+        let Some((record, turn)) = self.connections[key].job.take().map(Job::into_record) else { return };
         if record.succeeded() {
             self.backoff.note_success();
-        } else if self.shared.settings.is_closed_loop() {
+        } else if record.failed() && self.shared.settings.is_closed_loop() {
             // With several servers, those that are well must not wait for one that is not.
-            let slots = self.slots.saturating_mul(self.pools.len());
+            let slots = self.slots.count().saturating_mul(self.pools.len());
             self.backoff.note_failure(record.reply.ended, !record.reply.token_times.is_empty(), slots);
         }
-        self.pass_on_slot(request, &record);
+        self.pass_on_slot(turn, &record);
         let connection = &mut self.connections[key];
         let pool = &mut self.pools[connection.target];
         if connection.replies > 0 && record.reply.status.is_some() {
@@ -426,22 +496,14 @@ impl<'a> Worker<'a> {
         let _ = self.records.send(record);
     }
 
-    /// To the conversation's next turn, or else to whichever request comes next.
-    fn pass_on_slot(&mut self, request: Request, record: &Record) {
+    /// To its session's next turn, or else to whichever arrival comes next.
+    fn pass_on_slot(&mut self, turn: Option<TurnKey>, record: &Record) {
+        let ended = record.reply.ended;
+        let goes_on_at = if record.failed() { ended.max(self.backoff.until) } else { ended };
         let start = self.start.unwrap_or_default();
-        let is_capped = self.shared.settings.max_concurrency.is_some();
-        match request.follow_up(record, start) {
-            Some(next) if !self.is_past_duration(start + next.offset) => {
-                let place = self.thinking.partition_point(|job| job.request.offset <= next.offset);
-                self.thinking.insert(place, Job::new(next, Nanos::ZERO));
-            }
-            // It is still thinking when the time is up, so no other conversation may take its place.
-            Some(_) if is_capped => {
-                self.slots -= 1;
-                self.exhausted |= self.slots == 0;
-            }
-            None if is_capped => self.freed_slots.push_back(record.reply.ended),
-            _ => {}
+        let is_free = turn.is_none_or(|turn| self.plays.note_end(turn, record, goes_on_at - start));
+        if is_free && self.shared.settings.max_concurrency.is_some() {
+            self.slots.release(ended);
         }
     }
 

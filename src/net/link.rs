@@ -2,6 +2,7 @@
 
 use super::Route;
 use super::link_error::{LinkError, LinkErrorKind};
+use super::outbox::{Chunk, Outbox};
 use crate::sys;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
@@ -46,8 +47,8 @@ pub struct Link {
     socket: TcpStream,
     phase: Phase,
     tls: Option<Box<ClientConnection>>,
-    /// Plain bytes, and how many of them are written. TLS keeps its own.
-    outbox: Option<(Arc<Vec<u8>>, usize)>,
+    /// Plain bytes. TLS keeps its own.
+    outbox: Outbox,
     /// The segments known of: those counted by the kernel when last asked, and one for each read since.
     segments: u32,
 }
@@ -63,7 +64,7 @@ impl Link {
             Ok(socket)
         };
         let socket = connect().map_err(|error| route.connect_error(&error))?;
-        Ok(Self { socket, phase: Phase::Connecting, tls: None, outbox: None, segments: 0 })
+        Ok(Self { socket, phase: Phase::Connecting, tls: None, outbox: Outbox::default(), segments: 0 })
     }
 
     pub fn is_open(&self) -> bool {
@@ -80,7 +81,7 @@ impl Link {
             }
             match route.tunnel_request() {
                 Some(request) => {
-                    self.stage(&Arc::new(request.into_bytes()))?;
+                    self.stage(&[Arc::new(request.into_bytes())])?;
                     self.phase = Phase::Tunnelling(Vec::new());
                 }
                 None => self.start_tls(route)?,
@@ -120,27 +121,29 @@ impl Link {
     }
 
     /// Gets bytes ready for `flush`, so that encrypting them comes before the request's clock.
-    pub fn stage(&mut self, bytes: &Arc<Vec<u8>>) -> Result<(), LinkError> {
+    pub fn stage(&mut self, chunks: &[Chunk]) -> Result<(), LinkError> {
         match &mut self.tls {
-            Some(tls) => tls.writer().write_all(bytes).map_err(LinkError::lost)?,
-            None => self.outbox = Some((bytes.clone(), 0)),
+            Some(tls) => {
+                // Each write makes records of its own, and many chunks are only a few bytes.
+                let whole = Vec::from_iter(chunks.iter().map(|chunk| chunk.as_slice())).concat();
+                tls.writer().write_all(&whole).map_err(LinkError::lost)?;
+            }
+            None => self.outbox.fill(chunks),
         }
         Ok(())
     }
 
     pub fn has_unsent(&self) -> bool {
-        self.outbox.is_some() || self.tls.as_ref().is_some_and(|tls| tls.wants_write())
+        !self.outbox.is_empty() || self.tls.as_ref().is_some_and(|tls| tls.wants_write())
     }
 
     /// Writes what the socket will take.
     pub fn flush(&mut self) -> Result<(), LinkError> {
         while self.has_unsent() {
-            let outcome = match (&mut self.tls, &mut self.outbox) {
-                (_, Some((bytes, written))) => self.socket.write(&bytes[*written..]).map(|count| *written += count),
-                (Some(tls), None) => tls.write_tls(&mut self.socket).map(drop),
-                (None, None) => Ok(()),
+            let outcome = match &mut self.tls {
+                Some(tls) if self.outbox.is_empty() => tls.write_tls(&mut self.socket).map(drop),
+                _ => self.outbox.write_to(&mut self.socket),
             };
-            self.outbox.take_if(|(bytes, written)| *written == bytes.len());
             match outcome {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 other => other.map_err(LinkError::lost)?,
@@ -210,9 +213,9 @@ mod tests {
         let mut ours = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let (mut servers, _) = listener.accept().unwrap();
         let socket = TcpStream::from_std(ours.try_clone().unwrap());
-        let mut link = Link { socket, phase: Phase::Open, tls: None, outbox: None, segments: 0 };
+        let mut link = Link { socket, phase: Phase::Open, tls: None, outbox: Outbox::default(), segments: 0 };
         for _ in 0..20 {
-            link.stage(&Arc::new(b"?".into())).unwrap();
+            link.stage(&[Arc::new(b"?".into())]).unwrap();
             link.flush().unwrap();
             assert!(ours.quickack().unwrap());
             servers.read_exact(&mut [0]).unwrap();

@@ -72,9 +72,9 @@ fn add_blocks(blocks: &[&Value], decoded: &mut DecodedEvent, text: &mut String) 
     blocks.iter().for_each(|block| decoded.add_reasoning(block["thinking"].as_str(), text));
     for block in blocks {
         let input = block["input"].as_object().filter(|input| !input.is_empty()).map(|_| block["input"].to_string());
-        decoded.add_answer(block["text"].as_str().or(block["name"].as_str()), text);
+        decoded.add_answer(block["text"].as_str(), text);
+        decoded.add_call_name(block["name"].as_str(), block["id"].as_str(), text);
         decoded.add_answer(input.as_deref(), text);
-        decoded.calls_tool |= block["name"].is_string();
     }
 }
 

@@ -47,7 +47,7 @@ fn only_generated_output_is_a_token_event_and_cached_input_is_counted_in() {
     for (api, events) in [(Api::Responses, responses_events()), (Api::Anthropic, anthropic_events())] {
         let reply = stream_as(api, &events);
         assert_eq!((times_ms(&reply), &reply.failure), (vec![3, 5, 7, 8], &None), "{api:?}");
-        assert_eq!((reply.text.as_str(), reply.answer().as_str()), ("hmsof{}", "sof{}"));
+        assert_eq!((reply.text.as_str(), reply.answer_within(0..reply.text.len()).as_str()), ("hmsof{}", "sof{}"));
         assert_eq!(
             (reply.first_answer, reply.finish_reason.as_deref()),
             (reply.token_times.get(1).copied(), Some("length"))

@@ -100,6 +100,7 @@ struct Message<'a> {
 struct ToolCall<'a> {
     #[serde(borrow)]
     function: Option<Function<'a>>,
+    id: Option<Loose<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -166,11 +167,12 @@ fn read_message(message: &Message, decoded: &mut DecodedEvent, text: &mut String
     items(parts).for_each(|part| decoded.add_answer(part["text"].as_str(), text));
     decoded.add_answer(content.or(filled(&message.refusal)), text);
 
-    let calls = message.tool_calls.iter().flatten().map(|call| call.function.as_ref());
-    for function in calls.chain(message.function_call.as_ref().map(Some)) {
+    let calls = message.tool_calls.iter().flatten().map(|call| (call.function.as_ref(), call.id.as_ref()));
+    for (function, id) in calls.chain(message.function_call.as_ref().map(|function| (Some(function), None))) {
+        let id = if let Some(Loose::Text(id)) = id { Some(&**id) } else { None };
         decoded.answer = true;
         decoded.calls_tool = true;
-        decoded.add_answer(function.and_then(|function| filled(&function.name)), text);
+        decoded.add_call_name(function.and_then(|function| filled(&function.name)), id, text);
         if let Some(json) = function.and_then(|function| function.arguments).map(RawValue::get) {
             text.push_str(&serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0));
         }

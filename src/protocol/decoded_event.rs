@@ -1,6 +1,6 @@
 //! What one event or whole reply says, in terms that all the APIs share.
 
-use crate::record::{BlankKind, ServerTiming, Usage};
+use crate::record::{BlankKind, CallName, ServerTiming, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -16,6 +16,8 @@ pub struct DecodedEvent<'a> {
     /// The addresses in memory that the last piece of its output was copied from.
     pub last_part: Range<usize>,
     pub calls_tool: bool,
+    /// The calls that begin in it.
+    pub call_names: Vec<CallName>,
     /// What it is if it turns out to hold no output.
     pub blank: Option<BlankKind>,
     pub model: Option<Cow<'a, str>>,
@@ -39,6 +41,16 @@ impl DecodedEvent<'_> {
 
     pub fn add_answer(&mut self, part: Option<&str>, text: &mut String) {
         self.answer |= self.add(part, text) > 0;
+    }
+
+    /// A call's name comes before its arguments.
+    pub fn add_call_name(&mut self, name: Option<&str>, id: Option<&str>, text: &mut String) {
+        let start = text.len();
+        self.add_answer(name, text);
+        if text.len() > start {
+            self.calls_tool = true;
+            self.call_names.push(CallName { name: start..text.len(), id: id.unwrap_or_default().into() });
+        }
     }
 
     /// Returns its length.

@@ -7,11 +7,12 @@ use serde_json::{Map, Value, json};
 
 type Members = Map<String, Value>;
 
-/// llama.cpp's Responses API knows an assistant's message only by its type.
-pub fn assistant_message(api: Api, text: String) -> Value {
+/// Chat messages as the items of this API's list. What it keeps apart from them goes into `members`.
+pub fn items_for(api: Api, messages: Vec<Value>, members: &mut Members) -> Vec<Value> {
     match api {
-        Api::Responses => json!({"type": "message", "role": "assistant", "content": text}),
-        _ => json!({"role": "assistant", "content": text}),
+        Api::Anthropic => for_anthropic(messages, members),
+        Api::Responses => for_responses(messages, members),
+        _ => messages,
     }
 }
 
@@ -32,7 +33,8 @@ pub fn for_responses(messages: Vec<Value>, members: &mut Members) -> Vec<Value> 
         }
         let calls = take(&mut message, "tool_calls");
         if message["role"] == "assistant" {
-            message = assistant_message(Api::Responses, joined(&message["content"]));
+            // llama.cpp knows an assistant's message only by its type.
+            message = json!({"type": "message", "role": "assistant", "content": joined(&message["content"])});
         }
         for part in parts(&mut message) {
             if part["type"] == "text" {

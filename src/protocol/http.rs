@@ -4,6 +4,8 @@ use crate::net::shown_text;
 
 const LONGEST_HEAD: usize = 64 << 10;
 const MOST_HEADERS: usize = 256;
+/// llm-d names a session's replica in this header, and wants it back.
+pub const SESSION_TOKEN: &str = "x-session-token";
 
 #[derive(Debug, PartialEq)]
 pub enum Piece<'a> {
@@ -42,6 +44,7 @@ pub struct ResponseParser {
     head: Vec<u8>,
     keep_alive: bool,
     redirect: Option<Box<str>>,
+    session_token: Option<Box<str>>,
 }
 
 impl ResponseParser {
@@ -90,6 +93,10 @@ impl ResponseParser {
         self.redirect.as_deref()
     }
 
+    pub fn take_session_token(&mut self) -> Option<Box<str>> {
+        self.session_token.take()
+    }
+
     /// Whether closing the connection is how this body ends.
     pub fn ends_at_close(&self) -> bool {
         self.state == State::UntilClose
@@ -132,6 +139,9 @@ impl ResponseParser {
             let location = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("location"));
             self.redirect = location.map(|header| shown_text(&String::from_utf8_lossy(header.value)).into());
         }
+        let token = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(SESSION_TOKEN));
+        // The parser lets no line break into a value, so it can be sent back as it is.
+        self.session_token = token.and_then(|header| str::from_utf8(header.value).ok()).map(Into::into);
         self.keep_alive =
             !has("connection", "close") && (response.version == Some(1) || has("connection", "keep-alive"));
         self.state = match (response.code, values("content-length").next()) {

@@ -1,11 +1,13 @@
 //! Request bytes out and reply values in. Nothing here does I/O or reads a clock.
 
 mod anthropic;
+mod carried_reply;
 mod chunk;
-mod conversation;
 mod decoded_event;
 mod dialect;
+mod draft;
 mod http;
+mod identity;
 mod pattern;
 mod pooling;
 mod prompt;
@@ -15,12 +17,14 @@ mod responses;
 mod sse;
 mod tally;
 
-pub use conversation::Conversation;
+pub use carried_reply::{CarriedReply, ToolCall};
 pub use decoded_event::error_words;
+pub use draft::{Draft, KeptReply, Part};
 pub use http::{Piece, ResponseParser};
+pub use identity::AgentName;
 pub use prompt::{Content, Prompt, image_part, text_part, user_message};
 pub use reply::ReplyDecoder;
-pub use request::{Call, RequestEncoder};
+pub use request::{Call, Members, RequestEncoder, within_quotes};
 
 #[cfg(test)]
 mod api_tests;

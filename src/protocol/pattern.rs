@@ -46,6 +46,7 @@ impl Pattern {
             answer,
             ref last_part,
             calls_tool: false,
+            call_names: _,
             // An event with text is no blank, and the model's name is in the frame.
             blank: _,
             model: _,

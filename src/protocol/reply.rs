@@ -142,6 +142,7 @@ impl ReplyDecoder {
         match piece {
             Piece::Head { status } => {
                 self.tally.reply.status = Some(status);
+                self.tally.reply.session_token = self.http.take_session_token();
                 self.shape = if status == 200 { Shape::Unknown } else { Shape::Refusal };
             }
             Piece::Body(bytes) => {

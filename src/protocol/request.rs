@@ -1,15 +1,16 @@
 //! Builds the bytes of a request, head and body.
 
-use super::conversation::{Conversation, Draft};
 use super::dialect;
+use super::draft::{Draft, Part, without_brackets};
+use super::identity::{AgentName, SessionHeaders};
 use super::prompt::{Content, Prompt};
 use crate::net::Route;
 use crate::record::Asked;
 use crate::settings::{Api, RunSpec};
 use serde_json::{Map, Value, json};
-use std::collections::VecDeque;
+use std::sync::Arc;
 
-type Members = Map<String, Value>;
+pub type Members = Map<String, Value>;
 
 /// What differs from one request to the next.
 pub struct Call {
@@ -30,7 +31,7 @@ pub struct RequestEncoder {
     overrides: Members,
     /// For each adapter, the members that select it.
     adapters: Vec<Members>,
-    keeps_history: bool,
+    session_headers: SessionHeaders,
     length_key: Option<&'static str>,
 }
 
@@ -44,7 +45,7 @@ impl RequestEncoder {
             defaults: defaults(settings, model),
             overrides: overrides(settings),
             adapters: adapters.to_vec(),
-            keeps_history: settings.dataset.conversation.keeps_history(),
+            session_headers: SessionHeaders::new(&settings.dataset.sessions, routes, id_prefix),
             length_key: settings.request.api().length_key(),
         }
     }
@@ -58,20 +59,56 @@ impl RequestEncoder {
         self
     }
 
-    /// The first call's bytes, and the conversation that the later calls make.
-    pub fn encode(&self, first: Call, later: Vec<Call>) -> (Vec<u8>, Option<Conversation>) {
-        let asked = first.asked;
-        let (mut members, content) = self.translate(first.prompt, asked.turn.is_some());
-        let opening = self.draft(&asked, members.clone(), first.cache_guard, content);
-        let bytes = opening.assemble(&[]);
-        let drafts = later.into_iter().map(|call| {
-            // A system prompt or tools stay for the whole conversation.
-            let (own, content) = self.translate(call.prompt, true);
-            members.extend(own);
-            (call.asked, self.draft(&call.asked, members.clone(), call.cache_guard, content))
-        });
-        let drafts: VecDeque<_> = drafts.collect();
-        (bytes, (!drafts.is_empty()).then(|| Conversation::new(self.api, &opening, drafts, self.keeps_history)))
+    /// Its requests get ids of their own. Its sessions keep theirs, so that they stay on their replicas.
+    pub fn for_warm_up(mut self) -> Self {
+        self.id_prefix.iter_mut().for_each(|prefix| prefix.push_str("warmup-"));
+        self
+    }
+
+    pub fn api(&self) -> Api {
+        self.api
+    }
+
+    /// A request that stands alone.
+    pub fn encode(&self, Call { asked, prompt, cache_guard }: Call) -> Vec<u8> {
+        let (members, (key, content)) = self.translate(prompt, false);
+        let opening = self.opening(&asked, members, cache_guard, key);
+        let (quote, content): (&[u8], _) = match content {
+            Value::String(text) => (b"\"", within_quotes(text)),
+            other => (b"", serde_json::to_vec(&other).unwrap_or_default()),
+        };
+        let length = opening.len() + content.len() + 2 * quote.len() + 1;
+        let head = format!("{}Content-Length: {length}\r\n\r\n", self.head(&asked));
+        [head.as_bytes(), opening.as_bytes(), quote, &content, quote, b"}"].concat()
+    }
+
+    /// Some of a session's messages as they stand in this API's list, and the members that they bring along.
+    pub fn encode_messages(&self, prompt: Prompt) -> (Vec<u8>, Members) {
+        match self.translate(prompt, true) {
+            (members, (_, Value::Array(items))) => (without_brackets(items), members),
+            (members, _) => (Vec::new(), members),
+        }
+    }
+
+    /// `content` is what stands within the list of messages or, for a completion, within the prompt's quotes.
+    pub fn draft(
+        &self,
+        asked: &Asked,
+        sender: AgentName,
+        members: Members,
+        cache_guard: Option<(&str, Value)>,
+        content: Vec<Part>,
+    ) -> Draft {
+        let (key, [before, after]) = match self.api {
+            Api::Completions => ("prompt", ["\"", "\"}"]),
+            Api::Responses => ("input", ["[", "]}"]),
+            _ => ("messages", ["[", "]}"]),
+        };
+        let encoded = |text: String| Part::Encoded(Arc::new(text.into_bytes()));
+        let mut parts = vec![encoded(self.opening(asked, members, cache_guard, key) + before)];
+        parts.extend(content);
+        parts.push(encoded(after.into()));
+        Draft { head: self.head(asked) + &self.session_headers.lines(sender), parts }
     }
 
     /// The prompt's members in this API's terms, and apart from them the one that holds the content.
@@ -97,7 +134,13 @@ impl RequestEncoder {
         (members, content)
     }
 
-    fn draft(&self, asked: &Asked, own: Members, guard: Option<(&str, Value)>, (key, content): (&str, Value)) -> Draft {
+    fn head(&self, asked: &Asked) -> String {
+        let id = self.id_prefix.as_ref().map(|prefix| format!("x-request-id: {prefix}{}\r\n", asked.index));
+        self.heads[asked.target].clone() + &id.unwrap_or_default()
+    }
+
+    /// The body up to the value of `key`. That goes last, so that a history can be put in without encoding it again.
+    fn opening(&self, asked: &Asked, own: Members, guard: Option<(&str, Value)>, key: &str) -> String {
         let mut members = self.defaults.clone();
         members.extend(own);
         members.extend(self.length_key.map(|key| (key.into(), asked.output_tokens.into())));
@@ -106,26 +149,22 @@ impl RequestEncoder {
             .extend(asked.adapter.and_then(|adapter| self.adapters.get(adapter as usize)).cloned().unwrap_or_default());
         members.extend(self.overrides.clone());
 
-        // The content goes last, so that a conversation's history can be put in without encoding anything again.
         let mut opening = Value::Object(members).to_string();
         opening.pop();
         opening.extend([",\"", key, "\":"]);
-        let id = self.id_prefix.as_ref().map(|prefix| format!("x-request-id: {prefix}{}\r\n", asked.index));
-        let head = self.heads[asked.target].clone() + &id.unwrap_or_default();
-        let content = match content {
-            Value::String(text) if is_plain(&text) => {
-                opening.push('"');
-                (text + "\"").into_bytes()
-            }
-            other => serde_json::to_vec(&other).unwrap_or_default(),
-        };
-        Draft { head, opening, content }
+        opening
     }
 }
 
-/// Random text has nothing to escape, and finding that out is far quicker than encoding it.
-fn is_plain(text: &str) -> bool {
-    text.bytes().fold(true, |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\'))
+/// As it stands in a JSON string. Random text has nothing to escape, and finding that out is far quicker than encoding it.
+pub fn within_quotes(text: String) -> Vec<u8> {
+    let is_plain = text.bytes().fold(true, |all, byte| all & (byte >= b' ') & (byte != b'"') & (byte != b'\\'));
+    if is_plain {
+        return text.into_bytes();
+    }
+    let mut json = serde_json::to_vec(&text).unwrap_or_default();
+    json.pop();
+    json.split_off(1)
 }
 
 fn defaults(settings: &RunSpec, model: &str) -> Members {

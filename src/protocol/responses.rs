@@ -36,7 +36,10 @@ pub fn read<'a>(data: &'a [u8], text: &mut String) -> Result<DecodedEvent<'a>, S
             decoded.add_reasoning(filled(&delta()?), text);
         }
         // Of the items, only a tool call begins with something generated: its name.
-        Some("output_item.added") => decoded.add_answer(parse::<Value>(data)?["item"]["name"].as_str(), text),
+        Some("output_item.added") => {
+            let item = &parse::<Value>(data)?["item"];
+            decoded.add_call_name(item["name"].as_str(), item["call_id"].as_str(), text);
+        }
         Some(status @ ("completed" | "incomplete" | "cancelled")) => {
             end(&parse::<Value>(data)?["response"], status, &mut decoded);
         }
@@ -55,8 +58,9 @@ fn whole(response: &Value, decoded: &mut DecodedEvent, text: &mut String) {
     }
     for item in of_kind(false) {
         let parts = items(&item["content"]).flat_map(|part| [&part["text"], &part["refusal"]]);
-        parts.chain([&item["name"], &item["arguments"]]).for_each(|part| decoded.add_answer(part.as_str(), text));
-        decoded.calls_tool |= item["name"].is_string();
+        parts.for_each(|part| decoded.add_answer(part.as_str(), text));
+        decoded.add_call_name(item["name"].as_str(), item["call_id"].as_str(), text);
+        decoded.add_answer(item["arguments"].as_str(), text);
     }
     end(response, "completed", decoded);
 }

@@ -14,6 +14,7 @@ pub const QUOTED_BYTES: usize = 200;
 const MOST_TOKEN_EVENTS: usize = 4_000_000;
 /// A reply with this many events beyond twice the tokens that were asked for is taken to be endless.
 const MOST_UNASKED_EVENTS: usize = 131_072;
+const MOST_TOOL_CALLS: usize = 1024;
 const LONGEST_NAME_CHARS: usize = 200;
 const LONGEST_REASON_CHARS: usize = 64;
 
@@ -122,6 +123,13 @@ impl Tally {
         }
         reply.token_times.push(at);
         reply.calls_tools |= decoded.calls_tool;
+        for call in &decoded.call_names {
+            // Some servers name a call again with each part of its arguments.
+            let is_new = call.id.is_empty() || reply.tool_calls.last().is_none_or(|last| last.id != call.id);
+            if is_new && reply.tool_calls.len() < MOST_TOOL_CALLS {
+                reply.tool_calls.push(call.clone());
+            }
+        }
         reply.packs_words = reply.packs_words || reply.text.as_bytes()[text_before..].trim_ascii().contains(&b' ');
         if decoded.reasoning_bytes > 0 {
             reply.reasoned = true;

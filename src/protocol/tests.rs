@@ -112,7 +112,10 @@ fn reasoning_is_read_from_lists_of_parts_and_of_details() {
     let twice = delta(json!({"reasoning": "c", "reasoning_details": [{"text": "c"}]}));
     let answer = delta(json!({"content": [{"type": "text", "text": "d"}]}));
     let reply = stream(&[&thinking, &details, &twice, &answer, "[DONE]"]);
-    assert_eq!((times_ms(&reply), reply.text.as_str(), reply.answer().as_str()), (vec![1, 2, 3, 4], "abcd", "d"));
+    assert_eq!(
+        (times_ms(&reply), reply.text.as_str(), reply.answer_within(0..reply.text.len()).as_str()),
+        (vec![1, 2, 3, 4], "abcd", "d")
+    );
 }
 
 #[test]

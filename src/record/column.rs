@@ -108,7 +108,7 @@ macro_rules! variant_words {
 }
 variant_words!(CountSource: Usage, Tokenizer, Chunks);
 variant_words!(FailureKind: ClientResources, Connect, Tls, Proxy, ConnectionLost, RateLimited, HttpStatus, ErrorEvent,
-    Aborted, Truncated, NoTokens, Unreadable, Timeout, Stalled, Cancelled);
+    Aborted, Truncated, NoTokens, Unreadable, Timeout, Stalled, Cancelled, Abandoned);
 
 impl Word for bool {
     fn to_word(self) -> u64 {

@@ -30,11 +30,22 @@ pub enum FailureKind {
     Stalled,
     /// In flight when the run was cut short. It is not held against the server.
     Cancelled,
+    /// The client hung up, as `--request-cancellation-rate` asked. Nor is this.
+    Abandoned,
 }
+
+/// How servers say that a prompt is longer than their context.
+const OVERFLOW_SIGNS: [&str; 5] =
+    ["context length", "maximum context", "context_length_exceeded", "prompt is too long", "context size"];
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl AsRef<str>) -> Self {
         Self { kind, message: printable(message.as_ref()) }
+    }
+
+    pub fn is_context_overflow(&self) -> bool {
+        let words = self.message.to_lowercase();
+        OVERFLOW_SIGNS.iter().any(|sign| words.contains(sign))
     }
 }
 

@@ -19,7 +19,9 @@ pub use lengths::Lengths;
 pub use model_name::is_same_model;
 pub use nanos::Nanos;
 pub use rank::{Alignment, RankFacts, Samples, Share, rank_names};
-pub use request::{Asked, Blank, BlankKind, Dispatch, Doubt, Record, Reply, ServerTiming, Timing, Turn, Usage};
+pub use request::{
+    Asked, Blank, BlankKind, CallName, Dispatch, Doubt, Record, Reply, ServerTiming, Timing, Turn, Usage,
+};
 pub use table::{Records, Row, Rows};
 pub use telemetry::{
     Break, Device, DeviceFacts, DeviceLog, DevicePeriod, DeviceSample, Holder, MachineLog, Observed, ServerLog,
@@ -52,6 +54,9 @@ pub struct RunFacts {
     pub unsent: u64,
     /// For how long requests were offered at their own times, where `--duration` ended that.
     pub offered_for: Option<Nanos>,
+    /// For how long a user of a closed loop thinks between two sessions. Their first ones are spread over as long.
+    #[serde(default)]
+    pub think_time: Nanos,
     /// An earlier run gave the server these prompts, and its cache could be neither reset nor avoided.
     #[serde(default)]
     pub prompts_seen_before: bool,

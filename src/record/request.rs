@@ -40,25 +40,33 @@ pub struct Asked {
     pub adapter: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
+    /// The client is to hang up on it, unless its reply ends first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub to_be_abandoned: bool,
 }
 
-/// A request's place in a conversation.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// A request's place in a session. A conversation is a session with one agent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Turn {
     pub conversation: u64,
-    /// From 1 to `of`.
+    /// From 1 to `of`, over all the session's agents.
     pub number: u32,
     pub of: u32,
-}
-
-impl Turn {
-    pub fn left(self) -> u32 {
-        self.of.saturating_sub(self.number)
-    }
+    /// The main agent is 0.
+    pub agent: u32,
+    /// From 1, among its own agent's requests. Those before the point at which a session was joined count too.
+    pub number_in_agent: Option<u32>,
+    /// Its reply is for the user, and not for a tool or another agent.
+    pub for_user: bool,
+    /// The leading tokens that a cache which forgets nothing would hold.
+    pub reusable_tokens: Option<u32>,
+    /// Its session was joined after its beginning.
+    pub joined: bool,
 }
 
 impl Asked {
-    /// Whether it is due after a reply, rather than at a place in the schedule.
+    /// Whether its session sets when it is due, rather than the schedule.
     pub fn is_follow_up(&self) -> bool {
         self.turn.is_some_and(|turn| turn.number > 1)
     }
@@ -117,8 +125,14 @@ pub struct Reply {
     /// Some event held more than one word.
     #[serde(skip)]
     pub packs_words: bool,
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub calls_tools: bool,
+    /// Where each call lies in `text`. Its arguments reach from its name to the next call.
+    #[serde(skip)]
+    pub tool_calls: Vec<CallName>,
+    /// What a router wants back with the session's later requests.
+    #[serde(skip)]
+    pub session_token: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_timing: Option<Box<ServerTiming>>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -127,6 +141,13 @@ pub struct Reply {
     #[serde(skip)]
     pub reasoning: Vec<Range<usize>>,
     pub failure: Option<Box<Failure>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct CallName {
+    pub name: Range<usize>,
+    /// Empty where the API or the server gave none.
+    pub id: String,
 }
 
 /// An event that showed no output. It may still mark the time of a token.
@@ -224,11 +245,11 @@ impl Reply {
         self.finish_reason.as_deref().is_some_and(|reason| reason.ends_with("length") || reason.starts_with("max_"))
     }
 
-    /// The text without the reasoning.
-    pub fn answer(&self) -> String {
+    /// That part of the text, without the reasoning.
+    pub fn answer_within(&self, part: Range<usize>) -> String {
         let starts = [0].into_iter().chain(self.reasoning.iter().map(|span| span.end));
         let ends = self.reasoning.iter().map(|span| span.start).chain([self.text.len()]);
-        starts.zip(ends).filter_map(|(start, end)| self.text.get(start..end)).collect()
+        starts.zip(ends).filter_map(|(start, end)| self.text.get(start.max(part.start)..end.min(part.end))).collect()
     }
 }
 
@@ -248,7 +269,10 @@ impl Record {
     }
 
     pub fn failed(&self) -> bool {
-        self.reply.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Cancelled)
+        self.reply
+            .failure
+            .as_ref()
+            .is_some_and(|failure| !matches!(failure.kind, FailureKind::Cancelled | FailureKind::Abandoned))
     }
 
     pub fn timing(&self) -> Timing {

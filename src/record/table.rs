@@ -1,7 +1,7 @@
 //! A run's records in memory: only what its figures need, packed field by field. The file has them whole.
 
 use super::column::Column;
-use super::{CountSource, Doubt, Failure, FailureKind, Leeway, Nanos, Record, Timing, Turn};
+use super::{CountSource, Doubt, Failure, FailureKind, Leeway, Nanos, Record, Timing};
 use indexmap::IndexSet;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -39,8 +39,12 @@ fields! {
     target: usize = record.asked.target,
     arrival: u64 = record.asked.arrival(),
     is_follow_up: bool = record.asked.is_follow_up(),
-    turn_number: Option<u32> = record.asked.turn.map(|turn| turn.number),
-    turns_left: Option<u32> = record.asked.turn.map(Turn::left),
+    turn_number: Option<u32> = record.asked.turn.map(|turn| turn.number_in_agent.unwrap_or(turn.number)),
+    turns_in_session: Option<u32> = record.asked.turn.map(|turn| turn.of),
+    is_of_sub_agent: bool = record.asked.turn.is_some_and(|turn| turn.agent > 0),
+    answers_user: bool = record.asked.turn.is_some_and(|turn| turn.for_user) && !record.reply.calls_tools,
+    reusable_tokens: Option<u32> = record.asked.turn.and_then(|turn| turn.reusable_tokens),
+    is_of_joined_session: bool = record.asked.turn.is_some_and(|turn| turn.joined),
     asked_input: u32 = record.asked.input_tokens,
     asked_output: u32 = record.asked.output_tokens,
     input_estimated: bool = record.asked.input_estimated,
@@ -63,6 +67,7 @@ fields! {
     failure_kind: Option<FailureKind> = record.reply.failure.as_ref().map(|failure| failure.kind),
     succeeded: bool = record.succeeded(),
     failed: bool = record.failed(),
+    overflowed_context: bool = record.reply.failure.as_ref().is_some_and(|failure| failure.is_context_overflow()),
     first_event: Option<Nanos> = record.reply.token_times.first().copied(),
     last_event: Option<Nanos> = record.reply.token_times.last().copied(),
     first_answer: Option<Nanos> = record.reply.first_answer,
@@ -192,14 +197,14 @@ impl Records {
         self.iter().filter(|row| row.succeeded())
     }
 
-    /// Those that are not a conversation's later turns.
+    /// Those that are not a session's later turns.
     pub fn openers(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.iter().filter(|row| !row.is_follow_up())
     }
 
-    /// The turns of each conversation, or each request by itself where there are none.
+    /// The turns of each session, or each request by itself where there are none.
     pub fn arrivals(&self) -> impl Iterator<Item = Rows<'_>> + Clone {
-        self.chunk_by(|_, next| next.is_follow_up())
+        self.chunk_by(|one, next| next.is_follow_up() && one.arrival() == next.arrival())
     }
 
     pub fn chunk_by(&self, go_together: impl Fn(Row, Row) -> bool + Clone) -> impl Iterator<Item = Rows<'_>> + Clone {
@@ -263,8 +268,9 @@ impl<'a> Rows<'a> {
         self.table.row(self.positions.start)
     }
 
+    /// The one that ended last.
     pub fn last(&self) -> Row<'a> {
-        self.table.row(self.positions.end - 1)
+        self.iter().max_by_key(|row| row.ended()).unwrap_or(self.first())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Row<'a>> + Clone + use<'a> {
@@ -345,7 +351,7 @@ impl<'a> Row<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Asked, Reply};
+    use crate::record::{Asked, Reply, Turn};
 
     /// Its index shows in each of its parts that has no fixed size.
     fn record(index: u64) -> Record {
@@ -359,7 +365,7 @@ mod tests {
             failure: (index % 7 == 3).then(|| Failure::new(FailureKind::Timeout, format!("number {index}")).into()),
             ..Reply::default()
         };
-        let turn = Some(Turn { conversation: index / 3, number: index as u32 % 3 + 1, of: 3 });
+        let turn = Some(Turn { conversation: index / 3, number: index as u32 % 3 + 1, of: 3, ..Turn::default() });
         Record { asked: Asked { index, turn, ..Asked::default() }, reply, ..Record::default() }
     }
 

@@ -33,7 +33,7 @@ const BEFORE_LATENCIES: [Total; 10] = [
     Total::OutputThroughput,
     Total::TokenThroughput,
 ];
-const AFTER_LATENCIES: [Total; 9] = [
+const AFTER_LATENCIES: [Total; 14] = [
     Total::Requests,
     Total::Tokens,
     Total::ElapsedTime,
@@ -43,6 +43,11 @@ const AFTER_LATENCIES: [Total; 9] = [
     Total::JoulesPerOutputToken,
     Total::Startup,
     Total::Capacity,
+    Total::SessionThroughput,
+    Total::SessionTime,
+    Total::FirstUserToken,
+    Total::CacheHitRate,
+    Total::IdealCacheHitRate,
 ];
 
 pub fn csv(collection: &Collection, out: &mut dyn Write) -> io::Result<()> {

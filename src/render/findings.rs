@@ -5,7 +5,7 @@ use crate::results::{
     ATTAINMENT, Collection, KnownSettings, LoadPoint, ResultRow, RunResult, State, TestFamily, Trust, Variants,
     comparisons, families,
 };
-use crate::settings::{Benchmark, Vary};
+use crate::settings::Benchmark;
 use crate::words::{listed, percent, printable, rounded, share_words};
 use serde::Serialize;
 
@@ -28,7 +28,7 @@ pub struct Overall {
 pub struct Answer {
     pub name: String,
     pub figure: String,
-    pub unit: &'static str,
+    pub unit: String,
     pub details: Vec<String>,
     /// The worst status among its results, unless all are valid.
     pub doubt: Option<(Tone, String)>,
@@ -99,10 +99,12 @@ pub fn answers(collection: &Collection) -> Vec<Answer> {
     let comparisons = comparisons(collection);
     let answer = |family: TestFamily| {
         let first = family.points[0].measured().next()?;
-        let (figure, unit) = match first.capacity().and_then(|found| found.vary) {
-            Some(Vary::Rate) => (Total::Capacity.into(), "req/s within the SLO"),
-            Some(Vary::Concurrency) => (Total::Capacity.into(), "streams within the SLO"),
-            None => first.main_figure(),
+        let (figure, unit) = match first.capacity_unit() {
+            Some(unit) => (Total::Capacity.into(), format!("{} within the SLO", unit.name())),
+            None => {
+                let (figure, unit) = first.main_figure();
+                (figure, unit.into())
+            }
         };
         let (best, value) = family.highest(figure)?;
         let mut details = match (first.capacity(), family.benchmark) {

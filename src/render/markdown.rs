@@ -2,7 +2,7 @@
 
 use super::findings::{self, Problem, title};
 use super::table::{Column, Table};
-use super::tables;
+use super::{parts, tables};
 use crate::results::Collection;
 use crate::words::{SIMULATED, printable};
 use std::collections::BTreeSet;
@@ -47,6 +47,9 @@ pub fn blocks(collection: &Collection) -> Vec<String> {
     if !lines.is_empty() {
         blocks.push(format!("<details><summary>Commands</summary>\n\n{}</details>\n", fenced(&lines)));
     }
+    // Last, since they are the first that a short page can do without.
+    let of_runs = collection.measured().flat_map(|(row, result)| parts::tables(result, Some(&row.name())));
+    blocks.extend(of_runs.map(|table| format!("\n{}", table_as_markdown(&table))));
     blocks
 }
 

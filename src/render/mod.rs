@@ -8,6 +8,7 @@ mod html;
 mod markdown;
 mod page;
 mod page_files;
+mod parts;
 mod report;
 mod step_summary;
 mod studies;

@@ -7,7 +7,7 @@ use crate::results::{
     processors_in_words,
 };
 use crate::settings::Benchmark;
-use crate::words::{decimal, percent};
+use crate::words::{decimal, percent, share_words};
 
 const SERVING: [Metric; 5] = [
     Metric::Total(Total::RequestThroughput),
@@ -23,6 +23,14 @@ const SERVING_FURTHER: [Metric; 5] = [
     Latency::Itl.percentile(99.0),
     Metric::Total(Total::RequestGoodput),
 ];
+const SESSIONS: [Total; 6] = [
+    Total::ConversationsCompleted,
+    Total::SessionThroughput,
+    Total::SessionTime,
+    Total::FirstUserToken,
+    Total::CacheHitRate,
+    Total::IdealCacheHitRate,
+];
 const THROUGHPUT: [Total; 5] =
     [Total::Requests, Total::Tokens, Total::ElapsedTime, Total::RequestsPerSecond, Total::TokensPerSecond];
 
@@ -32,7 +40,11 @@ fn add_figures(table: &mut Table, metrics: &[Metric], results: &[(&ResultRow, &R
     for &metric in metrics {
         let cell = |result: &RunResult| {
             let figure = result.figure(metric)?;
-            let shown = if metric.unit() == Unit::Count { figure.to_string() } else { decimal(figure) };
+            let shown = match metric.unit() {
+                Unit::Count => figure.to_string(),
+                Unit::Share => share_words(figure),
+                _ => decimal(figure),
+            };
             Some(shown + if result.has_too_few_samples(metric) { "†" } else { "" })
         };
         table.add(&metric.heading(), true, results.iter().map(|(_, result)| cell(result)));
@@ -51,7 +63,15 @@ fn title(benchmark: Benchmark) -> &'static str {
 /// The changes first, where there are any, since they are the answer.
 pub fn results(collection: &Collection) -> Vec<Table> {
     let tables = [changes, of_kind].into_iter().flat_map(|table| Benchmark::ALL.map(|kind| table(collection, kind)));
-    tables.filter(|table| table.height() > 0).collect()
+    tables.chain([sessions(collection)]).filter(|table| table.height() > 0).collect()
+}
+
+fn sessions(collection: &Collection) -> Table {
+    let results = Vec::from_iter(collection.measured().filter(|(_, result)| result.sessions().is_some()));
+    let mut table = Table::new("Sessions", "Times are medians, and a session's includes its think time.");
+    table.add("Test name", false, results.iter().map(|(row, _)| Some(row.name())));
+    add_figures(&mut table, &SESSIONS.map(Metric::Total), &results, false);
+    table
 }
 
 fn of_kind(collection: &Collection, benchmark: Benchmark) -> Table {
@@ -91,7 +111,7 @@ fn of_kind(collection: &Collection, benchmark: Benchmark) -> Table {
 pub fn capacity_in_words(result: &RunResult) -> Option<String> {
     let found = result.capacity()?;
     let at_least = if found.limited_by == Some(LimitedBy::Server) { "" } else { "at least " };
-    Some(format!("{at_least}{}", found.vary?.words(found.load?)))
+    Some(format!("{at_least}{}", result.capacity_unit()?.words(found.load?)))
 }
 
 pub fn method(result: &RunResult) -> &'static str {

@@ -1,7 +1,7 @@
 //! A run with its records and all that follows from them.
 
 use super::setup::Setup;
-use crate::analysis::{Confidence, Offline, Summary, Verdict};
+use crate::analysis::{Agentx, Confidence, Offline, Summary, Verdict};
 use crate::record::Run;
 use crate::settings::RunSpec;
 
@@ -12,6 +12,8 @@ pub struct AnalysedRun {
     pub summary: Summary,
     /// `None` for `serve`.
     pub offline: Option<Offline>,
+    /// `None` but under that scenario.
+    pub agentx: Option<Agentx>,
     pub confidence: Confidence,
     pub verdict: Verdict,
 }
@@ -22,6 +24,7 @@ impl AnalysedRun {
         let verdict = Verdict::of(&run, &summary, &settings);
         let offline = Offline::of(&run, &summary, &settings);
         let confidence = Confidence::of(&run, &summary, offline.as_ref(), &settings);
-        Self { settings, setup, run, summary, offline, confidence, verdict }
+        let agentx = Agentx::of(&run, &summary, &settings);
+        Self { settings, setup, run, summary, offline, agentx, confidence, verdict }
     }
 }

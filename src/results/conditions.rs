@@ -84,6 +84,7 @@ impl Conditions {
             sample.or(file.sha256.as_ref()).unwrap_or(&file.name)
         });
         self.set("prompts", prompts.map(|hash| format!("{hash:.16}")));
+        self.set("users", ours.workload.starts_spread_over_s.map(|_| "out of step"));
         let slots = ours.engine.as_ref().and_then(|engine| engine.command.split_once(" --parallel "));
         self.set("slots", slots.and_then(|(_, rest)| rest.split(' ').next()));
         if let Some(server) = &ours.server {
@@ -92,11 +93,12 @@ impl Conditions {
             self.set("server", is_elsewhere.then(|| Vec::from_iter(server.urls.iter().filter_map(host)).join(" ")));
             self.set("served_by", &server.owned_by);
         }
-        if let Some(CapacityFacts { vary: Some(vary), attainment, .. }) = &ours.capacity {
+        if let Some(CapacityFacts { vary: Some(vary), attainment, opening_wave_excused, .. }) = &ours.capacity {
             let found = [&vary.flag().replace('-', "_"), "num_prompts", "duration"];
             self.0.retain(|name, _| !found.contains(&name.as_str()));
             self.set(CAPACITY_OF, vary);
             self.set("attainment", attainment);
+            self.set("opening_wave", opening_wave_excused.then_some("excused"));
         }
     }
 

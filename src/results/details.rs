@@ -8,7 +8,7 @@ use super::stability::stability_remarks;
 use super::stored_settings::StoredSettings;
 use super::study_facts::{CapacityFacts, StudyEnding, SweepFacts};
 use super::verdict::StoredVerdict;
-use crate::analysis::{Audit, Confidence, HardwareUse, ServerUse, Stability};
+use crate::analysis::{Agentx, Audit, Confidence, HardwareUse, ServerUse, Stability};
 use crate::record::RankFacts;
 use crate::settings::{Benchmark, RunSpec};
 use serde::{Deserialize, Serialize};
@@ -46,6 +46,8 @@ pub struct Details {
     pub notes: Vec<String>,
     pub settings: StoredSettings,
     pub metrics: Measurements,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agentx: Option<Agentx>,
     #[serde(skip_deserializing)]
     accounts: Option<Audit>,
     pub stability: Option<StoredStability>,
@@ -99,6 +101,7 @@ impl Details {
             notes: setup.notes.clone(),
             settings: StoredSettings::of(settings, setup),
             metrics: Measurements::of(analysed),
+            agentx: analysed.agentx.clone(),
             accounts: over_http.then(|| summary.audit.clone()),
             stability: over_http.then(stability),
             intervals: analysed.confidence.clone(),

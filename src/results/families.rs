@@ -207,6 +207,7 @@ impl<'a> LoadPoint<'a> {
         let rate = result.request_rate().filter(|rate| rate != "inf").map(|rate| format!("{rate} req/s"));
         match (rate, result.figure(Total::MaxConcurrency)) {
             _ if result.settings().self_timed => "the trace's pace".into(),
+            _ if result.of_requests().is_some_and(|all| !all.by_stage.is_empty()) => "a load in stages".into(),
             _ if result.is_ramp() => "a rising rate".into(),
             (Some(rate), Some(cap)) => format!("{rate}, at most {cap} at once"),
             (Some(rate), None) => rate,

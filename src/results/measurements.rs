@@ -2,7 +2,7 @@
 
 use super::analysed_run::AnalysedRun;
 use super::object::object;
-use crate::analysis::{Distribution, FailureGroup, Group, Latency, Offline};
+use crate::analysis::{Conversations, Distribution, FailureGroup, Group, Latency, Offline, known_latencies};
 use crate::record::Lengths;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -36,6 +36,10 @@ pub struct OfRequests {
     pub failures: IndexMap<String, FailureGroup>,
     pub good_requests: Option<u64>,
     pub latencies: Latencies,
+    pub conversations: Option<Conversations>,
+    pub by_turn: IndexMap<String, Group>,
+    pub by_context: IndexMap<String, Group>,
+    pub by_stage: IndexMap<String, Group>,
     /// Those that nothing reads back.
     #[serde(flatten, skip_deserializing)]
     further: Map<String, Value>,
@@ -77,7 +81,8 @@ impl OfRequests {
             Map::from_iter(groups.iter().map(|(name, group)| (name.clone(), json!(group))))
         };
         let further = json!({
-            "cancelled": summary.cancelled,
+            "cancelled": summary.cancelled - summary.abandoned,
+            "abandoned": summary.abandoned,
             "unsent": run.facts.unsent,
             "resent": summary.resent,
             "finish_reasons": summary.finish_reasons,
@@ -98,9 +103,7 @@ impl OfRequests {
             "events_sent_together": summary.events_sent_together,
             "steady_state": summary.steady_state,
             "images": summary.images,
-            "conversations": summary.conversations,
             "by_server": by_name(&summary.by_server),
-            "by_turn": by_name(&summary.by_turn),
             "by_adapter": by_name(&summary.by_adapter),
         });
         Self {
@@ -108,6 +111,10 @@ impl OfRequests {
             failures: summary.failures.iter().map(|(kind, group)| (kind.to_string(), group.clone())).collect(),
             good_requests: summary.good_requests,
             latencies: Latencies(summary.latencies.clone()),
+            conversations: summary.conversations.clone(),
+            by_turn: summary.by_turn.iter().cloned().collect(),
+            by_context: summary.by_context.iter().cloned().collect(),
+            by_stage: summary.by_stage.iter().cloned().collect(),
             further: object(further),
         }
     }
@@ -124,10 +131,8 @@ impl Serialize for Latencies {
     }
 }
 
-/// It leaves out those of a newer tokpace.
 impl<'de> Deserialize<'de> for Latencies {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let all = BTreeMap::<String, Option<Distribution>>::deserialize(deserializer)?;
-        Ok(Self(all.into_iter().filter_map(|(key, times)| Some((Latency::named(&key)?, times?))).collect()))
+        known_latencies(deserializer).map(Self)
     }
 }

@@ -12,10 +12,11 @@ use super::variants::Metadata;
 use super::verdict::{StoredVerdict, Trust};
 use super::vllm_keys::vllm_keys;
 use crate::analysis::{
-    Bounds, Distribution, Doubts, FailureGroup, HardwareUse, Latency, Metric, Statistic, Total, has_too_few_samples,
+    Bounds, Conversations, Distribution, Doubts, FailureGroup, HardwareUse, Latency, Metric, Statistic, Total,
+    has_too_few_samples,
 };
 use crate::hub::short_hash;
-use crate::settings::{Benchmark, Slo};
+use crate::settings::{Benchmark, LoadUnit, Slo};
 use crate::stats::Interval;
 use crate::words::printable;
 use indexmap::IndexMap;
@@ -116,6 +117,11 @@ impl RunResult {
                 Some(self.ours()?.metrics.output_tokens()? as f64 / self.figure(Total::ElapsedTime)?)
             }
             Total::Capacity => self.capacity()?.load,
+            Total::SessionThroughput => self.sessions()?.per_second,
+            Total::SessionTime => Some(self.sessions()?.duration.as_ref()?.median_ms),
+            Total::FirstUserToken => Some(self.sessions()?.first_user_token.as_ref()?.median_ms),
+            Total::CacheHitRate => self.sessions()?.cache_hit_rate,
+            Total::IdealCacheHitRate => self.sessions()?.ideal_cache_hit_rate,
             Total::Knee => Some(self.sweep()?.knee?.0),
             // These are only ever keys of their own.
             Total::RequestThroughput
@@ -281,6 +287,11 @@ impl RunResult {
         self.ours()?.hardware.as_ref()
     }
 
+    pub fn capacity_unit(&self) -> Option<LoadUnit> {
+        let has_sessions = self.of_requests().is_some_and(|all| all.conversations.is_some());
+        Some(self.capacity()?.vary?.unit(has_sessions))
+    }
+
     pub fn capacity(&self) -> Option<&CapacityFacts> {
         self.ours()?.capacity.as_ref()
     }
@@ -349,7 +360,11 @@ impl RunResult {
         self.vllm_keys.get(key).unwrap_or(&Value::Null)
     }
 
-    fn of_requests(&self) -> Option<&OfRequests> {
+    pub fn sessions(&self) -> Option<&Conversations> {
+        self.of_requests()?.conversations.as_ref()
+    }
+
+    pub fn of_requests(&self) -> Option<&OfRequests> {
         self.ours()?.metrics.requests.as_ref()
     }
 

@@ -138,6 +138,12 @@ pub struct WorkloadSetup {
     /// How many different words random text is drawn from.
     pub vocabulary: Option<usize>,
     pub file: Option<FileFacts>,
+    /// The users of a closed loop began their first sessions within this time, and thought as long between sessions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_spread_over_s: Option<f64>,
+    /// Those that brought the sessions that were joined midway into the cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priming_requests: Option<u64>,
     pub cache_salted: bool,
     pub cache_reset: bool,
     pub request_id_prefix: String,

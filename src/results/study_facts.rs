@@ -33,6 +33,8 @@ pub enum LimitedBy {
 pub struct CapacityFacts {
     pub vary: Option<Vary>,
     pub attainment: Option<f64>,
+    /// A probe's first requests, one for each stream, were not held to the limits.
+    pub opening_wave_excused: bool,
     pub load: Option<f64>,
     pub confirmed: Option<bool>,
     /// The truth is between these. `None` where no probe was sure.

@@ -19,6 +19,9 @@ pub fn vllm_keys(outcome: &AnalysedRun) -> Map<String, Value> {
             .chain(offline_keys(figures))
             .collect();
     }
+    let arrivals = summary.conversations.as_ref().map_or(run.records.len() as u64, |talks| talks.started);
+    // A file's sessions are not repeated up to the usual count.
+    let is_by_file = settings.dataset.dataset_name.has_sessions() && !settings.load.has_given_count();
     let mut keys = object(json!({
         "date": setup.began.strftime("%Y%m%d-%H%M%S").to_string(),
         "endpoint_type": settings.request.backend,
@@ -26,7 +29,7 @@ pub fn vllm_keys(outcome: &AnalysedRun) -> Map<String, Value> {
         "label": settings.output.label,
         "model_id": setup.model_id,
         "tokenizer_id": setup.tokenizer.name,
-        "num_prompts": settings.load.num_prompts.unwrap_or(summary.conversations.as_ref().map_or(run.records.len() as u64, |talks| talks.started)),
+        "num_prompts": settings.load.num_prompts.filter(|_| !is_by_file).unwrap_or(arrivals),
     }));
     keys.extend(metadata);
     keys.extend(object(json!({

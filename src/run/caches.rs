@@ -32,7 +32,7 @@ pub fn keep_llama_from_caching(settings: &mut RunSpec, prepared: &mut Prepared, 
     let means_to_share = survey.shared_tokens as f64 > survey.input.total as f64 * unmeant_share;
     if !means_to_share {
         settings.request.extra_body.0.insert(LLAMA_SWITCH.into(), false.into());
-    } else if !dataset.dataset_name.has_random_text() {
+    } else if !dataset.has_random_text() {
         prepared.guard = Guard::Switch;
     } else if dataset.seed.is_some() && dataset.text_seed.is_none() && !settings.launch.launches() {
         prepared.guard = Guard::FreshText;

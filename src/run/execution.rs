@@ -4,14 +4,14 @@ use super::event::{Event, Observer};
 use super::prepare::Prepared;
 use super::session::Session;
 use super::{refusals, requests};
-use crate::analysis::{Accounts, is_miss, pace_of};
+use crate::analysis::{Accounts, OpeningWave, is_miss, pace_of};
 use crate::error::Result;
-use crate::load::{self, Activity, Gate};
+use crate::load::{self, Activity, Gate, Load};
 use crate::record::{CutShort, Nanos, Record, RecordWriter, Records, Run};
 use crate::server::Launched;
 use crate::settings::RunSpec;
 use crate::stats::most_misses;
-use crate::workload::Plan;
+use crate::workload::{Phase, Plan};
 use std::ops::ControlFlow;
 
 /// After this many rejections and nothing else, the rest of a run would only waste time.
@@ -69,9 +69,13 @@ impl Execution<'_> {
         mut writer: Option<&mut RecordWriter>,
     ) -> Result<Executed> {
         let Self { session, settings, prepared } = *self;
-        let attainment = session.context.as_ref().and_then(|context| context.attainment).filter(|_| !plan.is_warm_up);
+        let attainment =
+            session.context.as_ref().and_then(|context| context.attainment).filter(|_| plan.phase == Phase::Measured);
         let load = plan.own_load();
-        let planned = prepared.survey.complete.then_some(prepared.survey.requests).or(load.num_prompts);
+        // A count of sessions says little of their requests.
+        let most_requests = load.num_prompts.filter(|_| plan.sessions.is_none());
+        let planned = prepared.survey.complete.then_some(prepared.survey.requests).or(most_requests);
+        let opening_wave = OpeningWave::of(&load);
         let allowed = planned.zip(attainment).map(|(planned, share)| most_misses(planned, share, pace_of(&load)));
 
         let mut records = Records::new(settings.output.save_detailed);
@@ -84,7 +88,8 @@ impl Execution<'_> {
         let mut failing = Failing::default();
         let patience = LONGEST_FAILING.min(load.stall_timeout.0.into());
         let requests = requests::encoded(settings, prepared, plan);
-        let mut facts = load::execute(&load, &prepared.routes, requests, gate, |mut ended, activity| {
+        let how = Load { settings: &load, rank: plan.share, think_time: plan.pause() };
+        let mut facts = load::execute(how, &prepared.routes, requests, gate, |mut ended, activity| {
             ended.iter_mut().for_each(|record| self.complete(record, &mut accounts));
             observer.see(Event::RequestsEnded { records: &ended, activity });
             if let Some(writer) = &mut writer {
@@ -102,9 +107,9 @@ impl Execution<'_> {
             }
             for record in &ended {
                 let row = records.push(record);
-                misses += u64::from(allowed.is_some() && is_miss(row, settings));
+                misses += u64::from(allowed.is_some() && is_miss(row, settings) && !opening_wave.excuses(row));
             }
-            let has_more = load.num_prompts.is_none_or(|count| activity.sent < count);
+            let has_more = !activity.is_over && most_requests.is_none_or(|count| activity.sent < count);
             let is_going = cut_short.is_none() && (has_more || activity.in_flight > 0);
             let is_gone = load.is_closed_loop() && failing.time_so_far(&ended, activity) > patience;
             let is_rejected =
@@ -125,6 +130,7 @@ impl Execution<'_> {
             if cut_short.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         facts.cut_short = cut_short;
+        facts.offered_for.take_if(|_| cut_short.is_some());
         facts.servers = prepared.routes.iter().map(|route| route.shown_at(&route.server_path(""))).collect();
         facts.model_names = prepared.model_names.clone();
         records.put_in_plan_order();

@@ -31,19 +31,23 @@ pub fn fetch(settings: &FetchSettings, observer: &mut dyn Observer) -> Result<Ve
     for id in &settings.adapter {
         lines.push(fetch_adapter(&models, id)?);
     }
+    let context = Context {
+        settings: &settings.dataset,
+        api: Api::Chat,
+        wanted: Some(settings.num_prompts),
+        all_rows: false,
+        self_timed: false,
+        tokenizer: chosen.tokenizer.as_deref(),
+        templating: &|| Ok(Templating::Skip),
+        hub: &datasets,
+    };
     match settings.dataset.dataset_name {
         DatasetName::Sharegpt => lines.push(workload::fetch_sharegpt(&datasets)?.display().to_string()),
+        DatasetName::Sessions => {
+            lines.extend(workload::fetch_sessions(&context)?.iter().map(|path| path.display().to_string()));
+        }
         DatasetName::Hf => {
-            let loaded = workload::load(&Context {
-                settings: &settings.dataset,
-                api: Api::Chat,
-                wanted: Some(settings.num_prompts),
-                all_rows: false,
-                self_timed: false,
-                tokenizer: chosen.tokenizer.as_deref(),
-                templating: &|| Ok(Templating::Skip),
-                hub: &datasets,
-            })?;
+            let loaded = workload::load(&context)?;
             loaded.notes.iter().for_each(|note| observer.note(note));
             lines.push(format!("{} rows of {}", loaded.facts.rows_used, loaded.facts.name));
         }

@@ -26,7 +26,7 @@ const UNKNOWN_CHOICE: &str = "invalid choice";
 pub fn run(session: &mut Session, mut settings: RunSpec, observer: &mut dyn Observer) -> Result<Finished> {
     vllm_bench::check(&settings)?;
     settings.dataset.files.no_stream = true;
-    let prepared = prepare(&settings, Reach::None, observer)?;
+    let prepared = prepare(&mut settings, Reach::None, observer)?;
     let handover = handover(session, &settings, &prepared)?;
     let mut lacking = Vec::new();
     let mut said = 0;
@@ -140,5 +140,5 @@ fn outcome(session: &Session, settings: RunSpec, prepared: Prepared, figures: Of
     setup.notes = session.notes.clone();
     session.describe(&mut setup);
     let confidence = Confidence::of(&run, &summary, Some(&figures), &settings);
-    AnalysedRun { settings, setup, run, summary, offline: Some(figures), confidence, verdict }
+    AnalysedRun { settings, setup, run, summary, offline: Some(figures), confidence, agentx: None, verdict }
 }

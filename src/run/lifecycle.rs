@@ -53,7 +53,7 @@ impl Session {
     pub fn dry_run(&mut self, mut settings: RunSpec, observer: &mut dyn Observer) -> Result<DryRun> {
         self.adapters = gather_adapters(&mut settings, &mut self.notes, observer)?;
         let asks_server = !settings.launch.launches() && self.adapters.is_empty();
-        let prepared = prepare(&settings, if asks_server { Reach::IfThere } else { Reach::None }, observer)?;
+        let prepared = prepare(&mut settings, if asks_server { Reach::IfThere } else { Reach::None }, observer)?;
         self.notes.iter().chain(&prepared.setup.notes).for_each(|note| observer.note(note));
         if settings.is_in_process() {
             observer.step(&format!("It would run: {}", in_process::shown_command(self, &settings, &prepared)?));

@@ -1,19 +1,19 @@
-//! Warm-up, the measured run, and saving what it gave.
+//! The measured run, what comes just before it, and saving what it gave.
 
 use super::event::{Event, Observer};
-use super::execution::{Executed, Execution, REJECTIONS_TO_GIVE_UP};
+use super::execution::{Executed, Execution};
 use super::finished::Finished;
 use super::planning::fresh_number;
 use super::prepare::Prepared;
 use super::ranks::{Meeting, outlast};
 use super::session::Session;
 use super::watching::Watching;
-use super::{caches, refusals, trials};
+use super::{caches, refusals, trials, warming};
 use crate::analysis::are_all_called_cached;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::load::{self, Gate};
 use crate::net::Route;
-use crate::record::{CutShort, Row, Run};
+use crate::record::{CutShort, Row};
 use crate::results::{AnalysedRun, Destination, setup_json};
 use crate::server::{self, Launched, MetricsSources};
 use crate::settings::RunSpec;
@@ -37,7 +37,15 @@ pub fn run(
     session.describe(&mut prepared.setup);
     load::check_capacity(&prepared.plan.own_load())?;
     if settings.load.num_warmups > 0 {
-        warm_up(session, &mut settings, &mut prepared, observer)?;
+        warming::warm_up(session, &mut settings, &mut prepared, observer)?;
+    }
+    if meeting.is_some() {
+        // Ranks have no turn between the first one's reset of the caches and their start.
+        require!(
+            !settings.target.reset_prefix_cache || prepared.plan.priming().is_none(),
+            "with ranks, --reset-prefix-cache would undo what --join-sessions-at brings into the cache"
+        );
+        warming::prime(session, &mut settings, &mut prepared, observer)?;
     }
     let routes = prepared.routes.clone();
     match &mut meeting {
@@ -45,7 +53,11 @@ pub fn run(
         Some(_) => return measure(session, settings, prepared, seen_before, meeting, observer),
         None => {}
     }
-    prepared.setup.workload.cache_reset = caches::reset(&settings, &prepared, session.context.is_some())?;
+    let is_primed = prepared.setup.workload.priming_requests.is_some();
+    prepared.setup.workload.cache_reset = !is_primed && caches::reset(&settings, &prepared, session.context.is_some())?;
+    if meeting.is_none() {
+        warming::prime(session, &mut settings, &mut prepared, observer)?;
+    }
     let mut profiled: Vec<&Route> = Vec::new();
     let profiling = routes
         .iter()
@@ -87,42 +99,6 @@ fn wait_for_backlog(
     Ok(())
 }
 
-fn warm_up(
-    session: &Session,
-    settings: &mut RunSpec,
-    prepared: &mut Prepared,
-    observer: &mut dyn Observer,
-) -> Result<()> {
-    // An engine is slow to stop while it has streams open.
-    let _close_streams_before_exiting = session.cancel.defer();
-    let mut plan = prepared.plan.warm_up();
-    if session.context.as_ref().is_some_and(|context| context.paces_warm_up) {
-        plan.load.request_rate = settings.load.request_rate;
-        plan.load.burstiness.0 = f64::INFINITY;
-    }
-    observer.see(Event::StageBegan { name: "warm-up", requests: plan.own_load().num_prompts });
-    let executed = Execution { session, settings, prepared }.run(&plan, None, observer, None);
-    observer.see(Event::StageEnded);
-    let Executed { run: Run { records, facts }, refused } = executed?;
-    if refusals::tries_again(session, &refused, settings, prepared, observer) {
-        return warm_up(session, settings, prepared, observer);
-    }
-    if session.cancel.exit_status().is_some() || facts.cut_short.is_some_and(|why| why != CutShort::AllRejected) {
-        return Err(Error::failed("the warm-up was cut short, so nothing was measured"));
-    }
-    let first = records.iter().find_map(Row::failure_kind).and_then(|kind| records.first_failure(kind));
-    let (Some(first), failures) = (first, records.len() - records.successes().count()) else { return Ok(()) };
-    let note = format!("{failures} of {} warm-up requests failed, the first as {first}", records.len());
-    // A rank's few are not all of the warm-up.
-    if failures == records.len() && records.len() as u64 >= settings.load.num_warmups.min(REJECTIONS_TO_GIVE_UP as u64)
-    {
-        return Err(Error::failed(format!("{}: {note}", prepared.setup.server.urls.join(", "))));
-    }
-    observer.note(&note);
-    prepared.setup.notes.push(note);
-    Ok(())
-}
-
 fn measure(
     session: &Session,
     mut settings: RunSpec,
@@ -146,7 +122,7 @@ fn measure(
     let plan = &prepared.plan;
     let survey = &prepared.survey;
     let load = prepared.plan.own_load();
-    let planned = survey.complete.then_some(survey.requests).or(load.num_prompts.filter(|_| plan.think_time.is_none()));
+    let planned = survey.complete.then_some(survey.requests).or(load.num_prompts.filter(|_| plan.sessions.is_none()));
     observer.see(Event::StageBegan { name: "run", requests: planned });
     let mut agree = meeting.as_mut().map(|meeting| || meeting.agree_on_start());
     let gate = agree.as_mut().map(|agree| agree as Gate);
@@ -165,6 +141,7 @@ fn measure(
         // Another server may have taken some of the prompts.
         prepared.name_run(fresh_number()?, &settings);
         prepared.setup.workload.cache_reset = caches::reset(&settings, &prepared, session.context.is_some())?;
+        warming::prime(session, &mut settings, &mut prepared, observer)?;
         return measure(session, settings, prepared, seen_before, None, observer);
     }
     let plan = &prepared.plan;
@@ -180,10 +157,11 @@ fn measure(
         run.facts.engine_death.iter().for_each(|death| observer.step(&format!("error: {}", died(engine, death))));
     }
     if run.facts.cut_short.is_none() && survey.complete && !load.is_closed_loop() {
-        run.facts.unsent = survey.arrivals - run.records.openers().count() as u64;
+        run.facts.unsent = survey.arrivals.saturating_sub(run.records.arrivals().count() as u64);
         let is_ended_by_time =
             plan.runs_out_after.is_none() && load.num_prompts.is_none_or(|count| survey.arrivals < count);
-        run.facts.offered_for = load.duration.filter(|_| is_ended_by_time).map(|duration| duration.0.into());
+        let offered_for = load.duration.filter(|_| is_ended_by_time).map(|duration| duration.0.into());
+        run.facts.offered_for = run.facts.offered_for.or(offered_for);
     }
     let unfinished = match meeting {
         Some(meeting) => {

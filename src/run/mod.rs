@@ -14,6 +14,7 @@ mod in_process;
 mod lifecycle;
 mod measure;
 mod model_files;
+mod overheads;
 mod planning;
 mod prepare;
 mod ranks;
@@ -25,6 +26,7 @@ mod stored_run;
 mod tokenizers;
 mod trials;
 mod vllm_bench;
+mod warming;
 mod watching;
 
 pub use cancel::Cancel;

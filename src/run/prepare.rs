@@ -3,11 +3,12 @@
 use super::command_line::{command_line, starred_settings};
 use super::event::Observer;
 use super::guard::Guard;
-use super::planning::{PlanInputs, check_context, fresh_number, text_seed};
+use super::planning::{PlanInputs, check_context, fresh_number, has_only_made_up_sessions, text_seed};
 use super::tokenizers::{self, Chosen};
 use crate::error::{Error, Result, require};
 use crate::hub::{Hub, Kind};
 use crate::net::{Route, Secrets};
+use crate::record::Nanos;
 use crate::results::{METHOD_VERSION, ServerSetup, Setup, WorkloadSetup};
 use crate::server::{self, Identity, ModelNames, ServerTokenizer};
 use crate::settings::{Api, Engine, RunSpec};
@@ -56,8 +57,8 @@ pub enum Reach {
     None,
 }
 
-/// The caller shows the notes.
-pub fn prepare(settings: &RunSpec, reach: Reach, observer: &mut dyn Observer) -> Result<Prepared> {
+/// The caller shows the notes. The settings learn what only the dataset's file can tell.
+pub fn prepare(settings: &mut RunSpec, reach: Reach, observer: &mut dyn Observer) -> Result<Prepared> {
     let routes: Arc<[Route]> = Route::all(&settings.target, settings.request.backend)?.into();
     workload::check_path(&settings.dataset)?;
     let mut notes = settings.notes_on_flags();
@@ -92,23 +93,30 @@ pub fn prepare(settings: &RunSpec, reach: Reach, observer: &mut dyn Observer) ->
             tokenizers::choose(&settings.tokenizer, &names, &hub(Kind::Model), server_tokenizer.as_ref(), &mut notes)?
         }
     };
-    let is_random = settings.dataset.dataset_name.has_random_text();
-    let words = if is_random { tokenizer.words(server_tokenizer.as_ref(), &mut notes)? } else { Words::unchecked() };
+    let needs_words = settings.dataset.has_random_text() || settings.dataset.dataset_name.has_sessions();
+    let words = if needs_words { tokenizer.words(server_tokenizer.as_ref(), &mut notes)? } else { Words::unchecked() };
     let templating = || tokenizer.templating(&settings.tokenizer, servers.first().zip(routes.first()));
+    let context_tokens = servers.iter().filter_map(|server| server.context_tokens(&model.served)).min();
+    let context_tokens = context_tokens.filter(|_| !settings.target.skip_server_check);
     let planner = PlanInputs {
         settings,
         targets: routes.len(),
         tokenizer: &tokenizer,
+        server_tokenizer: server_tokenizer.as_deref(),
+        context_tokens,
         templating: &templating,
         hub: &hub(Kind::Dataset),
     };
     let (plan, file) = planner.plan(words, &mut notes)?;
+    if has_only_made_up_sessions(&plan.source) {
+        settings.take_text_as_random();
+    }
     if settings.tokenizer.chat_template.is_some() && !file.as_ref().is_some_and(|file| file.chat_template_applied) {
         notes.push("--chat-template was applied to no prompt".into());
     }
     let survey = Survey::of(&plan);
     if !settings.target.skip_server_check {
-        check_context(&survey, servers.iter().filter_map(|server| server.context_tokens(&model.served)).min())?;
+        check_context(&survey, context_tokens)?;
     }
 
     let guard = Guard::choose(settings, &servers, &routes);
@@ -138,8 +146,9 @@ pub fn prepare(settings: &RunSpec, reach: Reach, observer: &mut dyn Observer) ->
         tokenizer: tokenizer.setup.clone(),
         workload: WorkloadSetup {
             seed: plan.seed,
-            vocabulary: is_random.then(|| plan.words.vocabulary_size()),
+            vocabulary: settings.dataset.has_random_text().then(|| plan.words.vocabulary_size()),
             file,
+            starts_spread_over_s: plan.spread().map(Nanos::as_secs),
             cache_salted: matches!(guard, Guard::Salt { .. }),
             ..WorkloadSetup::default()
         },

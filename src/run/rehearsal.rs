@@ -20,7 +20,8 @@ pub struct Rehearsal {
 
 impl Rehearsal {
     pub(super) fn of(settings: &RunSpec, observer: &mut dyn Observer) -> Result<Self> {
-        let prepared = settings.dataset.can_be_read_twice().then(|| prepare(settings, Reach::None, observer));
+        let prepared =
+            settings.dataset.can_be_read_twice().then(|| prepare(&mut settings.clone(), Reach::None, observer));
         let prepared = prepared.transpose()?;
         let over_http = prepared.iter().filter(|_| !settings.is_in_process());
         over_http.into_iter().try_for_each(|prepared| load::check_capacity(&prepared.plan.load))?;

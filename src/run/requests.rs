@@ -2,11 +2,11 @@
 
 use super::prepare::Prepared;
 use crate::error::Result;
-use crate::load::Request;
+use crate::load::{Arrival, Play, Request};
 use crate::protocol::{Call, RequestEncoder};
-use crate::record::{Asked, Nanos, Record, Reply};
+use crate::record::{Nanos, Record, Reply};
 use crate::settings::RunSpec;
-use crate::workload::Plan;
+use crate::workload::{Drafter, Phase, Plan, own_prompt};
 use serde_json::json;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -17,27 +17,28 @@ pub fn encoded<'a>(
     settings: &RunSpec,
     prepared: &'a Prepared,
     plan: &'a Plan,
-) -> impl Iterator<Item = Result<Request>> + Send + use<'a> {
+) -> impl Iterator<Item = Result<Arrival>> + Send + use<'a> {
     let setup = &prepared.setup;
-    let id_prefix = format!("{}{}", setup.workload.request_id_prefix, if plan.is_warm_up { "warmup-" } else { "" });
+    let id_prefix = &setup.workload.request_id_prefix;
     let encoder =
-        RequestEncoder::new(settings, &prepared.routes, &setup.server.served_model, &prepared.adapters, &id_prefix)
+        RequestEncoder::new(settings, &prepared.routes, &setup.server.served_model, &prepared.adapters, id_prefix)
             .leaving_out(&setup.server.members_left_out);
+    let encoder = Arc::new(if plan.phase == Phase::Measured { encoder } else { encoder.for_warm_up() });
     let choices = settings.request.choices();
-    plan.requests().map(move |request| {
-        let (entry, prompts) = request?;
-        let mut calls: Vec<Call> = (entry.steps.into_iter().zip(prompts))
-            .map(|(step, prompt)| {
-                let mut asked = step.asked;
-                let cache_guard = prepared.guard.member(&mut asked);
-                Call { asked, prompt, cache_guard }
-            })
-            .collect();
-        let first = calls.remove(0);
-        let asked = first.asked;
-        let (bytes, conversation) = encoder.encode(first, calls);
-        let sequel = conversation.zip(plan.think_time).map(Box::new);
-        Ok(Request { offset: entry.offset, asked, api: plan.api, choices, bytes: Arc::new(bytes), sequel })
+    let returns_session_token = !settings.dataset.sessions.no_session_headers;
+    let mut maker = plan.maker();
+    plan.entries().map(move |mut entry| {
+        let offset = entry.offset;
+        if plan.sessions.is_some() {
+            let guards = entry.steps.iter_mut().map(|step| prepared.guard.member(&mut step.asked)).collect();
+            let drafter = Drafter::new(entry, guards, plan.source.clone(), plan.maker(), encoder.clone());
+            return Ok(Arrival::Session(offset, Play::new(drafter, returns_session_token).into()));
+        }
+        let mut asked = entry.steps[0].asked;
+        let cache_guard = prepared.guard.member(&mut asked);
+        let prompt = own_prompt(&entry, 0, &plan.source, &mut maker)?;
+        let chunks = vec![Arc::new(encoder.encode(Call { asked, prompt, cache_guard }))];
+        Ok(Arrival::Request(Request { offset, asked, api: plan.api, choices, chunks }))
     })
 }
 
@@ -52,27 +53,45 @@ impl DryRun {
     pub fn bodies(&self, mut take: impl FnMut(&str) -> Result<ControlFlow<()>>) -> Result<()> {
         let Self { settings, prepared } = self;
         let listed = settings.output.list_requests.unwrap_or(prepared.survey.requests);
-        for request in encoded(settings, prepared, &prepared.plan) {
-            let mut next = Some(request?);
-            while let Some(request) = next {
-                let asked = request.asked;
-                let due = Some(request.offset).filter(|_| !asked.is_follow_up());
-                let mut line = planned_request(&asked, due, &request.bytes);
-                prepared.secrets.blank(&mut line);
-                if asked.index >= listed || take(&line)?.is_break() {
-                    return Ok(());
-                }
-                let reply = Reply { text: STAND_IN_REPLY.into(), ..Reply::default() };
-                next = request.follow_up(&Record { asked, reply, ..Record::default() }, Nanos::ZERO);
+        let mut show = |request: &Request, due: Option<Nanos>| {
+            let mut line = planned_request(request, due);
+            prepared.secrets.blank(&mut line);
+            Ok(request.asked.index < listed && take(&line)?.is_continue())
+        };
+        for arrival in encoded(settings, prepared, &prepared.plan) {
+            let goes_on = match arrival? {
+                Arrival::Request(request) => show(&request, Some(request.offset))?,
+                Arrival::Session(offset, play) => show_turns(*play, offset, &mut show)?,
+            };
+            if !goes_on {
+                break;
             }
         }
         Ok(())
     }
 }
 
-/// A line of JSON. `request` is the head and the body. A later turn has no time of its own.
-fn planned_request(asked: &Asked, due: Option<Nanos>, request: &[u8]) -> String {
-    let request = String::from_utf8_lossy(request);
+/// In their order, as if each got the same reply. Returns whether `show` wants more.
+fn show_turns(
+    mut play: Play,
+    offset: Nanos,
+    show: &mut impl FnMut(&Request, Option<Nanos>) -> Result<bool>,
+) -> Result<bool> {
+    for turn in 0..play.turn_count() {
+        let request = play.take(turn)?;
+        if !show(&request, (turn == 0).then_some(offset))? {
+            return Ok(false);
+        }
+        let reply = Reply { text: STAND_IN_REPLY.into(), ..Reply::default() };
+        play.note_end(turn, &Record { asked: request.asked, reply, ..Record::default() }, Nanos::ZERO);
+    }
+    Ok(true)
+}
+
+/// A line of JSON. A later turn has no time of its own.
+fn planned_request(Request { asked, chunks, .. }: &Request, due: Option<Nanos>) -> String {
+    let request = Vec::from_iter(chunks.iter().map(|chunk| chunk.as_slice())).concat();
+    let request = String::from_utf8_lossy(&request);
     let index = asked.index;
     let due_s = json!(due.map(Nanos::as_secs));
     let body = request.split_once("\r\n\r\n").unwrap_or_default().1;

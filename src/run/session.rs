@@ -215,8 +215,11 @@ impl Session {
             self.notes.extend(notes.iter().cloned());
         }
         aimed.target.ready_check_timeout_sec.0 = self.within_time(aimed.target.ready_check_timeout_sec.0);
-        let prepared = self.load_adapters(&aimed, observer).and_then(|()| prepare(&aimed, Reach::Needed, observer));
+        let prepared = self.load_adapters(&aimed, observer).and_then(|()| prepare(&mut aimed, Reach::Needed, observer));
         let mut prepared = prepared.map_err(|error| self.explain(error))?;
+        if aimed.dataset.has_random_text() != settings.dataset.has_random_text() {
+            settings.take_text_as_random();
+        }
         caches::keep_llama_from_caching(settings, &mut prepared, None)?;
         Ok(prepared)
     }

@@ -82,7 +82,10 @@ pub fn describe(path: &Path, header: &Value, flags: &MergeSettings) -> Result<(R
     if let Some((key, _)) = judged_by.into_iter().find(|(key, value)| stored.get(key).is_some_and(|its| its != value)) {
         return Err(unreadable(path, format!("its command and its settings differ in {key}")));
     }
-    let settings = flags.applied_to(&theirs)?;
+    let mut settings = flags.applied_to(&theirs)?;
+    if settings.dataset.dataset_name.has_sessions() && setup.workload.vocabulary.is_some() {
+        settings.take_text_as_random();
+    }
     require!(
         theirs.output.save_detailed || !settings.output.save_detailed,
         "the records have no texts; --save-detailed must be given to the run"

@@ -79,7 +79,7 @@ fn exchange(route: &Route, request: String, patience: Duration) -> Result<Answer
         if !link.is_open() {
             continue;
         } else if let Some(request) = unsent.take() {
-            link.stage(&request)?;
+            link.stage(std::slice::from_ref(&request))?;
         }
         let written = link.flush();
         while let Some(mut arrival) = link.receive(&mut buffers)? {

@@ -4,7 +4,7 @@ use super::call::{self, BRIEFLY};
 use crate::error::{Error, Result};
 use crate::net::Route;
 use crate::tokenizer::Tokenizer;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use std::sync::Arc;
 
 #[derive(Clone, Copy)]
@@ -28,6 +28,21 @@ impl ServerTokenizer {
             dialect,
         });
         candidates.into_iter().find(|tokenizer| tokenizer.count("the", false).is_ok_and(|count| count > 0))
+    }
+
+    /// The tokens of a prompt with these messages, after the chat template. `None` if the server does not tell.
+    pub fn count_chat(&self, messages: Vec<Value>, variables: &Map<String, Value>) -> Option<u32> {
+        let route = &self.routes[0];
+        let mut body = json!({"model": self.model, "messages": messages});
+        if !variables.is_empty() {
+            body["chat_template_kwargs"] = variables.clone().into();
+        }
+        let ask =
+            |path: &str| call::post(route, &route.server_path(path), &body, BRIEFLY).ok().map(|answer| answer.json());
+        match self.dialect {
+            Dialect::Vllm => Some(ask("/tokenize")?["tokens"].as_array()?.len() as u32),
+            Dialect::LlamaCpp => self.count(ask("/apply-template")?["prompt"].as_str()?, true).ok(),
+        }
     }
 }
 

@@ -1,3 +1,4 @@
+use super::agents::AgentSettings;
 use super::files::{CustomOutputLength, FileSettings, TraceSettings};
 use super::properties::Described;
 use super::properties::Property::Common;
@@ -6,6 +7,7 @@ use super::properties::Property::NotForVllm;
 use super::properties::Property::OnlyOverHttp;
 use super::properties::Property::OnlyThroughput;
 use super::properties::Property::Path;
+use super::sessions::SessionSettings;
 use super::synthetic::RandomSettings;
 use super::values::{MOST_TOKENS, whole};
 use super::{Api, Backend, ConversationSettings, NO_AUDIO_OR_VIDEO};
@@ -53,12 +55,20 @@ pub enum DatasetName {
     /// The replay of a Mooncake, Azure, BurstGPT or similar trace
     #[value(alias = "timed-trace", alias = "trace")]
     TimedTrace,
+    /// Recorded sessions of agents or users: Weka, AIPerf, Mooncake, Bailian, TraceLab, OpenTelemetry or MLPerf
+    Sessions,
+    /// Made-up sessions of agents, with tools and sub-agents
+    Agents,
 }
 
 impl DatasetName {
     /// Whether it reads no file.
     pub fn is_synthetic(self) -> bool {
-        matches!(self, Self::Random | Self::RandomMm | Self::RandomRerank | Self::PrefixRepetition)
+        matches!(self, Self::Random | Self::RandomMm | Self::RandomRerank | Self::PrefixRepetition | Self::Agents)
+    }
+
+    pub fn has_sessions(self) -> bool {
+        matches!(self, Self::Sessions | Self::Agents)
     }
 
     /// Whether its prompts are random words.
@@ -79,7 +89,7 @@ pub struct DatasetSettings {
     /// Where prompts come from
     #[arg(long, value_name = "NAME", default_value = "random", is = [Common, OnlyThroughput, NotForVllm])]
     pub dataset_name: DatasetName,
-    /// The dataset's file or folder, or for hf its id on the hub
+    /// The dataset's file or folder, or for hf and sessions its id on the hub
     #[arg(long, alias = "dataset", value_name = "PATH", is = [Common, OnlyThroughput, NotForVllm, NoCondition, Path])]
     pub dataset_path: Option<PathBuf>,
     /// Fixes rows, lengths, arrivals and random text [default: 0, but with fresh random text]
@@ -88,14 +98,14 @@ pub struct DatasetSettings {
     /// Fixes the random text alone; a result's text_seed replays that run's prompts
     #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX), is = [OnlyOverHttp, NoCondition])]
     pub text_seed: Option<u64>,
-    /// Overrides --random-input-len and --sonnet-input-len
+    /// Overrides --random-input-len, --sonnet-input-len and --agent-input-len
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [Common, NotForVllm])]
     #[serde(skip)]
     pub input_len: Option<u32>,
     /// Overrides the output length of any dataset
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [Common, NotForVllm])]
     pub output_len: Option<u32>,
-    /// Leave out requests whose prompt and reply together are longer
+    /// Leave out requests or sessions whose prompt and reply together are longer
     #[arg(long, value_name = "TOKENS", value_parser = whole(2..=u32::MAX))]
     pub max_model_len: Option<u32>,
     /// Send fewer requests rather than repeat rows
@@ -120,6 +130,16 @@ pub struct DatasetSettings {
     #[command(flatten)]
     #[serde(flatten)]
     pub conversation: ConversationSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub sessions: SessionSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub agents: AgentSettings,
+    /// Its file has turned out to hold lengths and no text.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(super) has_no_text: bool,
 }
 
 impl DatasetSettings {
@@ -128,9 +148,19 @@ impl DatasetSettings {
         self.dataset_path.as_ref().is_none_or(|path| !path.exists() || path.is_file() || path.is_dir())
     }
 
+    /// Whether its prompts are random words. For recorded sessions, only their file can tell.
+    pub fn has_random_text(&self) -> bool {
+        self.dataset_name.has_random_text() || self.has_no_text
+    }
+
+    /// Whether its requests come in sessions or conversations.
+    pub fn has_turns(&self) -> bool {
+        self.dataset_name.has_sessions() || self.conversation.multi_turn
+    }
+
     /// Whether no other run has its prompts.
     pub fn has_fresh_text(&self) -> bool {
-        self.dataset_name.has_random_text() && self.seed.or(self.text_seed).is_none()
+        self.has_random_text() && self.seed.or(self.text_seed).is_none()
     }
 
     /// How many of a request's inputs are a query that each one has, and how many are its own.
@@ -158,7 +188,10 @@ impl DatasetSettings {
 
     /// Whether replies are to go on past the end-of-sequence token, as in vLLM.
     pub(super) fn has_fixed_lengths(&self) -> bool {
-        matches!(self.dataset_name, DatasetName::Random | DatasetName::RandomMm | DatasetName::TimedTrace)
+        matches!(
+            self.dataset_name,
+            DatasetName::Random | DatasetName::RandomMm | DatasetName::TimedTrace | DatasetName::Agents
+        )
     }
 
     pub(super) fn default_backend(&self) -> Backend {
@@ -166,7 +199,7 @@ impl DatasetSettings {
             DatasetName::RandomRerank if self.random.no_reranker => Backend::OpenaiEmbeddings,
             DatasetName::RandomRerank => Backend::VllmRerank,
             DatasetName::RandomMm | DatasetName::CustomImage => Backend::OpenaiChat,
-            _ if self.conversation.multi_turn => Backend::OpenaiChat,
+            _ if self.has_turns() => Backend::OpenaiChat,
             _ => Backend::Openai,
         }
     }
@@ -178,6 +211,7 @@ impl DatasetSettings {
         if let Some(tokens) = self.input_len {
             random.random_input_len = tokens;
             files.sonnet_input_len = tokens;
+            self.agents.agent_input_len = Some(tokens).filter(|_| name == DatasetName::Agents);
         }
         if let Some(tokens) = self.output_len {
             random.random_output_len = tokens;
@@ -219,6 +253,10 @@ impl DatasetSettings {
                 || matches!(name, DatasetName::Random | DatasetName::Sharegpt | DatasetName::SpecBench),
             "--multi-turn needs --dataset-name random, sharegpt or spec_bench"
         );
+        require!(
+            name.has_sessions() || self.sessions.join_sessions_at.is_none(),
+            "--join-sessions-at needs --dataset-name sessions or agents"
+        );
         self.conversation.resolve(name == DatasetName::Random)
     }
 
@@ -229,6 +267,7 @@ impl DatasetSettings {
         let suits = match name {
             DatasetName::RandomRerank => api == self.default_backend().api(),
             DatasetName::RandomMm | DatasetName::CustomImage => api.takes_messages(),
+            DatasetName::Sessions | DatasetName::Agents => api.generates(),
             _ => true,
         };
         require!(

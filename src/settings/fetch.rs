@@ -37,7 +37,9 @@ impl FetchSettings {
     pub fn hide_others(flag: Arg) -> Arg {
         let heading = flag.get_help_heading().unwrap_or_default();
         let id = flag.get_id().as_str();
-        let is_idle = ["Random prompts", "Prompts from files", "Traces", "Conversations"].contains(&heading);
+        let is_idle =
+            ["Random prompts", "Prompts from files", "Traces", "Conversations", "Sessions", "Synthetic agents"]
+                .contains(&heading);
         let is_hidden = flag.is_hide_set() || (is_idle && !id.starts_with("hf_") && id != "no_stream");
         flag.hide(is_hidden)
     }
@@ -54,8 +56,8 @@ impl FetchSettings {
             *name = DatasetName::Sharegpt;
         }
         require!(
-            name.is_synthetic() || matches!(name, DatasetName::Sharegpt | DatasetName::Hf),
-            "only sharegpt and hf datasets can be fetched; {name} reads a file of your own"
+            name.is_synthetic() || matches!(name, DatasetName::Sharegpt | DatasetName::Hf | DatasetName::Sessions),
+            "only sharegpt, hf and sessions datasets can be fetched; {name} reads a file of your own"
         );
         self.dataset.resolve()?;
         Ok(self)

@@ -1,14 +1,16 @@
 //! Notes on flags that do less than their user may think. vLLM accepts these too, so none is an error.
 
 use super::DatasetName::{
-    self, Burstgpt, Custom, CustomImage, Hf, PrefixRepetition, Random, RandomMm, RandomRerank, Sharegpt, Sonnet,
-    SpecBench, SpeedBench, TimedTrace,
+    self, Agents, Burstgpt, Custom, CustomImage, Hf, PrefixRepetition, Random, RandomMm, RandomRerank, Sessions,
+    Sharegpt, Sonnet, SpecBench, SpeedBench, TimedTrace,
 };
 use super::run_spec::RunSpec;
 use super::{Benchmark, Engine};
 
 /// The datasets that read the flags whose ids start so. The first match counts.
-const OWNERS: [(&str, &[DatasetName]); 14] = [
+const OWNERS: [(&str, &[DatasetName]); 16] = [
+    ("agent_", &[Agents]),
+    ("plain_tool_results", &[Sessions, Agents]),
     ("random_mm_", &[RandomMm]),
     ("random_", &[Random, RandomMm, RandomRerank]),
     ("prefix_repetition_", &[PrefixRepetition]),
@@ -18,8 +20,8 @@ const OWNERS: [(&str, &[DatasetName]); 14] = [
     ("spec_bench_", &[SpecBench]),
     ("speed_bench_", &[SpeedBench]),
     ("timed_trace_", &[TimedTrace, Burstgpt]),
-    ("hf_subset", &[Hf]),
-    ("hf_split", &[Hf]),
+    ("hf_subset", &[Hf, Sessions]),
+    ("hf_split", &[Hf, Sessions]),
     ("hf_name", &[Hf]),
     ("hf_output_len", &[Hf]),
     ("hf_", &[Hf, Custom, CustomImage]),
@@ -28,7 +30,7 @@ const OWNERS: [(&str, &[DatasetName]); 14] = [
 pub fn notes(settings: &RunSpec) -> Vec<String> {
     let output = &settings.output;
     let dataset = &settings.dataset;
-    let takes_input_len = matches!(dataset.dataset_name, Random | RandomMm | RandomRerank | Sonnet);
+    let takes_input_len = matches!(dataset.dataset_name, Random | RandomMm | RandomRerank | Sonnet | Agents);
     let names_files = output.result_dir.is_some() || output.result_filename.is_some() || output.save_detailed;
     let notes = [
         (names_files && !output.saves(), "nothing will be saved without --save-result"),
@@ -43,6 +45,11 @@ pub fn notes(settings: &RunSpec) -> Vec<String> {
         (
             settings.given.has("lora_assignment") && settings.request.lora_modules.is_empty(),
             "--lora-assignment has no effect without adapters",
+        ),
+        (
+            !dataset.has_turns()
+                && (dataset.sessions.max_think_time.is_some() || !dataset.sessions.session_header.is_empty()),
+            "--max-think-time and --session-header have no effect without sessions or --multi-turn",
         ),
         (dataset.input_len.is_some() && !takes_input_len, "--input-len has no effect on this dataset"),
         (

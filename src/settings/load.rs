@@ -1,4 +1,5 @@
 use super::DatasetName;
+use super::dataset::DatasetSettings;
 use super::properties::Described;
 use super::properties::Property::AlsoInProcess;
 use super::properties::Property::Common;
@@ -6,10 +7,13 @@ use super::properties::Property::Idle;
 use super::properties::Property::NoCondition;
 use super::properties::Property::OnlyServe;
 use super::properties::Property::OnlyThroughput;
+use super::properties::Property::Path;
+use super::stages::Stages;
 use super::values::{Positive, Seconds, number, whole};
 use crate::error::{Error, Result, require};
 use serde::Serialize;
 use std::str::FromStr;
+use std::time::Duration;
 
 pub const DEFAULT_PROMPTS: u64 = 1000;
 pub const MOST_STREAMS: usize = 10_000_000;
@@ -57,6 +61,13 @@ impl Ramp {
     }
 }
 
+/// With nothing in flight, timers move up so that the next request is due within this time.
+#[derive(Debug, Clone, Copy)]
+pub struct IdleCaps {
+    pub of_run: Duration,
+    pub of_session: Duration,
+}
+
 /// A load in which each batch is sent together, once the one before has ended.
 #[derive(Debug, Clone, Copy, clap::Args, Serialize)]
 #[command(next_help_heading = "Batches")]
@@ -75,7 +86,7 @@ pub struct Batches {
 #[derive(Debug, Clone, clap::Args, Serialize)]
 #[command(next_help_heading = "Load")]
 pub struct LoadSettings {
-    /// Requests or conversations to send, or "all" the rows of a file [default: 1000, or no limit with --duration]
+    /// Requests or sessions to send, or "all" those of a file [default: 1000, or no limit with --duration]
     #[arg(long = "num-prompts", value_name = "N", is = [Common, OnlyThroughput, AlsoInProcess])]
     #[serde(skip)]
     given_prompts: Option<PromptCount>,
@@ -84,7 +95,7 @@ pub struct LoadSettings {
     /// Stop sending after this long; requests in flight then finish
     #[arg(long, value_name = "TIME", is = [Common, OnlyServe])]
     pub duration: Option<Seconds>,
-    /// Requests a second; inf sends each as soon as --max-concurrency lets it
+    /// Requests or sessions a second; inf sends each as soon as --max-concurrency lets it
     #[arg(long, value_name = "RPS", default_value = "inf", is = [Common, OnlyServe])]
     pub request_rate: Positive,
     /// Shape of the gaps between requests: 1 is Poisson, less is burstier, inf is even
@@ -93,7 +104,7 @@ pub struct LoadSettings {
     /// Draws those gaps [default: --seed]
     #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX), is = [OnlyServe, NoCondition])]
     pub arrival_seed: Option<u64>,
-    /// The most requests in flight, or conversations under way
+    /// The most requests in flight, or sessions under way
     #[arg(long, value_name = "N", value_parser = whole(1..=MOST_STREAMS), is = [Common, OnlyThroughput])]
     pub max_concurrency: Option<usize>,
     /// Raise the rate during the run
@@ -107,14 +118,32 @@ pub struct LoadSettings {
     #[arg(long, value_name = "RPS", requires = "ramp_up_strategy", value_parser = number(0.001..=1e6))]
     #[arg(is = [OnlyServe])]
     pub ramp_up_end_rps: Option<f64>,
-    /// Send each request at its time in the trace [default: on for timed_trace]
+    /// Rates that follow each other, as in 5:30s,5..20:2m. The run lasts as long as they do
+    #[arg(long, value_name = "RPS:TIME,...", is = [OnlyServe])]
+    pub request_rate_stages: Option<Stages>,
+    /// The same as a curve through points, in AIPerf's JSON or a file of it
+    #[arg(long, value_name = "JSON", conflicts_with = "request_rate_stages", value_parser = Stages::of_series)]
+    #[arg(is = [OnlyServe, Path])]
+    #[serde(skip)]
+    request_rate_series: Option<Stages>,
+    /// Concurrencies that follow each other, as in 8:1m,8..64:5m
+    #[arg(long, value_name = "N:TIME,...", value_parser = Stages::of_streams, is = [OnlyServe])]
+    pub concurrency_stages: Option<Stages>,
+    /// Hang up on this percentage of the requests. They do not count as failed
+    #[arg(long, value_name = "PERCENT", value_parser = percentage, is = [OnlyServe])]
+    pub request_cancellation_rate: Option<f64>,
+    /// From when such a request has been sent
+    #[arg(long, value_name = "TIME", default_value = "0", requires = "request_cancellation_rate")]
+    #[arg(value_parser = Seconds::or_zero, is = [OnlyServe])]
+    pub request_cancellation_delay: Seconds,
+    /// Send each request, or begin each session, at its time in the trace [default: on for timed_trace]
     #[arg(long, overrides_with = "no_self_timed", is = [OnlyServe])]
     pub self_timed: bool,
     /// Take only the lengths from a trace, and the load from the other flags
     #[arg(long, is = [OnlyServe])]
     #[serde(skip)]
     no_self_timed: bool,
-    /// Replay a trace this many times as fast
+    /// Replay a trace, or a session's waits, this many times as fast
     #[arg(long, alias = "speed", value_name = "X", default_value_t = 1.0, value_parser = number(1e-6..=1e9))]
     #[arg(is = [OnlyServe])]
     pub trace_speed: f64,
@@ -137,6 +166,13 @@ pub struct LoadSettings {
     #[arg(skip)]
     #[serde(flatten)]
     pub batches: Option<Batches>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub idle_caps: Option<IdleCaps>,
+}
+
+fn percentage(text: &str) -> Result<f64, String> {
+    number(0.0..=100.0)(text.trim().trim_end_matches('%'))
 }
 
 impl LoadSettings {
@@ -150,7 +186,19 @@ impl LoadSettings {
 
     /// Whether a request is due when a slot comes free, rather than at a time of its own.
     pub fn is_closed_loop(&self) -> bool {
-        self.request_rate.0.is_infinite() && self.ramp_up_strategy.is_none() && !self.self_timed
+        self.request_rate.0.is_infinite()
+            && self.ramp_up_strategy.is_none()
+            && self.request_rate_stages.is_none()
+            && !self.self_timed
+    }
+
+    pub fn stages(&self) -> Option<&Stages> {
+        self.request_rate_stages.as_ref().or(self.concurrency_stages.as_ref())
+    }
+
+    /// Whether it is meant to change during the run, as against following a trace.
+    pub fn is_ramp_or_staged(&self) -> bool {
+        self.ramp_up_strategy.is_some() || self.stages().is_some()
     }
 
     /// Whether a rate and `--duration` make its schedule.
@@ -163,6 +211,10 @@ impl LoadSettings {
         matches!(self.given_prompts, Some(PromptCount::All | PromptCount::NotPositive))
     }
 
+    pub fn has_given_count(&self) -> bool {
+        self.given_prompts.is_some()
+    }
+
     /// The load of the warm-up: its requests all at once, under the same cap.
     pub fn for_warm_up(&self) -> Self {
         Self {
@@ -170,6 +222,9 @@ impl LoadSettings {
             duration: None,
             request_rate: Positive(f64::INFINITY),
             ramp_up_strategy: None,
+            request_rate_stages: None,
+            concurrency_stages: None,
+            request_cancellation_rate: None,
             self_timed: false,
             ..self.clone()
         }
@@ -179,6 +234,12 @@ impl LoadSettings {
     pub fn most_streams(&self) -> usize {
         let prompts = self.num_prompts.and_then(|count| usize::try_from(count).ok());
         self.max_concurrency.into_iter().chain(prompts).min().unwrap_or(usize::MAX)
+    }
+
+    /// How many of them can be at its start.
+    pub fn first_streams(&self) -> usize {
+        let staged = self.concurrency_stages.as_ref().map(|stages| stages.first_load() as usize);
+        staged.unwrap_or(usize::MAX).min(self.most_streams())
     }
 
     pub(super) fn set_prompts(&mut self, count: u64) -> Result<()> {
@@ -211,11 +272,32 @@ impl LoadSettings {
         Ok(())
     }
 
-    pub(super) fn resolve(&mut self, dataset: DatasetName) -> Result<()> {
-        use DatasetName::{Burstgpt, Custom, CustomImage, Hf, Sharegpt, SpecBench, SpeedBench, TimedTrace};
+    fn resolve_stages(&mut self) -> Result<()> {
+        self.request_rate_stages = self.request_rate_stages.take().or(self.request_rate_series.take());
+        let Some(length) = self.stages().map(Stages::length) else { return Ok(()) };
+        require!(
+            self.request_rate.0.is_infinite() && self.ramp_up_strategy.is_none() && !self.self_timed,
+            "stages set the load; leave out --request-rate, --ramp-up-strategy and a trace's own times"
+        );
+        if let Some(stages) = &self.concurrency_stages {
+            require!(
+                self.max_concurrency.is_none() && self.request_rate_stages.is_none(),
+                "--concurrency-stages sets the load; leave out --max-concurrency and the stages of a rate"
+            );
+            self.max_concurrency = Some(stages.highest() as usize);
+        }
+        self.duration.get_or_insert(Seconds(length));
+        Ok(())
+    }
+
+    pub(super) fn resolve(&mut self, settings: &DatasetSettings) -> Result<()> {
+        use DatasetName::{Burstgpt, Custom, CustomImage, Hf, Sessions, Sharegpt, SpecBench, SpeedBench, TimedTrace};
+        let dataset = settings.dataset_name;
+        self.self_timed |= dataset == TimedTrace && !self.no_self_timed;
+        self.resolve_stages()?;
         // vLLM takes 0 or less to mean all rows, but only for these.
         let knows_zero = matches!(dataset, Custom | CustomImage | SpecBench | SpeedBench);
-        let has_rows = knows_zero || matches!(dataset, Sharegpt | Hf | Burstgpt | TimedTrace);
+        let has_rows = knows_zero || matches!(dataset, Sharegpt | Hf | Burstgpt | TimedTrace | Sessions);
         self.num_prompts = match self.given_prompts {
             Some(PromptCount::Exactly(count)) => Some(count),
             Some(PromptCount::All) if has_rows => None,
@@ -225,16 +307,18 @@ impl LoadSettings {
             }
             None => self.duration.is_none().then_some(DEFAULT_PROMPTS),
         };
-        self.self_timed |= dataset == TimedTrace && !self.no_self_timed;
         require!(
-            !self.self_timed || matches!(dataset, TimedTrace | Burstgpt),
-            "--self-timed needs a trace: --dataset-name timed_trace or burstgpt"
+            !self.self_timed || matches!(dataset, TimedTrace | Burstgpt | Sessions),
+            "--self-timed needs a trace: --dataset-name timed_trace, burstgpt or sessions"
         );
         require!(
             !self.self_timed || (self.request_rate.0.is_infinite() && self.ramp_up_strategy.is_none()),
             "a trace has its own times; change their pace with --trace-speed, or set a rate with --no-self-timed"
         );
-        require!(self.self_timed || self.trace_speed == 1.0, "--trace-speed needs a trace that is --self-timed");
+        require!(
+            self.self_timed || settings.has_turns() || self.trace_speed == 1.0,
+            "--trace-speed needs sessions, or a trace that is --self-timed"
+        );
         require!(self.burstiness.0 >= 0.001, "--burstiness must be at least 0.001");
         if let Some(ramp) = self.ramp() {
             require!(self.request_rate.0.is_infinite(), "--ramp-up-strategy sets the rate; leave out --request-rate");

@@ -1,5 +1,6 @@
 //! What the user asked for, in small structs by concern. The field names are the flags' names.
 
+mod agents;
 mod backend;
 mod catalogue;
 mod conversation;
@@ -13,6 +14,7 @@ mod hub;
 mod idle_flags;
 mod launch;
 mod load;
+mod load_unit;
 mod nightly;
 mod offline;
 mod output;
@@ -24,10 +26,13 @@ mod report;
 mod request;
 mod resolving;
 mod run_spec;
+mod scenario;
 mod scope;
 mod secret_signs;
+mod sessions;
 mod sim;
 mod spelling;
+mod stages;
 mod study;
 mod suite;
 mod synthetic;
@@ -37,6 +42,7 @@ mod unsupported;
 mod values;
 mod written;
 
+pub use agents::AgentShape;
 pub use backend::{Api, Backend};
 pub use catalogue::{Flag, Given, Shape, TestKind, nearest};
 pub use conversation::ConversationSettings;
@@ -52,6 +58,7 @@ pub use hub::{HubName, HubSettings};
 pub use idle_flags::dataset_reads;
 pub use launch::{Engine, HardwareChoice, PORT_MARK};
 pub use load::{DEFAULT_PROMPTS, LoadSettings, Ramp};
+pub use load_unit::LoadUnit;
 pub use nightly::NightlySettings;
 pub use offline::Benchmark;
 pub use output::{MetricSettings, OutputSettings, PrintedLatency, Slo, SloMetric};
@@ -62,10 +69,13 @@ pub use ranks::{MOST_RANKS, MergeSettings, RankSettings};
 pub use report::{Format, ReportSettings};
 pub use request::{LoraAssignment, RequestSettings, unmeasurable};
 pub use run_spec::RunSpec;
+pub use scenario::AGENTX_MOST_FAILED;
 pub use scope::hide_others;
 pub use secret_signs::{looks_secret, names_secret};
+pub use sessions::{SessionSettings, Stretch};
 pub use sim::{FaultKind, SIMULATOR_OWNER, SimSettings};
 pub use spelling::{like_vllm, respell};
+pub use stages::{Stage, Stages};
 pub use study::{
     CapacityFlags, CapacitySettings, CompareFlags, JudgingSettings, Limits, RepeatSettings, RepeatedOfflineFlags,
     RoundsSpec, ServeFlags, StudyKind, StudySpec, SweepFlags, SweepSpec, USUAL_RUN_NOISE, Vary, lists_to_sweep_flags,

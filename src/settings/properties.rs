@@ -77,6 +77,8 @@ fn of_heading(heading: &str) -> &'static [Property] {
         "Comparison" => &[Common],
         "Sweep" => &[Common],
         "Conversations" => &[OnlyServe],
+        "Sessions" => &[OnlyServe],
+        "Synthetic agents" => &[OnlyServe],
         "Random prompts" => &[OnlyThroughput],
         "Prompts from files" => &[OnlyThroughput],
         "Traces" => &[OnlyThroughput],

@@ -29,7 +29,7 @@ pub struct RequestSettings {
     /// Ask for whole replies. Only end-to-end latency can then be measured
     #[arg(long, is = [OnlyServe])]
     pub disable_stream: bool,
-    /// Ask the server to go on past the end-of-sequence token (on for random prompts and traces)
+    /// Ask the server to go on past the end-of-sequence token (on wherever prompts are random words)
     #[arg(long)]
     pub ignore_eos: bool,
     /// Never ask that, for servers that reject the member
@@ -131,6 +131,10 @@ impl RequestSettings {
 
     pub fn ignores_eos(&self) -> bool {
         self.extra_body.0.get("ignore_eos").and_then(Value::as_bool).unwrap_or(self.ignore_eos)
+    }
+
+    pub(super) fn fix_lengths(&mut self) {
+        self.ignore_eos = !self.no_ignore_eos;
     }
 
     /// `fixed_lengths` says that the dataset's reply lengths are meant to be kept.

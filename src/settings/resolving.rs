@@ -39,6 +39,7 @@ impl RunSpec {
         }
         self.launch.check(&self.target)?;
         self.resolve_run()?;
+        self.check_joining()?;
         self.load.check_is_bounded()?;
         if let Some(offline) = &self.offline {
             offline.set_sampling(&mut self.request)?;
@@ -53,9 +54,31 @@ impl RunSpec {
         Ok(self)
     }
 
+    /// For recorded sessions whose file holds lengths and no text. Their replies are then to have those lengths too.
+    pub fn take_text_as_random(&mut self) {
+        self.dataset.has_no_text = true;
+        self.request.fix_lengths();
+    }
+
+    fn check_joining(&self) -> Result<()> {
+        let load = &self.load;
+        let flag = if self.dataset.sessions.scenario.is_some() { "--scenario agentx" } else { "--join-sessions-at" };
+        let has_fixed_users = load.max_concurrency.is_some() && load.is_closed_loop() && load.stages().is_none();
+        require!(
+            has_fixed_users || self.dataset.sessions.join_sessions_at.is_none(),
+            "{flag} is for a fixed number of sessions at once; give --max-concurrency, and no rate or stages"
+        );
+        Ok(())
+    }
+
     fn resolve_run(&mut self) -> Result<()> {
+        let has_scenario = self.dataset.sessions.scenario.is_some();
+        if has_scenario {
+            self.take_scenarios_defaults();
+        }
         let is_replay = self.dataset.dataset_name == DatasetName::Burstgpt && self.load.self_timed;
-        self.request.resolve(self.dataset.default_backend(), self.dataset.has_fixed_lengths() || is_replay)?;
+        self.request
+            .resolve(self.dataset.default_backend(), self.dataset.has_fixed_lengths() || is_replay || has_scenario)?;
         self.dataset.resolve()?;
         self.dataset.check_backend(self.request.backend)?;
         if !self.request.api().generates() {
@@ -65,7 +88,14 @@ impl RunSpec {
         if let Some(cap) = self.dataset.conversation.multi_turn_concurrency {
             self.load.max_concurrency = Some(cap);
         }
-        self.load.resolve(self.dataset.dataset_name)?;
+        self.load.resolve(&self.dataset)?;
+        if has_scenario {
+            self.check_scenario()?;
+        }
+        require!(
+            self.benchmark == Benchmark::Serve || !self.dataset.dataset_name.has_sessions(),
+            "sessions wait for replies and think, so they are for `tokpace serve`"
+        );
         require!(
             self.tokenizer.chat_template.is_none() || self.request.api() == Api::Completions,
             "--chat-template is for completions; with --backend {} the server applies its own",

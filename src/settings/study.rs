@@ -2,6 +2,7 @@
 
 use super::RankSettings;
 use super::history::change;
+use super::load_unit::LoadUnit;
 use super::offline::Benchmark;
 use super::parsing::parse;
 use super::properties::Described;
@@ -9,7 +10,6 @@ use super::properties::Property::Common;
 use super::run_spec::{OfflineFlags, RunSpec};
 use super::values::{Positive, Seconds, Secret, number, share, whole};
 use crate::error::Result;
-use crate::words::counted;
 use clap::Args;
 use std::ffi::OsString;
 
@@ -304,11 +304,12 @@ impl Vary {
         }
     }
 
-    /// Such as "4 req/s" or "16 streams".
-    pub fn words(self, load: f64) -> String {
-        match self {
-            Self::Rate => format!("{load} req/s"),
-            Self::Concurrency => counted(load as usize, "stream"),
+    pub fn unit(self, has_sessions: bool) -> LoadUnit {
+        match (self, has_sessions) {
+            (Self::Rate, false) => LoadUnit::RequestsASecond,
+            (Self::Rate, true) => LoadUnit::SessionsASecond,
+            (Self::Concurrency, false) => LoadUnit::Streams,
+            (Self::Concurrency, true) => LoadUnit::Sessions,
         }
     }
 }

@@ -50,6 +50,7 @@ impl Routes {
             ("GET", "/metrics") => http::reply(200, "text/plain; version=0.0.4", &self.metrics(engine)),
             ("POST", "/tokenize") => match sequences(&body, tokenized_as).map(|all| all.concat()) {
                 Some(tokens) => http::json_reply(&json!({"count": tokens.len(), "tokens": tokens})),
+                None if body["prompt"].is_string() => http::json_reply(&json!({"count": 0, "tokens": []})),
                 None => http::error(400, "the body needs \"prompt\" or \"messages\""),
             },
             ("POST", "/reset_prefix_cache" | "/reset_mm_cache") => {

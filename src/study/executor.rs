@@ -87,8 +87,15 @@ impl Executor for RealExecutor {
 /// A probe that was not the one asked for would pass a load that was never there.
 fn check_probe(AnalysedRun { settings, run, summary, .. }: &AnalysedRun) -> Result<()> {
     let load = &settings.load;
-    let sent = run.records.openers().count() as u64;
-    let by_streams = load.max_concurrency.filter(|_| load.is_closed_loop()).map(|cap| cap as u64);
+    let sent = run.records.arrivals().count() as u64;
+    require!(
+        load.duration.is_none_or(|duration| run.facts.think_time < duration.0.into()),
+        "users start within their think time of {:.1} s, so a probe must be longer; raise --duration, or give --max-think-time",
+        run.facts.think_time.as_secs()
+    );
+    // A session that was joined may think for all of a short probe.
+    let has_joined = settings.dataset.sessions.join_sessions_at.is_some();
+    let by_streams = load.max_concurrency.filter(|_| load.is_closed_loop() && !has_joined).map(|cap| cap as u64);
     let needed = settings.arrivals().filter(|_| load.duration.is_none()).or(by_streams).unwrap_or(0);
     require!(
         sent >= needed,

@@ -8,8 +8,8 @@ use crate::hub::short_hash;
 use crate::load::most_connections;
 use crate::results::{Measured, SuitePart};
 use crate::run::RunContext;
-use crate::settings::{Limits, Override, RunSpec, StudySpec, Vary};
-use crate::stats::{Pace, SCOUT_STREAMS};
+use crate::settings::{Limits, LoadUnit, Override, RunSpec, Stages, StudySpec, Vary};
+use crate::stats::{Pace, SCOUT_STREAMS, Trial};
 use crate::words::time_words;
 use std::time::Duration;
 
@@ -18,6 +18,9 @@ pub const USUAL_CEILING: f64 = 1024.0;
 /// A launched engine is sized for the longest of this many requests, where the runs' sizes are not known ahead.
 const REHEARSED_PROMPTS: u64 = 2_000;
 const SCOUT_WAVES: f64 = 2.0;
+/// An agent's session has about this many requests, and each user plays at least so many sessions.
+const USUAL_TURNS: u64 = 10;
+const SESSIONS_OF_A_USER: u64 = 2;
 const LONGEST_NAME: usize = 120;
 /// For a running server that went away during the run before.
 const TIME_TO_COME_BACK: Duration = Duration::from_secs(30);
@@ -66,6 +69,10 @@ impl Planner {
         format!("{forecast}{launch}{}", budget.unwrap_or_default())
     }
 
+    pub fn unit(&self, vary: Vary) -> LoadUnit {
+        vary.unit(self.base.dataset.has_turns())
+    }
+
     pub fn ceiling(&self, vary: Vary) -> f64 {
         let asked = self.limits.max_load.unwrap_or(USUAL_CEILING);
         if vary == Vary::Rate { asked } else { asked.floor().min(most_connections() as f64).max(1.0) }
@@ -76,7 +83,11 @@ impl Planner {
         let load = &self.base.load;
         let asked = match load.is_closed_loop() {
             true => load.most_streams() as f64,
-            false => load.ramp().map_or(load.request_rate.0, |ramp| ramp.end_rps),
+            false => load
+                .ramp()
+                .map(|ramp| ramp.end_rps)
+                .or(load.stages().map(Stages::highest))
+                .unwrap_or(load.request_rate.0),
         };
         require!(
             self.limits.max_load.is_none_or(|most| asked <= most),
@@ -97,12 +108,20 @@ impl Planner {
         overrides
     }
 
+    /// How many arrivals make a run that needs so many requests.
+    pub fn arrivals_for(&self, requests: u64, vary: Vary, Trial { load, length }: Trial) -> u64 {
+        if vary == Vary::Rate || !self.base.dataset.dataset_name.has_sessions() {
+            return requests;
+        }
+        (requests / USUAL_TURNS).max(SESSIONS_OF_A_USER * load as u64 * u64::from(length))
+    }
+
     /// The run to size an engine by, where the loads are still to be found. Only a ceiling that the user gave is made room for.
     pub fn at_any_load(&self, vary: Vary) -> Result<RunSpec> {
         let load = &self.base.load;
         require!(
-            load.ramp().is_none() && !load.self_timed,
-            "a ramp or a trace has its own load; leave it out, or give --no-self-timed"
+            !load.is_ramp_or_staged() && !load.self_timed,
+            "a ramp, stages or a trace has its own load; leave it out, or give --no-self-timed"
         );
         require!(
             vary == Vary::Rate || load.request_rate.0.is_infinite(),
@@ -112,6 +131,10 @@ impl Planner {
         let slowly = self.at_load(Vary::Rate, 1.0, Some(REHEARSED_PROMPTS));
         self.base.with(&match (vary, self.limits.max_load) {
             (Vary::Concurrency, Some(_)) => self.at_load(vary, ceiling, Some(REHEARSED_PROMPTS.max(ceiling as u64))),
+            // Sessions are joined only in a closed loop.
+            (Vary::Concurrency, None) if self.base.dataset.sessions.join_sessions_at.is_some() => {
+                self.at_load(vary, 1.0, Some(REHEARSED_PROMPTS))
+            }
             (Vary::Concurrency, None) => [slowly, vec![Override::Concurrency(None)]].concat(),
             (Vary::Rate, _) => slowly,
         })
@@ -150,7 +173,7 @@ impl Planner {
             spec,
             file_name: format!("{}.json", part.name),
             label: self.label(),
-            words: load.map_or_else(|| part.name.clone(), |(vary, load)| vary.words(load)),
+            words: load.map_or_else(|| part.name.clone(), |(vary, load)| self.unit(vary).words(load)),
             part,
             context: RunContext {
                 paces_warm_up: self.limits.max_load.is_some(),
@@ -174,7 +197,7 @@ impl Planner {
             Override::ArrivalSeed(None),
         ]);
         let mut order = self.order(overrides, None, None)?;
-        order.words = format!("Scouting with {}", Vary::Concurrency.words(streams));
+        order.words = format!("Scouting with {}", self.unit(Vary::Concurrency).words(streams));
         order.part.name = format!("scout_{}", self.count);
         // Only what ends in .json counts among the study's runs when their folder is read.
         order.file_name = format!("{}.json.scout", order.part.name);
@@ -197,11 +220,12 @@ impl Planner {
         moment.observer.step(&format!("{} {words}", self.label()));
     }
 
-    /// Returns the rate that the scout was served at.
+    /// Returns the rate that the scout was served at, of sessions where it has them.
     pub fn tell_of_scout(&mut self, scout: &Measured, moment: &mut Moment) -> f64 {
         self.was_disturbed = scout.response.disturbance.is_some();
-        let served = scout.figure_from_due(Total::RequestThroughput).unwrap_or(0.0);
-        moment.observer.step(&format!("{} {served:.2} req/s", self.label()));
+        let rate = if self.base.dataset.has_turns() { Total::SessionThroughput } else { Total::RequestThroughput };
+        let served = scout.figure_from_due(rate).unwrap_or(0.0);
+        moment.observer.step(&format!("{} {served:.2} {}", self.label(), self.unit(Vary::Rate).name()));
         served
     }
 }

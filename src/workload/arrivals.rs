@@ -1,9 +1,11 @@
 //! When each request is due, from the start of the run.
 
 use crate::record::Nanos;
-use crate::settings::{LoadSettings, Ramp};
+use crate::settings::{LoadSettings, Ramp, Stage};
+use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, Gamma};
+use std::collections::VecDeque;
 
 /// More gaps than this add up to their mean by themselves, and take seconds to draw.
 const MOST_RESCALED: u64 = 10_000_000;
@@ -15,6 +17,8 @@ pub struct Arrivals {
     spread: Option<Gamma<f64>>,
     rate: f64,
     ramp: Option<Ramp>,
+    /// Those that are not yet over, each with the second at which it begins.
+    stages: Option<VecDeque<(f64, Stage)>>,
     count: Option<u64>,
     limit_s: f64,
     /// Stretches the gaps so that they add up to the rate asked for.
@@ -31,6 +35,11 @@ impl Arrivals {
             spread: Gamma::new(shape, 1.0 / shape).ok().filter(|_| shape.is_finite() && !load.is_closed_loop()),
             rate: load.request_rate.0,
             ramp: load.ramp(),
+            stages: load
+                .request_rate_stages
+                .as_ref()
+                .zip(load.duration)
+                .map(|(stages, time)| stages.within(time.0).into()),
             count: load.num_prompts,
             limit_s: load.duration.map_or(f64::INFINITY, |duration| duration.0.as_secs_f64()),
             scale: 1.0,
@@ -54,10 +63,31 @@ impl Arrivals {
     fn gap_s(&mut self) -> f64 {
         let gap = self.unit_gap() * self.scale;
         match (self.ramp, self.count) {
+            _ if self.stages.is_some() => self.gap_under_stages(gap),
             (None, _) => gap / self.rate,
             (Some(ramp), Some(count)) => gap / ramp.rps_at(self.index as f64 / (count - 1).max(1) as f64),
             (Some(ramp), None) => self.gap_under_timed_ramp(ramp, gap),
         }
+    }
+
+    /// The time in which the rate adds up to the gap.
+    fn gap_under_stages(&mut self, mut gap: f64) -> f64 {
+        let Some(stages) = &mut self.stages else { return 0.0 };
+        while let Some(&(start_s, stage)) = stages.front() {
+            let done_s = (self.clock_s - start_s).max(0.0);
+            let rate = stage.load_after(done_s);
+            let left = rate.midpoint(stage.to) * (stage.seconds - done_s);
+            // Rounding must not put an arrival that is due at a stage's start into the one before.
+            if gap < left - 1e-9 {
+                let slope = (stage.to - stage.from) / stage.seconds;
+                let rate_then = (rate * rate + 2.0 * slope * gap).max(0.0).sqrt();
+                let spent_s = if gap > 0.0 { gap / rate.midpoint(rate_then) } else { 0.0 };
+                return start_s + done_s + spent_s - self.clock_s;
+            }
+            gap = (gap - left).max(0.0);
+            stages.pop_front();
+        }
+        f64::INFINITY
     }
 
     /// Spends the gap in small steps, since a low first rate would otherwise leap over the ramp.
@@ -83,11 +113,24 @@ impl Iterator for Arrivals {
             return None;
         } else if self.index > 0 {
             self.clock_s += self.gap_s();
+        } else {
+            self.clock_s = self.gap_under_stages(0.0);
         }
         self.index += 1;
         let offset = Nanos::from_secs(self.clock_s);
         (offset < Nanos::from_secs(self.limit_s)).then_some(offset)
     }
+}
+
+/// When each of some users first asks, in order. In a steady state their moments are at random within their think time.
+pub fn spread_starts(users: usize, think_time: Nanos, mut rng: ChaCha8Rng) -> impl Iterator<Item = Nanos> {
+    let mut share = 0.0;
+    let later = (1..users).rev().map(move |left| {
+        // The least of so many draws from what is left of the time.
+        share += (1.0 - share) * (1.0 - rng.random::<f64>().powf(1.0 / left as f64));
+        think_time.times(share)
+    });
+    [Nanos::ZERO].into_iter().chain(later).take(users)
 }
 
 #[cfg(test)]
@@ -122,6 +165,25 @@ mod tests {
     #[test]
     fn a_seed_gives_the_same_schedule_in_every_release() {
         assert_eq!(seconds("--request-rate 1 --num-prompts 5"), [0.0, 1.720769491, 3.412612158, 3.870150302, 4.0]);
+    }
+
+    #[test]
+    fn each_stage_has_the_arrivals_that_its_rates_add_up_to() {
+        let times = seconds("--burstiness inf --request-rate-stages 0:1s,10:2s,0:1s,0..40:5s,40..20:1s --duration 12");
+        let within = |from: f64, to: f64| times.iter().filter(|&at| (from..to).contains(at)).count();
+        let counts = [within(0.0, 1.0), within(1.0, 3.0), within(3.0, 4.0), within(4.0, 6.49), within(4.0, 9.0)];
+        assert_eq!(counts, [0, 20, 0, 25, 100]);
+        assert_eq!([within(9.0, 10.0), within(10.0, 12.0)], [30, 40]);
+    }
+
+    #[test]
+    fn users_start_evenly_over_their_think_time() {
+        let starts = Vec::from_iter(spread_starts(4000, Nanos::millis(10_000), ChaCha8Rng::seed_from_u64(1)));
+        assert!(starts.is_sorted());
+        for second in 0..10 {
+            let count = starts.iter().filter(|start| start.as_secs() as i32 == second).count();
+            assert!((330..470).contains(&count), "{count} in second {second}");
+        }
     }
 
     #[test]

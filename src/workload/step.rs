@@ -1,15 +1,22 @@
 //! One request of a plan, and where its prompt comes from.
 
 use super::datasets::StoreKey;
+use super::sessions::{Place, Wait};
 use super::synthetic::Recipe;
-use crate::record::Asked;
+use crate::record::{Asked, Nanos};
 
 #[derive(Debug, Clone)]
 pub struct Step {
-    /// A later turn's input is only its own message, since the rest is not known yet.
+    /// A later turn's input is without the replies that it holds, since those are not known yet.
     pub asked: Asked,
-    /// The earlier turns, if each reply is as long as was asked.
+    /// Those replies, if each is as long as was asked.
     pub history_tokens: u32,
+    /// For other steps of its session.
+    pub waits: Vec<Wait>,
+    /// The step whose prompt and reply its prompt begins with.
+    pub continues: Option<usize>,
+    /// The agent that started its own.
+    pub parent_agent: Option<u32>,
     /// The longest of its inputs, which is what must fit the model's context.
     pub(super) longest_input: u32,
     pub(super) origin: Origin,
@@ -19,11 +26,33 @@ pub struct Step {
 pub enum Origin {
     Stored(StoreKey),
     Made(Recipe),
+    /// A whole prompt of a corpus.
+    Played {
+        end: Place,
+        members: Option<StoreKey>,
+    },
+}
+
+/// One place in the schedule: a request, or the turns of a session.
+pub struct Entry {
+    /// From the start of the run.
+    pub offset: Nanos,
+    /// Never none. Each waits only for earlier ones.
+    pub steps: Vec<Step>,
+    /// Some of its prompts hold the server's replies.
+    pub holds_replies: bool,
+    /// A turn that fails does not end it.
+    pub survives_failures: bool,
+    /// How often the run has been through its corpus before.
+    pub pass: u64,
+    /// It goes before the user's first words.
+    pub marker: Option<String>,
 }
 
 impl Step {
     pub(super) fn new(asked: Asked, origin: Origin) -> Self {
-        Self { asked, history_tokens: 0, longest_input: asked.input_tokens, origin }
+        let longest_input = asked.input_tokens;
+        Self { asked, history_tokens: 0, waits: Vec::new(), continues: None, parent_agent: None, longest_input, origin }
     }
 
     pub fn expected_input_tokens(&self) -> u32 {

@@ -10,6 +10,10 @@ pub enum Stream {
     Lengths,
     Adapters,
     Prefixes,
+    Starts,
+    Joining,
+    Cancellations,
+    Sessions,
 }
 
 pub fn generator(seed: u64, stream: Stream) -> ChaCha8Rng {

@@ -8,7 +8,7 @@ const MOST_PROMPTS: u64 = 1_000_000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Survey {
-    /// Places in the schedule: requests, or conversations.
+    /// Places in the schedule: requests, or sessions.
     pub arrivals: u64,
     pub requests: u64,
     /// The plan has no more requests than these.
@@ -26,12 +26,16 @@ impl Survey {
     pub fn of(plan: &Plan) -> Self {
         let mut survey = Self::default();
         let mut prompts = 0;
+        // A plan with no end plays the same sessions again and again.
+        let is_endless = plan.load.is_closed_loop() && plan.load.num_prompts.is_none();
+        let one_pass =
+            plan.source.corpus().filter(|_| is_endless).map_or(u64::MAX, |corpus| corpus.scripts.len() as u64);
         for entry in plan.entries() {
-            if prompts >= MOST_PROMPTS {
+            if prompts >= MOST_PROMPTS || survey.arrivals >= one_pass {
                 return survey;
             }
             survey.arrivals += 1;
-            survey.last_due = entry.offset;
+            survey.last_due = survey.last_due.max(entry.offset);
             for step in entry.steps {
                 survey.requests += 1;
                 prompts += u64::from(step.asked.inputs.unwrap_or(1));

@@ -5,7 +5,7 @@ use crate::support::{Ran, Workspace};
 use serde_json::{Value, json};
 
 /// Each reply reasons, and then says which request it answers.
-fn numbering_server(fails: fn(&Request) -> bool) -> Mock {
+pub fn numbering_server(fails: fn(&Request) -> bool) -> Mock {
     Mock::generating(move |request| {
         let delta = |key: &str, text: String| event(json!({"choices": [{"delta": {key: text}}]}));
         let answer = delta("content", format!("\"{}\"\n", request.header("x-request-id").unwrap()));
@@ -14,7 +14,7 @@ fn numbering_server(fails: fn(&Request) -> bool) -> Mock {
     })
 }
 
-fn records(workspace: &Workspace) -> Vec<Value> {
+pub fn records(workspace: &Workspace) -> Vec<Value> {
     let lines = workspace.read("result.records.jsonl");
     let mut records: Vec<Value> =
         lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).unwrap().get("request").cloned()).collect();
@@ -22,7 +22,7 @@ fn records(workspace: &Workspace) -> Vec<Value> {
     records
 }
 
-fn talks(ran: &Ran) -> [u64; 4] {
+pub fn talks(ran: &Ran) -> [u64; 4] {
     ["completed", "failed", "cut_short", "turns_not_sent"]
         .map(|key| ran.ours("/metrics/conversations")[key].as_u64().unwrap())
 }
@@ -65,10 +65,8 @@ fn a_conversation_keeps_its_slot_and_its_server_while_it_thinks() {
         let [ended, due, sent] =
             [&pair[0]["reply"]["ended"], &pair[1]["dispatch"]["due"], &pair[1]["dispatch"]["sent"]]
                 .map(|at| at.as_i64().unwrap());
-        assert_eq!(
-            (due - ended, sent >= due),
-            (if pair[1]["asked"]["turn"]["number"] == 1 { 0 } else { 40_000_000 }, true)
-        );
+        // The user thinks before the next conversation too.
+        assert_eq!((due - ended, sent >= due), (40_000_000, true));
     }
 }
 
@@ -80,7 +78,8 @@ fn a_failed_turn_or_the_end_of_the_duration_ends_a_conversation() {
     assert_eq!((ran.outcome(), talks(&ran)), ((1, 7, 1), [2, 1, 0, 1]));
     assert_eq!(["1", "2", "3"].map(|turn| ran.ours("/metrics/by_turn")[turn]["completed"].clone()), [3, 2, 2]);
 
-    let cut = workspace.serve(&mock.url, "--multi-turn --multi-turn-delay-ms 3600000 --duration 30m --num-prompts 9");
+    let slow = "--multi-turn --multi-turn-delay-ms 3600000 --request-rate 1000";
+    let cut = workspace.serve(&mock.url, &format!("{slow} --duration 30m --num-prompts 9"));
     assert_eq!((cut.outcome(), talks(&cut)), ((0, 3, 0), [0, 0, 3, 6]));
 }
 

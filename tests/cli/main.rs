@@ -4,6 +4,7 @@
 mod support;
 
 mod adapters;
+mod agents;
 mod bad_input;
 #[cfg(target_os = "linux")]
 mod compare;
@@ -48,7 +49,11 @@ mod requests;
 mod results;
 mod resuming;
 mod server_metrics;
+mod session_files;
+mod session_loads;
+mod sessions;
 mod simulator;
+mod stages;
 #[cfg(target_os = "linux")]
 mod studies;
 #[cfg(target_os = "linux")]

@@ -442,3 +442,15 @@ fn rank_0_saves_its_records_before_it_waits_and_samples_that_are_missing_are_not
     assert!(ran.outcome() == (1, 6, 0));
     assert!(ran.stderr.contains("rank-0.samples is missing"));
 }
+
+#[test]
+fn ranks_share_out_whole_sessions() {
+    let traces = crate::session_loads::workspace_with_traces();
+    let mock = Mock::healthy();
+    let dataset = format!("--dataset-name sessions --dataset-path {}", traces.path("a.jsonl").display());
+    let merged = Job::new(&mock.url).measure(2, &format!("{dataset} --max-concurrency 4"));
+    assert_eq!((merged.outcome(), crate::conversations::talks(&merged)), ((0, 24, 0), [12, 0, 0, 0]));
+    let sent = mock.generations();
+    assert_eq!(HashSet::<_>::from_iter(sent.iter().map(|request| request.header("x-session-id"))).len(), 12);
+    assert_eq!(HashSet::<_>::from_iter(sent.iter().map(|request| request.body["messages"].to_string())).len(), 24);
+}

@@ -177,7 +177,7 @@ fn an_error_names_the_file_and_line_and_what_was_meant() {
         ("batch-size = 2", "s.toml:8: a serve test has no batch-size"),
         ("benchmark = 'soak'", "s.toml:8: benchmark must be"),
         ("result-dir = '/'", "s.toml:8: result-dir cannot be set in a suite"),
-        ("trace-speed = 2", "s.toml:8: --trace-speed needs a trace"),
+        ("trace-speed = 2", "s.toml:8: --trace-speed needs sessions, or a trace"),
         ("slo = ['p99_tftt_ms < 5']", "s.toml:8: no figure is called p99_tftt_ms; did you mean p99_ttft_ms?"),
         ("slo = ['p101_ttft_ms < 5']", "no figure is called p101_ttft_ms"),
         ("slo = ['good_share > 99%']", "needs goodput"),

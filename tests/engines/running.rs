@@ -27,11 +27,11 @@ fn start(engine: Engine, workspace: &Workspace) -> Server {
     Server::spawn(workspace, &mut command, port)
 }
 
-fn router(workspace: &Workspace, program: &str, workers: &[&Server]) -> Server {
+fn router(workspace: &Workspace, program: &str, policy: &str, workers: &[&Server]) -> Server {
     let (name, subcommand) = program.split_once(' ').map_or((program, None), |(name, rest)| (name, Some(rest)));
     let port = free_port();
     let mut command = workspace.command(installed(&format!("router/bin/{name}")));
-    command.args(subcommand).args("--host 127.0.0.1 --prometheus-host 127.0.0.1 --policy round_robin".split(' '));
+    command.args(subcommand).args("--host 127.0.0.1 --prometheus-host 127.0.0.1 --policy".split(' ')).arg(policy);
     command.args(["--port", &port.to_string(), "--prometheus-port", &free_port().to_string()]);
     command.arg("--worker-urls").args(workers.iter().map(|worker| &worker.url));
     Server::start(workspace, &mut command, port)
@@ -53,6 +53,32 @@ fn assert_a_rerun_is_cold(workspace: &Workspace, server: &Server, counters: &str
         );
         assert!(ran.ours("/metrics/cached_tokens").as_u64() < Some(8));
     }
+}
+
+/// Two turns for each, whose prompts have 300 and 404 tokens.
+const AGENTS: &str = "--dataset-name agents --agent-system-len 0 --agent-context-len 300 --agent-input-len 100 \
+                      --agent-turns 2 --agent-spread 0 --agent-spawn-share 0 --output-len 4 --max-think-time 0";
+
+fn check_sessions(workspace: &Workspace, server: &Server) {
+    let ran = serve(workspace, server, &format!("{AGENTS} --agent-tool-share 1 --num-prompts 2"));
+    assert_audited(&ran);
+    assert_eq!(ran.result["input_lens"], json!([300, 404, 300, 404]));
+    assert!(ran.ours("/metrics/conversations/cache_hit_rate").as_f64() > Some(0.3));
+}
+
+/// A second turn finds its history in the cache only on the engine that had the first.
+fn check_affinity(workspace: &Workspace, [one, other]: &[Server; 2]) {
+    let router = router(workspace, "vllm-router", "consistent_hash", &[one, other]);
+    let counters = format!("--metrics-url {} {}", one.url, other.url);
+    let cached_tokens = |flags: &str| {
+        let ran =
+            serve(workspace, &router, &format!("{AGENTS} --num-prompts 12 --request-id-prefix r {counters} {flags}"));
+        assert_valid(&ran);
+        ran.ours("/metrics/cached_tokens").as_u64().unwrap()
+    };
+    // vLLM caches blocks of 128 tokens on a CPU.
+    assert_eq!(cached_tokens(""), 12 * 256);
+    assert!(cached_tokens("--no-session-headers") < 12 * 256);
 }
 
 fn check_directly(workspace: &Workspace, server: &Server) {
@@ -102,7 +128,10 @@ fn vllm_with_either_front_end_and_both_behind_vllm_router() {
         assert!(!server.get("/v1/models").contains("tokpace-"));
     }
 
-    let router = router(workspace, "vllm-router", &[&servers[0], &servers[1]]);
+    check_sessions(workspace, &servers[0]);
+    check_affinity(workspace, &servers);
+
+    let router = router(workspace, "vllm-router", "round_robin", &[&servers[0], &servers[1]]);
     assert_a_rerun_is_cold(workspace, &router, &format!("--metrics-url {} {}", servers[0].url, servers[1].url));
     let unnamed = serve(workspace, &router, "");
     assert_valid(&unnamed);
@@ -116,8 +145,9 @@ fn sglang_by_itself_and_behind_smg() {
     let workspace = Engine::Sglang.workspace();
     let server = start(Engine::Sglang, &workspace);
     check_directly(&workspace, &server);
+    check_sessions(&workspace, &server);
 
-    let router = router(&workspace, "smg launch", &[&server]);
+    let router = router(&workspace, "smg launch", "round_robin", &[&server]);
     assert_a_rerun_is_cold(&workspace, &router, &format!("--metrics-url {}", server.url));
     let strict = serve(&workspace, &router, "--backend openai-responses");
     assert_eq!((strict.outcome(), strict.ours("/server/members_left_out")), ((0, 6, 0), &json!(["ignore_eos"])));

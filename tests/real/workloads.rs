@@ -45,6 +45,32 @@ fn conversations_grow_and_find_their_history_cached_in_every_api() {
 }
 
 #[test]
+fn recorded_sessions_have_their_lengths_and_tool_results_are_taken_in_every_api() {
+    let _turn = take_turn();
+    let workspace = Workspace::new();
+    let server = llama_cpp(&workspace);
+    let request = |blocks: u64| {
+        let ids = Vec::from_iter(0..blocks);
+        json!({"t": blocks, "in": blocks * 64, "out": 4, "hash_ids": ids, "stop": "tool_use"})
+    };
+    workspace.write("weka.json", json!({"system_tokens": 64, "requests": [3, 5, 7].map(request)}).to_string());
+    let result = json!({"role": "tool", "tool_call_id": "c1", "content": "It rains."});
+    let turns = [json!({"text": "How is the weather?"}), json!({"messages": [result]})];
+    workspace.write("real.json", json!({"turns": turns}).to_string());
+    for backend in ["openai-chat", "openai-responses", "anthropic-messages"] {
+        let flags =
+            format!("{WHEN_READY} --backend {backend} --num-prompts 1 --max-think-time 0 --dataset-name sessions");
+        let ran = workspace.serve(&server.url, &format!("{flags} --dataset-path weka.json"));
+        assert_eq!((ran.lasting_codes(), &ran.result["input_lens"]), (vec![], &json!([192, 320, 448])), "{backend}");
+        let rate = |key: &str| ran.ours("/metrics/conversations")[key].as_f64().unwrap();
+        assert!((rate("cache_hit_rate") - rate("ideal_cache_hit_rate")).abs() < 0.02, "{backend}");
+
+        let real = workspace.serve(&server.url, &format!("{flags} --dataset-path real.json --output-len 4"));
+        assert_eq!(real.outcome(), (0, 2, 0), "{backend}");
+    }
+}
+
+#[test]
 fn each_adapter_changes_the_reply() {
     let _turn = take_turn();
     let workspace = Workspace::new();

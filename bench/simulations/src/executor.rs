@@ -59,7 +59,8 @@ impl Executor for Simulated {
 
     fn execute(&mut self, order: &Order, _: &mut dyn Observer) -> Result<Measured, Setback> {
         let settings = &order.spec.load;
-        let pace = pace_of(settings);
+        // A scout has a cap, beside a rate that is far too high to matter.
+        let pace = if settings.max_concurrency.is_some() { Pace::Closed } else { pace_of(settings) };
         let load = if pace == Pace::Closed { settings.most_streams() as f64 } else { settings.request_rate.0 };
         let count = settings.num_prompts.unwrap();
         let requests = self.service.requests(pace, load, count, &mut self.random);

@@ -249,13 +249,13 @@ table! {
         Batches = Definition { key: "num_iters", label: "Batches", ..PLAIN },
         ConversationsCompleted = Definition {
             key: "conversations_completed",
-            label: "Conversations completed",
+            label: "Sessions completed",
             better: Some(Better::More),
             ..PLAIN
         },
         ConversationsFailed = Definition {
             key: "conversations_failed",
-            label: "Conversations failed",
+            label: "Sessions failed",
             better: Some(Better::Less),
             ..PLAIN
         },
@@ -288,5 +288,42 @@ table! {
             better: Some(Better::More),
             ..PLAIN
         },
+        SessionThroughput = Definition {
+            key: "session_throughput",
+            label: "Session Tput",
+            unit: Unit::Named("1/s"),
+            better: Some(Better::More),
+            families: &[Family::Throughput],
+            asserted_of: &[Benchmark::Serve],
+            ..PLAIN
+        },
+        SessionTime = Definition {
+            key: "median_session_time_ms",
+            label: "Session time",
+            unit: Unit::Millis,
+            better: Some(Better::Less),
+            families: &[Family::E2el, Family::Wait],
+            asserted_of: &[Benchmark::Serve],
+            ..PLAIN
+        },
+        FirstUserToken = Definition {
+            key: "median_first_user_token_ms",
+            label: "First token for the user",
+            unit: Unit::Millis,
+            better: Some(Better::Less),
+            families: &[Family::Ttft, Family::E2el, Family::Wait],
+            asserted_of: &[Benchmark::Serve],
+            ..PLAIN
+        },
+        CacheHitRate = Definition {
+            key: "cache_hit_rate",
+            label: "Cache hits",
+            unit: Unit::Share,
+            better: Some(Better::More),
+            asserted_of: &[Benchmark::Serve],
+            ..PLAIN
+        },
+        IdealCacheHitRate =
+            Definition { key: "ideal_cache_hit_rate", label: "Ideal cache hits", unit: Unit::Share, families: &[], ..PLAIN },
     }
 }

@@ -48,7 +48,11 @@ fn unplanned_hits(evidence: &Evidence) -> Option<u64> {
     };
     let cache = &evidence.summary.cache;
     let reported = evidence.successes().filter_map(|r| Some(u64::from(r.usage_cached()?).saturating_sub(planned(r))));
-    let by_usage = reported.reduce(|sum, tokens| sum + tokens).filter(|_| cache.by_usage.is_some());
+    let by_usage = match evidence.settings.dataset.dataset_name.has_sessions() {
+        // Of the requests that share a prefix, any may come first and be the one that misses.
+        true => cache.by_usage.map(|hits| hits.saturating_sub(evidence.run.records.iter().map(planned).sum())),
+        false => reported.reduce(|sum, tokens| sum + tokens).filter(|_| cache.by_usage.is_some()),
+    };
     let by_counters = cache.by_counters.map(|hits| hits.saturating_sub(evidence.run.records.iter().map(planned).sum()));
     // Counters have other clients' hits in them too.
     let is_all_ours = super::interference::other_traffic(evidence).is_none() && evidence.summary.failed == 0;
@@ -58,7 +62,7 @@ fn unplanned_hits(evidence: &Evidence) -> Option<u64> {
 fn unseen_cache(evidence: &Evidence) -> Option<Reason> {
     // Models that only embed or rank seldom have a cache.
     let can_matter = evidence.run.facts.prompts_may_recur && evidence.settings.request.api().generates();
-    let advice = match evidence.settings.dataset.dataset_name.has_random_text() {
+    let advice = match evidence.settings.dataset.has_random_text() {
         true => {
             "leave out --seed and --text-seed, so that the text is new; or name the engine's metrics with --metrics-url"
         }

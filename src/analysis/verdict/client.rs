@@ -24,7 +24,8 @@ struct Moved {
 pub fn lag(evidence: &Evidence) -> Option<Reason> {
     // A closed loop's first requests are all due at once, and any client sends them one after the other.
     let is_closed_loop = evidence.settings.load.is_closed_loop();
-    let is_first = |record: &Row| is_closed_loop && !record.is_follow_up() && record.due() == record.scheduled();
+    let start_together = is_closed_loop && evidence.run.facts.think_time == Nanos::ZERO;
+    let is_first = |record: &Row| start_together && !record.is_follow_up() && record.due() == record.scheduled();
     let first = || evidence.run.records.iter().filter(is_first);
     let in_turn = TIME_TO_SEND * first().count() as i64;
     let lag = |record: Row| record.lag().unwrap_or_default();

@@ -25,7 +25,7 @@ pub fn interrupted(evidence: &Evidence) -> Option<Reason> {
         CutShort::AllRejected | CutShort::EngineDied => return None,
     };
     let done = summary.completed;
-    let in_flight = summary.cancelled;
+    let in_flight = summary.cancelled - summary.abandoned;
     Code::Interrupted.because(format!("the run {how} with {done} requests done and {in_flight} in flight"), advice)
 }
 
@@ -63,6 +63,10 @@ pub fn failures(evidence: &Evidence) -> Option<Reason> {
     let limit = evidence.settings.metrics.max_error_rate;
     let Some((&kind, commonest)) = summary.failures.iter().max_by_key(|(_, group)| group.count) else {
         let is_empty = summary.completed == 0 && evidence.run.facts.cut_short.is_none();
+        if is_empty && summary.abandoned > 0 {
+            let message = format!("all {} requests were cancelled, so none has figures", summary.abandoned);
+            return Code::NoTokens.because(message, "lower --request-cancellation-rate, or raise its delay");
+        }
         return Code::NoTokens.because("no request was sent", "raise --duration").filter(|_| is_empty);
     };
     let cause = format!("{} of them as {kind}: {}{}", commonest.count, commonest.message, failing_servers(summary));

@@ -40,7 +40,9 @@ pub fn uneven(evidence: &Evidence) -> Option<Reason> {
     let facts = &evidence.run.facts;
     let load = &evidence.settings.load;
     let records = &evidence.run.records;
-    let is_whole = facts.ranks.len() > 1 && facts.missing_ranks.is_empty() && facts.cut_short.is_none();
+    // Where users think or their number changes, slots are empty by design.
+    let is_even = load.stages().is_none() && facts.think_time == Nanos::ZERO;
+    let is_whole = facts.ranks.len() > 1 && is_even && facts.missing_ranks.is_empty() && facts.cut_short.is_none();
     let cap =
         load.max_concurrency.filter(|&cap| is_whole && load.is_closed_loop() && records.arrivals().count() > cap)?;
     let spans = || records.arrivals().map(|turns| (turns.first().due(), turns.last().ended()));

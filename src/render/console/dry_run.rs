@@ -10,7 +10,7 @@ use crate::settings::RunSpec;
 use crate::study::{Order, Outline};
 use crate::suite::PlannedStep;
 use crate::words::printable;
-use crate::workload::{Plan, Survey};
+use crate::workload::{Plan, Survey, own_prompt};
 
 const LISTED_REQUESTS: u64 = 10;
 const OPENING_CHARS: usize = 40;
@@ -23,15 +23,16 @@ pub fn planned_run(DryRun { settings, prepared }: &DryRun) -> Result<String> {
     table.title(" Dry Run: Nothing Is Sent ");
     // A launch has no port yet.
     setup.server.urls.iter().filter(|_| !settings.launch.launches()).for_each(|url| table.row("URL", url));
-    sources(&mut table, setup);
+    sources(&mut table, setup, plan);
     totals(&mut table, plan, survey);
     schedule(&mut table, plan, survey);
     table.title("");
     table.line(format_args!("{:>7} {:>10} {:>7} {:>7}  prompt", "request", "due (s)", "input", "output"));
     let listed = settings.output.list_requests.unwrap_or(LISTED_REQUESTS).min(survey.requests);
-    for request in plan.requests().take(listed as usize) {
-        let (entry, prompts) = request?;
-        for (step, prompt) in entry.steps.iter().zip(&prompts).filter(|(step, _)| step.asked.index < listed) {
+    let mut maker = plan.maker();
+    for entry in plan.entries().take(listed as usize) {
+        for (turn, step) in entry.steps.iter().enumerate().filter(|(_, step)| step.asked.index < listed) {
+            let prompt = &own_prompt(&entry, turn, &plan.source, &mut maker)?;
             let asked = &step.asked;
             let input = step.expected_input_tokens();
             let due = if asked.is_follow_up() { "-".into() } else { format!("{:.3}", entry.offset.as_secs()) };
@@ -48,7 +49,7 @@ pub fn planned_run(DryRun { settings, prepared }: &DryRun) -> Result<String> {
     Ok(table.into_text())
 }
 
-fn sources(table: &mut ConsoleTable, setup: &Setup) {
+fn sources(table: &mut ConsoleTable, setup: &Setup, plan: &Plan) {
     table.row("Model", &setup.server.served_model);
     let unnamed =
         if setup.tokenizer.source == TokenizerSource::Server { "the server's" } else { "none; lengths are estimates" };
@@ -57,14 +58,15 @@ fn sources(table: &mut ConsoleTable, setup: &Setup) {
     if file.chat_template_applied {
         table.row("Chat template", "applied by tokpace");
     }
-    table.row("Rows read", file.rows);
+    let unit = if plan.source.corpus().is_some() { "Sessions" } else { "Rows" };
+    table.row(&format!("{unit} read"), file.rows);
     file.skipped.iter().for_each(|(reason, skipped)| table.row(&format!("Skipped, {reason}"), skipped.count));
-    table.row("Rows used", file.rows_used);
+    table.row(&format!("{unit} used"), file.rows_used);
 }
 
 fn totals(table: &mut ConsoleTable, plan: &Plan, survey: &Survey) {
-    if plan.think_time.is_some() {
-        table.row("Conversations", survey.arrivals);
+    if plan.sessions.is_some() {
+        table.row(if plan.source.corpus().is_some() { "Sessions" } else { "Conversations" }, survey.arrivals);
     }
     table.row(if survey.complete { "Requests" } else { "Requests counted here, of more" }, survey.requests);
     table.row("Total input tokens", survey.input.total);
@@ -94,8 +96,11 @@ fn schedule(table: &mut ConsoleTable, plan: &Plan, survey: &Survey) {
         table.figure("Last request is due after (s)", span_s);
         table.figure("Mean rate (req/s)", span_s.filter(|&s| s > 0.0).map(|s| (survey.arrivals - 1) as f64 / s));
     }
-    if let Some(think_time) = plan.think_time {
-        table.figure("Later turns follow a reply by (s)", Some(think_time.as_secs()));
+    if let Some(rules) = plan.sessions {
+        table.figure("Later turns follow a reply by (mean s)", Some(rules.think_time.as_secs()));
+    }
+    if let Some(spread) = plan.spread() {
+        table.figure("Users start within (s)", Some(spread.as_secs()));
     }
     if let Some(duration) = plan.load.duration {
         table.figure("Sending stops after (s)", Some(duration.0.as_secs_f64()));
@@ -107,6 +112,7 @@ fn about(asked: &Asked, prompt: &Prompt, settings: &RunSpec) -> String {
     let adapter = asked.adapter.and_then(|adapter| settings.request.lora_modules.get(adapter as usize));
     let facts = [
         asked.turn.map(|turn| format!("turn {} of {}", turn.number, turn.of)),
+        asked.turn.filter(|turn| turn.agent > 0).map(|turn| format!("sub-agent {}", turn.agent)),
         adapter.map(|name| format!("adapter {name}")),
         asked.inputs.map(|count| format!("inputs: {count}")),
         (asked.images > 0).then(|| format!("images: {}", asked.images)),

@@ -19,6 +19,7 @@ pub fn console(outcome: &AnalysedRun) -> String {
     table.title("");
     let remarks = [
         remarks(outcome, &shown),
+        groups::remarks(outcome),
         usage::remarks(outcome),
         stability_remarks(&outcome.summary),
         accounts::remarks(outcome),
@@ -49,7 +50,7 @@ fn serving_sections(table: &mut ConsoleTable, outcome: &AnalysedRun, shown: &[La
     }
     intervals_section(table, outcome, shown);
     steady_section(table, outcome);
-    groups::sections(table, &outcome.summary);
+    groups::sections(table, outcome);
     replies_section(table, outcome);
     usage::sections(table, outcome);
     accounts::section(table, &outcome.summary.audit);
@@ -60,7 +61,7 @@ fn offline_sections(table: &mut ConsoleTable, outcome: &AnalysedRun, figures: &O
     offline::lines(table, figures);
     intervals_section(table, outcome, &[]);
     if !outcome.settings.is_in_process() {
-        groups::sections(table, &outcome.summary);
+        groups::sections(table, outcome);
         replies_section(table, outcome);
     }
     usage::sections(table, outcome);
@@ -184,16 +185,20 @@ fn replies_section(table: &mut ConsoleTable, AnalysedRun { summary, .. }: &Analy
     let rare = [
         ("Stopped at the first token", summary.stopped_at_once),
         ("Sent again after a close", summary.resent),
-        ("Cancelled in flight", summary.cancelled),
+        ("Cancelled on purpose", summary.abandoned),
+        ("Cancelled in flight", summary.cancelled - summary.abandoned),
     ];
     rare.iter().filter(|(_, count)| *count > 0).for_each(|(label, count)| table.row(label, count));
 }
 
-fn client_section(table: &mut ConsoleTable, AnalysedRun { summary, run, .. }: &AnalysedRun) {
+fn client_section(table: &mut ConsoleTable, AnalysedRun { summary, run, settings, .. }: &AnalysedRun) {
     table.section("Client");
     if summary.sent_per_s.is_some() {
-        let label =
-            if summary.conversations.is_some() { "Conversations begun a second" } else { "Request rate reached (RPS)" };
+        let label = match summary.conversations {
+            Some(_) if settings.dataset.dataset_name.has_sessions() => "Sessions begun a second",
+            Some(_) => "Conversations begun a second",
+            None => "Request rate reached (RPS)",
+        };
         table.figure(label, summary.sent_per_s);
     }
     for latency in [Latency::CapWait, Latency::ConnectWait, Latency::ClientLag, Latency::ConnectTime] {

@@ -3,7 +3,8 @@
 use super::chart::{Chart, ChartSeries, Mark, Scale};
 use crate::analysis::Total;
 use crate::render::findings::{Tone, tone};
-use crate::render::tables;
+use crate::render::table::Table;
+use crate::render::{parts, tables};
 use crate::results::{Detail, Histogram, Line, ResultRow, RunResult};
 use crate::words::printable;
 use serde::Serialize;
@@ -16,6 +17,7 @@ pub struct RunPart {
     facts: Vec<(&'static str, String)>,
     timeline: Vec<Chart>,
     lengths: Vec<Chart>,
+    parts: Vec<Table>,
     errors: Vec<(u64, String)>,
     notes: Vec<String>,
     commands: Vec<(&'static str, String)>,
@@ -52,6 +54,7 @@ pub fn run_part(row: &ResultRow, result: &RunResult) -> RunPart {
         facts: facts.into_iter().filter_map(|(name, value)| Some((name, printable(&value?)))).collect(),
         timeline: detail.and_then(timeline).unwrap_or_default(),
         lengths: lengths.filter_map(|(title, lengths)| histogram(title, lengths)).collect(),
+        parts: parts::tables(result, None),
         errors: result.errors(),
         notes: result.notes().iter().map(|note| printable(note)).collect(),
         commands: commands.into_iter().filter_map(|(what, line)| Some((what, line?))).collect(),

@@ -4,7 +4,6 @@ use crate::analysis::{Finding, Latency, Metric, Total};
 use crate::render::html::{Chart, ChartSeries, Mark, Scale};
 use crate::render::table::Table;
 use crate::results::{FoundCapacity, Measured, Trust, in_percent};
-use crate::settings::Vary;
 use crate::words::{rounded, share_words};
 
 const NOTE: &str = "A probe that was stopped early has only the requests that had ended. At a set rate, TTFT and E2EL \
@@ -20,8 +19,7 @@ pub fn table(found: &FoundCapacity) -> Table {
         |run: &Measured, metric: Metric| run.figure_from_due(metric).filter(|_| !run.response.was_stopped).map(rounded);
 
     let mut table = Table::new("Probes", NOTE);
-    let heading = if found.vary == Vary::Rate { "Rate (req/s)" } else { "Streams" };
-    table.add(heading, true, places().map(|place| Some(found.load(place).to_string())));
+    table.add(found.unit.heading(), true, places().map(|place| Some(found.load(place).to_string())));
     table.add("Requests", true, probes().map(ended));
     table.add("In SLO", true, probes().map(|run| Some(share_words(run.response.attained))));
     table.add("Output (tok/s)", true, probes().map(|run| if_whole(run, Total::OutputThroughput.into())));
@@ -50,10 +48,10 @@ fn outcome(found: &FoundCapacity, place: usize) -> String {
 }
 
 pub fn charts(found: &FoundCapacity) -> Vec<Chart> {
-    let unit = if found.vary == Vary::Rate { "requests a second" } else { "streams" };
+    let unit = found.unit.label();
     let places = || 0..found.probes.len();
     let dots = |at: &dyn Fn(usize) -> (f64, f64)| {
-        let point = |place: usize| (format!("probe {}, {}", place + 1, found.vary.words(found.load(place))), at(place));
+        let point = |place: usize| (format!("probe {}, {}", place + 1, found.unit.words(found.load(place))), at(place));
         let with = |passed| places().filter(move |&place| found.search.probes[place].passed == passed).map(point);
         vec![
             ChartSeries::dotted("good", Mark::Dots, with(true)),

@@ -4,7 +4,6 @@ use crate::analysis::{Finding, Latency, Metric, Statistic, Total, has_too_few_sa
 use crate::render::html::{Chart, ChartSeries, Mark, Scale};
 use crate::render::table::Table;
 use crate::results::{Curve, CurvePoint, Trust};
-use crate::settings::Vary;
 use crate::words::{decimal, rounded, share_words};
 
 const BAR_WIDTH: f64 = 12.0;
@@ -16,8 +15,7 @@ pub fn table(curve: &Curve) -> Table {
     let mut table = Table::new("Load curve", NOTE);
     let Some((main, _)) = curve.main_figure() else { return table };
     let points = || curve.points.iter();
-    let heading = if curve.vary == Vary::Rate { "Rate (req/s)" } else { "Streams" };
-    table.add(heading, true, points().map(|point| Some(point.load.to_string())));
+    table.add(curve.unit.heading(), true, points().map(|point| Some(point.load.to_string())));
     table.add(
         "Served (req/s)",
         true,
@@ -84,7 +82,7 @@ pub fn charts(curve: &Curve) -> Vec<Chart> {
     let load = |point: &CurvePoint| Some(point.load).filter(|load| load.is_finite());
     let served = |point: &CurvePoint| point.figure_from_due(main);
     let cost = |point: &CurvePoint| curve.cost(point, Total::OutputThroughput);
-    let by_load = (if curve.vary == Vary::Rate { "requests offered a second" } else { "streams" }, Scale::FromZero);
+    let by_load = (curve.unit.label(), Scale::FromZero);
     let tail = Statistic::Percentile(curve.percents.last().copied().unwrap_or(99.0));
 
     let mut charts =
@@ -117,7 +115,7 @@ fn chart(
     lines: &[(Mark, Figure)],
 ) -> Option<Chart> {
     let series = |class, mark, y: Figure, points: &[&CurvePoint]| {
-        let tip = |point: &CurvePoint| format!("{}, {}", curve.vary.words(point.load), point.finding().words());
+        let tip = |point: &CurvePoint| format!("{}, {}", curve.unit.words(point.load), point.finding().words());
         ChartSeries::dotted(class, mark, points.iter().filter_map(|point| Some((tip(point), (x(point)?, y(point)?)))))
     };
     let all = Vec::from_iter(&curve.points);

@@ -6,7 +6,7 @@ use crate::results::object::object;
 use crate::results::statement::Statement;
 use crate::results::study_facts::LimitedBy;
 use crate::results::verdict::Trust;
-use crate::settings::{Slo, Vary};
+use crate::settings::{LoadUnit, Slo, Vary};
 use crate::stats::{Answer, Search};
 use crate::words::{decimal, rounded, share_words};
 use serde_json::{Value, json};
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 #[derive(Clone)]
 pub struct FoundCapacity {
     pub vary: Vary,
+    pub unit: LoadUnit,
     pub goodput: Vec<Slo>,
     pub attainment: f64,
     pub cost_per_hour: Option<f64>,
@@ -33,7 +34,7 @@ impl FoundCapacity {
     }
 
     fn load_in_words(&self, place: usize) -> String {
-        self.vary.words(self.load(place))
+        self.unit.words(self.load(place))
     }
 
     /// The probe that is the answer.
@@ -86,7 +87,7 @@ impl FoundCapacity {
     fn why_it_is_stuck(&self) -> Option<String> {
         let disturbance = self.probes.last()?.response.disturbance.filter(|_| self.search.is_stuck())?;
         let passed = self.search.probes.iter().filter(|probe| probe.passed).map(|probe| probe.trial.load);
-        let most = self.vary.words(passed.fold(0.0, f64::max));
+        let most = self.unit.words(passed.fold(0.0, f64::max));
         let load = self.load_in_words(self.probes.len() - 1);
         Some(format!(
             "The capacity is not known: the server {disturbance} in each try at {load}, though {most} had passed."
@@ -111,7 +112,7 @@ impl FoundCapacity {
 
     fn what_limits_it(&self) -> String {
         let above = self.limit_in_words(": ").map(|limit| format!("At {limit}.")).unwrap_or_default();
-        let words = |load| self.vary.words(load);
+        let words = |load| self.unit.words(load);
         let bracket = match self.bracket() {
             [Some(low), Some(high)] => format!("between {low} and {}", words(high)),
             [None, Some(high)] => {
@@ -159,6 +160,11 @@ impl FoundCapacity {
             Vec::from_iter(served.map(|figure| {
                 format!("At the answer it serves {} {unit}{}.", rounded(figure), cost.unwrap_or_default())
             }));
+        let has_excused =
+            |best: &&Measured| best.figure_from_due(Total::GoodShare) < Some(best.response.attained - 1e-9);
+        remarks.extend(self.best().filter(has_excused).map(|_| {
+            "The first request of each stream comes in one wave, which is in the run's figures but not held to the SLO.".into()
+        }));
         let errors = self.limit().map(|limit| limit.result().errors()).unwrap_or_default();
         remarks.extend(errors.iter().map(|(count, words)| format!("At the limit, {count} failed as {words}")));
         let (answer, trust) = self.answer();
@@ -185,6 +191,7 @@ impl FoundCapacity {
         json!({
             "vary": self.vary,
             "attainment": self.attainment,
+            "opening_wave_excused": self.vary == Vary::Concurrency,
             "goodput": self.goodput,
             "load": answer.best.map(|best| self.load(best)),
             "confirmed": answer.is_confirmed,

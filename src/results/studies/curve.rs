@@ -6,7 +6,7 @@ use crate::analysis::{Finding, Latency, Metric, Total};
 use crate::results::statement::Statement;
 use crate::results::study_facts::Load;
 use crate::results::verdict::Trust;
-use crate::settings::Vary;
+use crate::settings::{LoadUnit, Vary};
 use crate::stats::Interval;
 use crate::words::{decimal, rounded};
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ const THROUGHPUT_WEIGHT: i32 = 4;
 #[derive(Clone)]
 pub struct Curve {
     pub vary: Vary,
+    pub unit: LoadUnit,
     /// From the lowest load up.
     pub points: Vec<CurvePoint>,
     /// Those that its table shows.
@@ -108,14 +109,14 @@ impl Curve {
             .cost(point, Total::OutputThroughput)
             .map(|cost| format!(", {} for a million output tokens", decimal(cost)));
         let figure = rounded(point.figure_from_due(main).unwrap_or_default());
-        format!("{}: {figure} {unit}{}", self.vary.words(point.load), String::from_iter(times.chain(cost)))
+        format!("{}: {figure} {unit}{}", self.unit.words(point.load), String::from_iter(times.chain(cost)))
     }
 
     fn answer(&self) -> Option<String> {
         let main = self.main_figure()?;
         let Some(peak) = self.peak() else {
             let first = &self.points[0];
-            let load = self.vary.words(first.load);
+            let load = self.unit.words(first.load);
             return Some(format!("At no load was the server seen to keep up. At {load}, {}.", first.finding().words()));
         };
         let Some(knee) = self.knee() else {
@@ -126,7 +127,7 @@ impl Curve {
         let throughputs =
             peak.figure_from_due(main.0).zip(knee.figure_from_due(main.0)).filter(|_| peak.load > knee.load);
         let gain = throughputs.map(|(most, its)| {
-            format!(" More load adds at most {:.0}%, at {}.", (most / its - 1.0) * 100.0, self.vary.words(peak.load))
+            format!(" More load adds at most {:.0}%, at {}.", (most / its - 1.0) * 100.0, self.unit.words(peak.load))
         });
         Some(format!("The knee is {place} {}.{}", self.describe(knee, main), gain.unwrap_or_default()))
     }
@@ -134,7 +135,7 @@ impl Curve {
     pub(super) fn statement(&self) -> Option<Statement> {
         let first_with = |finding| {
             let point = self.points.iter().find(|point| point.finding() == finding)?;
-            Some(self.vary.words(point.load))
+            Some(self.unit.words(point.load))
         };
         let client = first_with(Finding::ClientLimit)
             .map(|load| format!("At {load} the client was the limit, not the server; give it more cores or files."));
@@ -147,7 +148,7 @@ impl Curve {
             Vary::Concurrency => format!("At {load} there were too few prompts to keep the streams busy; send more."),
         });
         let imprecise = |point: &CurvePoint| {
-            Some(format!("At {}, {}", self.vary.words(point.load), point.repeats.lack_of_precision()?))
+            Some(format!("At {}, {}", self.unit.words(point.load), point.repeats.lack_of_precision()?))
         };
         let trust = match () {
             () if self.points.iter().all(|point| point.figure_from_due(Total::Completed) <= Some(0.0)) => {

@@ -1,6 +1,6 @@
 //! One run of a study or a suite.
 
-use crate::analysis::{LoadResponse, Metric, Total};
+use crate::analysis::{Latency, LoadResponse, Metric, Total};
 use crate::results::object::object;
 use crate::results::run_result::RunResult;
 use crate::results::statement::NamedResult;
@@ -25,6 +25,11 @@ impl Measured {
     /// At a set rate, TTFT and E2EL count from when a request was due, so that a wait for a slot is not hidden.
     pub fn figure_from_due(&self, metric: impl Into<Metric>) -> Option<f64> {
         self.result().figure(self.metric_from_due(metric.into()))
+    }
+
+    /// How long an arrival stays, on average: a whole session, or a request.
+    pub fn stay_ms(&self) -> Option<f64> {
+        self.figure_from_due(Total::ConversationTime).or(self.figure_from_due(Latency::E2el.mean()))
     }
 
     pub fn metric_from_due(&self, metric: Metric) -> Metric {

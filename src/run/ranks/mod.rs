@@ -39,7 +39,7 @@ pub fn run_rank(
     let mut meeting = Meeting::open(&settings.output.folder(), share, flags, cancel)?;
     let finished = meeting.gather(observer).and_then(|job| {
         gather_adapters(&mut settings, &mut Vec::new(), observer)?;
-        let mut prepared = prepare(&settings, Reach::Needed, observer)?;
+        let mut prepared = prepare(&mut settings, Reach::Needed, observer)?;
         caches::keep_llama_from_caching(&mut settings, &mut prepared, Some(job))?;
         let session = Session::new(cancel);
         trials::try_members(&session, &mut settings, &mut prepared, observer)?;
@@ -58,6 +58,10 @@ fn check(RunSpec { launch, load, output, .. }: &RunSpec, Share { ranks, .. }: Sh
     require!(
         load.max_concurrency.is_none_or(|cap| cap >= ranks as usize),
         "--max-concurrency is the total of all ranks, so it must be at least {ranks}"
+    );
+    require!(
+        load.idle_caps.is_none(),
+        "--scenario agentx moves all its timers together, which ranks cannot; --join-sessions-at works with them"
     );
     require!(
         output.result_filename.as_ref().is_none_or(|name| name.components().count() == 1 && name.is_relative()),

@@ -72,6 +72,7 @@ impl Capacity {
         let pace = pace_of(&base.with(&planner.at_load(vary, 1.0, Some(1)))?.load);
         let found = FoundCapacity {
             vary,
+            unit: planner.unit(vary),
             goodput: base.metrics.goodput,
             attainment,
             cost_per_hour,
@@ -105,7 +106,10 @@ impl Capacity {
                 return [at_load(None), vec![Override::Duration(Some(time.0 * trial.length))]].concat();
             }
             (None, Some(time)) => (time.0.as_secs_f64() * trial.load).ceil().max(2.0) * length,
-            (None, None) => requests_for(trial, self.found.attainment, self.pace, stay) as f64,
+            (None, None) => {
+                let requests = requests_for(trial, self.found.attainment, self.pace, stay);
+                self.planner.arrivals_for(requests, self.found.vary, trial) as f64
+            }
         };
         at_load(Some(count as u64))
     }
@@ -135,17 +139,14 @@ impl Capacity {
         let served = self.planner.tell_of_scout(scout, moment);
         check_replies(scout)?;
         self.found.search.start = if served > 0.0 { served } else { 1.0 };
-        let stay = Stay {
-            load: self.found.search.start,
-            seconds: scout.figure_from_due(Latency::E2el.mean()).unwrap_or(0.0) / 1e3,
-        };
+        let stay = Stay { load: self.found.search.start, seconds: scout.stay_ms().unwrap_or(0.0) / 1e3 };
         moment.observer.step(&format!("At this server's pace, it may take about {}.", self.search_time(stay)));
         Ok(())
     }
 
     fn learn_from_probe(&mut self, run: Measured, trial: Trial) -> Result<()> {
         let passed = run.response.finding == Finding::KeptUp;
-        if let Some(ms) = run.figure_from_due(Latency::E2el.mean()).filter(|_| passed) {
+        if let Some(ms) = run.stay_ms().filter(|_| passed) {
             self.stay = Some(Stay { load: trial.load, seconds: ms / 1e3 });
         }
         if let Some(ms) = run.figure_from_due(Latency::E2el.median()) {
@@ -224,15 +225,15 @@ impl Strategy for Capacity {
 
 impl Study for Capacity {
     fn outline(&self) -> Result<Outline> {
-        let FoundCapacity { vary, search, .. } = &self.found;
+        let FoundCapacity { vary, unit, search, .. } = &self.found;
         let usual = if *vary == Vary::Rate { USUAL_RATE } else { FIRST_STREAMS }.min(search.ceiling);
         let [quick, slow] = [1.0, 10.0].map(|seconds| self.search_time(Stay { load: usual, seconds }));
         Ok(Outline {
             forecast: format!(
                 "Up to {MOST_PROBES} probes, of no more than {}. \
                  If the answer is {}: about {quick} where a reply takes 1 s, and {slow} where it takes 10 s.",
-                vary.words(search.ceiling),
-                vary.words(usual),
+                unit.words(search.ceiling),
+                unit.words(usual),
             ),
             widest: vec![self.planner.at_any_load(*vary)?],
             open_end: Some("Each further probe follows from those before it."),

@@ -1,6 +1,6 @@
 //! One load after another: those of a list, or a range that it finds.
 
-use crate::analysis::{Finding, Latency, Total};
+use crate::analysis::{Finding, Total};
 use crate::error::{Result, require};
 use crate::results::{Curve, CurvePoint, Findings, Measured, RepeatedRuns};
 use crate::settings::{Override, RunSpec, SweepSpec, Vary};
@@ -79,13 +79,15 @@ impl Sweep {
                 (LoadRange::Scouting { streams: SCOUT_STREAMS / SCOUT_STRIDE, peak: 0.0 }, Vec::new())
             }
         };
-        let is_sized = planner.base.was_given("num-prompts") || planner.base.was_given("duration");
+        // A scenario has a duration of its own.
+        let unit = planner.unit(vary);
+        let is_sized = ["num-prompts", "duration", "scenario"].iter().any(|flag| planner.base.was_given(flag));
         Ok(Self {
             planner,
             spec: SweepSpec { sizes_points: spec.sizes_points && !is_sized, ..spec.clone() },
             range,
             loads: loads.into(),
-            curve: Curve { vary, points: Vec::new(), percents, cost_per_hour: spec.points.cost_per_hour },
+            curve: Curve { vary, unit, points: Vec::new(), percents, cost_per_hour: spec.points.cost_per_hour },
             stay: None,
             was_disturbed: false,
             has_discarded_last: false,
@@ -97,7 +99,8 @@ impl Sweep {
         let vary = self.curve.vary;
         let pace = if vary == Vary::Rate { Pace::Even } else { Pace::Closed };
         let by_factor = self.spec.points.sweep_num_prompts_factor.map(|factor| factor * load as u64);
-        let needed = || requests_for(Trial { load, length: POINT_LENGTH }, POINT_ATTAINMENT, pace, stay);
+        let trial = Trial { load, length: POINT_LENGTH };
+        let needed = || self.planner.arrivals_for(requests_for(trial, POINT_ATTAINMENT, pace, stay), vary, trial);
         self.planner.at_load(vary, load, by_factor.or((self.spec.sizes_points && load.is_finite()).then(needed)))
     }
 
@@ -145,7 +148,7 @@ impl Sweep {
     /// Goes on to the next load, unless its last run shows that none is needed.
     fn end_point(&mut self, load: f64, last: &Measured) {
         let finding = last.response.finding;
-        if let Some(ms) = last.figure_from_due(Latency::E2el.mean()).filter(|_| finding == Finding::KeptUp) {
+        if let Some(ms) = last.stay_ms().filter(|_| finding == Finding::KeptUp) {
             self.stay = Some(Stay { load, seconds: ms / 1e3 });
         }
         self.loads.pop_front();
@@ -221,7 +224,7 @@ impl Strategy for Sweep {
         self.has_discarded_last = first_disturbance.is_some();
         if let Some(disturbance) = first_disturbance {
             self.was_disturbed = true;
-            let load = self.curve.vary.words(load);
+            let load = self.curve.unit.words(load);
             self.planner
                 .remarks
                 .push(format!("A run at {load} failed while the server {disturbance}, and was made again."));

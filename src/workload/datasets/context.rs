@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::hub::Hub;
 use crate::settings::{Api, DatasetSettings};
 use crate::tokenizer::{Tokenizer, estimate};
-use crate::workload::plan::Source;
+use crate::workload::source::Source;
 
 /// What a reader needs to know.
 pub struct Context<'a> {
@@ -39,6 +39,10 @@ pub fn or_usual<'a>(named: &'a Option<String>, usual: &[&'a str]) -> Vec<&'a str
 
 impl Context<'_> {
     pub(super) fn count(&self, text: &str, with_special: bool) -> Result<u32> {
+        // A server may refuse to count nothing.
+        if text.is_empty() && !with_special {
+            return Ok(0);
+        }
         self.tokenizer.map_or_else(|| Ok(estimate(text)), |tokenizer| tokenizer.count(text, with_special))
     }
 

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
 use std::path::Path;
 
-const DEFAULT_REPLY_TOKENS: u32 = 256;
+pub const DEFAULT_REPLY_TOKENS: u32 = 256;
 /// Best first.
 const PROMPT_COLUMNS: [&str; 14] = [
     "prompt",

@@ -27,7 +27,7 @@ pub struct FileFacts {
     /// Of the prompts that it was applied to: the bytes that it added, and all their bytes.
     #[serde(skip)]
     pub template_bytes: (usize, usize),
-    /// Those that were read.
+    /// Those that were read. Of `sessions`, these three count sessions.
     pub rows: u64,
     /// By reason. Lengths are judged only until there are enough rows.
     pub skipped: BTreeMap<Cow<'static, str>, Skipped>,
@@ -51,16 +51,16 @@ impl FileFacts {
         self.skipped.entry(reason.into()).or_insert_with(|| Skipped { count: 0, example: place() }).count += 1;
     }
 
-    pub(super) fn skipped_in_words(&self) -> Option<String> {
+    pub(super) fn skipped_in_words(&self, unit: &str) -> Option<String> {
         let groups = self.skipped.iter().map(|(reason, Skipped { count, example })| match count {
-            1 => format!("1 row {reason} ({example})"),
-            _ => format!("{count} rows {reason} (such as {example})"),
+            1 => format!("1 {unit} {reason} ({example})"),
+            _ => format!("{count} {unit}s {reason} (such as {example})"),
         });
         groups.reduce(|all, group| format!("{all}, {group}"))
     }
 
     pub(super) fn nothing_usable(&self, advice: &str) -> Error {
-        let why = self.skipped_in_words().map_or("it is empty".into(), |skipped| format!("it has {skipped}"));
+        let why = self.skipped_in_words("row").map_or("it is empty".into(), |skipped| format!("it has {skipped}"));
         Error::input(format!(
             "{} has no usable row: {why}{}{advice}",
             self.name,

@@ -1,5 +1,6 @@
 //! The datasets that are read from files: one reader each, and what they have in common.
 
+mod block_size;
 mod context;
 mod custom;
 mod facts;
@@ -12,6 +13,7 @@ mod rejection;
 mod replay;
 mod rows;
 mod sampler;
+mod sessions;
 mod sharegpt;
 mod sharing;
 mod sonnet;
@@ -22,10 +24,11 @@ mod trace;
 mod trace_columns;
 mod trace_rows;
 
-pub use context::Context;
+pub use context::{Context, Loaded};
 pub use facts::FileFacts;
 pub use replay::Trace;
 pub use rows::Rows;
+pub use sessions::{SessionNeeds, fetch as fetch_sessions, load as load_sessions};
 pub use sharegpt::fetch as fetch_sharegpt;
 pub use store::StoreKey;
 pub use templating::Templating;
@@ -33,7 +36,6 @@ pub use templating::Templating;
 use super::files;
 use crate::error::Result;
 use crate::settings::{DatasetName, DatasetSettings};
-use context::Loaded;
 use std::path::Path;
 
 pub(super) use python_random::PythonRandom;
@@ -42,7 +44,7 @@ pub(super) use python_random::PythonRandom;
 pub fn check_path(settings: &DatasetSettings) -> Result<()> {
     let may_download = |path: &&Path| match settings.dataset_name {
         DatasetName::Sharegpt => sharegpt::has_usual_name(path),
-        name => name == DatasetName::Hf,
+        name => matches!(name, DatasetName::Hf | DatasetName::Sessions),
     };
     let missing = settings.dataset_path.as_deref().filter(|path| !path.exists() && !may_download(path));
     missing.map_or(Ok(()), |path| files::open(path).map(drop))
@@ -59,6 +61,6 @@ pub fn load(context: &Context) -> Result<Loaded> {
         DatasetName::Burstgpt | DatasetName::TimedTrace => trace::load(context, path),
         _ => custom::load(context, path),
     }?;
-    loaded.notes.extend(loaded.facts.skipped_in_words().map(|skipped| format!("skipped {skipped}")));
+    loaded.notes.extend(loaded.facts.skipped_in_words("row").map(|skipped| format!("skipped {skipped}")));
     Ok(loaded)
 }

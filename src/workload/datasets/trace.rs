@@ -1,6 +1,7 @@
 //! Traces of real traffic: times, lengths and shared blocks. Their prompts are random words.
 
 use super::FileFacts;
+use super::block_size::{MOONCAKE_BLOCK, fits, likeliest};
 use super::context::{Context, Loaded, or_usual};
 use super::python_random::pandas_sample;
 use super::replay::Trace;
@@ -38,11 +39,6 @@ const OUTPUT_COLUMNS: [&str; 7] = [
     "output_len",
     "num_decode_tokens",
 ];
-const MOONCAKE_BLOCK: u32 = 512;
-/// The likeliest first.
-const BLOCK_SIZES: [u32; 10] = [MOONCAKE_BLOCK, 16, 64, 32, 128, 256, 1024, 2048, 8, 4];
-/// The share of rows that a block size must explain.
-const GOOD_FIT: f64 = 0.9;
 const BILLION: i128 = 1_000_000_000;
 
 /// What the pass over the file has gathered.
@@ -80,7 +76,7 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
     if context.self_timed {
         let times = timestamps.finish().map_err(|(row, why)| file.content.error(spans.get(row), why))?;
         let column = member(&first.members, &names[0]).map_or("", |(name, _)| name);
-        let is_mooncake = fits(&rows, MOONCAKE_BLOCK) && rows.has_blocks();
+        let is_mooncake = fits(lengths_and_ids(&rows), MOONCAKE_BLOCK) && rows.has_blocks();
         let unit = seconds_in_unit(settings, &times, column, is_mooncake, first.get(&[BURSTGPT_INPUT]).is_some());
         let (unit_s, reason) = unit.map_err(|why| file.content.error(spans.get(0), why))?;
         offsets = Offsets::new(times.nanos, unit_s);
@@ -174,7 +170,7 @@ fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-fn block_ids(cell: &Value) -> Result<Vec<u64>, String> {
+pub(super) fn block_ids(cell: &Value) -> Result<Vec<u64>, String> {
     let id = |id: &Value| {
         let number = id
             .as_u64()
@@ -185,24 +181,20 @@ fn block_ids(cell: &Value) -> Result<Vec<u64>, String> {
     Ok(structured(cell).as_array().ok_or("the hash ids must be a list")?.iter().map(id).collect())
 }
 
-/// Whether the numbers of blocks match the lengths at this size.
-fn fits(rows: &TraceRows, size: u32) -> bool {
-    let with_blocks = || rows.iter().filter(|row| row.blocks().len() > 0);
-    let matching = with_blocks()
-        .filter(|row| (row.input() / size..=row.input().div_ceil(size)).contains(&(row.blocks().len() as u32)));
-    matching.count() as f64 >= with_blocks().count() as f64 * GOOD_FIT
+fn lengths_and_ids(rows: &TraceRows) -> impl Iterator<Item = (u32, usize)> {
+    rows.iter().map(|row| (row.input(), row.blocks().len()))
 }
 
 /// Whatever it is, prompts keep their lengths.
 fn block_size(rows: &TraceRows, settings: &TraceSettings, name: &str, notes: &mut Vec<String>) -> Result<u32> {
-    let found = BLOCK_SIZES.into_iter().find(|&size| fits(rows, size));
+    let found = likeliest(|| lengths_and_ids(rows));
     let size = settings.timed_trace_chunk_hash_size.or(found);
     require!(
         size.is_some(),
         "{name}: no usual block size matches its hash ids to its lengths; give --timed-trace-chunk-hash-size"
     );
     let size = size.unwrap_or(MOONCAKE_BLOCK);
-    if !fits(rows, size) {
+    if !fits(lengths_and_ids(rows), size) {
         let better = found.map(|size| format!(", as {size} would")).unwrap_or_default();
         notes.push(format!("blocks of {size} tokens do not match the trace's lengths{better}; prompts keep those, and share other amounts"));
     } else if rows.has_blocks() {

@@ -75,7 +75,7 @@ impl<'a> OtherColumns<'a> {
                 .map(String::as_str);
             return Err(format!(
                 "the column {name:?} says that {says}, which a replay of times and lengths would leave out; \
-                 to replay it even so, give --timed-trace-ignore-columns {:?}",
+                 --dataset-name sessions replays sessions; to replay it even so, give --timed-trace-ignore-columns {:?}",
                 Vec::from_iter(self.ignored.iter().map(String::as_str).chain(all)).join(",")
             ));
         }

@@ -47,6 +47,8 @@ pub struct Content {
     pub data: Readable,
     /// What its lines are called in a message.
     pub unit: &'static str,
+    /// In bytes, for a row of JSON.
+    pub longest_row: usize,
 }
 
 pub fn unreadable(name: &str, data: &Readable, error: impl Display) -> Error {
@@ -54,6 +56,10 @@ pub fn unreadable(name: &str, data: &Readable, error: impl Display) -> Error {
 }
 
 impl Content {
+    pub fn new(name: String, data: Readable, unit: &'static str) -> Self {
+        Self { name, data, unit, longest_row: LONGEST_ROW }
+    }
+
     /// As in `line 7`. Lines are counted only now, to keep the scan fast.
     pub fn place(&self, span: Span) -> String {
         let mut line = 1;
@@ -75,7 +81,7 @@ impl Content {
     }
 
     pub fn too_long(&self, offset: u64) -> Error {
-        self.error_at(offset, format!("this row is over the limit of {} MiB", LONGEST_ROW >> 20))
+        self.error_at(offset, format!("this row is over the limit of {} MiB", self.longest_row >> 20))
     }
 
     pub fn text<'a>(&self, span: Span, bytes: &'a [u8]) -> Result<&'a str> {

@@ -1,6 +1,6 @@
 //! A JSON array of rows, or JSON Lines.
 
-use super::content::{BYTE_ORDER_MARK, Content, Flow, LONGEST_ROW, Span};
+use super::content::{BYTE_ORDER_MARK, Content, Flow, Span};
 use crate::error::{Error, Result};
 use serde::de::DeserializeOwned;
 use std::io::Read;
@@ -85,7 +85,7 @@ fn parse_first<T: DeserializeOwned>(
     };
     // A number that the window's end cuts, as in `1e`, reads as a syntax error.
     let at_end = error.is_eof() || line_start(bytes, &error) + error.column() >= bytes.len();
-    if at_end && bytes.len() > LONGEST_ROW {
+    if at_end && bytes.len() > file.longest_row {
         Err(file.too_long(offset))
     } else if at_end && !is_last {
         Ok(None)

@@ -58,10 +58,14 @@ pub fn is_parquet(name: &str, data: &Readable) -> bool {
     extension(name) == "parquet" || !data.is_remote() && data.bytes(0, 5).is_ok_and(|start| start == b"PAR1\x15")
 }
 
-/// In lower case, and from under any `.gz`.
+/// In lower case, and from under any `.gz` or `.zst`.
 pub fn extension(name: &str) -> String {
     let name = name.to_lowercase();
-    name.trim_end_matches(".gz").rsplit_once('.').map(|(_, extension)| extension.into()).unwrap_or_default()
+    name.trim_end_matches(".gz")
+        .trim_end_matches(".zst")
+        .rsplit_once('.')
+        .map(|(_, extension)| extension.into())
+        .unwrap_or_default()
 }
 
 impl DataFile {
@@ -75,13 +79,13 @@ impl DataFile {
     pub fn unhashed(name: String, original: Readable, expect: Expect) -> Result<Self> {
         if is_parquet(&name, &original) {
             let data = ParquetFile::new(&name, original)?.to_json_lines()?;
-            return Ok(Self { content: Content { name, data, unit: "row" }, format: Format::Json, hashing: None });
+            return Ok(Self { content: Content::new(name, data, "row"), format: Format::Json, hashing: None });
         }
         let data = as_utf8(original.clone()).map_err(|error| unreadable(&name, &original, error))?;
         let opening = data.bytes(0, OPENING).map_err(|error| unreadable(&name, &data, error))?;
         let format =
             format_of(&name, &opening, expect).map_err(|why| Error::input(format!("{name}, line 1: {why}")))?;
-        Ok(Self { content: Content { name, data, unit: "line" }, format, hashing: None })
+        Ok(Self { content: Content::new(name, data, "line"), format, hashing: None })
     }
 
     /// Of the file as it is on disk. It is worked out beside the scan.
@@ -95,6 +99,10 @@ impl DataFile {
             Format::Table(table) => table.scan(&self.content, each),
             Format::Lines => lines::scan(&self.content, each),
         }
+    }
+
+    pub fn is_json(&self) -> bool {
+        matches!(self.format, Format::Json)
     }
 
     /// Faster, where little of each row is needed. The file must have been opened as JSON.
@@ -115,6 +123,8 @@ impl DataFile {
 fn as_utf8(mut data: Readable) -> io::Result<Readable> {
     if data.bytes(0, 2)? == [0x1f, 0x8b] {
         data = Readable::copy_of(MultiGzDecoder::new(BufReader::with_capacity(4 << 20, data.from(0))))?;
+    } else if data.bytes(0, 4)? == [0x28, 0xb5, 0x2f, 0xfd] {
+        data = Readable::copy_of(zstd::Decoder::new(data.from(0))?)?;
     }
     // UTF-8 needs no copy, which spares reading a large file twice.
     match encoding_rs::Encoding::for_bom(&data.bytes(0, 2)?) {

@@ -8,11 +8,16 @@ use crate::settings::{Api, ImageSize};
 use crate::tokenizer::Words;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 const WARM_UP_IMAGE: ImageSize = ImageSize { height: 256, width: 256 };
 
+/// The kinds of generator below this are those of a prompt's own words and of blocks.
+const FIRST_PASS: u64 = 5;
+
 /// Text that prompts have in common. A shorter piece of a block is the start of a longer one.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Block {
     Prefix(u64),
     Common,
@@ -45,6 +50,19 @@ impl Text {
         text
     }
 
+    /// Notes in `seen` how much of each block has been sent. Returns how many of its leading tokens had been already.
+    pub fn note_as_seen(&self, seen: &mut HashMap<Block, u32>) -> u32 {
+        let mut is_leading = true;
+        let mut leading = 0;
+        for &(block, length) in &self.blocks {
+            let earlier = seen.entry(block).or_default();
+            leading += if is_leading { length.min(*earlier) } else { 0 };
+            is_leading &= *earlier >= length;
+            *earlier = length.max(*earlier);
+        }
+        leading
+    }
+
     pub fn shared_tokens(&self) -> u32 {
         self.blocks.iter().map(|(_, length)| length).sum()
     }
@@ -64,15 +82,15 @@ impl Recipe {
     }
 }
 
-pub struct Maker<'a> {
-    words: &'a Words,
+pub struct Maker {
+    words: Arc<Words>,
     seed: u64,
     is_warm_up: bool,
     noise: Noise,
 }
 
-impl<'a> Maker<'a> {
-    pub fn new(words: &'a Words, seed: u64, is_warm_up: bool) -> Self {
+impl Maker {
+    pub fn new(words: Arc<Words>, seed: u64, is_warm_up: bool) -> Self {
         Self { words, seed, is_warm_up, noise: Noise::default() }
     }
 
@@ -92,6 +110,17 @@ impl<'a> Maker<'a> {
                 Content::Messages(vec![user_message(parts)])
             }
         }))
+    }
+
+    /// The words of one piece of a corpus, in one pass over it. Unless they open a text, they begin with a space.
+    pub fn passage(&self, pass: u64, piece: u32, words: u32, opens_text: bool) -> Result<String> {
+        let mut rng = self.generator(FIRST_PASS + pass, piece.into());
+        let lead = if opens_text { "" } else { "the" };
+        let mut written = String::from(lead);
+        self.words.extend(&mut written, u32::from(!opens_text), words, &mut rng)?;
+        written.replace_range(..lead.len(), "");
+        written.shrink_to_fit();
+        Ok(written)
     }
 
     fn write(&self, text: &Text, rng: &mut ChaCha8Rng) -> Result<String> {

@@ -13,6 +13,7 @@ use crate::hub::{Kind, Listed, Problem, Readable, Repo, list_folder, read_small,
 use crate::settings::DEFAULT_PROMPTS;
 use crate::workload::files::{self, DataFile, DataRow, Expect, Flow, ParquetFile};
 use known::Known;
+pub use layout::is_data;
 use serde_json::Value;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -80,6 +81,12 @@ pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
         }
         Reader::Detected(detector) => detector.finish(sampler),
     }
+}
+
+/// All the data files of a dataset on a hub, downloaded whole, each with its name in a message.
+pub fn download_all(context: &Context, id: &Path) -> Result<Vec<(String, PathBuf)>> {
+    let (Home::Hub(repo), files) = locate(context, id, None)? else { return Ok(Vec::new()) };
+    files.iter().map(|file| Ok((format!("{}/{}", repo.id, file.path), context.hub.file(&repo, &file.path)?))).collect()
 }
 
 /// The files of the subset and split that are asked for.
