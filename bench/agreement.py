@@ -4,32 +4,21 @@ Needs `tests/engines/install.sh` and `cargo build --release`. Each engine is sta
 """
 
 import argparse
-import contextlib
-import json
-import os
-import signal
-import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-SERVERS = ROOT / "target/servers"
-MODEL = SERVERS / "model"
-VLLM = f"{ROOT}/tests/engines/vllm.sh serve {MODEL} --served-model-name smol"
-SGLANG = f"{ROOT}/tests/engines/sglang.sh -m sglang.launch_server --model-path {MODEL} --served-model-name smol"
+from real_engines import LLAMA_CPP, PROGRAM, SGLANG, VLLM, Json, result_of, server_flags, started
+
 ENGINES = {
     "vllm": VLLM,
     "vllm-rust": f"env VLLM_USE_RUST_FRONTEND=1 {VLLM}",
     "sglang": f"{SGLANG} --enable-metrics",
     # With no metrics, each reply's own accounts must decide.
     "sglang-bare": SGLANG,
-    "llama.cpp": f"{SERVERS}/llama/bin/llama-server -m {SERVERS}/smol.gguf -c 8192 -np 4 -t 1 --metrics --offline",
+    "llama.cpp": f"{LLAMA_CPP} -c 8192 -np 4",
 }
 CHAT = "--backend openai-chat"
 QUESTIONS = "--dataset-name custom --dataset-path questions.txt"
@@ -59,31 +48,9 @@ ASKED = [
 OF_THE_CLIENT = {"client_lag", "connect_wait", "merged_stamps", "rate_missed"}
 MOST_DIFFERENCE = 0.02
 
-Json = dict[str, Any]
-
-
-@contextlib.contextmanager
-def started(command: str, folder: str) -> Iterator[str]:
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    with open(Path(folder, "engine.log"), "w") as log:
-        words = [*command.split(), "--host", "127.0.0.1", "--port", str(port)]
-        engine = subprocess.Popen(words, cwd=folder, stdout=log, stderr=log, start_new_session=True)
-    try:
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        os.killpg(engine.pid, signal.SIGKILL)
-        engine.wait()
-
 
 def measure(program: str, url: str, load: str, folder: str) -> Json:
-    common = (
-        f"--base-url {url} --tokenizer {MODEL} --ready-check-timeout-sec 300 --save-result --result-filename r.json"
-    )
-    command = [program, "serve", *common.split(), *load.split()]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=900)
-    ours: Json = json.loads(Path(folder, "r.json").read_text())["tokpace"]
+    ours: Json = result_of(program, f"serve {server_flags(url)} {load}", folder)["tokpace"]
     return ours
 
 
@@ -109,7 +76,7 @@ def row(name: str, results: list[Json], codes: Counter[str]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engines", nargs="*", help=f"default: all of {', '.join(ENGINES)}")
-    parser.add_argument("--program", default=str(ROOT / "target/release/tokpace"))
+    parser.add_argument("--program", default=str(PROGRAM))
     arguments = parser.parse_args()
     print("| Engine | Runs | Replies corrected | TTFT | TPOT | E2EL | Reasons |\n|" + " --- |" * 7)
     holds = True

@@ -1,9 +1,13 @@
 //! How many prompt tokens came from a cache, as against those that another server prefilled.
 
 use crate::record::{Records, Row, Run};
-use crate::settings::RunSpec;
+use crate::settings::{DatasetName, RunSpec};
 
 const NEARLY_ALL: f64 = 0.9;
+/// Engines cache whole blocks, of up to so many tokens.
+const LARGEST_BLOCK: u32 = 128;
+/// A file's shared tokens count in both of two prompts that have them, and may be overstated by a quarter.
+const SURELY_REUSABLE: f64 = 0.4;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct CacheUse {
@@ -40,6 +44,24 @@ impl CacheUse {
     pub fn tokens(&self) -> Option<u64> {
         self.by_usage.filter(|&tokens| tokens > 0).or(self.by_counters).or(self.by_usage)
     }
+}
+
+/// The prompt tokens that any cache with room enough would have had. It errs on the low side.
+pub fn reusable_tokens(records: &Records, settings: &RunSpec) -> u64 {
+    let in_blocks = |tokens: u32| u64::from(tokens / LARGEST_BLOCK * LARGEST_BLOCK);
+    if settings.dataset.has_turns() {
+        return records.successes().filter_map(Row::reusable_tokens).map(in_blocks).sum();
+    }
+    let each =
+        records.successes().filter(|record| record.inputs().is_none()).map(|record| in_blocks(record.shared_tokens()));
+    let shared: u64 = each.clone().sum();
+    let prefixes = match settings.dataset.dataset_name {
+        DatasetName::PrefixRepetition => settings.dataset.random.prefix_repetition_num_prefixes,
+        name if name.is_synthetic() => 1,
+        _ => return (shared as f64 * SURELY_REUSABLE) as u64,
+    };
+    let servers = settings.target.base_url.len().max(1) as u64;
+    shared.saturating_sub(each.max().unwrap_or(0) * u64::from(prefixes) * servers)
 }
 
 /// Whether nearly every reply calls its whole prompt cached, but for the last token, where that was not planned.

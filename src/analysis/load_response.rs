@@ -3,9 +3,9 @@
 use super::metric::Latency;
 use super::summary::{Summary, limited_by};
 use super::verdict::{Code, Verdict};
-use crate::record::{CutShort, FailureKind, Nanos, Records, Row, Run};
+use crate::record::{ClientUse, CutShort, FailureKind, Nanos, Records, Row, Run};
 use crate::settings::{LoadSettings, RunSpec, SloMetric};
-use crate::stats::{FAILED_STRAIN, Judgement, Pace, Request, judge, queue_grew, waits_grew};
+use crate::stats::{FAILED_STRAIN, Judgement, Misses, Pace, Request, judge, queue_grew, waits_grew};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -46,9 +46,13 @@ pub struct LoadResponse {
     pub finding: Finding,
     /// Of the requests that ended. A failed one is a miss.
     pub attained: f64,
+    /// The same, had none waited for `--max-concurrency` or the client.
+    pub attained_once_sent: f64,
     /// A far longer run would hardly have come out otherwise.
     pub is_sure: bool,
     pub was_stopped: bool,
+    /// Only for a probe with random arrivals, which they decided.
+    pub misses: Option<Misses>,
     /// Only for a run that failed.
     pub disturbance: Option<Disturbance>,
 }
@@ -76,6 +80,10 @@ impl OpeningWave {
     pub fn excuses(self, record: Row) -> bool {
         record.arrival() < self.arrivals && !record.is_follow_up() && record.succeeded()
     }
+}
+
+pub(super) fn is_client_busy(client: &ClientUse) -> bool {
+    client.elapsed > SHORTEST_TO_TELL && client.busiest_thread_cpu.as_secs() > client.elapsed.as_secs() * BUSY_CLIENT
 }
 
 pub fn is_miss(record: Row, settings: &RunSpec) -> bool {
@@ -121,8 +129,15 @@ fn is_short_of_prompts(records: &Records, streams: usize) -> bool {
 }
 
 impl LoadResponse {
-    pub const KEPT_UP: Self =
-        Self { finding: Finding::KeptUp, attained: 1.0, is_sure: true, was_stopped: false, disturbance: None };
+    pub const KEPT_UP: Self = Self {
+        finding: Finding::KeptUp,
+        attained: 1.0,
+        attained_once_sent: 1.0,
+        is_sure: true,
+        was_stopped: false,
+        misses: None,
+        disturbance: None,
+    };
 
     /// With no `attainment`, only failures and a growing queue count against it.
     pub fn of(run: &Run, summary: &Summary, verdict: &Verdict, settings: &RunSpec, attainment: Option<f64>) -> Self {
@@ -155,9 +170,7 @@ impl LoadResponse {
             None => summary.failed,
         };
         let is_most = |count: u64| count > 0 && 2 * count >= misses && (has_errors || attainment.is_some());
-        let client = &run.facts.client;
-        let is_busy = client.elapsed > SHORTEST_TO_TELL
-            && client.busiest_thread_cpu.as_secs() > client.elapsed.as_secs() * BUSY_CLIENT;
+        let is_busy = is_client_busy(&run.facts.client);
         let has_lag = summary.latencies.contains_key(&Latency::ClientLag);
         let is_too_short = || match pace {
             // Each user has sessions to the end.
@@ -178,7 +191,12 @@ impl LoadResponse {
             () => Finding::MissedSlo,
         };
         let disturbance = disturbance_of(run, summary, verdict).filter(|_| finding > Finding::TooShort);
-        Self { finding, attained, is_sure, was_stopped, disturbance }
+        let is_counted =
+            attainment.is_some() && matches!((pace, finding), (Pace::Random(_), Finding::KeptUp | Finding::MissedSlo));
+        let misses = is_counted.then(|| Misses::of(&requests(run, settings, wave, |_| Nanos::ZERO))).flatten();
+        let before_sending = |record: Row| record.sent().map_or(Nanos::ZERO, |sent| sent.since(record.due()));
+        let attained_once_sent = judged(before_sending).attained;
+        Self { finding, attained, attained_once_sent, is_sure, was_stopped, misses, disturbance }
     }
 }
 

@@ -3,8 +3,9 @@
 use super::{demo, help};
 use crate::server::GUARD_COMMAND;
 use crate::settings::{
-    self, Benchmark, CapacityFlags, CompareFlags, FetchSettings, HistoryCommand, MergeSettings, NightlySettings,
-    PublishSettings, RepeatedOfflineFlags, ReportSettings, ServeFlags, SimSettings, SuiteSettings, SweepFlags,
+    self, Benchmark, CapacityFlags, CompareFlags, FetchSettings, FitFlags, HistoryCommand, MergeSettings,
+    NightlySettings, PredictFlags, PublishSettings, RepeatedOfflineFlags, ReportSettings, ServeFlags, SimSettings,
+    SuiteSettings, SweepFlags,
 };
 use clap::Parser;
 
@@ -32,6 +33,12 @@ pub enum Command {
     /// Find the highest load at which requests meet --goodput
     #[command(mut_args = help::for_capacity)]
     Capacity(Box<CapacityFlags>),
+    /// Learn a model of a server from a few minutes of probes, for `predict`
+    #[command(mut_args = help::for_fit)]
+    Fit(Box<FitFlags>),
+    /// Give the figures of any load from a fitted model, with no server; takes the flags of `serve`
+    #[command(mut_args = help::for_predict)]
+    Predict(Box<PredictFlags>),
     /// Tell whether B really differs from A: saved results, or two servers measured in turn
     #[command(mut_args = help::for_study)]
     Compare(Box<CompareFlags>),

@@ -1,6 +1,6 @@
 //! What `-h` leaves to `--help`, and the words for flags that mean something else where there are several runs.
 
-use crate::settings::{Described, Property};
+use crate::settings::{Described, Property, is_for_fit};
 use clap::Arg;
 
 /// For a command that has all the flags of a benchmark.
@@ -32,6 +32,27 @@ pub fn for_capacity(flag: Arg) -> Arg {
         "given_prompts" => flag.help("Prompts in the shortest probe [default: as many as its load needs]"),
         "goodput" => flag.help_heading("Capacity"),
         _ => for_study(flag),
+    }
+}
+
+pub fn for_fit(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "time_budget" => flag.help("Probe for at most this long, once the engine is ready [default: 2m]"),
+        "max_load" => flag.help("Send no more requests at once, or in a second, than this [default: 1024]"),
+        "max_model_len" => flag.help("Send no longer prompt and reply than this [default: what the server takes]"),
+        "resume" | "fitted" | "goodput" => flag.hide(true),
+        _ if !is_for_fit(&flag) => flag.hide(true),
+        _ => for_study(flag),
+    }
+}
+
+pub fn for_predict(flag: Arg) -> Arg {
+    let is_of_a_server =
+        ["Server", "Launching", "Hardware and server metrics"].map(Some).contains(&flag.get_help_heading());
+    match flag.get_id().as_str() {
+        "file" => flag,
+        _ if is_of_a_server => flag.hide(true),
+        _ => shorten(flag),
     }
 }
 

@@ -12,6 +12,10 @@ pub fn run(flags: ServeFlags) -> Result<u8> {
         !ranks.distributed || (compare.is_empty() && !has_loads && !repeats.are_asked()),
         "--distributed makes one run; for several, start a job for each, with a --result-dir of its own"
     );
+    require!(
+        !ranks.distributed || settings.target.fitted.is_none(),
+        "a prediction needs no ranks; leave out --distributed"
+    );
     if let [a, b] = &compare[..] {
         require!(
             !has_loads && repeats.until_precision.is_none(),

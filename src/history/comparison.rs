@@ -5,7 +5,7 @@ use super::gate::{self, Gap, Gaps, may_be_loss};
 use super::intake::new_series_notes;
 use super::measurement::Reading;
 use super::trends::{Review, Scope, Trend, followed, pattern, sensitivity_for};
-use crate::analysis::Metric;
+use crate::analysis::{Metric, part_that_moved};
 use crate::error::Result;
 use crate::results::{Change, Conditions, Gate, Significance, grouped};
 use crate::stats::{Interval, Sensitivity, Shift};
@@ -30,6 +30,8 @@ pub struct ComparedFigure {
     pub usual: Option<f64>,
     pub shift: Option<Shift>,
     pub outcome: Assessment,
+    /// The part of a request's time that moved most since the history's newest commit.
+    pub moved: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,8 +80,21 @@ impl CommitComparison {
                     let test = test.clone();
                     let doubt = doubt.into();
                     let outcome = Assessment::NoHistory;
-                    let row =
-                        |now| ComparedFigure { test, figure, now, doubt, method, usual: None, shift: None, outcome };
+                    let moved = trend.filter(|_| !series.is_of_capacity()).and_then(|trend| {
+                        let before = |metric| trend.figure_at(trend.newest_place()?, metric);
+                        part_that_moved([&before, &|metric| reading(metric).map(|reading| reading.value)])
+                    });
+                    let row = |now| ComparedFigure {
+                        test,
+                        figure,
+                        now,
+                        doubt,
+                        method,
+                        usual: None,
+                        shift: None,
+                        outcome,
+                        moved,
+                    };
                     pairs.extend(reading(figure).map(|now| (row(now), trend)));
                 }
             }
@@ -121,7 +136,7 @@ impl ComparedFigure {
         let Some(trend) = trend else { return self };
         self.usual = trend.levels.levels.last().map(|(_, level)| *level).or(trend.points.last().map(|point| point.1));
         self.shift = trend.levels.shift_of(self.now.value, sensitivity);
-        let Some((usual, shift)) = self.usual.zip(self.shift) else { return self };
+        let Some((usual, shift)) = self.usual.zip(self.shift) else { return Self { moved: None, ..self } };
         let Reading { value, bounds } = self.now;
         let change =
             Change::from_level(self.figure, [usual, value], Interval { low: shift.low, high: shift.high }, bounds);
@@ -138,6 +153,7 @@ impl ComparedFigure {
             () if is_gain => Assessment::Better,
             () => Assessment::Usual,
         };
+        self.moved.take_if(|_| !is_loss && !is_gain);
         self
     }
 }

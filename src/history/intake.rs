@@ -89,6 +89,11 @@ pub fn intake(
     let passing = Regex::new(r"(-\d{8}-\d{6}(-\d+)?)?( \(\d+\))?$").map_err(Error::failed)?;
     let mut addition = Addition { commit, replaces, ..Addition::default() };
     for row in collection.rows.iter().filter(|row| row.entry.state != State::Skipped) {
+        require!(
+            row.result.as_ref().is_none_or(|result| result.first_run().prediction().is_none()),
+            "{} is a prediction, and a history keeps only what was measured",
+            row.name()
+        );
         let part = &row.entry.part;
         let name = if part.test.is_empty() { passing.replace(&part.name, "").into_owned() } else { part.name.clone() };
         match row.measured() {

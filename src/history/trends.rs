@@ -3,7 +3,7 @@
 use super::by_commit::MeasurementsByCommit;
 use super::entries::{Acceptance, Commit, REWRITTEN, Series, Snapshot};
 use super::measurement::{Facts, Measurement, Reading};
-use crate::analysis::{Latency, Metric, Statistic, Total};
+use crate::analysis::{Latency, Metric, Statistic, Total, part_that_moved};
 use crate::error::{Error, Result};
 use crate::results::{Conditions, grouped};
 use crate::settings::{Benchmark, TrendSettings, nearest};
@@ -256,6 +256,13 @@ impl<'a> Review<'a> {
         }
     }
 
+    /// The part of a request's time that moved most.
+    pub fn moved_part(&self, finding: &FoundChange) -> Option<String> {
+        let trend = Some(&self.trends[finding.trend]).filter(|trend| !trend.series.is_of_capacity())?;
+        let [before, after] = [finding.after, finding.last].map(|place| move |metric| trend.figure_at(place, metric));
+        part_that_moved([&before, &after])
+    }
+
     /// What else changed with it, and may be the cause.
     pub fn other_causes(&self, finding: &FoundChange) -> Vec<String> {
         let facts = |place: usize| {
@@ -322,6 +329,11 @@ impl<'a> Trend<'a> {
 
     pub fn can_be_judged(&self) -> bool {
         self.points.len() >= 2 * SHORTEST_LEVEL
+    }
+
+    /// Any figure of its series at one commit.
+    pub(super) fn figure_at(&self, place: usize, metric: Metric) -> Option<f64> {
+        Reading::of(self.measurements.at(place), metric).map(|reading| reading.value)
     }
 
     pub fn method_at(&self, place: usize) -> Option<u32> {

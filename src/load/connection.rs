@@ -1,6 +1,7 @@
 //! A connection and the request that it carries: sending it, stamping its reply, and giving up on it.
 
 use super::clock::RunClock;
+use super::plays::TurnKey;
 use super::request::Request;
 use crate::net::{Link, LinkError, LinkErrorKind, ReadBuffers, Route};
 use crate::protocol::ReplyDecoder;
@@ -38,13 +39,6 @@ impl Reader {
         let buffers = ReadBuffers::default();
         Self { clock, buffers, last_look: Nanos::ZERO, stamped_reads: 0, unstamped_reads: 0, token_events: 0 }
     }
-}
-
-/// Which of an event loop's sessions a request belongs to, and which turn it is.
-#[derive(Clone, Copy)]
-pub struct TurnKey {
-    pub play: usize,
-    pub turn: usize,
 }
 
 pub struct Job {
@@ -114,13 +108,8 @@ impl Job {
         self.reopenings += 1;
     }
 
-    /// Notes when it was due, and how long the cap held it.
     pub fn place(&mut self, start: Nanos, closed_loop: bool) {
-        let scheduled = start + self.request.offset;
-        let due = if closed_loop { scheduled.max(self.slot_free) } else { scheduled };
-        self.dispatch.scheduled = scheduled;
-        self.dispatch.due = due;
-        self.dispatch.cap_wait = self.slot_free.since(due);
+        self.dispatch.place(start + self.request.offset, self.slot_free, closed_loop);
     }
 
     pub fn into_record(self) -> (Record, Option<TurnKey>) {

@@ -3,14 +3,14 @@
 use crate::error::{Error, Result};
 use crate::protocol::Draft;
 use crate::workload::Drafter;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct Drafts {
     drafter: Mutex<Drafter>,
     /// By turn. Each has a lock of its own, so that taking one never waits for the writing of another.
     written: Vec<Mutex<Stage>>,
     /// By turn, those that wait for it.
-    pub followers: Vec<Vec<usize>>,
+    followers: Arc<[Vec<usize>]>,
 }
 
 enum Stage {
@@ -24,7 +24,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Drafts {
-    pub fn new(drafter: Drafter, followers: Vec<Vec<usize>>) -> Self {
+    pub fn new(drafter: Drafter, followers: Arc<[Vec<usize>]>) -> Self {
         let written = followers.iter().map(|_| Mutex::new(Stage::Unwritten)).collect();
         Self { drafter: Mutex::new(drafter), written, followers }
     }

@@ -45,7 +45,7 @@ impl Arrival {
     pub fn target(&self) -> usize {
         match self {
             Self::Request(request) => request.asked.target,
-            Self::Session(_, play) => play.target(),
+            Self::Session(_, play) => play.turns.target(),
         }
     }
 
@@ -53,7 +53,7 @@ impl Arrival {
     fn weight_in_bytes(&self) -> usize {
         match self {
             Self::Request(request) => request.chunks.iter().map(|chunk| chunk.len()).sum(),
-            Self::Session(_, play) => play.size_in_bytes() * play.turn_count().min(MOST_SESSION_WEIGHT),
+            Self::Session(_, play) => play.size_in_bytes() * play.turns.count().min(MOST_SESSION_WEIGHT),
         }
     }
 }

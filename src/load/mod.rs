@@ -13,13 +13,16 @@ mod plays;
 mod pool;
 mod request;
 mod shared;
+mod simulated;
 mod slots;
+mod turns;
 mod worker;
 
 pub use feed::Arrival;
 pub use play::Play;
 pub use request::Request;
 pub use shared::Activity;
+pub use simulated::play_out;
 
 use crate::error::{Error, Result, require};
 use crate::net::Route;

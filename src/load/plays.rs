@@ -1,16 +1,14 @@
 //! The sessions that one event loop has under way. Times are from the start of the run.
 
-use super::connection::{Job, TurnKey};
-use super::feed::Feed;
-use super::play::Play;
-use crate::error::Result;
+use super::turns::{DueTurn, Turns};
 use crate::record::{Nanos, Record};
 use crate::settings::LoadSettings;
 use slab::Slab;
 use std::collections::BTreeSet;
 
-pub struct Plays {
-    all: Slab<Admitted>,
+/// `P` is what each one's prompts are made from.
+pub struct Plays<P> {
+    all: Slab<Admitted<P>>,
     /// The keys of those that have a turn ready, by when that is due.
     timers: BTreeSet<(Nanos, usize)>,
     /// A turn that is due from then on is not sent, and its session keeps its slot.
@@ -19,13 +17,27 @@ pub struct Plays {
     longest_idle_of_session: Nanos,
 }
 
-struct Admitted {
-    play: Box<Play>,
+/// Which of an event loop's sessions a request belongs to, and which turn it is.
+#[derive(Clone, Copy)]
+pub struct TurnKey {
+    pub play: usize,
+    pub turn: usize,
+}
+
+pub struct TakenTurn {
+    pub key: TurnKey,
+    pub due: DueTurn,
+    pub slot_free: Nanos,
+}
+
+struct Admitted<P> {
+    turns: Turns,
+    prompts: P,
     /// Its place in the schedule and when its slot came free, until the first turn that is due at once takes them.
     admission: Option<(Nanos, Nanos)>,
 }
 
-impl Plays {
+impl<P> Plays<P> {
     pub fn new(settings: &LoadSettings) -> Self {
         Self {
             all: Slab::new(),
@@ -37,11 +49,11 @@ impl Plays {
     }
 
     /// `slot_free` is on the run's clock, on which the run began at `start`.
-    pub fn admit(&mut self, mut play: Box<Play>, offset: Nanos, slot_free: Nanos, start: Nanos) {
+    pub fn admit(&mut self, mut turns: Turns, prompts: P, offset: Nanos, slot_free: Nanos, start: Nanos) {
         let begins = offset.max(slot_free.since(start));
-        play.begin(begins);
-        let admission = (play.next_due() == Some(begins)).then_some((offset, slot_free));
-        let key = self.all.insert(Admitted { play, admission });
+        turns.begin(begins);
+        let admission = (turns.next_due() == Some(begins)).then_some((offset, slot_free));
+        let key = self.all.insert(Admitted { turns, prompts, admission });
         self.set_timer(key, Some(begins));
     }
 
@@ -51,31 +63,30 @@ impl Plays {
 
     /// When the next turn is due, and its server.
     pub fn next(&self) -> Option<(Nanos, usize)> {
-        self.timers.first().filter(|&&(due, _)| due < self.end).map(|&(due, key)| (due, self.all[key].play.target()))
+        self.timers.first().filter(|&&(due, _)| due < self.end).map(|&(due, key)| (due, self.all[key].turns.target()))
     }
 
-    pub fn take_next(&mut self, feed: &Feed) -> Option<Result<Job>> {
-        let (_, key) = self.timers.pop_first()?;
-        let Admitted { play, admission } = &mut self.all[key];
-        let (turn, request) = play.take_next()?;
-        feed.write_ahead_of(&play.drafts, turn);
-        let admission = admission.take();
-        self.set_timer(key, None);
-        Some(request.map(|mut request| {
-            let (offset, slot_free) = admission.unwrap_or((request.offset, Nanos::ZERO));
-            request.offset = offset;
-            Job::new(request, slot_free, Some(TurnKey { play: key, turn }))
-        }))
+    pub fn take_next(&mut self) -> Option<TakenTurn> {
+        let (_, play) = self.timers.pop_first()?;
+        let Admitted { turns, admission, .. } = &mut self.all[play];
+        let due = turns.take_next()?;
+        let (offset, slot_free) = admission.take().unwrap_or((due.offset, Nanos::ZERO));
+        self.set_timer(play, None);
+        Some(TakenTurn { key: TurnKey { play, turn: due.turn }, due: DueTurn { offset, ..due }, slot_free })
+    }
+
+    pub fn prompts(&mut self, key: TurnKey) -> &mut P {
+        &mut self.all[key.play].prompts
     }
 
     /// Returns whether that was the end of its session.
     pub fn note_end(&mut self, TurnKey { play: key, turn }: TurnKey, record: &Record, at: Nanos) -> bool {
-        let play = &mut self.all[key].play;
-        if let Some(due) = play.next_due() {
+        let turns = &mut self.all[key].turns;
+        if let Some(due) = turns.next_due() {
             self.timers.remove(&(due, key));
         }
-        play.note_end(turn, record, at);
-        let is_over = play.is_idle() && play.next_due().is_none();
+        turns.note_end(turn, record, at);
+        let is_over = turns.is_idle() && turns.next_due().is_none();
         if is_over {
             self.all.remove(key);
         } else {
@@ -88,17 +99,17 @@ impl Plays {
     pub fn cap_idle_time(&mut self, now: Nanos) {
         let excess = self.timers.first().map_or(Nanos::ZERO, |&(due, _)| due.since(now).since(self.longest_idle));
         if excess > Nanos::ZERO {
-            self.all.iter_mut().for_each(|(_, admitted)| admitted.play.skip(excess));
+            self.all.iter_mut().for_each(|(_, admitted)| admitted.turns.skip(excess));
             self.timers = self.timers.iter().map(|&(due, key)| (due - excess, key)).collect();
         }
     }
 
     /// `idle_from` is when it fell idle, if it has just done so.
     fn set_timer(&mut self, key: usize, idle_from: Option<Nanos>) {
-        let play = &mut self.all[key].play;
-        if let Some((due, from)) = play.next_due().zip(idle_from).filter(|_| play.is_idle()) {
-            play.skip(due.since(from).since(self.longest_idle_of_session));
+        let turns = &mut self.all[key].turns;
+        if let Some((due, from)) = turns.next_due().zip(idle_from).filter(|_| turns.is_idle()) {
+            turns.skip(due.since(from).since(self.longest_idle_of_session));
         }
-        self.timers.extend(play.next_due().map(|due| (due, key)));
+        self.timers.extend(turns.next_due().map(|due| (due, key)));
     }
 }

@@ -2,9 +2,10 @@
 
 use super::backoff::Backoff;
 use super::clock::RunClock;
-use super::connection::{Connection, Job, Reader, TurnKey};
+use super::connection::{Connection, Job, Reader};
 use super::feed::{Arrival, Next};
-use super::plays::Plays;
+use super::play::Texts;
+use super::plays::{Plays, TakenTurn, TurnKey};
 use super::pool::Pool;
 use super::shared::{Shared, StopOnDrop};
 use super::slots::Slots;
@@ -55,7 +56,7 @@ pub struct Worker<'a> {
     /// The next arrival and when its slot came free, too far ahead to need a connection yet.
     upcoming: Option<(Arrival, Nanos)>,
     /// Each keeps its slot to its end.
-    plays: Plays,
+    plays: Plays<Texts>,
     /// When to hang up on which connection, if it still has the request with this index. They are in order.
     to_abandon: VecDeque<(Nanos, usize, u64)>,
     /// Why a session's request could not be written.
@@ -246,11 +247,7 @@ impl<'a> Worker<'a> {
         while taken < most && (self.upcoming.is_some() || !self.plays.is_empty() || self.wants_request()) {
             let now = self.reader.clock.now();
             if self.has_near_turn(now) {
-                match self.plays.take_next(&self.shared.feed) {
-                    Some(Ok(job)) => self.assign(job, now),
-                    Some(Err(error)) => self.error = Some(error),
-                    None => {}
-                }
+                self.take_turn(now);
                 taken += 1;
                 continue;
             }
@@ -263,10 +260,21 @@ impl<'a> Worker<'a> {
                     taken += 1;
                 }
                 Some((Arrival::Session(offset, play), slot_free)) => {
-                    self.plays.admit(play, offset, slot_free, self.start.unwrap_or_default());
+                    self.plays.admit(play.turns, play.texts, offset, slot_free, self.start.unwrap_or_default());
                 }
                 None => return,
             }
+        }
+    }
+
+    fn take_turn(&mut self, now: Nanos) {
+        let Some(TakenTurn { key, due, slot_free }) = self.plays.take_next() else { return };
+        let texts = self.plays.prompts(key);
+        let request = texts.request(due);
+        self.shared.feed.write_ahead_of(&texts.drafts, key.turn);
+        match request {
+            Ok(request) => self.assign(Job::new(request, slot_free, Some(key)), now),
+            Err(error) => self.error = Some(error),
         }
     }
 
@@ -501,6 +509,7 @@ impl<'a> Worker<'a> {
         let ended = record.reply.ended;
         let goes_on_at = if record.failed() { ended.max(self.backoff.until) } else { ended };
         let start = self.start.unwrap_or_default();
+        turn.into_iter().for_each(|key| self.plays.prompts(key).keep(key.turn, &record.reply));
         let is_free = turn.is_none_or(|turn| self.plays.note_end(turn, record, goes_on_at - start));
         if is_free && self.shared.settings.max_concurrency.is_some() {
             self.slots.release(ended);

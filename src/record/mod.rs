@@ -6,6 +6,8 @@ mod file;
 mod lengths;
 mod model_name;
 mod nanos;
+mod prediction;
+mod prompt_piece;
 mod rank;
 mod request;
 mod table;
@@ -18,14 +20,16 @@ pub use file::{PARTIAL_ENDING, RecordWriter, read_facts, read_header, read_recor
 pub use lengths::Lengths;
 pub use model_name::is_same_model;
 pub use nanos::Nanos;
+pub use prediction::{ModelError, Prediction};
+pub use prompt_piece::PromptPiece;
 pub use rank::{Alignment, RankFacts, Samples, Share, rank_names};
 pub use request::{
     Asked, Blank, BlankKind, CallName, Dispatch, Doubt, Record, Reply, ServerTiming, Timing, Turn, Usage,
 };
 pub use table::{Records, Row, Rows};
 pub use telemetry::{
-    Break, Device, DeviceFacts, DeviceLog, DevicePeriod, DeviceSample, Holder, MachineLog, Observed, ServerLog,
-    ServerSample, Sign, Speculation, TreeSample, Vendor,
+    Break, Device, DeviceFacts, DeviceLog, DevicePeriod, DeviceSample, Holder, MachineLog, Observed, ReplicaLoad,
+    ServerLog, ServerSample, Sign, Speculation, TreeSample, Vendor,
 };
 pub use tokens::{CountSource, Grounds, Leeway, TokenCounts, Unseen};
 
@@ -83,6 +87,9 @@ pub struct RunFacts {
     pub ranks: Vec<RankFacts>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_ranks: Vec<u32>,
+    /// `None` for a run that was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prediction: Option<Prediction>,
 }
 
 impl Run {

@@ -194,6 +194,15 @@ pub struct Usage {
     pub cache_written: Option<u32>,
 }
 
+impl Dispatch {
+    /// Notes when it was due, and how long the cap held it.
+    pub fn place(&mut self, scheduled: Nanos, slot_free: Nanos, closed_loop: bool) {
+        self.scheduled = scheduled;
+        self.due = if closed_loop { scheduled.max(slot_free) } else { scheduled };
+        self.cap_wait = slot_free.since(self.due);
+    }
+}
+
 impl Usage {
     /// With the earlier counts where this has none.
     pub fn or(self, earlier: Self) -> Self {

@@ -25,10 +25,26 @@ pub struct ServerLog {
     pub tpot: Option<Observed>,
     #[serde(default)]
     pub e2el: Option<Observed>,
+    /// From a request's arrival in the scheduler to its first step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Observed>,
+    /// From that step to its first token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefill: Option<Observed>,
+    /// Empty unless the metrics are of several engines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<ReplicaLoad>,
     /// Why there are no counts.
     #[serde(default)]
     pub broken_by: Option<Break>,
     pub samples: Vec<ServerSample>,
+}
+
+/// One engine's requests, as the means of the samples.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReplicaLoad {
+    pub running: f64,
+    pub waiting: f64,
 }
 
 /// What one of the server's latency histograms gained.
@@ -162,6 +178,11 @@ impl ServerLog {
 }
 
 impl Observed {
+    pub fn add(&mut self, time: Nanos) {
+        self.count += 1;
+        self.sum = self.sum + time;
+    }
+
     pub fn mean_ms(self) -> f64 {
         self.sum.as_millis() / self.count as f64
     }

@@ -33,7 +33,7 @@ const BEFORE_LATENCIES: [Total; 10] = [
     Total::OutputThroughput,
     Total::TokenThroughput,
 ];
-const AFTER_LATENCIES: [Total; 14] = [
+const AFTER_LATENCIES: [Total; 17] = [
     Total::Requests,
     Total::Tokens,
     Total::ElapsedTime,
@@ -48,6 +48,9 @@ const AFTER_LATENCIES: [Total; 14] = [
     Total::FirstUserToken,
     Total::CacheHitRate,
     Total::IdealCacheHitRate,
+    Total::Waiting,
+    Total::Prefill,
+    Total::Outside,
 ];
 
 pub fn csv(collection: &Collection, out: &mut dyn Write) -> io::Result<()> {
@@ -57,13 +60,13 @@ pub fn csv(collection: &Collection, out: &mut dyn Write) -> io::Result<()> {
     metrics.extend(AFTER_LATENCIES.map(Metric::Total));
 
     let mut writer = csv::Writer::from_writer(out);
-    writer
-        .write_record(TEXTS.map(String::from).into_iter().chain(metrics.iter().map(Metric::to_string)))
-        .map_err(io_error)?;
+    let headings = TEXTS.map(String::from).into_iter().chain(metrics.iter().map(Metric::to_string));
+    writer.write_record(headings.chain(["limit".into()])).map_err(io_error)?;
     for row in &collection.rows {
         let figure = |&metric: &Metric| Some(row.measured()?.figure(metric)?.to_string());
         let texts = texts(row).map(|text| text.map(|text| no_formula(&text)));
-        let cells = texts.into_iter().chain(metrics.iter().map(figure));
+        let limit = row.measured().and_then(RunResult::diagnosis).map(|found| found.limit.to_string());
+        let cells = texts.into_iter().chain(metrics.iter().map(figure)).chain([limit]);
         writer.write_record(cells.map(Option::unwrap_or_default)).map_err(io_error)?;
     }
     writer.flush()

@@ -57,11 +57,13 @@ pub fn overall(collection: &Collection) -> Overall {
     let rows = &collection.rows;
     let count = |is: &dyn Fn(&ResultRow) -> bool| rows.iter().filter(|row| is(row)).count();
     let trusted = |trust| count(&|row| row.measured().is_some_and(|result| result.trust == trust));
+    let predicted = count(&|row| row.measured().is_some_and(|result| result.prediction().is_some()));
     let counts = [
         (count(&|row| row.entry.state == State::Failed), "failed"),
         (count(&|row| row.entry.state == State::NotRun), "not run"),
         (trusted(Trust::Valid), "valid"),
-        (trusted(Trust::Suspect), "suspect"),
+        (trusted(Trust::Suspect).saturating_sub(predicted), "suspect"),
+        (predicted, "predicted, not measured"),
         (trusted(Trust::Unchecked), "unchecked, from another tool"),
         (count(&|row| row.entry.state == State::Skipped), "skipped"),
     ];
@@ -139,6 +141,8 @@ fn serving_details(family: &TestFamily, best: &LoadPoint) -> Vec<String> {
     let medians = listed([Latency::Ttft, Latency::Tpot, Latency::E2el].into_iter().filter_map(median).take(2));
     let opening = if family.points.len() > 1 { "Highest at" } else { "Load:" };
     let mut details = vec![format!("{opening} {}. Median {medians}", best.load())];
+    let diagnosis = best.measured().find_map(RunResult::diagnosis).filter(|found| found.limit.is_named());
+    details.extend(diagnosis.map(|found| printable(&format!("Its limit is {found}"))));
     let target = share_words(ATTAINMENT);
     let best_share = family.points.iter().filter_map(|point| point.figure(Total::GoodShare)).reduce(f64::max);
     details.extend(match family.highest_within_limits() {

@@ -9,6 +9,7 @@ mod markdown;
 mod page;
 mod page_files;
 mod parts;
+mod ranking;
 mod report;
 mod step_summary;
 mod studies;

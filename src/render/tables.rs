@@ -1,10 +1,10 @@
 //! A report's tables, before any format. The headings that vllm-ascend's report has are the same here.
 
+use super::ranking::{self, capacity_in_words};
 use super::table::{Column, Table, WEAK_NOTE};
 use crate::analysis::{Latency, Metric, Statistic, Total, USUAL_STATISTICS, Unit};
 use crate::results::{
-    Change, Collection, LimitedBy, LoadPoint, Method, ResultRow, RunResult, Significance, comparisons,
-    processors_in_words,
+    Change, Collection, LoadPoint, Method, ResultRow, RunResult, Significance, comparisons, processors_in_words,
 };
 use crate::settings::Benchmark;
 use crate::words::{decimal, percent, share_words};
@@ -60,10 +60,15 @@ fn title(benchmark: Benchmark) -> &'static str {
     }
 }
 
-/// The changes first, where there are any, since they are the answer.
+/// The ranking and the changes first, where there are any, since they are the answer.
 pub fn results(collection: &Collection) -> Vec<Table> {
     let tables = [changes, of_kind].into_iter().flat_map(|table| Benchmark::ALL.map(|kind| table(collection, kind)));
-    tables.chain([sessions(collection)]).filter(|table| table.height() > 0).collect()
+    ranking::by_cost(collection)
+        .into_iter()
+        .chain(tables)
+        .chain([sessions(collection)])
+        .filter(|table| table.height() > 0)
+        .collect()
 }
 
 fn sessions(collection: &Collection) -> Table {
@@ -97,6 +102,11 @@ fn of_kind(collection: &Collection, benchmark: Benchmark) -> Table {
         add_figures(&mut table, &[Total::PeakMemory.into()], &results, true);
         table.add("Method", false, each(|_, result| Some(method(result).into())));
     }
+    table.add(
+        "Limit",
+        false,
+        each(|_, result| Some(result.diagnosis().filter(|_| result.capacity().is_none())?.limit.to_string())),
+    );
     table.add("Verdict", false, each(|row, _| Some(row.status())));
     table.note = match (benchmark, table.columns.iter().any(Column::has_weak_cells)) {
         (Benchmark::Serve, true) => "Latencies are medians unless marked P99. † has too few samples to trust.",
@@ -105,13 +115,6 @@ fn of_kind(collection: &Collection, benchmark: Benchmark) -> Table {
         (_, false) => "",
     };
     table
-}
-
-/// Such as "12 req/s", or "at least 64 streams".
-pub fn capacity_in_words(result: &RunResult) -> Option<String> {
-    let found = result.capacity()?;
-    let at_least = if found.limited_by == Some(LimitedBy::Server) { "" } else { "at least " };
-    Some(format!("{at_least}{}", result.capacity_unit()?.words(found.load?)))
 }
 
 pub fn method(result: &RunResult) -> &'static str {

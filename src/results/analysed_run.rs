@@ -1,9 +1,9 @@
 //! A run with its records and all that follows from them.
 
 use super::setup::Setup;
-use crate::analysis::{Agentx, Confidence, Offline, Summary, Verdict};
+use crate::analysis::{Agentx, Confidence, Diagnosis, Offline, Summary, Verdict};
 use crate::record::Run;
-use crate::settings::RunSpec;
+use crate::settings::{Engine, RunSpec};
 
 pub struct AnalysedRun {
     pub settings: RunSpec,
@@ -16,6 +16,8 @@ pub struct AnalysedRun {
     pub agentx: Option<Agentx>,
     pub confidence: Confidence,
     pub verdict: Verdict,
+    /// `None` where the engine measured itself.
+    pub diagnosis: Option<Diagnosis>,
 }
 
 impl AnalysedRun {
@@ -25,6 +27,8 @@ impl AnalysedRun {
         let offline = Offline::of(&run, &summary, &settings);
         let confidence = Confidence::of(&run, &summary, offline.as_ref(), &settings);
         let agentx = Agentx::of(&run, &summary, &settings);
-        Self { settings, setup, run, summary, offline, agentx, confidence, verdict }
+        let engine = settings.launch.engine.or(setup.server.owned_by.as_deref().and_then(Engine::of_owner));
+        let diagnosis = Some(Diagnosis::of(&run, &summary, &settings, engine));
+        Self { settings, setup, run, summary, offline, agentx, confidence, verdict, diagnosis }
     }
 }

@@ -8,8 +8,8 @@ use super::stability::stability_remarks;
 use super::stored_settings::StoredSettings;
 use super::study_facts::{CapacityFacts, StudyEnding, SweepFacts};
 use super::verdict::StoredVerdict;
-use crate::analysis::{Agentx, Audit, Confidence, HardwareUse, ServerUse, Stability};
-use crate::record::RankFacts;
+use crate::analysis::{Agentx, Audit, Confidence, Diagnosis, HardwareUse, ServerUse, Stability};
+use crate::record::{Prediction, RankFacts};
 use crate::settings::{Benchmark, RunSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -29,6 +29,9 @@ pub enum Method {
 pub struct Details {
     pub format_version: u32,
     pub verdict: Option<StoredVerdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prediction: Option<Prediction>,
+    pub diagnosis: Option<Diagnosis>,
     pub version: Option<String>,
     pub started: Option<String>,
     #[serde(skip_deserializing)]
@@ -41,7 +44,7 @@ pub struct Details {
     pub server: Option<ServerSetup>,
     pub engine: Option<EngineSetup>,
     #[serde(skip_deserializing)]
-    tokenizer: Option<TokenizerSetup>,
+    pub(super) tokenizer: Option<TokenizerSetup>,
     pub workload: WorkloadSetup,
     pub notes: Vec<String>,
     pub settings: StoredSettings,
@@ -82,10 +85,13 @@ impl Details {
     pub fn of(analysed: &AnalysedRun, records_file: Option<&str>) -> Self {
         let AnalysedRun { settings, setup, summary, run, .. } = analysed;
         let over_http = !settings.is_in_process();
+        let is_measured = over_http && run.facts.prediction.is_none();
         let stability = || StoredStability { figures: summary.stability.clone(), remarks: stability_remarks(summary) };
         Self {
             format_version: FORMAT_VERSION,
             verdict: Some(StoredVerdict::of(&analysed.verdict)),
+            prediction: run.facts.prediction.clone(),
+            diagnosis: analysed.diagnosis.clone(),
             version: Some(env!("CARGO_PKG_VERSION").into()),
             started: Some(setup.began.timestamp().to_string()),
             benchmark: settings.benchmark,
@@ -102,12 +108,12 @@ impl Details {
             settings: StoredSettings::of(settings, setup),
             metrics: Measurements::of(analysed),
             agentx: analysed.agentx.clone(),
-            accounts: over_http.then(|| summary.audit.clone()),
+            accounts: is_measured.then(|| summary.audit.clone()),
             stability: over_http.then(stability),
             intervals: analysed.confidence.clone(),
             server_metrics: summary.server.clone(),
             hardware: summary.hardware.clone(),
-            client: if over_http { client(analysed) } else { Value::Null },
+            client: if is_measured { client(analysed) } else { Value::Null },
             records_file: records_file.map(String::from),
             ranks: run.facts.ranks.iter().map(rank).collect(),
             capacity: None,

@@ -2,6 +2,7 @@
 
 mod analysed_run;
 mod atomic_file;
+mod candidates;
 mod collection;
 mod comparison;
 mod conditions;
@@ -9,6 +10,7 @@ mod destination;
 mod detail;
 mod details;
 mod families;
+mod fitted_engine;
 mod foreign;
 mod grouping;
 mod measurements;
@@ -34,6 +36,7 @@ mod vllm_keys;
 
 pub use analysed_run::AnalysedRun;
 pub use atomic_file::{cannot_write, stream_atomically, write_atomically};
+pub use candidates::{Candidate, candidates};
 pub use collection::Collection;
 pub use comparison::{Change, ComparedTest, Comparison, Gate, SIDES, Significance};
 pub use conditions::{CAPACITY_OF, Conditions, change_of_server, processors_in_words};
@@ -41,6 +44,7 @@ pub use destination::{Destination, SavedAt, is_rank_file};
 pub use detail::{Detail, Histogram, Line};
 pub use details::{Method, setup_json};
 pub use families::{ATTAINMENT, LoadPoint, TestFamily, Variants, comparisons, families};
+pub use fitted_engine::{FittedEngine, ProbedServer};
 pub use grouping::grouped;
 pub use names::{FAILED_FOLDER, INVALID_ENDING, RANKS_FOLDER, StudyPaths, page_path};
 pub use object::object;
@@ -56,7 +60,9 @@ pub use setup::{
 pub use stability::stability_remarks;
 pub use statement::{NamedResult, Statement};
 pub use stored_settings::KnownSettings;
-pub use studies::{Conclusion, Curve, CurvePoint, Findings, FoundCapacity, Measured, RepeatedRuns, in_percent};
+pub use studies::{
+    Conclusion, Curve, CurvePoint, Findings, FitProbe, FoundCapacity, FoundFit, Measured, RepeatedRuns, in_percent,
+};
 pub use study_facts::{CapacityFacts, LimitedBy, OPEN_SEARCH};
 pub use suite_state::{Check, Entry, SUITE_STATE_NAME, State, SuiteState};
 pub use text_file::{is_plain_name, read_text};

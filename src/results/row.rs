@@ -109,8 +109,10 @@ impl ResultRow {
     /// Its verdict, or what kept it from having one.
     pub fn status(&self) -> String {
         match (self.entry.state, &self.result) {
-            (State::Done, Some(result)) if self.missed_checks() => format!("{}, missed SLO", result.trust),
-            (State::Done, Some(result)) => result.trust.to_string(),
+            (State::Done, Some(result)) => {
+                let trust = if result.prediction().is_some() { "predicted".into() } else { result.trust.to_string() };
+                trust + if self.missed_checks() { ", missed SLO" } else { "" }
+            }
             (State::Skipped, _) => "skipped".into(),
             (State::NotRun, _) => "not run".into(),
             (State::Failed | State::Done, _) => "failed".into(),

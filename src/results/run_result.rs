@@ -12,10 +12,11 @@ use super::variants::Metadata;
 use super::verdict::{StoredVerdict, Trust};
 use super::vllm_keys::vllm_keys;
 use crate::analysis::{
-    Bounds, Conversations, Distribution, Doubts, FailureGroup, HardwareUse, Latency, Metric, Statistic, Total,
-    has_too_few_samples,
+    Bounds, Conversations, Diagnosis, Distribution, Doubts, FailureGroup, HardwareUse, Latency, Metric, Statistic,
+    Total, has_too_few_samples,
 };
 use crate::hub::short_hash;
+use crate::record::Prediction;
 use crate::settings::{Benchmark, LoadUnit, Slo};
 use crate::stats::Interval;
 use crate::words::printable;
@@ -122,6 +123,9 @@ impl RunResult {
             Total::FirstUserToken => Some(self.sessions()?.first_user_token.as_ref()?.median_ms),
             Total::CacheHitRate => self.sessions()?.cache_hit_rate,
             Total::IdealCacheHitRate => self.sessions()?.ideal_cache_hit_rate,
+            Total::Waiting => Some(self.diagnosis()?.ttft?.waiting_ms),
+            Total::Prefill => Some(self.diagnosis()?.ttft?.prefill_ms),
+            Total::Outside => self.diagnosis()?.ttft?.outside_ms,
             Total::Knee => Some(self.sweep()?.knee?.0),
             // These are only ever keys of their own.
             Total::RequestThroughput
@@ -358,6 +362,15 @@ impl RunResult {
 
     pub(super) fn stated(&self, key: &str) -> &Value {
         self.vllm_keys.get(key).unwrap_or(&Value::Null)
+    }
+
+    pub fn diagnosis(&self) -> Option<&Diagnosis> {
+        self.ours()?.diagnosis.as_ref()
+    }
+
+    /// `None` for a result that was measured.
+    pub fn prediction(&self) -> Option<&Prediction> {
+        self.ours()?.prediction.as_ref()
     }
 
     pub fn sessions(&self) -> Option<&Conversations> {

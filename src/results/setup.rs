@@ -99,6 +99,8 @@ pub struct ServerSetup {
     pub listed_models: Vec<String>,
     pub owned_by: Option<String>,
     pub version: Option<String>,
+    /// The longest prompt and reply that it says it takes.
+    pub context_tokens: Option<u64>,
     /// Those of a request's usual members that it refuses or ignores.
     pub members_left_out: Vec<String>,
 }

@@ -35,7 +35,14 @@ impl Statement {
     /// Adds what speaks against the runs that it rests on.
     pub fn add_doubts<'a>(&mut self, runs: impl Iterator<Item = &'a NamedResult>) {
         let runs = Vec::from_iter(runs);
-        let suspects = Vec::from_iter(runs.iter().filter(|run| run.result.trust == Trust::Suspect));
+        let (predicted, measured): (Vec<&NamedResult>, Vec<_>) =
+            runs.iter().partition(|run| run.result.prediction().is_some());
+        if let Some(least_sure) = predicted.iter().max_by_key(|run| run.result.reasons.len()) {
+            self.answer = format!("Predicted, not measured. {}", self.answer);
+            self.remarks.extend(least_sure.result.reasons.iter().cloned());
+            self.trust = self.trust.max(Trust::Suspect);
+        }
+        let suspects = Vec::from_iter(measured.iter().filter(|run| run.result.trust == Trust::Suspect));
         if let Some(NamedResult { part, result }) = suspects.first() {
             let reasons = result.reasons.join("; ");
             self.remarks.push(format!(

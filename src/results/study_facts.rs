@@ -37,11 +37,29 @@ pub struct CapacityFacts {
     pub opening_wave_excused: bool,
     pub load: Option<f64>,
     pub confirmed: Option<bool>,
-    /// The truth is between these. `None` where no probe was sure.
+    /// The truth is between these. `None` where no probe bounds it.
     pub bracket: [Option<f64>; 2],
     pub limited_by: Option<LimitedBy>,
+    /// At the answer.
+    pub cost_per_million_output_tokens: Option<f64>,
+    pub sizing: Option<Sizing>,
     #[serde(flatten)]
     pub ending: StudyEnding,
+}
+
+/// For `--demand`. The costs are of all the replicas, at that demand.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sizing {
+    pub demand: f64,
+    pub replicas: u64,
+    /// By the ends of the capacity's bracket, the fewest first.
+    pub replicas_bracket: [Option<u64>; 2],
+    /// By what share the demand could rise.
+    pub headroom: f64,
+    pub cost_per_month: Option<f64>,
+    pub cost_per_million_output_tokens: Option<f64>,
+    pub cost_per_million_tokens: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

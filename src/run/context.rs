@@ -17,6 +17,8 @@ pub struct RunContext {
     pub is_resumed: bool,
     /// The run is stopped once this share of its requests cannot meet `--goodput`.
     pub attainment: Option<f64>,
+    /// Its result is to come with its requests' token times, for a fit.
+    pub is_sighted: bool,
     /// The warm-up keeps to the run's rate.
     pub paces_warm_up: bool,
     /// Its text's seed was drawn for these runs, so no earlier one has had its prompts.

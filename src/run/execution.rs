@@ -1,17 +1,17 @@
 //! Runs one plan through the load loop, and says when to give it up.
 
 use super::event::{Event, Observer};
+use super::hope::Hope;
 use super::prepare::Prepared;
 use super::session::Session;
 use super::{refusals, requests};
-use crate::analysis::{Accounts, OpeningWave, is_miss, pace_of};
+use crate::analysis::Accounts;
 use crate::error::Result;
 use crate::load::{self, Activity, Gate, Load};
 use crate::record::{CutShort, Nanos, Record, RecordWriter, Records, Run};
 use crate::server::Launched;
 use crate::settings::RunSpec;
-use crate::stats::most_misses;
-use crate::workload::{Phase, Plan};
+use crate::workload::Plan;
 use std::ops::ControlFlow;
 
 /// After this many rejections and nothing else, the rest of a run would only waste time.
@@ -69,14 +69,9 @@ impl Execution<'_> {
         mut writer: Option<&mut RecordWriter>,
     ) -> Result<Executed> {
         let Self { session, settings, prepared } = *self;
-        let attainment =
-            session.context.as_ref().and_then(|context| context.attainment).filter(|_| plan.phase == Phase::Measured);
         let load = plan.own_load();
-        // A count of sessions says little of their requests.
         let most_requests = load.num_prompts.filter(|_| plan.sessions.is_none());
-        let planned = prepared.survey.complete.then_some(prepared.survey.requests).or(most_requests);
-        let opening_wave = OpeningWave::of(&load);
-        let allowed = planned.zip(attainment).map(|(planned, share)| most_misses(planned, share, pace_of(&load)));
+        let mut hope = Hope::new(plan, &prepared.survey, session.attainment());
 
         let mut records = Records::new(settings.output.save_detailed);
         let mut accounts = Accounts::new(&settings.request, prepared.tokenizer.local());
@@ -84,7 +79,6 @@ impl Execution<'_> {
         let mut all_rejected = true;
         let mut has_success = false;
         let mut refused = Vec::new();
-        let mut misses = 0;
         let mut failing = Failing::default();
         let patience = LONGEST_FAILING.min(load.stall_timeout.0.into());
         let requests = requests::encoded(settings, prepared, plan);
@@ -105,10 +99,7 @@ impl Execution<'_> {
                     refused = members;
                 }
             }
-            for record in &ended {
-                let row = records.push(record);
-                misses += u64::from(allowed.is_some() && is_miss(row, settings) && !opening_wave.excuses(row));
-            }
+            ended.iter().for_each(|record| hope.count(records.push(record), settings));
             let has_more = !activity.is_over && most_requests.is_none_or(|count| activity.sent < count);
             let is_going = cut_short.is_none() && (has_more || activity.in_flight > 0);
             let is_gone = load.is_closed_loop() && failing.time_so_far(&ended, activity) > patience;
@@ -124,7 +115,7 @@ impl Execution<'_> {
                 cut_short = Some(CutShort::AllRejected);
             } else if is_going && is_gone && has_more {
                 cut_short = Some(CutShort::ServerGone);
-            } else if is_going && allowed.is_some_and(|most| misses > most) {
+            } else if is_going && hope.is_lost() {
                 cut_short = Some(CutShort::Hopeless);
             }
             if cut_short.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -140,5 +140,15 @@ fn outcome(session: &Session, settings: RunSpec, prepared: Prepared, figures: Of
     setup.notes = session.notes.clone();
     session.describe(&mut setup);
     let confidence = Confidence::of(&run, &summary, Some(&figures), &settings);
-    AnalysedRun { settings, setup, run, summary, offline: Some(figures), confidence, agentx: None, verdict }
+    AnalysedRun {
+        settings,
+        setup,
+        run,
+        summary,
+        offline: Some(figures),
+        confidence,
+        agentx: None,
+        verdict,
+        diagnosis: None,
+    }
 }

@@ -7,9 +7,9 @@ use super::prepare::{Reach, prepare};
 use super::rehearsal::gather_adapters;
 use super::requests::DryRun;
 use super::session::Session;
-use super::{caches, in_process, measure};
+use super::{caches, in_process, measure, predicting};
 use crate::error::Result;
-use crate::results::Destination;
+use crate::results::{Destination, FittedEngine};
 use crate::server::{Demand, EngineCommand};
 use crate::settings::RunSpec;
 
@@ -30,6 +30,9 @@ impl Session {
         self.unload_adapters(observer);
         self.notes = context.as_ref().map(|context| context.notes.clone()).unwrap_or_default();
         self.context = context;
+        if let Some(path) = settings.target.fitted.clone() {
+            return predicting::run(self, settings, &path, observer);
+        }
         self.adapters = gather_adapters(&mut settings, &mut self.notes, observer)?;
         if settings.is_in_process() {
             return in_process::run(self, settings, observer);
@@ -53,7 +56,10 @@ impl Session {
     pub fn dry_run(&mut self, mut settings: RunSpec, observer: &mut dyn Observer) -> Result<DryRun> {
         self.adapters = gather_adapters(&mut settings, &mut self.notes, observer)?;
         let asks_server = !settings.launch.launches() && self.adapters.is_empty();
-        let prepared = prepare(&mut settings, if asks_server { Reach::IfThere } else { Reach::None }, observer)?;
+        let prepared = match settings.target.fitted.as_deref().map(FittedEngine::read).transpose()? {
+            Some(fitted) => predicting::prepare_for(&fitted.of, &mut settings, observer)?,
+            None => prepare(&mut settings, if asks_server { Reach::IfThere } else { Reach::None }, observer)?,
+        };
         self.notes.iter().chain(&prepared.setup.notes).for_each(|note| observer.note(note));
         if settings.is_in_process() {
             observer.step(&format!("It would run: {}", in_process::shown_command(self, &settings, &prepared)?));

@@ -144,8 +144,6 @@ fn measure(
         warming::prime(session, &mut settings, &mut prepared, observer)?;
         return measure(session, settings, prepared, seen_before, None, observer);
     }
-    let plan = &prepared.plan;
-    let survey = &prepared.survey;
     run.facts.prompts_seen_before = seen_before;
     // Of several ranks, only the first knows whether the cache was emptied.
     let can_tell = meeting.as_ref().is_none_or(|meeting| meeting.leads());
@@ -156,13 +154,7 @@ fn measure(
         run.facts.engine_death = if has_failures { engine.await_death() } else { engine.death() };
         run.facts.engine_death.iter().for_each(|death| observer.step(&format!("error: {}", died(engine, death))));
     }
-    if run.facts.cut_short.is_none() && survey.complete && !load.is_closed_loop() {
-        run.facts.unsent = survey.arrivals.saturating_sub(run.records.arrivals().count() as u64);
-        let is_ended_by_time =
-            plan.runs_out_after.is_none() && load.num_prompts.is_none_or(|count| survey.arrivals < count);
-        let offered_for = load.duration.filter(|_| is_ended_by_time).map(|duration| duration.0.into());
-        run.facts.offered_for = run.facts.offered_for.or(offered_for);
-    }
+    prepared.note_what_was_offered(&mut run);
     let unfinished = match meeting {
         Some(meeting) => {
             meeting.finish(&mut run, !watching.is_idle());

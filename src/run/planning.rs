@@ -71,6 +71,7 @@ impl PlanInputs<'_> {
             words: Arc::new(words),
             counted: self.tokenizer.tokenizer.is_some(),
             forced_output_tokens: settings.request.forced_output_tokens(),
+            template_tokens: 0,
             seed,
             text_seed: 0,
             phase: Phase::Measured,

@@ -8,7 +8,7 @@ use super::tokenizers::{self, Chosen};
 use crate::error::{Error, Result, require};
 use crate::hub::{Hub, Kind};
 use crate::net::{Route, Secrets};
-use crate::record::Nanos;
+use crate::record::{Nanos, Run};
 use crate::results::{METHOD_VERSION, ServerSetup, Setup, WorkloadSetup};
 use crate::server::{self, Identity, ModelNames, ServerTokenizer};
 use crate::settings::{Api, Engine, RunSpec};
@@ -34,6 +34,19 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    /// Of a run at a set rate, which `--duration` may have ended.
+    pub fn note_what_was_offered(&self, run: &mut Run) {
+        let Self { plan, survey, .. } = self;
+        let load = plan.own_load();
+        if run.facts.cut_short.is_none() && survey.complete && !load.is_closed_loop() {
+            run.facts.unsent = survey.arrivals.saturating_sub(run.records.arrivals().count() as u64);
+            let is_ended_by_time =
+                plan.runs_out_after.is_none() && load.num_prompts.is_none_or(|count| survey.arrivals < count);
+            let offered_for = load.duration.filter(|_| is_ended_by_time).map(|duration| duration.0.into());
+            run.facts.offered_for = run.facts.offered_for.or(offered_for);
+        }
+    }
+
     /// Sets all that tells this run from another with the same settings.
     pub fn name_run(&mut self, fresh_number: u64, settings: &RunSpec) {
         let workload = &mut self.setup.workload;
@@ -55,6 +68,10 @@ pub enum Reach {
     IfThere,
     /// It is not running yet, and whatever has its port is another's.
     None,
+    /// There is only a model of it.
+    Modelled {
+        context_tokens: Option<u64>,
+    },
 }
 
 /// The caller shows the notes. The settings learn what only the dataset's file can tell.
@@ -86,6 +103,8 @@ pub fn prepare(settings: &mut RunSpec, reach: Reach, observer: &mut dyn Observer
     let mut names: Vec<&str> = [model.id.as_str()].into_iter().chain(first.root_of(&model.served)).collect();
     names.retain(|name| !name.is_empty() && !first.is_simulator() && settings.launch.engine != Some(Engine::Sim));
     names.dedup();
+    // A fit has already found which tokenizer there is.
+    names.retain(|_| !matches!(reach, Reach::Modelled { .. }));
     let waits_for_server = reach == Reach::None && settings.tokenizer.is_the_servers();
     let mut tokenizer = match waits_for_server {
         true => Chosen::default(),
@@ -96,7 +115,10 @@ pub fn prepare(settings: &mut RunSpec, reach: Reach, observer: &mut dyn Observer
     let needs_words = settings.dataset.has_random_text() || settings.dataset.dataset_name.has_sessions();
     let words = if needs_words { tokenizer.words(server_tokenizer.as_ref(), &mut notes)? } else { Words::unchecked() };
     let templating = || tokenizer.templating(&settings.tokenizer, servers.first().zip(routes.first()));
-    let context_tokens = servers.iter().filter_map(|server| server.context_tokens(&model.served)).min();
+    let context_tokens = match reach {
+        Reach::Modelled { context_tokens } => context_tokens,
+        _ => servers.iter().filter_map(|server| server.context_tokens(&model.served)).min(),
+    };
     let context_tokens = context_tokens.filter(|_| !settings.target.skip_server_check);
     let planner = PlanInputs {
         settings,
@@ -140,6 +162,7 @@ pub fn prepare(settings: &mut RunSpec, reach: Reach, observer: &mut dyn Observer
             version: routes.first().and_then(|route| first.version(route)),
             listed_models: first.models.into_iter().take(100).map(|model| model.id).collect(),
             owned_by: first.owner,
+            context_tokens,
             members_left_out: Vec::from_iter(ignores_limit.then(|| CHAT_LIMIT.into())),
         },
         engine: None,
@@ -171,7 +194,7 @@ fn identify(
     notes: &mut Vec<String>,
 ) -> Result<Vec<Identity>> {
     let patience = settings.target.ready_check_timeout_sec.0;
-    if reach == Reach::None {
+    if matches!(reach, Reach::None | Reach::Modelled { .. }) {
         return Ok(Vec::new());
     } else if !patience.is_zero() && reach == Reach::Needed {
         observer.note(&format!("waiting up to {patience:?} for the server to be ready"));

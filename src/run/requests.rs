@@ -77,13 +77,14 @@ fn show_turns(
     offset: Nanos,
     show: &mut impl FnMut(&Request, Option<Nanos>) -> Result<bool>,
 ) -> Result<bool> {
-    for turn in 0..play.turn_count() {
-        let request = play.take(turn)?;
+    for turn in 0..play.turns.count() {
+        let request = play.texts.request(play.turns.take(turn))?;
         if !show(&request, (turn == 0).then_some(offset))? {
             return Ok(false);
         }
         let reply = Reply { text: STAND_IN_REPLY.into(), ..Reply::default() };
-        play.note_end(turn, &Record { asked: request.asked, reply, ..Record::default() }, Nanos::ZERO);
+        play.texts.keep(turn, &reply);
+        play.turns.note_end(turn, &Record { asked: request.asked, reply, ..Record::default() }, Nanos::ZERO);
     }
     Ok(true)
 }

@@ -162,6 +162,10 @@ impl Session {
         settings.dataset.has_fresh_text() || self.context.as_ref().is_some_and(|context| context.has_fresh_text)
     }
 
+    pub(super) fn attainment(&self) -> Option<f64> {
+        self.context.as_ref()?.attainment
+    }
+
     pub(super) fn is_out_of_time(&self) -> bool {
         self.within_time(Duration::MAX).is_zero()
     }

@@ -4,7 +4,7 @@ use super::call::{self, Answer, BRIEFLY};
 use crate::error::{Error, Result, require};
 use crate::net::{LinkError, LinkErrorKind, Route};
 use crate::record::is_same_model;
-use crate::settings::{Api, SIMULATOR_OWNER, TargetSettings};
+use crate::settings::{Api, Engine, TargetSettings};
 use crate::words::printable;
 use serde_json::Value;
 use std::time::Duration;
@@ -108,12 +108,12 @@ impl Identity {
         };
         let models = list["data"].as_array().into_iter().flatten().filter_map(model).collect();
         let owner = text(&list["data"][0]["owned_by"]);
-        let kind = match owner.as_deref() {
-            Some("vllm" | "vllm-frontend-rs") => Kind::Vllm,
-            Some("sglang") => Kind::Sglang,
-            Some("llamacpp") => Kind::LlamaCpp,
-            Some(SIMULATOR_OWNER) => Kind::Simulator,
-            _ => Kind::Other,
+        let kind = match owner.as_deref().and_then(Engine::of_owner) {
+            Some(Engine::Vllm) => Kind::Vllm,
+            Some(Engine::Sglang) => Kind::Sglang,
+            Some(Engine::LlamaCpp) => Kind::LlamaCpp,
+            Some(Engine::Sim) => Kind::Simulator,
+            None => Kind::Other,
         };
         Self { models, owner, kind, is_list_partial: list["has_more"] == true }
     }

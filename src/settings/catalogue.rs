@@ -134,6 +134,11 @@ impl Flag {
             .find_map(|property| if let Property::Holds(secrecy) = property { Some(secrecy) } else { None })
     }
 
+    /// Whether `fit` leaves it to the user.
+    pub fn is_for_fit(&self) -> bool {
+        is_for_fit(&self.arg)
+    }
+
     pub fn is_of_a_study(&self) -> bool {
         !self.studies.is_empty()
     }
@@ -192,6 +197,10 @@ impl Given {
             values => [format!("--{name}")].into_iter().chain(values.iter().cloned()).collect(),
         }
     }
+}
+
+pub fn is_for_fit(flag: &Arg) -> bool {
+    !flag.has(Property::OfWorkload) || flag.has(Property::AlsoFit)
 }
 
 /// The name that was most likely meant.

@@ -1,6 +1,7 @@
 use super::agents::AgentSettings;
 use super::files::{CustomOutputLength, FileSettings, TraceSettings};
 use super::properties::Described;
+use super::properties::Property::AlsoFit;
 use super::properties::Property::Common;
 use super::properties::Property::NoCondition;
 use super::properties::Property::NotForVllm;
@@ -93,7 +94,7 @@ pub struct DatasetSettings {
     #[arg(long, alias = "dataset", value_name = "PATH", is = [Common, OnlyThroughput, NotForVllm, NoCondition, Path])]
     pub dataset_path: Option<PathBuf>,
     /// Fixes rows, lengths, arrivals and random text [default: 0, but with fresh random text]
-    #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX), is = [Common])]
+    #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX), is = [Common, AlsoFit])]
     pub seed: Option<u64>,
     /// Fixes the random text alone; a result's text_seed replays that run's prompts
     #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX), is = [OnlyOverHttp, NoCondition])]
@@ -106,7 +107,7 @@ pub struct DatasetSettings {
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [Common, NotForVllm])]
     pub output_len: Option<u32>,
     /// Leave out requests or sessions whose prompt and reply together are longer
-    #[arg(long, value_name = "TOKENS", value_parser = whole(2..=u32::MAX))]
+    #[arg(long, value_name = "TOKENS", value_parser = whole(2..=u32::MAX), is = [AlsoFit])]
     pub max_model_len: Option<u32>,
     /// Send fewer requests rather than repeat rows
     #[arg(long, is = [OnlyThroughput])]

@@ -1,6 +1,7 @@
 use super::TargetSettings;
 use super::properties::Property::{Common, Holds, Idle, NoCondition, NoKey, OnlyOverHttp, Path};
 use super::properties::{Described, Secrecy};
+use super::sim::SIMULATOR_OWNER;
 use super::values::{Seconds, Secret};
 use crate::error::{Result, require};
 use serde::Serialize;
@@ -148,6 +149,19 @@ fn takes_more_words(line: &str) -> bool {
     let rest = line.trim_end().rsplit(PORT_MARK).next().unwrap_or_default().replace(">&", "");
     !rest.contains(['|', '&', ';', '#', ')', '\n'])
         && ['\'', '"'].iter().all(|&quote| rest.matches(quote).count().is_multiple_of(2))
+}
+
+impl Engine {
+    /// By the `owned_by` in its list of models. A router may pass that on, or hide it.
+    pub fn of_owner(owner: &str) -> Option<Self> {
+        match owner {
+            "vllm" | "vllm-frontend-rs" => Some(Self::Vllm),
+            "sglang" => Some(Self::Sglang),
+            "llamacpp" => Some(Self::LlamaCpp),
+            SIMULATOR_OWNER => Some(Self::Sim),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Engine {

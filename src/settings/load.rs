@@ -1,6 +1,7 @@
 use super::DatasetName;
 use super::dataset::DatasetSettings;
 use super::properties::Described;
+use super::properties::Property::AlsoFit;
 use super::properties::Property::AlsoInProcess;
 use super::properties::Property::Common;
 use super::properties::Property::Idle;
@@ -152,16 +153,16 @@ pub struct LoadSettings {
     #[arg(is = [Common, OnlyThroughput, AlsoInProcess])]
     pub num_warmups: u64,
     /// Fail a request that takes longer
-    #[arg(long, value_name = "TIME", default_value = "6h", is = [NoCondition])]
+    #[arg(long, value_name = "TIME", default_value = "6h", is = [NoCondition, AlsoFit])]
     pub request_timeout: Seconds,
     /// Fail a request that, after its first token, goes this long without another
-    #[arg(long, value_name = "TIME", default_value = "5m", is = [OnlyServe, NoCondition])]
+    #[arg(long, value_name = "TIME", default_value = "5m", is = [OnlyServe, NoCondition, AlsoFit])]
     pub stall_timeout: Seconds,
     /// Fail a request whose connection takes longer to open
-    #[arg(long, value_name = "TIME", default_value = "60", is = [NoCondition, Idle])]
+    #[arg(long, value_name = "TIME", default_value = "60", is = [NoCondition, Idle, AlsoFit])]
     pub connect_timeout: Seconds,
     /// Event loops [default: one a core, as far as the load needs them]
-    #[arg(long, value_name = "N", value_parser = whole(1..=1024usize), is = [NoCondition])]
+    #[arg(long, value_name = "N", value_parser = whole(1..=1024usize), is = [NoCondition, AlsoFit])]
     pub threads: Option<usize>,
     #[arg(skip)]
     #[serde(flatten)]

@@ -44,7 +44,7 @@ mod written;
 
 pub use agents::AgentShape;
 pub use backend::{Api, Backend};
-pub use catalogue::{Flag, Given, Shape, TestKind, nearest};
+pub use catalogue::{Flag, Given, Shape, TestKind, is_for_fit, nearest};
 pub use conversation::ConversationSettings;
 pub use dataset::{DatasetName, DatasetSettings};
 pub use engine_flags::{PARALLEL_FLAGS, last_value, misspelling, separate};
@@ -77,8 +77,9 @@ pub use sim::{FaultKind, SIMULATOR_OWNER, SimSettings};
 pub use spelling::{like_vllm, respell};
 pub use stages::{Stage, Stages};
 pub use study::{
-    CapacityFlags, CapacitySettings, CompareFlags, JudgingSettings, Limits, RepeatSettings, RepeatedOfflineFlags,
-    RoundsSpec, ServeFlags, StudyKind, StudySpec, SweepFlags, SweepSpec, USUAL_RUN_NOISE, Vary, lists_to_sweep_flags,
+    CapacityFlags, CapacitySettings, CompareFlags, FitFlags, JudgingSettings, Limits, PredictFlags, RepeatSettings,
+    RepeatedOfflineFlags, RoundsSpec, ServeFlags, StudyKind, StudySpec, SweepFlags, SweepSpec, USUAL_RUN_NOISE, Vary,
+    lists_to_sweep_flags,
 };
 pub use suite::{Dialect, SuiteSettings};
 pub use synthetic::ImageSize;

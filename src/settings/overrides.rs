@@ -2,6 +2,7 @@
 
 use super::load::MOST_STREAMS;
 use super::run_spec::RunSpec;
+use super::synthetic::RangeRatio;
 use super::values::{Positive, Seconds, Secret};
 use crate::error::{Result, require};
 use std::time::Duration;
@@ -18,6 +19,14 @@ pub enum Override {
     NoCapOnConversations,
     Prompts(u64),
     Duration(Option<Duration>),
+    /// Of random prompts, which have a common prefix on top. The others are spread by this share either way.
+    Lengths {
+        input: u32,
+        output: u32,
+        prefix: u32,
+        spread: f64,
+    },
+    SampleInterval(Duration),
     TextSeed(u64),
     ArrivalSeed(Option<u64>),
     Percentiles(Vec<f64>),
@@ -70,6 +79,19 @@ impl RunSpec {
             Override::Duration(time) => {
                 self.load.duration = time.map(Seconds);
                 self.given.set("duration", text(time.map(|time| time.as_secs_f64())));
+            }
+            Override::Lengths { input, output, prefix, spread } => {
+                let random = &mut self.dataset.random;
+                (random.random_input_len, random.random_output_len, random.random_prefix_len) = (input, output, prefix);
+                random.random_range_ratio = RangeRatio { input: spread, output: spread };
+                self.given.set("random_input_len", text(Some(input)));
+                self.given.set("random_output_len", text(Some(output)));
+                self.given.set("random_prefix_len", text(Some(prefix)));
+                self.given.set("random_range_ratio", text(Some(spread)));
+            }
+            Override::SampleInterval(time) => {
+                self.watch.sample_interval = Seconds(time);
+                self.given.set("sample_interval", text(Some(time.as_secs_f64())));
             }
             Override::TextSeed(seed) => {
                 self.dataset.text_seed = Some(seed);
@@ -124,6 +146,10 @@ mod tests {
             vec![Override::Prompts(12), Override::Duration(None), Override::AsPartOfStudy],
             vec![Override::Duration(Some(Duration::from_millis(1500))), Override::TextSeed(5)],
             vec![Override::Percentiles(vec![99.5, 50.0]), Override::MaxErrorRate(0.05)],
+            vec![
+                Override::Lengths { input: 9, output: 8, prefix: 7, spread: 0.5 },
+                Override::SampleInterval(Duration::ZERO),
+            ],
             vec![Override::BaseUrl(Secret("http://h:1".into()))],
             vec![Override::Launch(Secret("serve {port}".into()))],
         ];

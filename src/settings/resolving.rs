@@ -102,6 +102,11 @@ impl RunSpec {
             self.request.backend.name()
         );
 
+        require!(
+            self.target.fitted.is_none() || self.is_plain_generation(),
+            "a fitted model knows only plain generation: no embeddings, --n or adapters"
+        );
+
         let streamed = !self.request.disable_stream;
         if self.metrics.percentile_metrics.is_empty() {
             self.metrics.percentile_metrics = if streamed {
@@ -118,6 +123,10 @@ impl RunSpec {
         self.metrics.metric_percentiles.dedup();
         self.note_secrets();
         Ok(())
+    }
+
+    pub fn is_plain_generation(&self) -> bool {
+        self.request.api().generates() && self.request.choices() == 1 && self.request.lora_modules.is_empty()
     }
 
     /// `throughput` and `latency` are `serve` with a load and defaults of their own.

@@ -9,9 +9,10 @@ use super::properties::Described;
 use super::properties::Property::Common;
 use super::run_spec::{OfflineFlags, RunSpec};
 use super::values::{Positive, Seconds, Secret, number, share, whole};
-use crate::error::Result;
+use crate::error::{Result, require};
 use clap::Args;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 const MOST_RUNS: u32 = 10_000;
 /// The default of `--run-noise`.
@@ -141,7 +142,10 @@ pub struct CapacitySettings {
     /// How many times the answer must pass again
     #[arg(long, alias = "num-runs", value_name = "N", default_value_t = 1, value_parser = whole(1..=10usize))]
     pub confirmations: usize,
-    /// What the server costs, for the cost of a million tokens at the answer
+    /// The requests a second or users to be served, for the replicas that they need
+    #[arg(long, value_name = "LOAD", value_parser = number(0.001..=1e12))]
+    pub demand: Option<f64>,
+    /// What the server costs, for the cost of a million tokens and of --demand
     #[arg(long, value_name = "MONEY", value_parser = number(0.0..=1e12))]
     pub cost_per_hour: Option<f64>,
 }
@@ -152,6 +156,23 @@ pub struct CapacityFlags {
     pub capacity: CapacitySettings,
     #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub settings: RunSpec,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct FitFlags {
+    #[command(flatten)]
+    pub limits: Limits,
+    #[command(flatten)]
+    pub settings: RunSpec,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct PredictFlags {
+    /// The result of `tokpace fit`
+    #[arg(value_name = "FITTED")]
+    pub file: PathBuf,
     #[command(flatten)]
     pub settings: RunSpec,
 }
@@ -201,6 +222,7 @@ pub enum StudySpec {
     Sweep(SweepSpec),
     Capacity(CapacitySettings),
     Rounds(RoundsSpec),
+    Fit,
 }
 
 #[derive(Debug, Clone)]
@@ -291,7 +313,23 @@ impl StudySpec {
             Self::Sweep(_) => StudyKind::Sweep.name(),
             Self::Capacity(_) => StudyKind::Capacity.name(),
             Self::Rounds(_) => "compare",
+            Self::Fit => "fit",
         }
+    }
+}
+
+impl PredictFlags {
+    /// That of `serve --fitted`.
+    pub fn into_spec(self) -> Result<RunSpec> {
+        let mut settings = self.settings;
+        let target = &mut settings.target;
+        require!(
+            !target.names_server() && !settings.launch.launches() && target.fitted.is_none(),
+            "predict needs no server, and takes just one model; leave out --base-url, --port, --engine, --launch and --fitted"
+        );
+        settings.given.set("fitted", Some(self.file.display().to_string()));
+        target.fitted = Some(self.file);
+        settings.resolved()
     }
 }
 

@@ -1,4 +1,4 @@
-use super::properties::Property::{AlsoInProcess, Common, Holds, Idle, NoCondition, NotForVllm, Path};
+use super::properties::Property::{AlsoInProcess, Common, Holds, Idle, NoCondition, NotForVllm, OnlyServe, Path};
 use super::properties::{Described, Secrecy};
 use super::values::{Seconds, Secret, whole};
 use serde::Serialize;
@@ -20,6 +20,10 @@ pub struct TargetSettings {
     #[arg(long, value_parser = whole(1..=u16::MAX))]
     #[serde(skip)]
     pub port: Option<u16>,
+    /// Predict from this result of `tokpace fit`, with no server
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["base_url", "host", "port", "engine", "launch", "metrics_url"])]
+    #[arg(is = [OnlyServe, Path])]
+    pub fitted: Option<PathBuf>,
     /// The path after the base URL [default: the backend's]
     #[arg(long, value_name = "PATH", is = [Holds(Secrecy::Url)])]
     #[serde(skip)]

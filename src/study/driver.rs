@@ -197,6 +197,7 @@ impl Driver<'_> {
             path: folder.map(|folder| folder.paths.json.clone()),
             response: LoadResponse::KEPT_UP,
             took: self.executor.now() - began,
+            sighting: None,
         };
         let Statement { answer, trust, .. } = &conclusion.statement;
         match setback {

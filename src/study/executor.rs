@@ -1,10 +1,10 @@
 //! The real world behind one trait: the clock, signals, engines and servers.
 
 use super::order::{Attempt, Cause, Order, Setback};
-use crate::analysis::{Latency, LoadResponse};
+use crate::analysis::Latency;
 use crate::error::{Result, require};
 use crate::record::CutShort;
-use crate::results::{AnalysedRun, Measured, NamedResult, RunResult};
+use crate::results::AnalysedRun;
 use crate::run::{Cancel, Event, Finished, Observer, RunContext, Session, rehearse};
 use crate::server::{Demand, EngineCommand};
 use crate::settings::{RunSpec, SloMetric};
@@ -50,7 +50,8 @@ impl Executor for RealExecutor {
         Ok(rehearse(spec.clone(), observer)?.demand)
     }
 
-    fn execute(&mut self, Order { spec, part, context, .. }: &Order, observer: &mut dyn Observer) -> Attempt {
+    fn execute(&mut self, order: &Order, observer: &mut dyn Observer) -> Attempt {
+        let Order { spec, part, context, .. } = order;
         let began = Instant::now();
         let own_context = RunContext { suite: Some(part.clone()), ..context.clone() };
         let finished = self.session.run(spec.clone(), Some(own_context), observer);
@@ -62,15 +63,8 @@ impl Executor for RealExecutor {
         if let Some(error) = saved.as_ref().and_then(|saved| saved.side_error.as_ref()) {
             observer.note(&error.to_string());
         }
-        let AnalysedRun { run, summary, verdict, settings, .. } = &outcome;
-        let result = RunResult::of(&outcome, saved.as_ref().and_then(|saved| saved.records_file.as_deref()));
-        let measured = Measured {
-            named: NamedResult { part: part.clone(), result: result.into() },
-            path: saved.map(|saved| saved.path),
-            response: LoadResponse::of(run, summary, verdict, settings, context.attainment),
-            took: began.elapsed(),
-        };
-        let setback = match run.facts.cut_short {
+        let measured = order.measured(&outcome, saved, began.elapsed());
+        let setback = match outcome.run.facts.cut_short {
             Some(CutShort::TimeLimit) => Setback::out_of_time(),
             Some(CutShort::Interrupted) => Setback::interrupted(),
             None if context.attainment.is_some() => return Ok(check_probe(&outcome).map(|()| measured)?),

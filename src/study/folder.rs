@@ -186,6 +186,7 @@ impl StudyFolder {
             path: Some(path),
             response: next.response,
             took: next.took,
+            sighting: None,
         };
         self.journal.runs.extend(earlier_runs.pop_front());
         Some(run)

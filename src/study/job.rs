@@ -8,7 +8,7 @@ use super::strategy::Study;
 use crate::error::{Error, Result, require};
 use crate::results::{Conclusion, StudyPaths};
 use crate::run::{Cancel, Observer};
-use crate::settings::{CapacityFlags, Limits, RunSpec, StudySpec, SweepFlags, SweepSpec};
+use crate::settings::{CapacityFlags, FitFlags, Limits, RunSpec, StudySpec, SweepFlags, SweepSpec};
 
 #[derive(Debug, Clone)]
 pub struct StudyJob {
@@ -40,6 +40,10 @@ impl StudyJob {
 
     pub fn capacity(CapacityFlags { capacity, limits, settings }: CapacityFlags) -> Result<Self> {
         Self::always_saved(StudySpec::Capacity(capacity), settings, limits)
+    }
+
+    pub fn fit(FitFlags { limits, settings }: FitFlags) -> Result<Self> {
+        Self::always_saved(StudySpec::Fit, settings, limits)
     }
 
     pub fn study(&self) -> Result<Box<dyn Study>> {

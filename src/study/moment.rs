@@ -15,9 +15,13 @@ impl Moment<'_> {
         self.deadline.is_some_and(|end| self.now >= end)
     }
 
+    pub fn seconds_left(&self) -> Option<f64> {
+        self.deadline.map(|end| end.saturating_duration_since(self.now).as_secs_f64())
+    }
+
     /// As far as that does not depend on the server.
     pub fn has_time_for(&self, run: &RunSpec) -> bool {
-        let left_s = self.deadline.map(|end| end.saturating_duration_since(self.now).as_secs_f64());
-        left_s.is_none_or(|left_s| run.schedule_s().unwrap_or(0.0) < left_s)
+        let needed_s = run.schedule_s().filter(|_| run.target.fitted.is_none()).unwrap_or(0.0);
+        self.seconds_left().is_none_or(|left_s| needed_s < left_s)
     }
 }

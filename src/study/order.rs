@@ -1,9 +1,12 @@
 //! One run that a strategy asks for, and what may keep it from giving a result.
 
+use crate::analysis::{LoadResponse, Sighting};
 use crate::error::Error;
-use crate::results::{Measured, SuitePart};
+use crate::results::{AnalysedRun, Measured, NamedResult, RunResult, SavedAt, SuitePart};
 use crate::run::RunContext;
 use crate::settings::RunSpec;
+use std::sync::Arc;
+use std::time::Duration;
 
 #[derive(Clone)]
 pub struct Order {
@@ -19,6 +22,26 @@ pub struct Order {
     pub needs_whole_time: bool,
     /// It is of no use without the run that follows it at once.
     pub is_first_of_pair: bool,
+}
+
+impl Order {
+    /// What its strategy learns of the run.
+    pub fn measured(&self, outcome: &AnalysedRun, saved: Option<SavedAt>, took: Duration) -> Measured {
+        let AnalysedRun { run, summary, verdict, settings, .. } = outcome;
+        let result = RunResult::of(outcome, saved.as_ref().and_then(|saved| saved.records_file.as_deref()));
+        Measured {
+            named: NamedResult { part: self.part.clone(), result: result.into() },
+            path: saved.map(|saved| saved.path),
+            response: LoadResponse::of(run, summary, verdict, settings, self.context.attainment),
+            took,
+            sighting: self
+                .context
+                .is_sighted
+                .then(|| Sighting::of(run, summary, &settings.load))
+                .flatten()
+                .map(Arc::new),
+        }
+    }
 }
 
 /// What became of an order.

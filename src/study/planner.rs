@@ -63,6 +63,9 @@ impl Planner {
     }
 
     pub fn announcement(&self, forecast: &str) -> String {
+        if self.base.target.fitted.is_some() {
+            return "Each run is predicted, in simulated time.".into();
+        }
         let launch = if self.base.launch.launches() { " Starting the engine comes on top." } else { "" };
         let budget =
             self.limits.time_budget.map(|time| format!(" It ends within {}.", time_words(time.0.as_secs_f64())));

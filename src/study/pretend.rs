@@ -62,6 +62,7 @@ impl Pretend {
             path: None,
             response: LoadResponse { finding, ..LoadResponse::KEPT_UP },
             took: RUN_TIME,
+            sighting: None,
         }
     }
 }

@@ -54,6 +54,8 @@ pub struct Plan {
     pub counted: bool,
     /// The reply length that every request has, whatever the source says.
     pub forced_output_tokens: Option<u32>,
+    /// What a server that is only simulated adds to each message, as a real one's chat template does.
+    pub template_tokens: u32,
     /// `None` where requests stand alone.
     pub sessions: Option<SessionRules>,
     pub seed: u64,

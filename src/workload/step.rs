@@ -19,6 +19,8 @@ pub struct Step {
     pub parent_agent: Option<u32>,
     /// The longest of its inputs, which is what must fit the model's context.
     pub(super) longest_input: u32,
+    /// Tells the shared starts of stored prompts apart.
+    pub(super) shared_start: u64,
     pub(super) origin: Origin,
 }
 
@@ -52,7 +54,16 @@ pub struct Entry {
 impl Step {
     pub(super) fn new(asked: Asked, origin: Origin) -> Self {
         let longest_input = asked.input_tokens;
-        Self { asked, history_tokens: 0, waits: Vec::new(), continues: None, parent_agent: None, longest_input, origin }
+        Self {
+            asked,
+            history_tokens: 0,
+            waits: Vec::new(),
+            continues: None,
+            parent_agent: None,
+            longest_input,
+            shared_start: 0,
+            origin,
+        }
     }
 
     pub fn expected_input_tokens(&self) -> u32 {

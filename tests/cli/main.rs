@@ -15,6 +15,7 @@ mod custom;
 mod datasets;
 #[cfg(target_os = "linux")]
 mod devices;
+mod diagnosis;
 mod downloads;
 mod endpoints;
 mod formats;
@@ -42,6 +43,7 @@ mod nesting;
 #[cfg(target_os = "linux")]
 mod nightly;
 mod offline;
+mod predicting;
 mod publish;
 mod ranks;
 mod reports;
@@ -53,6 +55,7 @@ mod session_files;
 mod session_loads;
 mod sessions;
 mod simulator;
+mod sizing;
 mod stages;
 #[cfg(target_os = "linux")]
 mod studies;

@@ -28,6 +28,8 @@ def adapt_vllm(source):
     platform = SITE / "vllm/platforms/cpu.py"
     replace(platform, "if cls.get_cpu_architecture() == CpuArchEnum.X86 and not HAS_TRITON:", "if False:")
     replace(platform, "return not HAS_TRITON and cls.get_cpu_architecture() != CpuArchEnum.X86", "return True")
+    # Only the kernels for AVX2 are built, whatever more the processor has.
+    replace(platform, "            if torch.cpu._is_avx512_supported():\n", "            if False:\n")
     replace(
         SITE / "vllm/v1/sample/ops/topk_topp_sampler.py",
         "if current_platform.get_cpu_architecture() == CpuArchEnum.X86:\n        # Masks",

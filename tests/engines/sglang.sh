@@ -7,4 +7,4 @@ export PATH="$prefix/bin:$PATH" DO_NOT_TRACK=1 HF_HUB_DISABLE_TELEMETRY=1 HF_HUB
   OMP_NUM_THREADS=1 SGLANG_USE_CPU_ENGINE=1 SGLANG_HOST_IP=127.0.0.1 \
   SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE="file://$meeting"
 exec python "$@" --device cpu --attention-backend torch_native --lora-backend torch_native --dtype float32 \
-  --max-total-tokens 8192 --context-length 2048 --disable-overlap-schedule
+  --max-total-tokens "${KV_TOKENS:-8192}" --context-length 2048 --disable-overlap-schedule

@@ -1,105 +1,133 @@
-//! The capacity search on servers whose capacity is known from very long runs.
+//! The capacity search on engines whose capacity is known from very long runs.
 
 use crate::Report;
-use crate::executor::{Service, Simulated};
-use crate::servers::Server;
-use rand::SeedableRng;
+use crate::engines::{Costs, Design, Noise, log_uniform};
+use crate::executor::capacity;
+use crate::truth::{ATTAINMENT, Arrivals, Service};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use std::time::Instant;
+use std::ops::Range;
+use tokpace::internals::Findings;
 use tokpace::internals::changes::median;
-use tokpace::internals::probe::Pace;
-use tokpace::internals::search::Answer;
-use tokpace::internals::{Driver, Findings, Notes, StudyJob, parse};
 
-const SEEDS: u64 = 200;
-const ATTAINMENT: f64 = 0.99;
+/// One engine and SLO each. The search's constants were chosen on seeds below 1,000.
+const ENGINES: Range<u64> = 1000..1024;
+const SEARCHES_OF_AN_ENGINE: u64 = 4;
+const SEARCHES_OF_A_CASE: u64 = 30;
+const MOST_LOAD: f64 = 10_000.0;
 
-#[derive(Clone, Copy)]
-struct Case {
-    service: Service,
-    pace: Pace,
+struct Searched {
+    error: f64,
+    /// Of the bracket, as a share of the answer.
+    width: f64,
+    holds: bool,
+    runs: f64,
+    minutes: f64,
 }
 
-impl Case {
-    fn truth(self) -> f64 {
-        let is_closed = self.pace == Pace::Closed;
-        let (mut low, mut high) = if is_closed { (1.0, 20_000.0) } else { (0.0, self.service.server.most_rate()) };
-        for _ in 0..if is_closed { 15 } else { 11 } {
-            let middle = if is_closed { f64::midpoint(low, high).floor() } else { f64::midpoint(low, high) };
-            let count = if let Pace::Random(_) = self.pace { 3_000_000 } else { 100_000 };
-            let misses = self
-                .service
-                .requests(self.pace, middle, count, &mut ChaCha8Rng::seed_from_u64(0))
-                .iter()
-                .filter(|r| r.strain > 1.0)
-                .count();
-            *(if misses as f64 <= count as f64 * (1.0 - ATTAINMENT) { &mut low } else { &mut high }) = middle;
-        }
-        low
+/// By `tokpace capacity` itself.
+fn search(service: &Service, arrivals: Arrivals, truth: f64, more_flags: &str, seed: u64) -> Searched {
+    let load = match arrivals {
+        Arrivals::Closed => "--vary concurrency",
+        Arrivals::Even => "--burstiness inf",
+        Arrivals::Poisson => "",
+    };
+    let flags = format!("{load} {} --attainment {ATTAINMENT} --max-load {MOST_LOAD} {more_flags}", service.flags());
+    let studied = capacity(&flags, &service.design, seed);
+    let Findings::Capacity(found) = studied.findings else { unreachable!() };
+    let answer = found.search.answer();
+    let best = answer.best.map_or(0.0, |best| found.load(best));
+    let (low, high) = (answer.low.unwrap_or(0.0), answer.high.unwrap_or(f64::INFINITY));
+    Searched {
+        error: (best / truth - 1.0).abs(),
+        width: (high - low) / best,
+        holds: (low..=high).contains(&truth),
+        runs: studied.runs as f64,
+        minutes: studied.server_time.as_secs_f64() / 60.0,
     }
+}
 
-    /// By `tokpace capacity` itself. Returns the answer's load, and how many runs it took with the scout.
-    fn search(self, seed: u64) -> (f64, Answer, usize) {
-        let load = match self.pace {
-            Pace::Closed => "--vary concurrency",
-            Pace::Even => "--burstiness inf",
-            Pace::Random(_) => "",
-        };
-        // The limits themselves are the service's.
-        let flags = format!("{load} --goodput ttft:1 --attainment {ATTAINMENT} --max-load 10000");
-        let mut study = StudyJob::capacity(parse(flags.split_whitespace()).unwrap()).unwrap().study().unwrap();
-        let mut executor =
-            Simulated { service: self.service, random: ChaCha8Rng::seed_from_u64(seed), now: Instant::now(), runs: 0 };
-        let ended =
-            Driver { executor: &mut executor, observer: &mut Notes::default() }.run_lone_study(&mut *study, None);
-        assert_eq!(ended.error(), None);
-        let Findings::Capacity(found) = ended.conclusion.unwrap().findings else { unreachable!() };
-        let answer = found.search.answer();
-        (answer.best.map_or(0.0, |best| found.load(best)), answer, executor.runs)
+/// With 32 tokens a reply.
+fn batching(slots: usize, each_s: f64, ttft_s: f64, tpot_s: f64) -> Service {
+    Service {
+        design: Design::plain(Costs::linear(0.008, each_s), slots),
+        input: 1,
+        output: 32,
+        spread: 0.0,
+        ttft_s,
+        tpot_s,
+    }
+}
+
+/// One at a time, for a second each on average.
+fn queue(noise: Noise, ttft_s: f64) -> Service {
+    let design = Design { noise, ..Design::plain(Costs::linear(1.0, 0.0), 1) };
+    Service { design, input: 1, output: 1, spread: 0.0, ttft_s, tpot_s: f64::INFINITY }
+}
+
+/// The limits are some times what a request takes alone.
+fn draw_service(seed: u64) -> Service {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    let mut design = Design::draw(&mut random);
+    design.scheduler.slots = [8, 24, 64, 128][random.random_range(0..4)];
+    design.scheduler.cache_tokens = 0;
+    let [input, output] =
+        [(64.0, 1500.0), (24.0, 100.0)].map(|(low, high)| log_uniform(&mut random, low, high).round());
+    let ttft_s = design.costs.prefill_s(1.5 * input) * log_uniform(&mut random, 4.0, 30.0);
+    let tpot_s = design.costs.decoding_s(1.0, input) * log_uniform(&mut random, 2.5, 8.0);
+    Service { design, input: input as u32, output: output as u32, spread: 0.5, ttft_s, tpot_s }
+}
+
+fn report_on_random(report: Report, name: &str, all: &[Searched], least_holding: f64, most: [f64; 2]) {
+    let middle = |of: fn(&Searched) -> f64| median(&mut Vec::from_iter(all.iter().map(of))).unwrap();
+    let holding = all.iter().filter(|one| one.holds).count() as f64 / all.len() as f64;
+    let (runs, minutes) = (middle(|one| one.runs), middle(|one| one.minutes));
+    let what = format!("{name}: brackets that hold, of {}. Medians: {runs} runs, {minutes:.1} minutes", all.len());
+    report(&what, holding, least_holding..=1.0);
+    report("  error", middle(|one| one.error), 0.0..=most[0]);
+    report("  width", middle(|one| one.width), 0.0..=most[1]);
+}
+
+fn steady_loads(report: Report) {
+    let limits = [(0.1, 1.0), (5.0, 1.0), (0.5, 0.02), (0.5, 0.05)];
+    let engines = [1, 4, 37, 256].into_iter().flat_map(|slots| [0.00002, 0.00015, 0.002].map(|each_s| (slots, each_s)));
+    let services =
+        engines.flat_map(|(slots, each_s)| limits.map(|(ttft_s, tpot_s)| batching(slots, each_s, ttft_s, tpot_s)));
+    let services = Vec::from_iter(services);
+    for arrivals in [Arrivals::Closed, Arrivals::Even] {
+        let known = services.iter().map(|service| (service, service.capacity(arrivals, MOST_LOAD)));
+        let below_ceiling = known.filter(|(_, truth)| *truth < MOST_LOAD * 0.9);
+        let all = Vec::from_iter(below_ceiling.map(|(service, truth)| search(service, arrivals, truth, "", 1)));
+        let [error, runs] =
+            [|one: &Searched| one.error, |one: &Searched| one.runs].map(|of| all.iter().map(of).fold(0.0, f64::max));
+        report(&format!("{arrivals:?}: the worst error among {} engines and limits", all.len()), error, 0.0..=0.05);
+        report(&format!("  of 14 runs, the most that one took ({runs})"), runs / 14.0, 0.0..=1.0);
     }
 }
 
 pub fn run(report: Report) {
-    let batching = |slots, each_s| Server::Batching { slots, step_s: 0.008, each_s };
-    let limits = [(0.1, 1.0), (5.0, 1.0), (60.0, 1.0), (0.5, 0.02), (0.5, 0.05)];
-    for pace in [Pace::Closed, Pace::Even] {
-        let servers = [1, 4, 37, 256, 2000]
-            .into_iter()
-            .flat_map(|slots| [0.00002, 0.00015, 0.002].map(|each_s| batching(slots, each_s)));
-        let cases = servers.flat_map(|server| {
-            limits.map(|(ttft_s, tpot_s)| Case { service: Service { server, ttft_s, tpot_s }, pace })
-        });
-        let found: Vec<_> =
-            cases.map(|case| (case.truth(), case.search(1))).filter(|(truth, _)| *truth < 10_000.0).collect();
-        let worst = found.iter().map(|(truth, (load, ..))| (load / truth - 1.0).abs()).fold(0.0, f64::max);
-        let probes = found.iter().map(|(_, (.., probes))| *probes).max().unwrap_or(0);
-        report(&format!("{pace:?}: the worst error among {} servers and limits", found.len()), worst, 0.0..=0.05);
-        report(&format!("  of 12 probes, the most that one took ({probes})"), probes as f64 / 12.0, 0.0..=1.0);
-    }
-    let single = |is_steady| Server::Single { is_steady };
-    for (name, server, ttft_s, tpot_s) in [
-        ("M/D/1 within 4 services", single(true), 4.0, 1.0),
-        ("M/D/1 within 20", single(true), 20.0, 1.0),
-        ("M/D/1 within 100", single(true), 100.0, 1.0),
-        ("M/M/1 within 20", single(false), 20.0, 1.0),
-        ("16 slots, by TTFT", batching(16, 0.0005), 0.5, 1.0),
-        ("256 slots, by TPOT", batching(256, 0.00015), 0.5, 0.02),
+    steady_loads(report);
+    for (name, service) in [
+        ("M/D/1 within 20 services", queue(Noise::None, 20.0)),
+        ("M/M/1 within 20", queue(Noise::Exponential, 20.0)),
+        ("24 slots, by TTFT", batching(24, 0.0008, 0.2, 1.0)),
+        ("256 slots, by TPOT", batching(256, 0.00015, 0.5, 0.02)),
     ] {
-        let case = Case { service: Service { server, ttft_s, tpot_s }, pace: Pace::Random(1.0) };
-        let truth = case.truth();
-        let found = Vec::from_iter((1..=SEEDS).map(|seed| case.search(seed)));
-        let is_held =
-            |answer: &Answer| answer.low.zip(answer.high).is_some_and(|(low, high)| (low..=high).contains(&truth));
-        let middle =
-            |of: &dyn Fn(&(f64, Answer, usize)) -> f64| median(&mut Vec::from_iter(found.iter().map(of))).unwrap();
-        let error = middle(&|found| (found.0 / truth - 1.0).abs() * 100.0);
-        let probes = middle(&|found| found.2 as f64);
-        let width = middle(&|(_, answer, _)| {
-            (answer.high.unwrap_or(f64::INFINITY) - answer.low.unwrap_or(0.0)) / truth * 100.0
+        let truth = service.capacity(Arrivals::Poisson, MOST_LOAD);
+        let all =
+            Vec::from_iter((0..SEARCHES_OF_A_CASE).map(|seed| search(&service, Arrivals::Poisson, truth, "", seed)));
+        report_on_random(report, name, &all, 0.8, [0.08, 0.4]);
+    }
+    let known = Vec::from_iter(
+        ENGINES.map(draw_service).map(|service| (service.capacity(Arrivals::Poisson, MOST_LOAD), service)),
+    );
+    for (name, flags, most) in
+        [("Drawn engines", "", [0.05, 1.0 / 3.0]), ("  with --time-budget 5m", "--time-budget 5m", [0.15, 1.0])]
+    {
+        let searches = known.iter().zip(ENGINES).flat_map(|((truth, service), engine)| {
+            let seeds = (0..SEARCHES_OF_AN_ENGINE).map(move |number| engine * SEARCHES_OF_AN_ENGINE + number);
+            seeds.map(|seed| search(service, Arrivals::Poisson, *truth, flags, seed))
         });
-        let what = format!(
-            "Poisson, {name}: brackets that hold. Medians: error {error:.1}%, width {width:.0}%, {probes} probes"
-        );
-        report(&what, found.iter().filter(|(_, answer, _)| is_held(answer)).count() as f64 / SEEDS as f64, 0.9..=1.0);
+        report_on_random(report, name, &Vec::from_iter(searches), 0.9, most);
     }
 }

@@ -1,7 +1,7 @@
 //! How often 95% intervals hold the truth.
 
 use crate::Report;
-use crate::servers::{Load, Server};
+use crate::servers::Server;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
@@ -16,7 +16,7 @@ fn holds(interval: Interval, truth: f64) -> bool {
 }
 
 fn latencies(server: Server, rate: f64, count: usize, random: &mut ChaCha8Rng) -> (Vec<f64>, Vec<(f64, f64)>) {
-    let times = server.run(Load::Poisson(rate), count, random);
+    let times = server.run(rate, count, random);
     let ends = [0.0].into_iter().chain(times.iter().map(|times| times.ended));
     let events = ends.zip(&times).map(|(before, times)| (1.0, times.ended - before)).collect();
     (times.iter().map(|times| times.ended - times.due).collect(), events)

@@ -1,52 +1,55 @@
-//! Carries out the driver's orders on a model of a server, in simulated time.
+//! Carries out tokpace's own runs and studies on a simulated deployment, in simulated time.
 
-use crate::servers::{Load, Server};
-use rand_chacha::ChaCha8Rng;
-use serde_json::json;
+use crate::engines::{Deployment, Design};
 use std::time::{Duration, Instant};
 use tokpace::Error;
-use tokpace::internals::changes::median;
-use tokpace::internals::probe::{Pace, Request, judge};
 use tokpace::internals::{
-    Demand, Executor, Finding, LoadResponse, Measured, NamedResult, Observer, Order, RunResult, RunSpec, Setback,
-    pace_of,
+    AnalysedRun, Demand, Driver, Executor, Findings, Measured, Notes, Observer, Order, RunSpec, Serving, Setback,
+    StudyJob, parse, simulate,
 };
 
-/// A server, and the limits that its requests are to keep.
-#[derive(Clone, Copy)]
-pub struct Service {
-    pub server: Server,
-    pub ttft_s: f64,
-    pub tpot_s: f64,
+pub struct Studied {
+    pub findings: Findings,
+    pub runs: u64,
+    pub server_time: Duration,
 }
 
-pub struct Simulated {
-    pub service: Service,
-    pub random: ChaCha8Rng,
-    pub now: Instant,
-    pub runs: usize,
+struct Simulated<'a> {
+    design: &'a Design,
+    seed: u64,
+    began: Instant,
+    runs: u64,
+    server_time: Duration,
 }
 
-impl Service {
-    pub fn requests(self, pace: Pace, load: f64, count: u64, random: &mut ChaCha8Rng) -> Vec<Request> {
-        let load = match pace {
-            Pace::Closed => Load::Closed(load as usize),
-            Pace::Even => Load::Even(load),
-            Pace::Random(_) => Load::Poisson(load),
-        };
-        let all = self.server.run(load, count as usize, random).into_iter();
-        all.map(|times| Request {
-            due_s: times.due,
-            ended_s: times.ended,
-            strain: ((times.first - times.due) / self.ttft_s).max(times.tpot() / self.tpot_s),
-        })
-        .collect()
-    }
+/// As `tokpace serve` with these flags.
+pub fn serve(flags: &str, server: &mut dyn Serving) -> AnalysedRun {
+    simulate(parse::<RunSpec>(flags.split_whitespace()).unwrap().resolved().unwrap(), None, server).unwrap()
 }
 
-impl Executor for Simulated {
+pub fn capacity(flags: &str, design: &Design, seed: u64) -> Studied {
+    study(
+        StudyJob::capacity(parse(format!("{flags} --seed {seed}").split_whitespace()).unwrap()).unwrap(),
+        design,
+        seed,
+    )
+}
+
+pub fn fit(flags: &str, design: &Design, seed: u64) -> Studied {
+    study(StudyJob::fit(parse(format!("{flags} --seed {seed}").split_whitespace()).unwrap()).unwrap(), design, seed)
+}
+
+fn study(job: StudyJob, design: &Design, seed: u64) -> Studied {
+    let mut executor = Simulated { design, seed, began: Instant::now(), runs: 0, server_time: Duration::ZERO };
+    let mut driver = Driver { executor: &mut executor, observer: &mut Notes::default() };
+    let ended = driver.run_lone_study(&mut *job.study().unwrap(), None);
+    assert_eq!(ended.error(), None);
+    Studied { findings: ended.conclusion.unwrap().findings, runs: executor.runs, server_time: executor.server_time }
+}
+
+impl Executor for Simulated<'_> {
     fn now(&self) -> Instant {
-        self.now
+        self.began + self.server_time
     }
 
     fn is_interrupted(&self) -> bool {
@@ -58,38 +61,12 @@ impl Executor for Simulated {
     }
 
     fn execute(&mut self, order: &Order, _: &mut dyn Observer) -> Result<Measured, Setback> {
-        let settings = &order.spec.load;
-        // A scout has a cap, beside a rate that is far too high to matter.
-        let pace = if settings.max_concurrency.is_some() { Pace::Closed } else { pace_of(settings) };
-        let load = if pace == Pace::Closed { settings.most_streams() as f64 } else { settings.request_rate.0 };
-        let count = settings.num_prompts.unwrap();
-        let requests = self.service.requests(pace, load, count, &mut self.random);
-
-        let took_s = requests.iter().map(|request| request.ended_s).fold(0.0, f64::max);
-        let mut stays_ms = Vec::from_iter(requests.iter().map(|request| (request.ended_s - request.due_s) * 1e3));
-        let result = RunResult::from_json(json!({
-            "completed": count,
-            "failed": 0,
-            "request_throughput": count as f64 / took_s,
-            "mean_e2el_ms": stays_ms.iter().sum::<f64>() / count as f64,
-            "median_e2el_ms": median(&mut stays_ms),
-        }))?;
-        let judgement = judge(&requests, count, order.context.attainment.unwrap_or(1.0), pace);
-        let response = LoadResponse {
-            finding: if judgement.passed { Finding::KeptUp } else { Finding::MissedSlo },
-            attained: judgement.attained,
-            is_sure: judgement.is_sure,
-            ..LoadResponse::KEPT_UP
-        };
-        let took = Duration::from_secs_f64(took_s);
-        self.now += took;
         self.runs += 1;
-        Ok(Measured {
-            named: NamedResult { part: order.part.clone(), result: result.unwrap().into() },
-            path: None,
-            response,
-            took,
-        })
+        let mut server = Deployment::new(self.design, self.seed * 1_000 + self.runs);
+        let outcome = simulate(order.spec.clone(), order.context.attainment, &mut server)?;
+        let took = outcome.run.records.iter().map(|row| row.ended()).max().unwrap_or_default().into();
+        self.server_time += took;
+        Ok(order.measured(&outcome, None, took))
     }
 
     fn stop_engine(&mut self, _: &mut dyn Observer) -> Result<(), Error> {

@@ -5,9 +5,14 @@
 mod capacities;
 mod comparisons;
 mod coverage;
+mod diagnoses;
+mod engines;
 mod executor;
 mod histories;
+mod plants;
+mod predictions;
 mod servers;
+mod truth;
 
 use std::ops::RangeInclusive;
 use std::process::ExitCode;
@@ -24,11 +29,13 @@ fn main() -> ExitCode {
         println!("{:6.1}%  {what}{}", share * 100.0, if wanted.contains(&share) { "" } else { "  MISSED" });
     };
     // `.ci/run` names each of these.
-    let parts: [(&str, Part); 4] = [
+    let parts: [(&str, Part); 6] = [
         ("histories", histories::run),
         ("intervals", coverage::run),
         ("comparisons", comparisons::run),
         ("capacities", capacities::run),
+        ("diagnoses", diagnoses::run),
+        ("predictions", predictions::run),
     ];
     if let Some(unknown) = asked.iter().find(|asked| parts.iter().all(|(name, _)| name != asked)) {
         eprintln!("there is no part named {unknown}");

@@ -57,6 +57,9 @@ const PLAIN: Definition = Definition {
     role: Role::Further,
 };
 
+const PART_OF_TTFT: Definition =
+    Definition { unit: Unit::Millis, better: Some(Better::Less), families: &[Family::Ttft], role: Role::Kept, ..PLAIN };
+
 table! {
     /// A document that is pulled from a search index is known by its figures in this order, so new ones go last.
     pub enum Total: Definition {
@@ -325,5 +328,8 @@ table! {
         },
         IdealCacheHitRate =
             Definition { key: "ideal_cache_hit_rate", label: "Ideal cache hits", unit: Unit::Share, families: &[], ..PLAIN },
+        Waiting = Definition { key: "mean_waiting_ms", label: "Waiting", ..PART_OF_TTFT },
+        Prefill = Definition { key: "mean_prefill_ms", label: "Prefill", ..PART_OF_TTFT },
+        Outside = Definition { key: "mean_outside_ms", label: "Outside the engine", ..PART_OF_TTFT },
     }
 }

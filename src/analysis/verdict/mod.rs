@@ -7,6 +7,7 @@ mod doubts;
 mod evidence;
 mod interference;
 mod outcome;
+mod prediction;
 mod ranks;
 mod reason;
 mod scope;
@@ -30,6 +31,11 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn of(run: &Run, summary: &Summary, settings: &RunSpec) -> Self {
+        let evidence = Evidence { run, summary, settings };
+        if let Some(prediction) = &run.facts.prediction {
+            let of_load = [outcome::interrupted, outcome::failures, client::rate_missed].map(|check| check(&evidence));
+            return Self::from_reasons(prediction::reasons(prediction).chain(of_load.into_iter().flatten()).collect());
+        }
         let checks: [fn(&Evidence) -> Option<Reason>; _] = [
             ranks::missing,
             outcome::interrupted,
@@ -53,7 +59,6 @@ impl Verdict {
             interference::other_traffic,
             |evidence| interference::shared_device(evidence.summary.hardware.as_ref()),
         ];
-        let evidence = Evidence { run, summary, settings };
         Self::from_reasons(checks.iter().filter_map(|check| check(&evidence)).collect())
     }
 

@@ -43,6 +43,9 @@ pub enum Code {
     RankMissing,
     RanksApart,
     RanksUneven,
+    Predicted,
+    BeyondProbes,
+    PoorFit,
 }
 
 #[derive(Debug, Clone, PartialEq)]

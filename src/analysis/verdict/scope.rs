@@ -51,6 +51,9 @@ impl Code {
             Self::CacheHits | Self::CacheUnknown => is_speed.then_some(Lean::TooGood),
             Self::OtherTraffic | Self::SharedDevice => (family != TokenCounts).then_some(Lean::TooBad),
             Self::OtherModel
+            | Self::Predicted
+            | Self::BeyondProbes
+            | Self::PoorFit
             | Self::Interrupted
             | Self::EngineDied
             | Self::NoTokens

@@ -21,9 +21,6 @@ pub fn section(table: &mut ConsoleTable, audit: &Audit) {
     for (what, pair) in pairs.into_iter().filter_map(|(what, pair)| Some((what, pair?))) {
         table.row(&format!("Time to {what} (ms)"), format!("{:.2}/{:.2}", pair.tokpace, pair.server));
     }
-    if let Some(pair) = audit.mean_ttft_ms.filter(|pair| pair.excess() >= 0.0) {
-        table.figure("First token, outside the engine (ms)", Some(pair.excess()));
-    }
 }
 
 pub fn remarks(AnalysedRun { summary, setup, settings, .. }: &AnalysedRun) -> Vec<String> {

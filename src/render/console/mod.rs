@@ -1,6 +1,7 @@
 //! What one run, or a dry run, prints.
 
 mod accounts;
+mod diagnosis;
 mod dry_run;
 mod groups;
 mod offline;

@@ -1,7 +1,7 @@
 //! The summary on the console. vLLM's rows come first, unchanged, and none of ours contains one of their labels.
 
 use super::table::ConsoleTable;
-use super::{accounts, groups, offline, usage};
+use super::{accounts, diagnosis, groups, offline, usage};
 use crate::analysis::{Latency, Metric, Offline, Statistic};
 use crate::record::{CountSource, Nanos, Speculation, rank_names};
 use crate::results::{AnalysedRun, TokenizerSource, stability_remarks};
@@ -17,22 +17,28 @@ pub fn console(outcome: &AnalysedRun) -> String {
         None => serving_sections(&mut table, outcome, &shown),
     }
     table.title("");
-    let remarks = [
-        remarks(outcome, &shown),
-        groups::remarks(outcome),
-        usage::remarks(outcome),
-        stability_remarks(&outcome.summary),
-        accounts::remarks(outcome),
-    ];
-    remarks.iter().flatten().for_each(|remark| table.line(remark));
-    table.line(format_args!(
-        "Verdict: {}{}",
-        outcome.verdict.status,
-        if outcome.setup.simulated { " (simulated)" } else { "" }
-    ));
+    let is_predicted = outcome.run.facts.prediction.is_some();
+    let mut remarks = [remarks(outcome, &shown), groups::remarks(outcome)].concat();
+    if !is_predicted {
+        remarks.extend(
+            [usage::remarks(outcome), stability_remarks(&outcome.summary), accounts::remarks(outcome)].concat(),
+        );
+    }
+    remarks.iter().for_each(|remark| table.line(remark));
+    outcome
+        .diagnosis
+        .iter()
+        .filter(|_| outcome.summary.completed > 1)
+        .for_each(|found| diagnosis::lines(&mut table, found));
+    let kind = match () {
+        () if is_predicted => " (predicted, not measured)",
+        () if outcome.setup.simulated => " (simulated)",
+        () => "",
+    };
+    table.line(format_args!("Verdict: {}{kind}", outcome.verdict.status));
     for reason in &outcome.verdict.reasons {
         table.line(format_args!("  {}: {}", reason.code, reason.message));
-        if !reason.scope.is_empty() {
+        if !reason.scope.is_empty() && !is_predicted {
             let moved = Vec::from_iter(reason.scope.iter().map(|family| family.words()));
             table.line(format_args!("    It may have moved: {}", moved.join(", ")));
         }
@@ -42,7 +48,8 @@ pub fn console(outcome: &AnalysedRun) -> String {
 }
 
 fn serving_sections(table: &mut ConsoleTable, outcome: &AnalysedRun, shown: &[Latency]) {
-    table.title(" Serving Benchmark Result ");
+    let is_predicted = outcome.run.facts.prediction.is_some();
+    table.title(if is_predicted { " Prediction, Not a Measurement " } else { " Serving Benchmark Result " });
     totals(table, outcome);
     shown.iter().for_each(|&latency| latency_section(table, outcome, latency));
     if let Some(speculation) = &outcome.run.facts.server.speculation {
@@ -52,9 +59,12 @@ fn serving_sections(table: &mut ConsoleTable, outcome: &AnalysedRun, shown: &[La
     steady_section(table, outcome);
     groups::sections(table, outcome);
     replies_section(table, outcome);
-    usage::sections(table, outcome);
-    accounts::section(table, &outcome.summary.audit);
-    client_section(table, outcome);
+    outcome.diagnosis.iter().for_each(|found| diagnosis::section(table, found));
+    if !is_predicted {
+        usage::sections(table, outcome);
+        accounts::section(table, &outcome.summary.audit);
+        client_section(table, outcome);
+    }
 }
 
 fn offline_sections(table: &mut ConsoleTable, outcome: &AnalysedRun, figures: &Offline) {
@@ -248,7 +258,8 @@ fn remarks(
             remarks.push(format!("{count} replies came with no usage; their tokens were counted {how}."));
         }
     }
-    if setup.tokenizer.source == TokenizerSource::None {
+    let has_exact_lengths = run.facts.prediction.is_some() && settings.dataset.has_random_text();
+    if setup.tokenizer.source == TokenizerSource::None && !has_exact_lengths {
         remarks.push("There was no tokenizer, so prompt lengths were planned by estimate.".into());
     }
     let shifted = run.facts.ranks.iter().filter(|rank| rank.alignment.offset != Nanos::ZERO);

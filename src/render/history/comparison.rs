@@ -28,6 +28,7 @@ pub fn page_of_commit(comparison: &CommitComparison, gaps: &Gaps) -> Page {
     table.add("Change", true, rows().map(change));
     table.add("Interval", true, rows().map(interval));
     table.add("Verdict", false, rows().map(|row| Some(row.outcome.words().into())));
+    table.add("Moved most", false, rows().map(|row| row.moved.clone()));
     let remarks = [comparison.failures.clone(), comparison.notes.clone(), gaps.in_words()].concat();
     Page::new("This commit against the history", verdict, vec![table], remarks)
 }

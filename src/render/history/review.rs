@@ -112,6 +112,7 @@ impl Review<'_> {
                 true,
                 rows().map(|(.., s)| s.size.is_finite().then(|| format!("{} to {}", percent(s.low), percent(s.high)))),
             );
+            table.add("Moved most", false, group.iter().map(|finding| self.moved_part(finding)));
             let causes = |finding| Some(self.other_causes(finding).join("; ")).filter(|causes| !causes.is_empty());
             table.add("Also changed", false, group.iter().map(causes));
             let reason = |finding: &FoundChange| {
@@ -280,7 +281,7 @@ impl Review<'_> {
                 "kind": finding.kind, "test": trend.series.test, "series": trend.series.id(), "branch": trend.branch,
                 "figure": trend.figure, "commit": id(finding.likeliest), "after_commit": id(finding.after),
                 "last_commit": id(finding.last), "before": finding.change.before, "after": finding.change.after,
-                "change": shift.size, "interval": [shift.low, shift.high],
+                "change": shift.size, "interval": [shift.low, shift.high], "moved": self.moved_part(finding),
             })
         };
         let failed = self.failed_commits().map(|known| json!({"commit": known.commit.id, "failures": known.failures}));

@@ -1,12 +1,12 @@
 //! The part of the page on one run: its timeline, lengths, errors and command.
 
 use super::chart::{Chart, ChartSeries, Mark, Scale};
-use crate::analysis::Total;
+use crate::analysis::{Total, TtftSplit};
 use crate::render::findings::{Tone, tone};
 use crate::render::table::Table;
 use crate::render::{parts, tables};
 use crate::results::{Detail, Histogram, Line, ResultRow, RunResult};
-use crate::words::printable;
+use crate::words::{printable, rounded};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -36,6 +36,8 @@ pub fn run_part(row: &ResultRow, result: &RunResult) -> RunPart {
         ("Dataset", file.map(|file| file.name.clone()).or(result.settings().dataset_name)),
         ("Requests done", count(Total::Completed).or(count(Total::Requests))),
         ("Requests failed", count(Total::Failed)),
+        ("Limit", result.diagnosis().map(ToString::to_string)),
+        ("Mean TTFT", result.diagnosis().and_then(|found| found.ttft).map(split_in_words)),
         ("Started", started.map(|time| format!("{:.19} UTC", time.replace('T', " ")))),
         ("SLO", checks.reduce(|all, check| format!("{all}, {check}"))),
     ];
@@ -59,6 +61,11 @@ pub fn run_part(row: &ResultRow, result: &RunResult) -> RunPart {
         notes: result.notes().iter().map(|note| printable(note)).collect(),
         commands: commands.into_iter().filter_map(|(what, line)| Some((what, line?))).collect(),
     }
+}
+
+fn split_in_words(split: TtftSplit) -> String {
+    let outside = split.outside_ms.map(|ms| format!(", {} outside the engine", rounded(ms))).unwrap_or_default();
+    format!("{} ms waiting, {} in prefill{outside}", rounded(split.waiting_ms), rounded(split.prefill_ms))
 }
 
 fn timeline(detail: &Detail) -> Option<Vec<Chart>> {

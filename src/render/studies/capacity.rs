@@ -39,7 +39,6 @@ fn outcome(found: &FoundCapacity, place: usize) -> String {
     }
     let words = if run.response.finding == Finding::KeptUp { "passed" } else { run.response.finding.words() };
     let marks = [
-        (!run.response.is_sure).then_some(", but not surely"),
         run.response.was_stopped.then_some("; stopped early"),
         (run.result().trust == Trust::Suspect).then_some("; suspect"),
         (found.search.answer().best == Some(place)).then_some("; the answer"),

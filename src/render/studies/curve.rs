@@ -45,6 +45,7 @@ pub fn table(curve: &Curve) -> Table {
     {
         table.add(heading, true, points().map(|point| curve.cost(point, throughput).map(decimal)));
     }
+    table.add("Limit", false, points().map(|point| point.limit().map(|limit| limit.to_string())));
     let knee = curve.knee().map(|knee| knee.load);
     let finding = |point: &CurvePoint| {
         let marks = [

@@ -3,6 +3,7 @@
 mod capacity;
 mod comparison;
 mod curve;
+mod fit;
 mod repeats;
 
 use super::findings::Tone;
@@ -19,6 +20,7 @@ pub fn page_of_study(Conclusion { findings, statement, .. }: &Conclusion) -> Pag
         Findings::Repeats(runs) => ("Repeated runs", vec![repeats::table(runs)]),
         Findings::Curve(points) => ("Sweep", vec![curve::table(points)]),
         Findings::Capacity(found) => ("Capacity", vec![capacity::table(found)]),
+        Findings::Fit(found) => ("Fitted model", fit::tables(found)),
         Findings::Comparison(sides) => {
             ("Comparison", sides.tests.iter().map(|test| comparison::table(sides, test)).collect())
         }
@@ -38,6 +40,10 @@ pub fn html_of_study(conclusion: &Conclusion, out: &mut dyn Write) -> io::Result
         Findings::Capacity(found) => {
             (capacity::charts(found), found.best().into_iter().chain(found.limit()).map(row).collect())
         }
+        Findings::Fit(found) => (
+            fit::charts(found),
+            found.probes.iter().filter(|probe| probe.check.is_some()).map(|probe| row(&probe.run)).collect(),
+        ),
         Findings::Comparison(sides) => {
             let first_round = sides.tests.iter().filter(|_| sides.is_paired).flat_map(|test| &test.sides);
             (comparison::charts(sides), first_round.map(|runs| runs[0].row()).collect())

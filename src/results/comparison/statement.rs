@@ -2,11 +2,11 @@
 
 use super::change::{Change, Gate, Mismatch, Significance};
 use super::sides::{ComparedTest, Comparison, SIDES};
-use crate::analysis::{Metric, Total};
+use crate::analysis::{Metric, Total, part_that_moved};
 use crate::results::conditions::Conditions;
 use crate::results::statement::Statement;
 use crate::results::verdict::Trust;
-use crate::stats::Interval;
+use crate::stats::{Interval, median};
 use crate::words::{counted, listed, percent, share_words};
 use indexmap::IndexSet;
 use serde_json::{Value, json};
@@ -18,6 +18,7 @@ impl Comparison {
         let differing = IndexSet::<String>::from_iter(self.tests.iter().flat_map(|test| self.differences(test)));
         remarks.extend(differing.iter().map(|words| format!("Differs: {words}")));
         remarks.extend(self.remarks.iter().chain(&self.refusals).cloned());
+        remarks.extend(self.tests.iter().filter_map(|test| self.what_moved(test)));
         remarks.extend(self.caveats());
         if !self.dropped.is_empty() {
             remarks.push(format!("Not compared, as a run lacks them: {}", listed(&self.dropped)));
@@ -53,6 +54,7 @@ impl Comparison {
                 "name": test.name,
                 "runs": test.sides.each_ref().map(|runs| Vec::from_iter(runs.iter().map(|run| &run.part.name))),
                 "settings_that_differ": self.differences(test),
+                "moved": self.what_moved(test),
                 "figures": Value::from_iter(test.changes.iter().map(of_change)),
             })
         };
@@ -65,6 +67,28 @@ impl Comparison {
             "needs": self.needs(),
             "tests": Value::from_iter(self.tests.iter().map(of_test)),
         })
+    }
+
+    /// Only for a test that has changed.
+    fn what_moved(&self, test: &ComparedTest) -> Option<String> {
+        let is_shown = |change: &&Change| matches!(change.significance(), Significance::Worse | Significance::Better);
+        test.changes.iter().filter(is_shown).find(|change| change.metric != Total::Capacity)?;
+        let [a, b] = test.sides.each_ref().map(|runs| {
+            move |metric: Metric| {
+                median(&mut runs.iter().map(|run| run.result.figure(metric)).collect::<Option<Vec<_>>>()?)
+            }
+        });
+        let limits = test.sides.each_ref().map(|runs| Some(runs[runs.len() / 2].result.diagnosis()?.limit));
+        let limit = limits[0]
+            .zip(limits[1])
+            .filter(|(old, new)| old != new)
+            .map(|(old, new)| format!("; the limit {old} → {new}"));
+        let name = if self.tests.len() > 1 { format!(" in {}", test.name) } else { String::new() };
+        Some(format!(
+            "Moved most{name}, of a request's time: {}{}.",
+            part_that_moved([&a, &b])?,
+            limit.unwrap_or_default()
+        ))
     }
 
     fn differences(&self, test: &ComparedTest) -> Vec<String> {

@@ -18,6 +18,7 @@ pub struct FoundCapacity {
     pub goodput: Vec<Slo>,
     pub attainment: f64,
     pub cost_per_hour: Option<f64>,
+    pub demand: Option<f64>,
     pub search: Search,
     /// One for each of the search's.
     pub probes: Vec<Measured>,
@@ -42,7 +43,7 @@ impl FoundCapacity {
         self.search.answer().best.map(|best| &self.probes[best])
     }
 
-    /// That of the lowest load that failed.
+    /// That of the lowest load above it that failed.
     pub fn limit(&self) -> Option<&Measured> {
         self.search.answer().limit.map(|limit| &self.probes[limit])
     }
@@ -60,7 +61,7 @@ impl FoundCapacity {
     }
 
     /// Only the server's own failure says that it can do no more.
-    fn bracket(&self) -> [Option<f64>; 2] {
+    pub(super) fn bracket(&self) -> [Option<f64>; 2] {
         let Answer { low, high, .. } = self.search.answer();
         [low, high.filter(|_| self.limited_by() == Some(LimitedBy::Server))]
     }
@@ -98,7 +99,7 @@ impl FoundCapacity {
         let alone = self
             .hopeless
             .as_ref()
-            .map(|run| format!("one request at a time had {} in the SLO", share_words(run.response.attained)));
+            .map(|run| format!("one request at a time had {} in the SLO", share_words(run.response.attained_once_sent)));
         let is_sure = alone.is_some() || self.search.next().is_none();
         let opening = if is_sure { "No load passes" } else { "No load has passed so far" };
         let lowest = self.limit_in_words(", ").map(|limit| format!("at {limit}"));
@@ -115,13 +116,7 @@ impl FoundCapacity {
         let words = |load| self.unit.words(load);
         let bracket = match self.bracket() {
             [Some(low), Some(high)] => format!("between {low} and {}", words(high)),
-            [None, Some(high)] => {
-                format!("below {}, and no probe was long enough to be sure of a lower end", words(high))
-            }
-            [Some(low), None] => {
-                format!("above {}, and no probe was long enough to be sure of an upper end", words(low))
-            }
-            [None, None] => "near it, but no probe was long enough to be sure".into(),
+            _ => "near it".into(),
         };
         match self.limited_by() {
             Some(LimitedBy::Server) => format!("The limit lies {bracket}. {above}"),
@@ -167,7 +162,14 @@ impl FoundCapacity {
         }));
         let errors = self.limit().map(|limit| limit.result().errors()).unwrap_or_default();
         remarks.extend(errors.iter().map(|(count, words)| format!("At the limit, {count} failed as {words}")));
-        let (answer, trust) = self.answer();
+        let diagnosis =
+            self.limit().and_then(|limit| limit.result().diagnosis()).filter(|found| found.limit.is_named());
+        remarks.extend(diagnosis.map(|found| format!("Beyond it, the limit is {found}")));
+        let (mut answer, trust) = self.answer();
+        if let Some([sizing, assumption]) = self.sizing_in_words().filter(|_| trust != Trust::Invalid) {
+            answer = format!("{} {sizing}", answer.trim_end());
+            remarks.push(assumption);
+        }
         let mut statement = Statement { answer, remarks, trust };
         statement.add_doubts(self.best().or(self.limit()).into_iter().map(|run| &run.named));
         Some(statement)
@@ -200,6 +202,8 @@ impl FoundCapacity {
             "result": self.best().and_then(Measured::file),
             "cost_per_million_output_tokens": self.cost(Total::OutputThroughput),
             "cost_per_million_tokens": self.cost(Total::TokenThroughput),
+            "limit": self.limit().and_then(|limit| Some(limit.result().diagnosis()?.limit)),
+            "sizing": self.sizing(),
             "probes": Value::from_iter(self.probes.iter().enumerate().map(of_probe)),
         })
     }

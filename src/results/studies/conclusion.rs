@@ -2,6 +2,7 @@
 
 use super::capacity::FoundCapacity;
 use super::curve::Curve;
+use super::fit::FoundFit;
 use super::measured::Measured;
 use super::repeats::RepeatedRuns;
 use crate::error::{Error, Result};
@@ -24,6 +25,7 @@ pub enum Findings {
     Curve(Curve),
     Capacity(FoundCapacity),
     Comparison(Comparison),
+    Fit(Box<FoundFit>),
 }
 
 #[derive(Clone)]
@@ -42,6 +44,7 @@ impl Conclusion {
             Findings::Curve(curve) => curve.statement()?,
             Findings::Capacity(found) => found.statement()?,
             Findings::Comparison(comparison) => comparison.statement(),
+            Findings::Fit(found) => found.statement(),
         };
         Some(Self { findings, statement, is_complete: true })
     }
@@ -56,7 +59,7 @@ impl Conclusion {
         match &self.findings {
             Findings::Repeats(repeats) => repeats.representative(),
             Findings::Capacity(found) => found.best(),
-            Findings::Curve(_) | Findings::Comparison(_) => None,
+            Findings::Curve(_) | Findings::Comparison(_) | Findings::Fit(_) => None,
         }
     }
 
@@ -83,6 +86,7 @@ impl Conclusion {
             Findings::Curve(curve) => ("sweep", curve.facts()),
             Findings::Capacity(found) => ("capacity", found.facts()),
             Findings::Comparison(comparison) => ("comparison", comparison.facts()),
+            Findings::Fit(found) => ("fit", found.facts()),
         };
         let Statement { answer, remarks, .. } = self.statement.clone();
         let mut facts = object(facts);

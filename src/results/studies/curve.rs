@@ -2,7 +2,7 @@
 
 use super::measured::{Measured, cost_of_a_million};
 use super::repeats::RepeatedRuns;
-use crate::analysis::{Finding, Latency, Metric, Total};
+use crate::analysis::{Finding, Latency, Limit, Metric, Total};
 use crate::results::statement::Statement;
 use crate::results::study_facts::Load;
 use crate::results::verdict::Trust;
@@ -56,6 +56,12 @@ impl CurvePoint {
 
     pub fn trust(&self) -> Option<Trust> {
         self.repeats.runs.iter().map(|run| run.result().trust).max()
+    }
+
+    /// That of most of its runs.
+    pub fn limit(&self) -> Option<Limit> {
+        let limits = Vec::from_iter(self.repeats.runs.iter().filter_map(|run| Some(run.result().diagnosis()?.limit)));
+        limits.iter().copied().max_by_key(|limit| limits.iter().filter(|other| *other == limit).count())
     }
 
     pub fn is_good(&self) -> bool {
@@ -132,6 +138,18 @@ impl Curve {
         Some(format!("The knee is {place} {}.{}", self.describe(knee, main), gain.unwrap_or_default()))
     }
 
+    /// Each limit, at the first load that has it.
+    fn limits_in_words(&self) -> Vec<String> {
+        let mut named = Vec::from_iter(self.points.iter().filter(|point| point.limit().is_some_and(Limit::is_named)));
+        named.dedup_by_key(|point| point.limit());
+        let words = |point: &CurvePoint| {
+            let mut diagnoses = point.repeats.runs.iter().filter_map(|run| run.result().diagnosis());
+            let found = diagnoses.find(|found| Some(found.limit) == point.limit())?;
+            Some(format!("From {}, the limit is {found}", self.unit.words(point.load)))
+        };
+        named.into_iter().filter_map(words).collect()
+    }
+
     pub(super) fn statement(&self) -> Option<Statement> {
         let first_with = |finding| {
             let point = self.points.iter().find(|point| point.finding() == finding)?;
@@ -159,6 +177,7 @@ impl Curve {
         };
         let mut remarks = Vec::from_iter([client, limited, short].into_iter().flatten());
         remarks.extend(self.points.iter().filter_map(imprecise));
+        remarks.extend(self.limits_in_words());
         let invalid = self.points.iter().find_map(|point| point.repeats.invalid());
         remarks.extend(invalid.map(|run| format!("{}: {}", run.named.part.name, run.result().reasons.join("; "))));
         let mut statement = Statement { answer: self.answer()?, remarks, trust };
@@ -178,6 +197,7 @@ impl Curve {
             json!({
                 "load": Load(point.load),
                 "finding": point.finding(),
+                "limit": point.limit(),
                 "verdict": point.trust(),
                 "figures": Value::from_iter(figures),
                 "intervals": Value::from_iter(intervals),

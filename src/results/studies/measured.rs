@@ -1,11 +1,12 @@
 //! One run of a study or a suite.
 
-use crate::analysis::{Latency, LoadResponse, Metric, Total};
+use crate::analysis::{Latency, LoadResponse, Metric, Sighting, Total};
 use crate::results::object::object;
 use crate::results::run_result::RunResult;
 use crate::results::statement::NamedResult;
 use serde_json::{Map, Value, json};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Debug, Clone)]
@@ -15,6 +16,8 @@ pub struct Measured {
     pub response: LoadResponse,
     /// With the engine's start, if it needed one.
     pub took: Duration,
+    /// Only for a fit's probe, none of whose requests failed.
+    pub sighting: Option<Arc<Sighting>>,
 }
 
 impl Measured {
@@ -50,6 +53,7 @@ impl Measured {
         object(json!({
             "result": self.file(),
             "verdict": result.trust,
+            "limit": result.diagnosis().map(|found| found.limit),
             "completed": count(Total::Completed),
             "failed": count(Total::Failed),
             "figures": Value::from_iter(figures),

@@ -7,7 +7,7 @@ use super::call;
 use super::sampling::Meter;
 use crate::error::{Error, Result};
 use crate::net::Route;
-use crate::record::{Break, Nanos, Observed, ServerLog, ServerSample, Speculation};
+use crate::record::{Break, Nanos, Observed, ReplicaLoad, ServerLog, ServerSample, Speculation};
 use crate::settings::RunSpec;
 use crate::sys;
 use names::*;
@@ -36,6 +36,8 @@ pub struct ServerMeter {
     /// A reading has failed since the last, which would so give counts that are too low.
     is_behind: bool,
     samples: Vec<ServerSample>,
+    /// For each engine, the sums of those samples.
+    replicas: Vec<ReplicaLoad>,
     broken_by: Option<Break>,
 }
 
@@ -132,7 +134,8 @@ impl Meter for ServerMeter {
 
 impl ServerMeter {
     fn new(sources: MetricsSources, first: Vec<Scrape>) -> Self {
-        Self { sources, last: first.clone(), first, is_behind: false, samples: Vec::new(), broken_by: None }
+        let (samples, replicas) = Default::default();
+        Self { sources, last: first.clone(), first, is_behind: false, samples, replicas, broken_by: None }
     }
 
     fn add(&mut self, scrapes: Option<Vec<Scrape>>) {
@@ -148,7 +151,27 @@ impl ServerMeter {
             kv_cache_percent: mean(&scrapes, KV_CACHE_SHARE).map(|share| share * 100.0),
             acceptance_length: mean(&scrapes, ACCEPTANCE_LENGTH).filter(|&length| length >= 1.0),
         });
+        self.add_replicas(&scrapes);
         self.last = scrapes;
+    }
+
+    /// A source may have several engines, each under a label of its own.
+    fn add_replicas(&mut self, scrapes: &[Scrape]) {
+        let loads = Vec::from_iter(values(scrapes, RUNNING, None).zip(values(scrapes, WAITING, None)));
+        // An engine's series may appear only with its first request, and the places before that were others'.
+        if loads.len() != self.replicas.len() {
+            self.replicas = vec![ReplicaLoad::default(); loads.len()];
+        }
+        for (sums, (running, waiting)) in self.replicas.iter_mut().zip(loads) {
+            sums.running += running;
+            sums.waiting += waiting;
+        }
+    }
+
+    fn replica_loads(&self) -> Vec<ReplicaLoad> {
+        let count = self.samples.len() as f64;
+        let mean = |sums: &ReplicaLoad| ReplicaLoad { running: sums.running / count, waiting: sums.waiting / count };
+        self.replicas.iter().filter(|_| self.replicas.len() > 1 && self.broken_by.is_none()).map(mean).collect()
     }
 
     /// Reads again for a moment, while the server has not answered or has counted fewer tokens than have come.
@@ -223,6 +246,9 @@ impl ServerMeter {
             ttft: self.observed(TTFT),
             tpot: self.observed(TPOT),
             e2el: self.observed(E2EL),
+            queue: self.observed(QUEUE),
+            prefill: self.observed(PREFILL),
+            replicas: self.replica_loads(),
             broken_by: self.broken_by,
             samples: self.samples,
         }

@@ -51,3 +51,5 @@ pub const E2EL: Names = &[
     "sglang:e2e_request_latency_seconds",
     "dynamo_frontend_request_duration_seconds",
 ];
+pub const QUEUE: Names = &["vllm:request_queue_time_seconds", "sglang:queue_time_seconds"];
+pub const PREFILL: Names = &["vllm:request_prefill_time_seconds"];

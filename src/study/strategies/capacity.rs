@@ -19,6 +19,10 @@ const FAILURES_BEFORE_ALONE: usize = 2;
 const REQUESTS_ALONE: u64 = 40;
 /// That run settles it with this many times the allowed misses, and as many at least.
 const HOPELESS_EXCESS: f64 = 3.0;
+/// With random arrivals, a usual search's probes are together as long as so many of the shortest.
+const USUAL_RANDOM_LENGTH: u32 = 20;
+/// Until the answer is confirmed, a probe takes at most this share of the time that is left.
+const SHARE_OF_TIME_LEFT: f64 = 0.4;
 const LOWEST_RATE: f64 = 0.01;
 /// A forecast takes this for the answer, in requests a second.
 const USUAL_RATE: f64 = 10.0;
@@ -51,7 +55,7 @@ enum Stage {
 
 impl Capacity {
     pub fn new(mut planner: Planner, settings: &CapacitySettings) -> Result<Self> {
-        let CapacitySettings { vary, attainment, tolerance, confirmations, cost_per_hour } = *settings;
+        let CapacitySettings { vary, attainment, tolerance, confirmations, demand, cost_per_hour } = *settings;
         let base = planner.base.clone();
         require!(!base.metrics.goodput.is_empty(), "capacity needs the SLO, such as --goodput ttft:500 tpot:50");
         let mut percents = [&base.metrics.metric_percentiles[..], &[in_percent(attainment)]].concat();
@@ -76,7 +80,13 @@ impl Capacity {
             goodput: base.metrics.goodput,
             attainment,
             cost_per_hour,
-            search: Search { tolerance, confirmations, ..Search::new(start.unwrap_or(FIRST_STREAMS), ceiling, pace) },
+            demand,
+            search: Search {
+                tolerance,
+                confirmations,
+                attainment,
+                ..Search::new(start.unwrap_or(FIRST_STREAMS), ceiling, pace)
+            },
             probes: Vec::new(),
             is_ceiling_the_clients: ceiling < planner.limits.max_load.unwrap_or(USUAL_CEILING).floor(),
             hopeless: None,
@@ -85,10 +95,10 @@ impl Capacity {
         Ok(Self { planner, pace, found, stage, stay: None, shortest_s: f64::INFINITY })
     }
 
-    /// Of a usual search: eight short probes, and the long ones that confirm and bracket.
+    /// Of a usual search: its probes together, as so many of the shortest.
     fn search_time(&self, stay: Stay) -> String {
         let search = &self.found.search;
-        let length = if search.is_random { 20 + 4 * search.longest } else { 8 + search.longest };
+        let length = if search.is_random { USUAL_RANDOM_LENGTH } else { 8 + search.longest };
         let whole = self.planner.base.with(&self.overrides_for(Trial { load: stay.load, length }, Some(stay)));
         time_words(whole.map_or(0.0, |run| run.schedule_s().unwrap_or(waves(&run) * stay.seconds)))
     }
@@ -112,6 +122,23 @@ impl Capacity {
             }
         };
         at_load(Some(count as u64))
+    }
+
+    /// With random arrivals, several short probes say more than a long one, and the last ones had better pass.
+    fn planned_for_budget(&self, asked: Trial, moment: &Moment) -> Trial {
+        let search = &self.found.search;
+        let shortest = self.planner.base.with(&self.overrides_for(Trial { length: 1, ..asked }, self.stay));
+        let shortest_s = shortest
+            .ok()
+            .filter(|run| search.is_random && run.target.fitted.is_none())
+            .and_then(|run| run.schedule_s());
+        let Some(lengths_left) = moment.seconds_left().zip(shortest_s).map(|(left_s, shortest_s)| left_s / shortest_s)
+        else {
+            return asked;
+        };
+        let length = asked.length.min((lengths_left * SHARE_OF_TIME_LEFT) as u32).max(1);
+        let is_among_last = lengths_left * SHARE_OF_TIME_LEFT < 1.0;
+        Trial { load: search.safe_load().filter(|_| is_among_last).unwrap_or(asked.load), length }
     }
 
     /// The time that is left is better spent on a shorter probe than on none.
@@ -140,7 +167,9 @@ impl Capacity {
         check_replies(scout)?;
         self.found.search.start = if served > 0.0 { served } else { 1.0 };
         let stay = Stay { load: self.found.search.start, seconds: scout.stay_ms().unwrap_or(0.0) / 1e3 };
-        moment.observer.step(&format!("At this server's pace, it may take about {}.", self.search_time(stay)));
+        if self.planner.base.target.fitted.is_none() {
+            moment.observer.step(&format!("At this server's pace, it may take about {}.", self.search_time(stay)));
+        }
         Ok(())
     }
 
@@ -154,10 +183,10 @@ impl Capacity {
         }
         let is_paced = self.pace != Pace::Closed;
         let search = &mut self.found.search;
-        search.probes.push(Probe {
+        search.add(Probe {
             trial,
             passed,
-            is_sure: run.response.is_sure,
+            misses: run.response.misses,
             was_idle: is_paced && (is_idle(trial.load, self.shortest_s) || trial.load < LOWEST_RATE),
             was_disturbed: run.response.disturbance.is_some(),
         });
@@ -178,7 +207,8 @@ impl Capacity {
         let may_ease = is_not_the_servers && alone.figure_from_due(Total::Completed) > Some(0.0);
         let most_misses =
             (HOPELESS_EXCESS * (1.0 - self.found.attainment)).clamp(HOPELESS_EXCESS / REQUESTS_ALONE as f64, 0.9);
-        !may_ease && 1.0 - alone.response.attained >= most_misses
+        // Under --max-load the requests have a rate too, and queue in the client for their one slot.
+        !may_ease && 1.0 - alone.response.attained_once_sent >= most_misses
     }
 }
 
@@ -197,6 +227,7 @@ impl Strategy for Capacity {
                     self.planner.remarks.push(format!("The search gave up after {MOST_PROBES} probes: {why}."));
                     return Ok(None);
                 }
+                let asked = self.planned_for_budget(asked, moment);
                 let trial = self.within_budget(asked, moment);
                 self.stage = Stage::Probing { trial, is_shortened: trial != asked };
                 self.probe(trial)?

@@ -1,6 +1,8 @@
 //! One file for each kind of study.
 
 mod capacity;
+mod fit;
+mod fit_probes;
 mod repeats;
 mod rounds;
 mod sweep;
@@ -13,6 +15,7 @@ use crate::error::Result;
 use crate::run::fresh_number;
 use crate::settings::{Limits, RunSpec, StudySpec};
 use capacity::Capacity;
+use fit::Fit;
 use repeats::Repeats;
 use rounds::Rounds;
 use sweep::Sweep;
@@ -24,6 +27,7 @@ pub fn study_of(spec: &StudySpec, base: RunSpec, limits: Limits, name: &str) -> 
         StudySpec::Repeats(settings) => Box::new(Repeats::new(planner, settings)?),
         StudySpec::Sweep(spec) => Box::new(Sweep::new(planner, spec)?),
         StudySpec::Capacity(settings) => Box::new(Capacity::new(planner, settings)?),
+        StudySpec::Fit => Box::new(Fit::new(planner)?),
         // JSON keeps a number exactly up to 53 bits.
         StudySpec::Rounds(spec) => Box::new(Rounds::new(planner, spec, fresh_number()? >> 12)?),
     })

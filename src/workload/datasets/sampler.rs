@@ -316,9 +316,10 @@ impl<'a> Sampler<'a> {
             });
             return Err(self.facts.nothing_usable(limits.as_deref().unwrap_or(advice)));
         }
-        let originals = self.rows.iter_mut().map(|steps| &mut steps[0].asked).filter(|asked| !asked.repeats_prompt);
-        for (asked, share) in originals.zip(sharing::shares(&self.fingerprints)) {
-            asked.shared_tokens = (f64::from(asked.input_tokens) * share).ceil() as u32;
+        let originals = self.rows.iter_mut().map(|steps| &mut steps[0]).filter(|step| !step.asked.repeats_prompt);
+        for (step, (share, start)) in originals.zip(sharing::shares(&self.fingerprints)) {
+            step.asked.shared_tokens = (f64::from(step.asked.input_tokens) * share).ceil() as u32;
+            step.shared_start = start;
         }
         let context = self.context;
         let used = self.rows.len() as u64;

@@ -37,12 +37,15 @@ pub fn are_repeated(hashes: impl Iterator<Item = u64>) -> HashMap<u64, bool> {
     seen
 }
 
-/// For each prompt, a share from 0 to 1.
-pub fn shares(prompts: &[Fingerprint]) -> impl Iterator<Item = f64> {
+/// For each prompt, a share from 0 to 1, and a hash of the start that it surely shares.
+pub fn shares(prompts: &[Fingerprint]) -> impl Iterator<Item = (f64, u64)> {
     let is_shared = are_repeated(prompts.iter().flat_map(|prompt| &prompt.hashes).copied());
     prompts.iter().map(move |prompt| match prompt.hashes.iter().take_while(|hash| is_shared[*hash]).count() {
-        0 => 0.0,
-        passed => checkpoints().nth(passed).map_or(1.0, |bytes| (bytes as f64 / prompt.bytes as f64).min(1.0)),
+        0 => (0.0, 0),
+        passed => {
+            let share = checkpoints().nth(passed).map_or(1.0, |bytes| (bytes as f64 / prompt.bytes as f64).min(1.0));
+            (share, prompt.hashes[passed - 1])
+        }
     })
 }
 
@@ -55,7 +58,7 @@ mod tests {
         let prompts = [("s", "a"), ("s", "b"), ("t", "a")].map(|(start, rest)| start.repeat(400) + &rest.repeat(600));
         let as_ids = prompts.each_ref().map(|text| Content::TokenIds(text.bytes().map(u32::from).collect()));
         for prompts in [prompts.map(Content::Text), as_ids] {
-            let found: Vec<f64> = shares(&prompts.each_ref().map(Fingerprint::of)).collect();
+            let found: Vec<f64> = shares(&prompts.each_ref().map(Fingerprint::of)).map(|(share, _)| share).collect();
             assert!((0.4..=0.5).contains(&found[0]), "{found:?}");
             assert!(found[1] == found[0], "{found:?}");
             assert!(found[2] == 0.0, "{found:?}");

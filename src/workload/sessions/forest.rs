@@ -46,6 +46,13 @@ pub enum Message<'a> {
     ReplyOf { turn: usize, answered: &'a Arc<[ToolCall]> },
 }
 
+/// One piece of a prompt, with the tokens that it has as it is sent.
+pub enum Span {
+    System { piece: u32, tokens: u32 },
+    Said { piece: u32, tokens: u32 },
+    ReplyOf { turn: usize },
+}
+
 /// How a made-up prompt goes on from what it shares.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Growth {
@@ -241,6 +248,19 @@ impl Forest {
             let earlier = std::mem::replace(entry, (*entry).max(Some(place.tokens)));
             Some(Place { tokens: earlier?.min(place.tokens), ..place })
         })
+    }
+
+    pub fn spans(&self, end: Place) -> Vec<Span> {
+        let span = |place: Place| {
+            let piece = self.piece(place);
+            let tokens = self.totals(place).tokens - piece.before.tokens;
+            match piece.content {
+                Content::Words { speaker: Speaker::System, .. } => Span::System { piece: place.piece, tokens },
+                Content::Words { .. } | Content::Stored(_) => Span::Said { piece: place.piece, tokens },
+                Content::Reply { turn, .. } => Span::ReplyOf { turn },
+            }
+        };
+        Vec::from_iter(self.path(Some(end))).into_iter().rev().map(span).collect()
     }
 
     pub fn messages(&self, end: Place) -> Vec<Message<'_>> {

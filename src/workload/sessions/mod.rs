@@ -7,6 +7,6 @@ mod overheads;
 mod script;
 
 pub use corpus::{Corpus, Dealer, Joining, Pacing};
-pub use forest::{Forest, Growth, Message, Passage, Place, Speaker, StoredMessage};
+pub use forest::{Forest, Growth, Message, Passage, Place, Span, Speaker, StoredMessage};
 pub use overheads::Overheads;
 pub use script::{Node, Script, StoredMembers, Wait};

@@ -63,6 +63,10 @@ impl Text {
         leading
     }
 
+    pub fn blocks(&self) -> &[(Block, u32)] {
+        &self.blocks
+    }
+
     pub fn shared_tokens(&self) -> u32 {
         self.blocks.iter().map(|(_, length)| length).sum()
     }
