@@ -16,7 +16,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// A sweep or a search for the capacity, set by the flags of the command of the same name. Like that, it saves its files.
+/// A sweep, a search for the capacity or a tuning, set by the flags of the command of the same name. Like that, it saves its files.
 #[derive(Clone)]
 pub struct Study(StudyJob);
 
@@ -52,6 +52,11 @@ impl Study {
     /// Like `tokpace capacity`, with the errors of [`sweep`](Self::sweep).
     pub fn capacity(flags: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
         Self::checked(StudyJob::capacity(parse(words_of(flags)?.iter().filter_map(|word| word.to_str()))?)?)
+    }
+
+    /// Like `tokpace tune`, with the errors of [`sweep`](Self::sweep).
+    pub fn tune(flags: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
+        Self::checked(StudyJob::tune(parse(words_of(flags)?.iter().filter_map(|word| word.to_str()))?)?)
     }
 
     fn checked(job: StudyJob) -> Result<Self> {

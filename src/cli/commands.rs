@@ -5,7 +5,7 @@ use crate::server::GUARD_COMMAND;
 use crate::settings::{
     self, Benchmark, CapacityFlags, CompareFlags, FetchSettings, FitFlags, HistoryCommand, MergeSettings,
     NightlySettings, PredictFlags, PublishSettings, RepeatedOfflineFlags, ReportSettings, ServeFlags, SimSettings,
-    SuiteSettings, SweepFlags,
+    SuiteSettings, SweepFlags, TuneFlags,
 };
 use clap::Parser;
 
@@ -39,6 +39,9 @@ pub enum Command {
     /// Give the figures of any load from a fitted model, with no server; takes the flags of `serve`
     #[command(mut_args = help::for_predict)]
     Predict(Box<PredictFlags>),
+    /// Find the engine settings that serve a load best, and prove that they beat the defaults
+    #[command(mut_args = help::for_tune)]
+    Tune(Box<TuneFlags>),
     /// Tell whether B really differs from A: saved results, or two servers measured in turn
     #[command(mut_args = help::for_study)]
     Compare(Box<CompareFlags>),

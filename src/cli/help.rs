@@ -46,6 +46,15 @@ pub fn for_fit(flag: Arg) -> Arg {
     }
 }
 
+pub fn for_tune(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "given_prompts" => flag.help("Prompts in each trial [default: as many as the load and the time call for]"),
+        "launch" => flag.help("Start this shell command instead, with {port} and any {NAME} of --try filled in"),
+        "base_url" | "host" | "fitted" => flag.hide(true),
+        _ => for_study(flag),
+    }
+}
+
 pub fn for_predict(flag: Arg) -> Arg {
     let is_of_a_server =
         ["Server", "Launching", "Hardware and server metrics"].map(Some).contains(&flag.get_help_heading());

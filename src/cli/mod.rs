@@ -56,6 +56,7 @@ fn run(command: Command) -> Result<u8> {
         Command::Sweep(flags) => study::conduct(StudyJob::sweep(*flags)?, false),
         Command::Capacity(flags) => study::conduct(StudyJob::capacity(*flags)?, false),
         Command::Fit(flags) => study::conduct(StudyJob::fit(*flags)?, false),
+        Command::Tune(flags) => study::conduct(StudyJob::tune(*flags)?, false),
         Command::Predict(flags) => benchmark::run(flags.into_spec()?),
         Command::Compare(flags) => compare::run(*flags),
         Command::Report(settings) => report::run(settings),

@@ -109,8 +109,8 @@ pub fn answers(collection: &Collection) -> Vec<Answer> {
             }
         };
         let (best, value) = family.highest(figure)?;
-        let mut details = match (first.capacity(), family.benchmark) {
-            (Some(found), _) => vec![printable(&found.ending.answer)],
+        let mut details = match (first.study_ending(), family.benchmark) {
+            (Some(ending), _) => vec![printable(&ending.answer)],
             (None, Benchmark::Serve) => serving_details(&family, best),
             (None, _) => Vec::from_iter(best.measured().next().and_then(offline_detail)),
         };

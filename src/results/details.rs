@@ -70,6 +70,8 @@ pub struct Details {
     pub sweep: Option<SweepFacts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats: Option<StudyEnding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tune: Option<StudyEnding>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -119,6 +121,7 @@ impl Details {
             capacity: None,
             sweep: None,
             repeats: None,
+            tune: None,
         }
     }
 }

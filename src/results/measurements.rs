@@ -35,6 +35,7 @@ pub struct OfRequests {
     /// By their kind.
     pub failures: IndexMap<String, FailureGroup>,
     pub good_requests: Option<u64>,
+    pub repetitive_replies: u64,
     pub latencies: Latencies,
     pub conversations: Option<Conversations>,
     pub by_turn: IndexMap<String, Group>,
@@ -88,7 +89,6 @@ impl OfRequests {
             "finish_reasons": summary.finish_reasons,
             "stopped_at_once": summary.stopped_at_once,
             "replies_with_reasoning": summary.reasoned,
-            "repetitive_replies": summary.repetitive,
             "request_rate_reached": summary.sent_per_s,
             "input_counted_by": {
                 "usage": summary.inputs_from_usage,
@@ -110,6 +110,7 @@ impl OfRequests {
             error_rate: summary.error_rate(),
             failures: summary.failures.iter().map(|(kind, group)| (kind.to_string(), group.clone())).collect(),
             good_requests: summary.good_requests,
+            repetitive_replies: summary.repetitive,
             latencies: Latencies(summary.latencies.clone()),
             conversations: summary.conversations.clone(),
             by_turn: summary.by_turn.iter().cloned().collect(),

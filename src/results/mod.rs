@@ -58,10 +58,12 @@ pub use setup::{
     WorkloadSetup, first_method_version,
 };
 pub use stability::stability_remarks;
-pub use statement::{NamedResult, Statement};
+pub use statement::{NamedResult, Statement, metric_of};
 pub use stored_settings::KnownSettings;
 pub use studies::{
-    Conclusion, Curve, CurvePoint, Findings, FitProbe, FoundCapacity, FoundFit, Measured, RepeatedRuns, in_percent,
+    Aim, Conclusion, Curve, CurvePoint, Effect, EngineSetting, Failure, FailureCause, Findings, FitProbe,
+    FoundCapacity, FoundFit, FoundTuning, LEAST_GAIN, Measured, Proof, ProofRun, ROUNDS_FOR_CLEAR_GAIN, RepeatedRuns,
+    Score, SettingTrial, in_percent,
 };
 pub use study_facts::{CapacityFacts, LimitedBy, OPEN_SEARCH};
 pub use suite_state::{Check, Entry, SUITE_STATE_NAME, State, SuiteState};

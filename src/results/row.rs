@@ -121,7 +121,7 @@ impl ResultRow {
 }
 
 fn main_figures_in_words(result: &RunResult) -> Vec<String> {
-    if let Some(ending) = result.capacity().map(|found| &found.ending).or(result.sweep().map(|sweep| &sweep.ending)) {
+    if let Some(ending) = result.study_ending() {
         return vec![ending.answer.clone()];
     }
     let named =

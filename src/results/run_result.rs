@@ -7,9 +7,9 @@ use super::measurements::OfRequests;
 use super::object::object;
 use super::setup::{EngineSetup, ServerSetup, SuitePart, first_method_version};
 use super::stored_settings::KnownSettings;
-use super::study_facts::{CapacityFacts, SweepFacts};
+use super::study_facts::{CapacityFacts, StudyEnding, SweepFacts};
 use super::variants::Metadata;
-use super::verdict::{StoredVerdict, Trust};
+use super::verdict::{StoredReason, StoredVerdict, Trust};
 use super::vllm_keys::vllm_keys;
 use crate::analysis::{
     Bounds, Conversations, Diagnosis, Distribution, Doubts, FailureGroup, HardwareUse, Latency, Metric, Statistic,
@@ -235,6 +235,19 @@ impl RunResult {
         self.ours().and_then(|ours| ours.verdict.as_ref()).map(StoredVerdict::doubts).unwrap_or_default()
     }
 
+    fn stored_reasons(&self) -> &[StoredReason] {
+        self.ours().and_then(|ours| ours.verdict.as_ref()).map_or(&[], |verdict| &verdict.reasons)
+    }
+
+    pub fn has_reason(&self, code: &str) -> bool {
+        self.stored_reasons().iter().any(|reason| reason.code == code)
+    }
+
+    /// Without their codes and advice.
+    pub fn reason_messages(&self) -> impl Iterator<Item = &str> {
+        self.stored_reasons().iter().map(|reason| reason.message.as_str())
+    }
+
     /// The same for a copy, whatever the order of its keys.
     pub fn digest(&self) -> String {
         let mut json: Value = serde_json::from_str(&self.text).unwrap_or_default();
@@ -302,6 +315,12 @@ impl RunResult {
 
     pub fn sweep(&self) -> Option<&SweepFacts> {
         self.ours()?.sweep.as_ref()
+    }
+
+    /// For a study that has one result in a suite: a sweep, a search or a tuning.
+    pub fn study_ending(&self) -> Option<&StudyEnding> {
+        let of_search = self.capacity().map(|found| &found.ending);
+        of_search.or(self.sweep().map(|sweep| &sweep.ending)).or(self.ours()?.tune.as_ref())
     }
 
     pub fn settings(&self) -> KnownSettings {

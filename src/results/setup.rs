@@ -112,6 +112,9 @@ pub struct EngineSetup {
     pub log: String,
     /// From its start until it answered as ready.
     pub startup_s: Option<f64>,
+    /// If it died during the run: how, and the end of its log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub death: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use crate::results::SuitePart;
 use crate::server::Demand;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// One of several runs that share a server, and must not share its caches.
 #[derive(Debug, Clone, Default)]
@@ -11,6 +11,8 @@ pub struct RunContext {
     /// Of all those runs.
     pub demand: Demand,
     pub deadline: Option<Instant>,
+    /// For an engine that it launches, unless the user gave one.
+    pub startup_limit: Option<Duration>,
     pub suite: Option<SuitePart>,
     pub notes: Vec<String>,
     /// An earlier process may have sent its prompts to a running server.

@@ -152,7 +152,9 @@ fn measure(
     if let Some(engine) = session.engine() {
         let has_failures = run.records.iter().any(Row::failed);
         run.facts.engine_death = if has_failures { engine.await_death() } else { engine.death() };
-        run.facts.engine_death.iter().for_each(|death| observer.step(&format!("error: {}", died(engine, death))));
+        let death = run.facts.engine_death.as_ref().map(|death| died(engine, death).to_string());
+        death.iter().for_each(|death| observer.step(&format!("error: {death}")));
+        prepared.setup.engine.iter_mut().for_each(|setup| setup.death = death.clone());
     }
     prepared.note_what_was_offered(&mut run);
     let unfinished = match meeting {

@@ -80,7 +80,9 @@ impl Session {
         let engine = self.start(&command, settings, observer)?;
         let mut target = settings.target.clone();
         target.port = engine.port;
-        let limit = Some(target.ready_check_timeout_sec.0).filter(|limit| !limit.is_zero()).unwrap_or(STARTUP_LIMIT);
+        let limit = Some(target.ready_check_timeout_sec.0).filter(|limit| !limit.is_zero());
+        let usual = self.context.as_ref().and_then(|context| context.startup_limit);
+        let limit = limit.or(usual).unwrap_or(STARTUP_LIMIT);
         let limit = limit.min(self.within_time(limit) + engine.began.elapsed());
         for route in Route::all(&target, settings.request.backend)? {
             engine.wait_until_ready(route, limit, &mut self.notes, &mut |words| observer.step(words))?;
@@ -113,8 +115,12 @@ impl Session {
                 "this system lets no process adopt orphans, so one that leaves the engine's session may be missed",
             );
         }
-        let setup =
-            EngineSetup { command: command.shown.clone(), log: engine.log.display().to_string(), startup_s: None };
+        let setup = EngineSetup {
+            command: command.shown.clone(),
+            log: engine.log.display().to_string(),
+            startup_s: None,
+            death: None,
+        };
         let (notes, sent) = Default::default();
         self.engine = Some(Running { _cleanup: cleanup, launched: engine.clone(), setup, notes, sent });
         Ok(engine)

@@ -3,7 +3,7 @@
 use super::given::GivenFlags;
 use super::properties::{Described, Property, Secrecy};
 use super::run_spec::OfflineFlags;
-use super::study::StudyKind;
+use super::study_spec::StudyKind;
 use super::{Benchmark, scope};
 use clap::{Arg, ArgAction, Args, Command};
 use std::sync::LazyLock;

@@ -53,6 +53,15 @@ pub fn last_value(words: &[String], names: &[&str]) -> Option<String> {
     })
 }
 
+/// By the sizes of its parallelism.
+pub fn devices_taken(words: &[String]) -> usize {
+    let [tensor, pipeline, data] =
+        PARALLEL_FLAGS.map(|names| last_value(words, names).and_then(|size| size.parse().ok()).unwrap_or(1usize));
+    // SGLang then divides its tensor-parallel devices, and adds none.
+    let data = if last_value(words, &["enable-dp-attention"]).is_some() { 1 } else { data };
+    tensor.saturating_mul(pipeline).saturating_mul(data)
+}
+
 fn long_name(argument: &OsString) -> Option<String> {
     Some(argument.to_str()?.strip_prefix("--")?.split(['=', '.']).next()?.replace('_', "-"))
 }

@@ -22,6 +22,13 @@ impl GivenFlags {
         self.0.extend(value.map(|value| (id.into(), vec![value])));
     }
 
+    /// For a flag that was given. It gets these values in the place of its own.
+    pub fn replace(&mut self, id: &str, values: Vec<String>) {
+        if let Some((_, own)) = self.0.iter_mut().find(|(given, _)| given == id) {
+            *own = values;
+        }
+    }
+
     pub fn has(&self, id: &str) -> bool {
         self.values(id).is_some()
     }

@@ -12,6 +12,7 @@ mod given;
 mod history;
 mod hub;
 mod idle_flags;
+mod knob;
 mod launch;
 mod load;
 mod load_unit;
@@ -34,10 +35,13 @@ mod sim;
 mod spelling;
 mod stages;
 mod study;
+mod study_spec;
 mod suite;
 mod synthetic;
 mod target;
 mod tokenizer;
+mod tuning;
+mod turning;
 mod unsupported;
 mod values;
 mod written;
@@ -47,7 +51,7 @@ pub use backend::{Api, Backend};
 pub use catalogue::{Flag, Given, Shape, TestKind, is_for_fit, nearest};
 pub use conversation::ConversationSettings;
 pub use dataset::{DatasetName, DatasetSettings};
-pub use engine_flags::{PARALLEL_FLAGS, last_value, misspelling, separate};
+pub use engine_flags::{PARALLEL_FLAGS, devices_taken, last_value, misspelling, separate};
 pub use fetch::FetchSettings;
 pub use files::{CustomOutputLength, FileSettings, TraceSettings};
 pub use history::{
@@ -56,6 +60,7 @@ pub use history::{
 };
 pub use hub::{HubName, HubSettings};
 pub use idle_flags::dataset_reads;
+pub use knob::{Knob, KnobRole, KnobValue};
 pub use launch::{Engine, HardwareChoice, PORT_MARK};
 pub use load::{DEFAULT_PROMPTS, LoadSettings, Ramp};
 pub use load_unit::LoadUnit;
@@ -78,12 +83,13 @@ pub use spelling::{like_vllm, respell};
 pub use stages::{Stage, Stages};
 pub use study::{
     CapacityFlags, CapacitySettings, CompareFlags, FitFlags, JudgingSettings, Limits, PredictFlags, RepeatSettings,
-    RepeatedOfflineFlags, RoundsSpec, ServeFlags, StudyKind, StudySpec, SweepFlags, SweepSpec, USUAL_RUN_NOISE, Vary,
-    lists_to_sweep_flags,
+    RepeatedOfflineFlags, ServeFlags, SweepFlags, USUAL_RUN_NOISE, Vary, lists_to_sweep_flags,
 };
+pub use study_spec::{RoundsSpec, StudyKind, StudySpec, SweepSpec};
 pub use suite::{Dialect, SuiteSettings};
 pub use synthetic::ImageSize;
 pub use target::TargetSettings;
 pub use tokenizer::TokenizerSettings;
+pub use tuning::{TuneFlags, TuneSettings};
 pub use unsupported::{NO_AUDIO_OR_VIDEO, refusal, value_refusal};
 pub use values::{JsonObject, MOST_TOKENS, Positive, STARS, Seconds};

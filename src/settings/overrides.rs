@@ -1,5 +1,6 @@
 //! The changes that a study makes to the run that it was given.
 
+use super::knob::KnobValue;
 use super::load::MOST_STREAMS;
 use super::run_spec::RunSpec;
 use super::synthetic::RangeRatio;
@@ -33,6 +34,8 @@ pub enum Override {
     MaxErrorRate(f64),
     BaseUrl(Secret),
     Launch(Secret),
+    /// One of the engine's flags, by its name.
+    Knob(String, KnobValue),
     /// The study names its runs' files, and shows its own dry run.
     AsPartOfStudy,
 }
@@ -117,6 +120,12 @@ impl RunSpec {
             Override::Launch(command) => {
                 self.given.set("launch", Some(command.0.clone()));
                 self.launch.launch = Some(command);
+            }
+            Override::Knob(name, value) => {
+                self.launch.turn(&name, &value);
+                let variables = self.launch.variables().into_iter().map(|(name, value)| format!("{name}={value}"));
+                self.given.replace("engine_env", variables.collect());
+                self.given.replace("launch", self.launch.launch.iter().map(|command| command.0.clone()).collect());
             }
             Override::AsPartOfStudy => {
                 self.output.result_filename = None;

@@ -3,14 +3,11 @@
 use super::RankSettings;
 use super::history::change;
 use super::load_unit::LoadUnit;
-use super::offline::Benchmark;
-use super::parsing::parse;
 use super::properties::Described;
 use super::properties::Property::Common;
 use super::run_spec::{OfflineFlags, RunSpec};
 use super::values::{Positive, Seconds, Secret, number, share, whole};
 use crate::error::{Result, require};
-use clap::Args;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -215,109 +212,6 @@ pub struct JudgingSettings {
     pub baseline: super::history::Baseline,
 }
 
-/// The question that several runs are to answer.
-#[derive(Debug, Clone)]
-pub enum StudySpec {
-    Repeats(RepeatSettings),
-    Sweep(SweepSpec),
-    Capacity(CapacitySettings),
-    Rounds(RoundsSpec),
-    Fit,
-}
-
-#[derive(Debug, Clone)]
-pub struct SweepSpec {
-    pub vary: Option<Vary>,
-    pub points: SweepSettings,
-    pub repeats: RepeatSettings,
-    /// Otherwise each point has as many prompts as `serve` would send.
-    pub sizes_points: bool,
-}
-
-#[derive(Debug, Clone)]
-pub struct RoundsSpec {
-    /// Each is a URL, or a command that launches a server.
-    pub sides: [Secret; 2],
-    pub rounds: u32,
-    pub judging: JudgingSettings,
-}
-
-/// The studies that a suite's test can be.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum StudyKind {
-    Sweep,
-    Capacity,
-}
-
-/// The keys that such tests have besides those of `serve`.
-#[derive(clap::Args)]
-struct SweepKeys {
-    #[command(flatten)]
-    range: SweepRange,
-    #[command(flatten)]
-    points: SweepSettings,
-    #[command(flatten)]
-    limits: Limits,
-}
-
-#[derive(clap::Args)]
-struct CapacityKeys {
-    #[command(flatten)]
-    capacity: CapacitySettings,
-    #[command(flatten)]
-    limits: Limits,
-}
-
-impl StudyKind {
-    pub const ALL: [Self; 2] = [Self::Sweep, Self::Capacity];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sweep => "sweep",
-            Self::Capacity => "capacity",
-        }
-    }
-
-    /// A suite has its own time limits, repeats and resuming.
-    pub(super) fn flags(self) -> Vec<clap::Arg> {
-        let command = match self {
-            Self::Sweep => SweepKeys::augment_args(clap::Command::new("")),
-            Self::Capacity => CapacityKeys::augment_args(clap::Command::new("")),
-        };
-        let keys = command.get_arguments().filter(|flag| !["time_budget", "resume"].contains(&flag.get_id().as_str()));
-        keys.map(|flag| if flag.get_id() == "confirmations" { flag.clone().alias(None) } else { flag.clone() })
-            .collect()
-    }
-
-    pub fn parse(self, words: &[String]) -> Result<(StudySpec, Limits)> {
-        let words = words.iter().map(String::as_str);
-        Ok(match self {
-            Self::Sweep => {
-                let SweepKeys { range, points, limits } = parse(words)?;
-                let repeats = RepeatSettings::once();
-                (StudySpec::Sweep(SweepSpec { vary: range.vary, points, repeats, sizes_points: true }), limits)
-            }
-            Self::Capacity => {
-                let CapacityKeys { capacity, limits } = parse(words)?;
-                (StudySpec::Capacity(capacity), limits)
-            }
-        })
-    }
-}
-
-impl StudySpec {
-    /// What its files are called, unless the user says.
-    pub fn name(&self, benchmark: Benchmark) -> &'static str {
-        match self {
-            Self::Repeats(_) => benchmark.name(),
-            Self::Sweep(_) => StudyKind::Sweep.name(),
-            Self::Capacity(_) => StudyKind::Capacity.name(),
-            Self::Rounds(_) => "compare",
-            Self::Fit => "fit",
-        }
-    }
-}
-
 impl PredictFlags {
     /// That of `serve --fitted`.
     pub fn into_spec(self) -> Result<RunSpec> {
@@ -353,7 +247,7 @@ impl Vary {
 }
 
 impl RepeatSettings {
-    fn once() -> Self {
+    pub(super) fn once() -> Self {
         Self { num_runs: None, until_precision: None, precision_of: Vec::new(), max_runs: 1 }
     }
 
@@ -379,7 +273,7 @@ impl SweepSettings {
     }
 }
 
-fn attainment(text: &str) -> Result<f64, String> {
+pub(super) fn attainment(text: &str) -> Result<f64, String> {
     share(text).ok().filter(|&share| share >= 0.5).ok_or_else(|| "it must be from 50% to 100%".into())
 }
 

@@ -13,8 +13,8 @@ const REACH: f64 = 3.0;
 const POWER: f64 = 3.5;
 /// How far it may be from that, as factors with their weights.
 const OTHER_POWERS: [(f64, f64); 5] = [(0.4, 1.0), (0.63, 2.0), (1.0, 3.0), (1.6, 2.0), (2.5, 1.0)];
-/// On each side of the bracket.
-const TAIL: f64 = 0.025;
+/// On each side of the bracket. It is small, since a search that met no long burst by luck is too sure of itself.
+const TAIL: f64 = 0.0075;
 /// A short probe cuts its clumps short, so they count as this much larger.
 const CLUMP: f64 = 1.3;
 /// A probe begins on an empty server, which takes the requests of so many clumps to fill. This share of them counts anyway.

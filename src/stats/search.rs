@@ -20,7 +20,7 @@ const IDLE_OCCUPANCY: f64 = 0.05;
 const STRIDE: f64 = 4.0;
 const RANDOM_STRIDE: f64 = 2.0;
 /// With random arrivals, the bracket is to be so many steps of the tolerance wide, and the answer so near its middle.
-const STEPS_IN_BRACKET: f64 = 6.2;
+const STEPS_IN_BRACKET: f64 = 7.2;
 const STEPS_FROM_MIDDLE: f64 = 0.3;
 /// A probe there adds this share to all that the probes within the bracket have sent, up to the length below.
 const GROWTH: f64 = 0.5;
@@ -202,11 +202,23 @@ impl Search {
         Answer {
             best,
             limit,
-            is_confirmed: likely.is_some_and(|best| passes_from(load_of(best)) > self.confirmations && is_thorough(best)),
+            is_confirmed: likely
+                .is_some_and(|best| passes_from(load_of(best)) > self.confirmations && is_thorough(best)),
             low: low.map(|best| self.estimate.map_or(best, |estimate| round_down(estimate.low).min(best))),
             high: high
                 .map(|limit| self.estimate.map_or(limit, |estimate| round_up(estimate.high).max(low.unwrap_or(0.0)))),
         }
+    }
+
+    /// The middle of what is known. `None` if no load has passed.
+    pub fn likeliest(&self) -> Option<f64> {
+        let Answer { low, high, best, .. } = self.answer();
+        let passed = self.probes[best?].trial.load;
+        Some(match (low.zip(high), self.estimate) {
+            (Some(_), Some(estimate)) => estimate.middle,
+            (Some((low, high)), None) if !self.is_whole || high > low + 1.0 => (low * high).sqrt(),
+            _ => passed,
+        })
     }
 
     fn steps(&self, count: f64) -> f64 {

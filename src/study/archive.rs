@@ -4,7 +4,7 @@ use super::folder::{StudyFolder, mark_as_cut};
 use super::order::{Attempt, Order};
 use super::strategy::Study;
 use crate::error::Result;
-use crate::results::{Conclusion, Measured};
+use crate::results::Conclusion;
 use crate::run::Observer;
 
 pub trait Archive<S: ?Sized> {
@@ -14,7 +14,7 @@ pub trait Archive<S: ?Sized> {
     }
 
     /// The run, if an earlier process has made it.
-    fn recall(&mut self, _: &Order, _: &mut dyn Observer) -> Option<Measured> {
+    fn recall(&mut self, _: &Order, _: &mut dyn Observer) -> Option<Attempt> {
         None
     }
 
@@ -56,7 +56,7 @@ impl Archive<dyn Study> for StudyFolder {
         self.has_kept_runs()
     }
 
-    fn recall(&mut self, order: &Order, _: &mut dyn Observer) -> Option<Measured> {
+    fn recall(&mut self, order: &Order, _: &mut dyn Observer) -> Option<Attempt> {
         self.kept_run(order)
     }
 
@@ -71,7 +71,7 @@ impl Archive<dyn Study> for StudyFolder {
             Ok(run) => self.add_run(order, run),
             Err(setback) => {
                 setback.partial.iter().flat_map(|run| &run.path).for_each(|path| _ = mark_as_cut(path));
-                Ok(())
+                self.add_setback(order, setback)
             }
         }
     }

@@ -70,7 +70,7 @@ impl Driver<'_> {
             let attempt = match archive.recall(&order, self.observer) {
                 Some(kept) => {
                     self.observer.step(&format!("{} {} is finished already", order.label, order.part.name));
-                    Ok(kept)
+                    kept
                 }
                 None if order.needs_whole_time && !self.moment(scope).has_time_for(&order.spec) => {
                     Err(Setback::out_of_time())

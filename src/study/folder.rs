@@ -1,10 +1,10 @@
 //! A study's files. Nothing that has their names is lost: it is resumed, or moved aside.
 
-use super::journal::{JOURNAL_NAME, Journal, JournalRun};
-use super::order::Order;
+use super::journal::{JOURNAL_NAME, Journal, JournalFailure, JournalRun};
+use super::order::{Attempt, Cause, Order, Setback};
 use super::planner::Planner;
 use super::strategy::Study;
-use crate::analysis::{Finding, Total};
+use crate::analysis::{Finding, LoadResponse, Total};
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
 use crate::results::{
@@ -22,6 +22,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub struct StudyFolder {
     pub paths: StudyPaths,
@@ -173,9 +174,16 @@ impl StudyFolder {
     }
 
     /// The earlier process's next run, if that is the one asked for and its result is still whole.
-    pub(super) fn kept_run(&mut self, order: &Order) -> Option<Measured> {
+    pub(super) fn kept_run(&mut self, order: &Order) -> Option<Attempt> {
         let earlier_runs = self.earlier_runs.as_mut()?;
         let next = earlier_runs.front().filter(|run| run.fingerprint == order.fingerprint())?;
+        if let Some(JournalFailure { has_started, error }) = next.failure.clone() {
+            self.journal.runs.extend(earlier_runs.pop_front());
+            return Some(Err(Setback::new(
+                if has_started { Cause::Error } else { Cause::NoStart },
+                Error::failed(error),
+            )));
+        }
         let path = self.paths.runs.join(&next.file);
         let result = Arc::new(RunResult::read_one(&path, ReadMode::WithRecords, &mut Vec::new()).ok()?);
         if self.first_kept.len() < 2 {
@@ -189,7 +197,7 @@ impl StudyFolder {
             sighting: None,
         };
         self.journal.runs.extend(earlier_runs.pop_front());
-        Some(run)
+        Some(Ok(run))
     }
 
     /// Moves aside the earlier process's files that were not kept, such as those of the run that it was killed in.
@@ -247,6 +255,26 @@ impl StudyFolder {
             took: run.took,
             is_first_of_pair: order.is_first_of_pair,
             is_invalid: run.result().trust == Trust::Invalid && !is_an_answer,
+            failure: None,
+        });
+        self.journal.write(&self.paths.runs)
+    }
+
+    pub(super) fn add_setback(&mut self, order: &Order, setback: &Setback) -> Result<()> {
+        if !order.keeps_setback || !matches!(setback.cause, Cause::Error | Cause::NoStart) {
+            return Ok(());
+        }
+        self.journal.runs.push(JournalRun {
+            file: order.file_name.clone(),
+            fingerprint: order.fingerprint(),
+            response: LoadResponse::KEPT_UP,
+            took: Duration::ZERO,
+            is_first_of_pair: false,
+            is_invalid: true,
+            failure: Some(JournalFailure {
+                has_started: setback.cause == Cause::Error,
+                error: setback.error.to_string(),
+            }),
         });
         self.journal.write(&self.paths.runs)
     }

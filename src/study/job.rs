@@ -8,7 +8,7 @@ use super::strategy::Study;
 use crate::error::{Error, Result, require};
 use crate::results::{Conclusion, StudyPaths};
 use crate::run::{Cancel, Observer};
-use crate::settings::{CapacityFlags, FitFlags, Limits, RunSpec, StudySpec, SweepFlags, SweepSpec};
+use crate::settings::{CapacityFlags, FitFlags, Limits, RunSpec, StudySpec, SweepFlags, SweepSpec, TuneFlags};
 
 #[derive(Debug, Clone)]
 pub struct StudyJob {
@@ -44,6 +44,10 @@ impl StudyJob {
 
     pub fn fit(FitFlags { limits, settings }: FitFlags) -> Result<Self> {
         Self::always_saved(StudySpec::Fit, settings, limits)
+    }
+
+    pub fn tune(TuneFlags { tune, limits, settings }: TuneFlags) -> Result<Self> {
+        Self::always_saved(StudySpec::Tune(tune), settings, limits)
     }
 
     pub fn study(&self) -> Result<Box<dyn Study>> {

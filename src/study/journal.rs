@@ -40,6 +40,15 @@ pub struct JournalRun {
     pub took: Duration,
     pub is_first_of_pair: bool,
     pub is_invalid: bool,
+    /// In the place of a result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<JournalFailure>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JournalFailure {
+    pub has_started: bool,
+    pub error: String,
 }
 
 impl Journal {

@@ -62,6 +62,15 @@ impl Planner {
         })
     }
 
+    /// For some of its runs, which have these overrides and this name. They are counted on from its own.
+    pub fn for_part(&self, overrides: &[Override], name: &str) -> Result<Self> {
+        Ok(Self { base: self.base.with(overrides)?, name: name.into(), remarks: Vec::new(), ..self.clone() })
+    }
+
+    pub fn count_on_from(&mut self, part: &Self) {
+        self.count = part.count;
+    }
+
     pub fn announcement(&self, forecast: &str) -> String {
         if self.base.target.fitted.is_some() {
             return "Each run is predicted, in simulated time.".into();
@@ -185,6 +194,7 @@ impl Planner {
             },
             needs_whole_time: true,
             is_first_of_pair: false,
+            keeps_setback: false,
         })
     }
 

@@ -128,6 +128,7 @@ fn a_search_gives_up_when_one_request_at_a_time_misses_the_slo() {
     server.script = Box::new(|_, _, mut run| {
         run.response.finding = Finding::MissedSlo;
         run.response.attained = 0.0;
+        run.response.attained_once_sent = 0.0;
         Ok(run)
     });
     let conclusion = conclude(&capacity("--request-rate 16"), &mut server);

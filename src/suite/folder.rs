@@ -72,9 +72,7 @@ impl Folder {
         let staged = self.staged(stem, "json");
         let results =
             staged.exists().then(|| RunResult::read(&staged, ReadMode::FiguresOnly, &mut Vec::new())).transpose()?;
-        let is_good = |result: RunResult| {
-            result.trust != Trust::Invalid && result.capacity().is_none() && result.sweep().is_none()
-        };
+        let is_good = |result: RunResult| result.trust != Trust::Invalid && result.study_ending().is_none();
         self.settle(stem, results.and_then(|mut results| results.pop()).is_some_and(is_good))
     }
 

@@ -1,6 +1,6 @@
 //! How many devices a test needs.
 
-use crate::settings::{PARALLEL_FLAGS, last_value};
+use crate::settings::devices_taken;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Need {
@@ -12,11 +12,7 @@ pub enum Need {
 
 impl Need {
     pub fn of(stated: Option<usize>, engine_words: &[String]) -> Self {
-        let [tensor, pipeline, data] =
-            PARALLEL_FLAGS.map(|names| last_value(engine_words, names).and_then(|n| n.parse().ok()).unwrap_or(1usize));
-        // SGLang then divides its tensor-parallel devices, and adds none.
-        let data = if last_value(engine_words, &["enable-dp-attention"]).is_some() { 1 } else { data };
-        stated.map_or(Self::Workers(tensor.saturating_mul(pipeline).saturating_mul(data)), Self::Accelerators)
+        stated.map_or(Self::Workers(devices_taken(engine_words)), Self::Accelerators)
     }
 }
 

@@ -112,7 +112,7 @@ fn usual_metrics(kind: TestKind, settings: &RunSpec) -> Vec<Metric> {
     let mut metrics = match kind {
         TestKind::Study(StudyKind::Capacity) => vec![Total::Capacity.into()],
         TestKind::Study(StudyKind::Sweep) => vec![Total::Knee.into()],
-        TestKind::Run(_) => Vec::new(),
+        TestKind::Study(StudyKind::Tune) | TestKind::Run(_) => Vec::new(),
     };
     metrics.extend(Metric::asserted_totals(kind.benchmark()));
     match kind.benchmark() {

@@ -13,7 +13,7 @@ fn a_queue_before_full_slots_is_named_with_the_engines_flag() {
     assert!(ran.stdout.contains("Try: raise --max-num-seqs"));
 
     let part = |name: &str| ran.ours(&format!("/diagnosis/ttft/{name}_ms")).as_f64().unwrap();
-    let whole = part("waiting") + part("prefill") + part("outside");
+    let whole = part("waiting") + part("prefill") + ran.ours("/diagnosis/ttft/outside_ms").as_f64().unwrap_or(0.0);
     assert!((whole - ran.result["mean_ttft_ms"].as_f64().unwrap()).abs() < 1e-6);
     assert!(part("waiting") > part("prefill"));
 }

@@ -70,4 +70,6 @@ mod traces;
 mod transport;
 mod trust;
 #[cfg(target_os = "linux")]
+mod tuning;
+#[cfg(target_os = "linux")]
 mod unlike;

@@ -64,7 +64,7 @@ fn a_prediction_enters_no_history_and_passes_no_gate() {
     let workspace = with_model();
     predict(&workspace, "--max-concurrency 2 --num-prompts 400");
     std::fs::rename(workspace.path("result.json"), workspace.path("kept.json")).unwrap();
-    let added = workspace.run("history add kept.json --db history.db --commit abcdef0");
+    let added = workspace.run("history add kept.json --db history.db --commit abcdef0 --date 2026-01-01");
     assert_refused(&added, 2, "is a prediction");
 
     predict(&workspace, "--max-concurrency 2 --num-prompts 400");
@@ -112,7 +112,9 @@ fn shared_prefixes_and_conversations_find_the_models_cache() {
 #[test]
 fn what_is_no_model_is_refused() {
     let workspace = with_model();
-    for (flags, words) in [("--base-url http://127.0.0.1:1", "needs no server"), ("--n 2", "only plain generation")] {
+    for (flags, words) in
+        [("--base-url http://127.0.0.1:1", "needs no server"), ("--backend openai-embeddings", "only plain generation")]
+    {
         assert_refused(&predict(&workspace, flags), 2, words);
     }
     let edited = |pointer: &str, value: Value| {

@@ -42,7 +42,7 @@ fn a_suite_ranks_its_candidates_by_cost() {
     workspace.write("suite.toml", suite);
     let ran = workspace.run("suite suite.toml --result-dir out");
     assert_eq!(ran.exit, Some(0));
-    let report = workspace.read("out/report.md");
+    let report = workspace.read("out/benchmark_results.md");
     let ranking = report.split("Cost within").nth(1).unwrap();
     let places = ["medium", "large", "small"].map(|name| ranking.find(name).unwrap());
     assert!(places.is_sorted(), "{ranking}");

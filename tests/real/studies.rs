@@ -1,4 +1,4 @@
-//! `sweep`, `capacity` and `compare` on llama.cpp, with one slot and with four.
+//! The studies on llama.cpp, with few slots.
 
 use crate::servers::{installed, take_turn};
 use crate::support::Workspace;
@@ -61,4 +61,29 @@ fn prompts_that_are_meant_to_share_a_cache_get_a_new_engine_for_each_run() {
         workspace.json(&format!("result.runs/result_run_{number}.json"))["tokpace"]["metrics"]["cached_tokens"].take()
     });
     assert_eq!(cached, [40; 3]);
+}
+
+#[test]
+fn one_slot_is_named_as_the_limit_and_a_fit_finds_two() {
+    let _turn = take_turn();
+    let workspace = Workspace::new();
+    let line = format!("serve {SMALL} --save-result --max-concurrency 4 --num-prompts 8");
+    let ran = workspace.finish(workspace.start(&line, &["--launch", &engine(1)]));
+    assert_eq!(ran.ours("/diagnosis/limit"), "slots");
+    assert!(ran.stdout.contains("--parallel"));
+    let line = "fit --time-budget 20s --result-filename result.json";
+    let fitted = workspace.finish(workspace.start(line, &["--launch", &engine(2)]));
+    assert_eq!(fitted.ours("/fit/model/slots"), 2);
+}
+
+#[test]
+fn tuning_records_the_engines_own_reason_for_a_setting_that_cannot_start() {
+    let _turn = take_turn();
+    let workspace = Workspace::new();
+    let line = format!("tune {SMALL} --max-concurrency 2 --num-prompts 4 --try cache-type-k=f16,none --rounds 2");
+    let ran = workspace.finish(workspace.start(&line, &["--launch", &engine(2)]));
+    let trials = ran.ours("/tune/trials").as_array().unwrap();
+    let failed = trials.iter().find(|trial| trial["outcome"] == "no_start").unwrap();
+    assert!(failed["cause"].as_str().unwrap().contains("cache type"), "{failed}");
+    assert_eq!((ran.exit, trials.len(), workspace.processes()), (Some(0), 3, vec![]));
 }

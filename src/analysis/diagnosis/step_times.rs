@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 /// A longer run is sampled.
 const MOST_GAPS: usize = 50_000;
+/// Fewer gaps may be only the jitter of two stamps.
+const FEWEST_GAPS: f64 = 5.0;
 const GROUPS_IN_A_DOUBLING: f64 = 2.0;
 /// Streams must grow by this factor for a slower step to be put down to their lengths.
 const LONGER: f64 = 1.25;
@@ -130,5 +132,6 @@ fn by_streams<'a>(gaps: impl Iterator<Item = &'a Gap>) -> BTreeMap<i64, (f64, f6
         *streams += gap.weight * gap.streams;
         *seconds += gap.weight * gap.seconds();
     }
+    sums.retain(|_, [weight, ..]| *weight >= FEWEST_GAPS);
     sums.into_iter().map(|(group, [weight, streams, seconds])| (group, (streams / weight, seconds / weight))).collect()
 }

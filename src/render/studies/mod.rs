@@ -5,6 +5,7 @@ mod comparison;
 mod curve;
 mod fit;
 mod repeats;
+mod tuning;
 
 use super::findings::Tone;
 use super::html::study_html;
@@ -21,6 +22,7 @@ pub fn page_of_study(Conclusion { findings, statement, .. }: &Conclusion) -> Pag
         Findings::Curve(points) => ("Sweep", vec![curve::table(points)]),
         Findings::Capacity(found) => ("Capacity", vec![capacity::table(found)]),
         Findings::Fit(found) => ("Fitted model", fit::tables(found)),
+        Findings::Tuning(found) => ("Tuning", tuning::tables(found)),
         Findings::Comparison(sides) => {
             ("Comparison", sides.tests.iter().map(|test| comparison::table(sides, test)).collect())
         }
@@ -44,6 +46,7 @@ pub fn html_of_study(conclusion: &Conclusion, out: &mut dyn Write) -> io::Result
             fit::charts(found),
             found.probes.iter().filter(|probe| probe.check.is_some()).map(|probe| row(&probe.run)).collect(),
         ),
+        Findings::Tuning(found) => (tuning::charts(found), found.representative().map(row).into_iter().collect()),
         Findings::Comparison(sides) => {
             let first_round = sides.tests.iter().filter(|_| sides.is_paired).flat_map(|test| &test.sides);
             (comparison::charts(sides), first_round.map(|runs| runs[0].row()).collect())

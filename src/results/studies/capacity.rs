@@ -96,10 +96,9 @@ impl FoundCapacity {
     }
 
     fn why_nothing_passed(&self) -> String {
-        let alone = self
-            .hopeless
-            .as_ref()
-            .map(|run| format!("one request at a time had {} in the SLO", share_words(run.response.attained_once_sent)));
+        let alone = self.hopeless.as_ref().map(|run| {
+            format!("one request at a time had {} in the SLO", share_words(run.response.attained_once_sent))
+        });
         let is_sure = alone.is_some() || self.search.next().is_none();
         let opening = if is_sure { "No load passes" } else { "No load has passed so far" };
         let lowest = self.limit_in_words(", ").map(|limit| format!("at {limit}"));

@@ -5,6 +5,7 @@ use super::curve::Curve;
 use super::fit::FoundFit;
 use super::measured::Measured;
 use super::repeats::RepeatedRuns;
+use super::tuning::FoundTuning;
 use crate::error::{Error, Result};
 use crate::results::comparison::{Comparison, Gate};
 use crate::results::details::FORMAT_VERSION;
@@ -26,6 +27,7 @@ pub enum Findings {
     Capacity(FoundCapacity),
     Comparison(Comparison),
     Fit(Box<FoundFit>),
+    Tuning(Box<FoundTuning>),
 }
 
 #[derive(Clone)]
@@ -45,6 +47,7 @@ impl Conclusion {
             Findings::Capacity(found) => found.statement()?,
             Findings::Comparison(comparison) => comparison.statement(),
             Findings::Fit(found) => found.statement(),
+            Findings::Tuning(found) => found.statement()?,
         };
         Some(Self { findings, statement, is_complete: true })
     }
@@ -59,6 +62,7 @@ impl Conclusion {
         match &self.findings {
             Findings::Repeats(repeats) => repeats.representative(),
             Findings::Capacity(found) => found.best(),
+            Findings::Tuning(found) => found.representative(),
             Findings::Curve(_) | Findings::Comparison(_) | Findings::Fit(_) => None,
         }
     }
@@ -87,6 +91,7 @@ impl Conclusion {
             Findings::Capacity(found) => ("capacity", found.facts()),
             Findings::Comparison(comparison) => ("comparison", comparison.facts()),
             Findings::Fit(found) => ("fit", found.facts()),
+            Findings::Tuning(found) => ("tune", found.facts()),
         };
         let Statement { answer, remarks, .. } = self.statement.clone();
         let mut facts = object(facts);

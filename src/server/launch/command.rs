@@ -2,7 +2,7 @@
 
 use crate::error::{Result, require};
 use crate::net::{Secrets, variable};
-use crate::settings::{Api, Benchmark, Engine, HubName, PORT_MARK, RunSpec};
+use crate::settings::{Api, Benchmark, Engine, HubName, PORT_MARK, RunSpec, last_value};
 use std::borrow::Cow;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,8 @@ pub struct Demand {
     longest_request_tokens: Option<u32>,
     /// `None` for a load with no cap.
     most_streams: Option<usize>,
+    /// The context is sized also where the engine's flags set the slots.
+    sizes_given_slots: bool,
 }
 
 /// What the runs will ask of the engine.
@@ -49,7 +51,12 @@ struct Arguments<'a> {
 impl Demand {
     pub fn of(RunSpec { load, request, .. }: &RunSpec, longest_request_tokens: Option<u32>) -> Self {
         let most_streams = load.max_concurrency.map(|_| load.most_streams() * request.choices() as usize);
-        Self { longest_request_tokens, most_streams }
+        Self { longest_request_tokens, most_streams, sizes_given_slots: false }
+    }
+
+    /// For runs that try several numbers of slots.
+    pub fn for_slots_as_given() -> Self {
+        Self { sizes_given_slots: true, ..Self::default() }
     }
 
     /// Enough for either load.
@@ -57,6 +64,7 @@ impl Demand {
         Self {
             longest_request_tokens: self.longest_request_tokens.max(other.longest_request_tokens),
             most_streams: self.most_streams.max(other.most_streams),
+            sizes_given_slots: self.sizes_given_slots || other.sizes_given_slots,
         }
     }
 }
@@ -289,6 +297,9 @@ impl Arguments<'_> {
         let longest = needs.demand.longest_request_tokens.map(|tokens| tokens + tokens / 2 + SPARE_CONTEXT_TOKENS);
         let each = dataset.max_model_len.or(longest).map(|tokens| tokens.next_multiple_of(SPARE_CONTEXT_TOKENS));
         self.value(&parallel, slots);
+        let given = last_value(&self.settings.launch.engine_words(), &["parallel", "np"]);
+        let given = given.and_then(|slots| slots.parse().ok()).filter(|&slots| slots <= MOST_LLAMA_SLOTS);
+        let slots = slots.or(given.filter(|_| needs.demand.sizes_given_slots));
         self.value(&context, slots.zip(each).map(|(slots, each)| slots as u64 * u64::from(each)));
         self.switch(&["--embeddings", "--embedding", "--reranking", "--rerank"], request.api() == Api::Embeddings);
         self.switch(&["--reranking", "--rerank"], request.api() == Api::Rerank);

@@ -95,6 +95,19 @@ impl Capacity {
         Ok(Self { planner, pace, found, stage, stay: None, shortest_s: f64::INFINITY })
     }
 
+    /// Where the answer is likely to be, in the place of a scout.
+    pub fn starting_at(mut self, load: Option<f64>) -> Self {
+        if let Some(load) = load {
+            self.found.search.start = load;
+            self.stage = Stage::Probe;
+        }
+        self
+    }
+
+    pub fn found(&self) -> &FoundCapacity {
+        &self.found
+    }
+
     /// Of a usual search: its probes together, as so many of the shortest.
     fn search_time(&self, stay: Stay) -> String {
         let search = &self.found.search;

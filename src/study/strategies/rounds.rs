@@ -36,7 +36,7 @@ pub fn is_server(side: &str) -> bool {
 
 /// The round, from 1, and the side of the run at this place. Each side goes first in every other round, so that neither
 /// a steady drift nor going second favours one.
-fn round_and_side(place: usize) -> (u32, usize) {
+pub(super) fn round_and_side(place: usize) -> (u32, usize) {
     let round = place / 2;
     (round as u32 + 1, (place + round) % 2)
 }
