@@ -14,22 +14,22 @@ pub enum AgentPreset {
 #[derive(Debug, Clone, clap::Args, Serialize)]
 #[command(next_help_heading = "Synthetic agents")]
 pub struct AgentSettings {
-    /// Gives the defaults of the flags below. Lengths, times and turns are means
+    /// Sets the defaults of the flags below, shown as [coding, research]. Lengths, times and turns are means
     #[arg(long, value_name = "NAME", default_value = "coding")]
     pub agent_preset: AgentPreset,
     /// The main agent's requests in a session [coding: 22, research: 15]
     #[arg(long, value_name = "N", value_parser = whole(1..=10_000u32))]
     pub agent_turns: Option<u32>,
-    /// The system prompt and tools, which all sessions share [32000, 2000]
+    /// Length of the system prompt and tools, which all sessions share [32000, 2000]
     #[arg(long, value_name = "TOKENS", value_parser = whole(0..=MOST_TOKENS))]
     pub agent_system_len: Option<u32>,
-    /// A session's first message [15000, 45000]
+    /// Length of a session's first message [15000, 45000]
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
     pub agent_context_len: Option<u32>,
-    /// Each later message or tool result [6000, 3000]
+    /// Length of each later message or tool result [6000, 3000]
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
     pub agent_input_len: Option<u32>,
-    /// Each reply [1000, 300]
+    /// Length of each reply [1000, 300]
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
     pub agent_output_len: Option<u32>,
     /// The share of replies that call a tool; the others go to the user [70%, 90%]
@@ -41,13 +41,13 @@ pub struct AgentSettings {
     /// How long a tool takes [2.5s, 25s]
     #[arg(long, value_name = "TIME", value_parser = Seconds::or_zero)]
     pub agent_tool_time: Option<Seconds>,
-    /// How long the user takes [40s]
+    /// The user's think time [40s]
     #[arg(long, value_name = "TIME", value_parser = Seconds::or_zero)]
     pub agent_user_time: Option<Seconds>,
-    /// A history that would grow past this gives way to a summary [167000]
+    /// Replace a history with a summary when it would grow past this length [167000]
     #[arg(long, value_name = "TOKENS", value_parser = whole(2..=MOST_TOKENS))]
     pub agent_compact_at: Option<u32>,
-    /// The sigma of the lognormal draws; 0 makes each its mean
+    /// The sigma of the lognormal distributions; with 0, every value equals its mean
     #[arg(long, value_name = "X", default_value_t = 0.6, value_parser = number(0.0..=3.0))]
     pub agent_spread: f64,
 }

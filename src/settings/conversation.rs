@@ -16,10 +16,10 @@ pub struct ConversationSettings {
     /// Turns in each conversation [default: 3 for random, and all for a file]
     #[arg(long, value_name = "N", requires = "multi_turn", value_parser = whole(1..=MOST_TURNS))]
     pub multi_turn_num_turns: Option<u32>,
-    /// The fewest turns: random draws from here up, and a file's shorter conversations are skipped
+    /// The fewest turns in a random conversation; a file's shorter conversations are skipped
     #[arg(long, value_name = "N", requires = "multi_turn", value_parser = whole(0..=MOST_TURNS))]
     pub multi_turn_min_turns: Option<u32>,
-    /// The most turns: random draws up to here, and a file's longer conversations are cut
+    /// The most turns in a random conversation; a file's longer conversations are cut
     #[arg(long, value_name = "N", requires = "multi_turn", value_parser = whole(0..=MOST_TURNS))]
     pub multi_turn_max_turns: Option<u32>,
     /// Overrides --max-concurrency
@@ -32,10 +32,10 @@ pub struct ConversationSettings {
     /// The length of each random message after the first [default: --random-input-len]
     #[arg(long, value_name = "TOKENS", requires = "multi_turn", value_parser = whole(0..=MOST_TOKENS))]
     pub per_turn_input_len: Option<u32>,
-    /// Send no history: each random turn has this share in common with all conversations
+    /// Send no history; this share of each random turn is a prefix common to all conversations
     #[arg(long, value_name = "SHARE", default_value = "0", requires = "multi_turn", value_parser = share)]
     pub multi_turn_prefix_global_ratio: f64,
-    /// Send no history: each random turn has this share in common with its own conversation
+    /// Send no history; this share of each random turn is a prefix common to its own conversation
     #[arg(long, value_name = "SHARE", default_value = "0", requires = "multi_turn", value_parser = share)]
     pub multi_turn_prefix_conversation_ratio: f64,
 }

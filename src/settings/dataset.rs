@@ -38,7 +38,7 @@ pub enum DatasetName {
     Sharegpt,
     /// Your prompts, messages or request bodies: JSON Lines, JSON, CSV, Parquet or plain text
     Custom,
-    /// The same, with images
+    /// Like custom, with images
     #[value(alias = "custom-image")]
     CustomImage,
     /// Prompts made of the lines of a text file
@@ -106,7 +106,7 @@ pub struct DatasetSettings {
     /// Overrides the output length of any dataset
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [Common, NotForVllm])]
     pub output_len: Option<u32>,
-    /// Leave out requests or sessions whose prompt and reply together are longer
+    /// Leave out requests or sessions whose prompt and reply together exceed this length
     #[arg(long, value_name = "TOKENS", value_parser = whole(2..=u32::MAX), is = [AlsoFit])]
     pub max_model_len: Option<u32>,
     /// Send fewer requests rather than repeat rows

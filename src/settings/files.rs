@@ -38,7 +38,7 @@ pub struct FileSettings {
     /// custom: reply length, or -1 for each row's output_tokens [default: a row's max_tokens, or 256]
     #[arg(long, value_name = "TOKENS")]
     pub custom_output_len: Option<CustomOutputLength>,
-    /// Send the images behind file:// URLs too, rather than leave them to the server
+    /// Send the contents of file:// image URLs, instead of leaving the server to read them
     #[arg(long)]
     pub custom_ensure_client_side_data: bool,
     /// sonnet: the longest prompt
@@ -47,7 +47,7 @@ pub struct FileSettings {
     /// sonnet: reply length
     #[arg(long, value_name = "TOKENS", default_value_t = 150, value_parser = whole(1..=MOST_TOKENS), is = [NotForVllm])]
     pub sonnet_output_len: u32,
-    /// sonnet: how much of each prompt is the same
+    /// sonnet: the length of the prefix that all prompts share
     #[arg(long, value_name = "TOKENS", default_value_t = 200, value_parser = whole(0..=MOST_TOKENS), is = [NotForVllm])]
     pub sonnet_prefix_len: u32,
     /// spec_bench: reply length
@@ -65,13 +65,13 @@ pub struct FileSettings {
     /// speed_bench: take only this category
     #[arg(long, value_name = "NAME")]
     pub speed_bench_category: Option<String>,
-    /// speed_bench: cut longer prompts to this
+    /// speed_bench: cut longer prompts to this length
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS))]
     pub speed_bench_max_input_len: Option<u32>,
     /// hf and custom: the column with the prompt or the messages [default: known, or detected]
     #[arg(long, alias = "prompt-column", value_name = "NAME")]
     pub hf_text_column: Option<String>,
-    /// hf and custom: the column with an answer, whose length the reply gets
+    /// hf and custom: the column with an answer, whose length sets the reply length
     #[arg(long, alias = "answer-column", value_name = "NAME")]
     pub hf_output_column: Option<String>,
     /// hf and custom: the column with the images
@@ -83,19 +83,19 @@ pub struct FileSettings {
     /// hf: the split [default: the dataset's usual one, or train]
     #[arg(long, value_name = "NAME")]
     pub hf_split: Option<String>,
-    /// hf: reply length [default: the dataset's usual one, or that of each row's answer, or 256]
+    /// hf: reply length [default: the dataset's usual length, or the length of each row's answer, or 256]
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [NotForVllm])]
     pub hf_output_len: Option<u32>,
-    /// hf: the id of the dataset of which --dataset-path is a copy
+    /// hf: the original dataset's id, when --dataset-path is a copy
     #[arg(long, value_name = "ID", is = [NotForVllm])]
     pub hf_name: Option<String>,
     /// hf: download each file whole, not only the parts that the sample needs
     #[arg(long, is = [NotForVllm, NoCondition])]
     pub no_stream: bool,
-    /// hf: the least norm_distance of the vdaita/edit rows to take
+    /// hf: skip vdaita/edit rows whose norm_distance is below this
     #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = number(0.0..=1e9))]
     pub blazedit_min_distance: f64,
-    /// hf: the most norm_distance of the vdaita/edit rows to take
+    /// hf: skip vdaita/edit rows whose norm_distance is above this
     #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = number(0.0..=1e9))]
     pub blazedit_max_distance: f64,
     /// hf: the categories of the Berkeley Function Calling Leaderboard to take

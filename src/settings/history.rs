@@ -9,9 +9,9 @@ pub enum HistoryCommand {
     Show(ShowSettings),
     /// Find the commits that changed a figure; exits with 3 while a regression stands, and 1 if it cannot tell
     Check(CheckSettings),
-    /// Let the regressions at a commit stand with no further alarm
+    /// Accept the regressions at a commit, so that they no longer fail the check
     Accept(AcceptSettings),
-    /// Set results against the history and record nothing; exits with 3 if one is worse, and 1 if it cannot tell
+    /// Compare results with the history and record nothing; exits with 3 if one is worse, and 1 if it cannot tell
     Compare(CompareSettings),
     /// Fill the history from the search index
     Pull(PullSettings),
@@ -26,7 +26,7 @@ pub struct Database {
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct Baseline {
-    /// For a first run: pass a test that has nothing to be set against yet
+    /// For a first run: pass a test that has no baseline yet
     #[arg(long)]
     pub allow_missing_baseline: bool,
 }
@@ -41,22 +41,22 @@ pub struct AddSettings {
     /// The commit that was measured [default: HEAD]
     #[arg(long, alias = "commit-id", value_name = "SHA")]
     pub commit: Option<String>,
-    /// Its time, such as 2026-03-01T12:00:00+01:00; UTC if no zone is given [default: from git, as are the next three]
+    /// The commit's time, such as 2026-03-01T12:00:00+01:00; UTC if it has no zone [default: from git]
     #[arg(long, alias = "created-at", value_name = "TIME")]
     pub date: Option<String>,
-    /// Its subject line
+    /// The commit's subject line [default: from git]
     #[arg(long, alias = "commit-title")]
     pub title: Option<String>,
-    /// Each branch has trends of its own
+    /// The commit's branch; each branch has its own trends [default: from git]
     #[arg(long)]
     pub branch: Option<String>,
-    /// A release or another label; may be repeated
+    /// A release or another label for the commit; may be repeated [default: from git]
     #[arg(long, alias = "tags", value_name = "NAME", value_delimiter = ',')]
     pub tag: Vec<String>,
     /// The git repository
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub repo: PathBuf,
-    /// The server's hardware, for results that do not say: vLLM's own, or a remote server's
+    /// The server's hardware, for results that do not record it: vLLM's own, or a remote server's
     #[arg(long, value_name = "NAME")]
     pub device: Option<String>,
     /// Record that the commit could not be measured, for this reason
@@ -118,16 +118,16 @@ pub struct CheckSettings {
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct AcceptSettings {
-    /// As `history check` names it; for a range, its last
+    /// The commit as `history check` names it; for a range, the last commit
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     pub commit: Option<String>,
-    /// Every regression that stands now
+    /// Accept every current regression
     #[arg(long)]
     pub all: bool,
-    /// Take its acceptance back, or with --all every one
+    /// Withdraw the commit's acceptance, or with --all every acceptance
     #[arg(long, conflicts_with = "reason")]
     pub undo: bool,
-    /// Why, to be shown beside it
+    /// Why the regression is accepted; shown beside it
     #[arg(long, default_value = "", hide_default_value = true)]
     pub reason: String,
     #[command(flatten)]
@@ -139,7 +139,7 @@ pub struct CompareSettings {
     /// A folder of results, or single files
     #[arg(value_name = "RESULTS", required = true)]
     pub paths: Vec<PathBuf>,
-    /// As for `history add`
+    /// The server's hardware, for results that do not record it
     #[arg(long, value_name = "NAME")]
     pub device: Option<String>,
     #[command(flatten)]
@@ -155,19 +155,19 @@ pub struct IndexSettings {
     /// Elasticsearch or OpenSearch [default: $ES_OM_DOMAIN]. $ES_OM_AUTHORIZATION is the whole Authorization header
     #[arg(long, value_name = "URL")]
     pub es_url: Option<Secret>,
-    /// Certificates to trust for it besides the system's (PEM)
+    /// Certificates to trust for the index's server besides the system's (PEM)
     #[arg(long, value_name = "FILE")]
     pub es_ca_cert: Option<PathBuf>,
     /// The indexes are PREFIX_serving_v1 and so on
     #[arg(long, value_name = "PREFIX", default_value = "vllm_benchmark", value_parser = index_name)]
     pub index_prefix: String,
-    /// The documents' device [default: from the results]; only such documents are pulled
+    /// The documents' device field [default: from the results]; only matching documents are pulled
     #[arg(long, value_name = "NAME")]
     pub device: Option<String>,
-    /// Their extra_features; only such documents are pulled
+    /// The documents' extra_features field; only matching documents are pulled
     #[arg(long, alias = "extra-feat", value_name = "JSON")]
     pub extra_features: Option<JsonObject>,
-    /// Their vllm_branch [default: the version of a vLLM server]
+    /// The documents' vllm_branch field [default: the version of a vLLM server]
     #[arg(long, value_name = "NAME")]
     pub vllm_branch: Option<String>,
 }
@@ -186,13 +186,13 @@ pub struct PublishSettings {
     pub database: Database,
     #[command(flatten)]
     pub index: IndexSettings,
-    /// Their vllm_ascend_branch [default: the commit's branch]
+    /// The documents' vllm_ascend_branch field [default: the commit's branch]
     #[arg(long, value_name = "NAME")]
     pub vllm_ascend_branch: Option<String>,
     /// Publish suspect results too
     #[arg(long)]
     pub include_suspect: bool,
-    /// Send again what was sent before, as to an index that was emptied
+    /// Also send documents that were sent before, such as after the index was emptied
     #[arg(long)]
     pub resend: bool,
 }

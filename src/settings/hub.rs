@@ -45,13 +45,13 @@ pub struct HubSettings {
     /// huggingface, modelscope, or a Hugging Face mirror's URL [default: modelscope if $VLLM_USE_MODELSCOPE or SGLang's is on]
     #[arg(long, value_name = "HUB", is = [NoCondition, Holds(Secrecy::Url)])]
     pub hub: Option<HubName>,
-    /// Another hub for datasets alone
+    /// A separate hub for datasets only
     #[arg(long, value_name = "HUB", is = [NoCondition, Holds(Secrecy::Url)])]
     pub dataset_hub: Option<HubName>,
     /// Keep downloads in this folder instead of the user's cache
     #[arg(long, value_name = "DIR", is = [NoCondition, Idle, Path])]
     pub download_path: Option<PathBuf>,
-    /// Try a download again after this long a silence [default: $HF_HUB_DOWNLOAD_TIMEOUT, or 10]
+    /// Retry a download after this long with no data [default: $HF_HUB_DOWNLOAD_TIMEOUT, or 10]
     #[arg(long, value_name = "TIME", is = [Idle])]
     #[serde(skip)]
     pub download_timeout: Option<Seconds>,

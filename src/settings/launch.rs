@@ -38,21 +38,21 @@ pub struct LaunchSettings {
     #[arg(long, value_name = "FILE", is = [Path])]
     #[serde(skip)]
     pub engine_path: Option<PathBuf>,
-    /// Environment variables for it
+    /// Environment variables for the engine
     #[arg(long, value_name = "NAME=VALUE", num_args = 1.., value_parser = variable, is = [Holds(Secrecy::NamedValue)])]
     #[serde(skip)]
     pub engine_env: Vec<(String, Secret)>,
-    /// Where its output goes [default: a new file beside the result, or in the temporary folder]
+    /// The engine's log file [default: a new file beside the result, or in the temporary folder]
     #[arg(long, value_name = "FILE", is = [NoKey])]
     #[serde(skip)]
     pub engine_log: Option<PathBuf>,
-    /// The time between SIGTERM and SIGKILL
+    /// When stopping the engine, the time between SIGTERM and SIGKILL
     #[arg(long, value_name = "TIME", default_value = "15", value_parser = Seconds::or_zero, is = [NoCondition, Idle])]
     pub stop_timeout: Seconds,
-    /// Then wait this long for its port and device memory to come free
+    /// After stopping the engine, wait this long for its port and device memory to come free
     #[arg(long, value_name = "TIME", default_value = "60", value_parser = Seconds::or_zero, is = [NoCondition, Idle])]
     pub cleanup_timeout: Seconds,
-    /// Flags for a launched engine. Those that tokpace does not know go to it without the -- too
+    /// Flags for a launched engine. Flags that tokpace does not know go to the engine even without --
     #[arg(last = true, value_name = "ENGINE FLAGS")]
     #[serde(skip)]
     pub engine_flags: Vec<Secret>,
@@ -72,10 +72,10 @@ pub enum HardwareChoice {
 #[derive(Debug, Clone, clap::Args, Serialize)]
 #[command(next_help_heading = "Hardware and server metrics")]
 pub struct WatchSettings {
-    /// Whether to read this machine's devices and processes as the server's
+    /// Whether to report this machine's devices and processes as the server's hardware
     #[arg(long, value_name = "WHEN", default_value = "auto", is = [NoCondition])]
     pub hardware: HardwareChoice,
-    /// Where the engines behind a gateway have their metrics [default: each server's /metrics]
+    /// The metrics URLs of the engines behind a gateway [default: each server's /metrics]
     #[arg(long, value_name = "URL", num_args = 1.., is = [OnlyOverHttp, Holds(Secrecy::Url)])]
     #[serde(skip)]
     pub metrics_url: Vec<Secret>,

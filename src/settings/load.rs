@@ -102,7 +102,7 @@ pub struct LoadSettings {
     /// Shape of the gaps between requests: 1 is Poisson, less is burstier, inf is even
     #[arg(long, value_name = "X", default_value = "1", is = [OnlyServe])]
     pub burstiness: Positive,
-    /// Draws those gaps [default: --seed]
+    /// The seed for the gaps between requests [default: --seed]
     #[arg(long, value_name = "N", value_parser = whole(0..=u64::MAX), is = [OnlyServe, NoCondition])]
     pub arrival_seed: Option<u64>,
     /// The most requests in flight, or sessions under way
@@ -119,21 +119,21 @@ pub struct LoadSettings {
     #[arg(long, value_name = "RPS", requires = "ramp_up_strategy", value_parser = number(0.001..=1e6))]
     #[arg(is = [OnlyServe])]
     pub ramp_up_end_rps: Option<f64>,
-    /// Rates that follow each other, as in 5:30s,5..20:2m. The run lasts as long as they do
+    /// A sequence of RATE:TIME stages, as in 5:30s,5..20:2m. The run lasts as long as the stages
     #[arg(long, value_name = "RPS:TIME,...", is = [OnlyServe])]
     pub request_rate_stages: Option<Stages>,
-    /// The same as a curve through points, in AIPerf's JSON or a file of it
+    /// The request rate as a curve through points, in AIPerf's JSON, inline or in a file
     #[arg(long, value_name = "JSON", conflicts_with = "request_rate_stages", value_parser = Stages::of_series)]
     #[arg(is = [OnlyServe, Path])]
     #[serde(skip)]
     request_rate_series: Option<Stages>,
-    /// Concurrencies that follow each other, as in 8:1m,8..64:5m
+    /// A sequence of CONCURRENCY:TIME stages, as in 8:1m,8..64:5m
     #[arg(long, value_name = "N:TIME,...", value_parser = Stages::of_streams, is = [OnlyServe])]
     pub concurrency_stages: Option<Stages>,
-    /// Hang up on this percentage of the requests. They do not count as failed
+    /// Cancel this percentage of the requests by disconnecting. They do not count as failed
     #[arg(long, value_name = "PERCENT", value_parser = percentage, is = [OnlyServe])]
     pub request_cancellation_rate: Option<f64>,
-    /// From when such a request has been sent
+    /// The time from sending a request to cancelling it
     #[arg(long, value_name = "TIME", default_value = "0", requires = "request_cancellation_rate")]
     #[arg(value_parser = Seconds::or_zero, is = [OnlyServe])]
     pub request_cancellation_delay: Seconds,
@@ -161,7 +161,7 @@ pub struct LoadSettings {
     /// Fail a request whose connection takes longer to open
     #[arg(long, value_name = "TIME", default_value = "60", is = [NoCondition, Idle, AlsoFit])]
     pub connect_timeout: Seconds,
-    /// Event loops [default: one a core, as far as the load needs them]
+    /// The number of event loops [default: as many as the load needs, up to one per core and at most 16]
     #[arg(long, value_name = "N", value_parser = whole(1..=1024usize), is = [NoCondition, AlsoFit])]
     pub threads: Option<usize>,
     #[arg(skip)]

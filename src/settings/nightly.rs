@@ -16,22 +16,22 @@ pub struct NightlySettings {
     /// The commits to cover, as for git log, along first parents
     #[arg(long, value_name = "REVISIONS", default_value = "HEAD", help_heading = "Commits")]
     pub range: String,
-    /// Only the newest so many of them [default: 50, or all of a range with ..]
+    /// Cover only this many of the newest commits [default: 50, or all of a range with ..]
     #[arg(long, value_name = "N", value_parser = whole(1..=1_000_000usize), help_heading = "Commits")]
     pub max_commits: Option<usize>,
-    /// Only commits that change such a path, as for git log; may be repeated
+    /// Cover only commits that change this path, as for git log; may be repeated
     #[arg(long, value_name = "PATHSPEC", help_heading = "Commits")]
     pub path: Vec<String>,
-    /// Changes to such a path do not count; may be repeated
+    /// Ignore changes to this path; may be repeated
     #[arg(long, value_name = "PATHSPEC", help_heading = "Commits")]
     pub exclude_path: Vec<String>,
-    /// The branch whose history it is [default: from git]
+    /// The branch to record the commits under [default: from git]
     #[arg(long, help_heading = "Commits")]
     pub branch: Option<String>,
-    /// Measure HEAD alone and set it against the history; record and publish nothing
+    /// Measure only HEAD and compare it with the history; record and publish nothing
     #[arg(long, conflicts_with_all = ["range", "max_commits", "path", "exclude_path"], help_heading = "Commits")]
     pub current: bool,
-    /// Measure the commits anew: their earlier results of these tests, and all their failures, are replaced
+    /// Measure the commits again, replacing their earlier results of these tests and all their failures
     #[arg(long, conflicts_with = "current", help_heading = "Commits")]
     pub again: bool,
     /// A shell command to run in the worktree for each commit, such as 'pip install -e .'
@@ -46,7 +46,7 @@ pub struct NightlySettings {
     /// How many times a failed commit is tried again
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = whole(0..=1000u32), help_heading = "Each commit")]
     pub retries: u32,
-    /// End, with all recorded and published, within this time
+    /// Finish within this time, including recording and publishing
     #[arg(long, value_name = "TIME", help_heading = "Each commit")]
     pub time_budget: Option<Seconds>,
     /// Send nothing to the search index

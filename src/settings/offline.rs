@@ -45,7 +45,7 @@ pub struct OfflineSettings {
     /// With --in-process, use the asynchronous engine, as a server always does
     #[arg(long, is = [OnlyThroughput])]
     pub async_engine: bool,
-    /// With --in-process, hold the scheduler until all is queued
+    /// With --in-process, pause the scheduler until all requests are queued
     #[arg(long, is = [OnlyThroughput, OnlyInProcess])]
     pub prequeue_requests: bool,
     /// With --in-process, do not turn tokens into text
@@ -57,10 +57,10 @@ pub struct OfflineSettings {
     /// The adapter: a folder, an id on the hub, or for llama.cpp a GGUF file
     #[arg(long, value_name = "PATH", requires = "enable_lora", is = [NotForVllm, Path])]
     pub lora_path: Option<String>,
-    /// Register it under this many names, over which requests are spread; 0 runs with no LoRA
+    /// Register the adapter under this many names, and spread requests over them; 0 runs with no LoRA
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = whole(0..=4096u32), is = [OfLora])]
     pub max_loras: u32,
-    /// The highest rank that the engine makes room for
+    /// The highest LoRA rank that the engine makes room for
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = whole(1..=65_536u32), is = [OfLora])]
     pub max_lora_rank: u32,
     /// With `--in-process`, the flags that go to vLLM as they were given.

@@ -28,16 +28,16 @@ pub struct RankSettings {
     /// Send this process's share of the load, and save its records in --result-dir for `tokpace merge`
     #[arg(long, requires = "result_dir")]
     pub distributed: bool,
-    /// This process's number, from 0 [default: from MPI, Slurm or Kubernetes]
+    /// This process's rank, from 0 [default: from MPI, Slurm or Kubernetes]
     #[arg(long, value_name = "N", requires = "distributed", value_parser = whole(0..=MOST_RANKS - 1))]
     rank: Option<u32>,
-    /// How many there are [default: from MPI or Slurm]
+    /// The number of ranks [default: from MPI or Slurm]
     #[arg(long, alias = "world-size", value_name = "N", requires = "distributed", value_parser = whole(1..=MOST_RANKS))]
     ranks: Option<u32>,
     /// Give up after waiting this long for other ranks
     #[arg(long, value_name = "TIME", default_value = "10m", requires = "distributed")]
     pub rank_timeout: Seconds,
-    /// Start this long after all are ready; half of it is for opening connections
+    /// Start this long after all ranks are ready; half of the delay is for opening connections
     #[arg(long, value_name = "TIME", default_value = "2", requires = "distributed")]
     pub start_delay: Seconds,
 }
@@ -46,7 +46,7 @@ pub struct RankSettings {
 pub struct MergeSettings {
     #[command(flatten)]
     given: GivenFlags,
-    /// The --result-dir of the ranks, or a killed run's .partial records. Their flags hold where none are given here
+    /// The ranks' --result-dir, or a killed run's .partial records. Flags default to the values saved there
     #[arg(value_name = "DIR")]
     pub folder: PathBuf,
     #[command(flatten)]

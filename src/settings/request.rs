@@ -32,11 +32,11 @@ pub struct RequestSettings {
     /// Ask the server to go on past the end-of-sequence token (on wherever prompts are random words)
     #[arg(long)]
     pub ignore_eos: bool,
-    /// Never ask that, for servers that reject the member
+    /// Never send ignore_eos, for servers that reject it
     #[arg(long, alias = "disable-ignore-eos", conflicts_with = "ignore_eos")]
     #[serde(skip)]
     no_ignore_eos: bool,
-    /// Members to add to each body; they win over flags. Also as --extra-body.a.b VALUE
+    /// JSON fields to add to each request body; they override flags. Also as --extra-body.a.b VALUE
     #[arg(long, value_name = "JSON", default_value = "{}", hide_default_value = true, is = [Holds(Secrecy::Json)])]
     pub extra_body: JsonObject,
     /// Log probabilities to ask for with each token (completions only)
@@ -48,7 +48,7 @@ pub struct RequestSettings {
     /// Adapters that the server has loaded, or NAME=PATH with --engine; each request or conversation uses one
     #[arg(long, value_name = "NAME", num_args = 1.., action = clap::ArgAction::Set, is = [Path])]
     pub lora_modules: Vec<String>,
-    /// How requests get their adapters
+    /// How adapters are assigned to requests
     #[arg(long, value_name = "HOW", default_value = "random", is = [AlsoInProcess])]
     pub lora_assignment: LoraAssignment,
     /// With zipf, the k-th adapter's share is in proportion to 1/k^S
@@ -69,13 +69,13 @@ pub struct Sampling {
     /// Sampling temperature [default: the server's, as for all sampling flags]
     #[arg(long, value_name = "X", value_parser = number(0.0..=1e6))]
     pub temperature: Option<f64>,
-    /// Sample from the likeliest tokens that make up this share
+    /// Sample from the likeliest tokens whose probabilities add up to this
     #[arg(long, value_name = "X", value_parser = number(0.0..=1.0))]
     pub top_p: Option<f64>,
     /// Sample from this many of the likeliest tokens
     #[arg(long, value_name = "N", value_parser = whole(-1..=i32::MAX))]
     pub top_k: Option<i32>,
-    /// Leave out tokens less likely than this share of the likeliest
+    /// Leave out tokens whose probability is below this share of the likeliest token's
     #[arg(long, value_name = "X", value_parser = number(0.0..=1.0))]
     pub min_p: Option<f64>,
     /// Penalty for each earlier use of a token
@@ -84,7 +84,7 @@ pub struct Sampling {
     /// Penalty for any earlier use of a token
     #[arg(long, value_name = "X", value_parser = number(-1e6..=1e6))]
     pub presence_penalty: Option<f64>,
-    /// Factor against tokens already seen
+    /// Penalty factor for tokens that have already appeared
     #[arg(long, value_name = "X", value_parser = number(0.0..=1e6))]
     pub repetition_penalty: Option<f64>,
 }

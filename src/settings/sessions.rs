@@ -32,19 +32,19 @@ pub struct SessionSettings {
     /// Apply a published benchmark's rules, and give its metrics
     #[arg(long, value_name = "NAME")]
     pub scenario: Option<Scenario>,
-    /// Cap each wait within a session; 0 leaves none
+    /// Cap each wait within a session; 0 removes the waits
     #[arg(long, value_name = "TIME", value_parser = Seconds::or_zero)]
     pub max_think_time: Option<Seconds>,
-    /// Join each user's first session within this part of it, such as 25%..75%, with its context in the cache
+    /// Start each user's first session partway through, such as at 25%..75%, with its context already cached
     #[arg(long, value_name = "FROM..TO")]
     pub join_sessions_at: Option<Stretch>,
-    /// Send made-up tool results as the user's messages, with no call before them
+    /// Send made-up tool results as user messages, with no tool call before them
     #[arg(long)]
     pub plain_tool_results: bool,
-    /// Further headers that carry a session's id
+    /// Extra headers that carry a session's id
     #[arg(long, value_name = "NAME", num_args = 1.., action = clap::ArgAction::Set, value_parser = header_name)]
     pub session_header: Vec<String>,
-    /// Leave out the usual such headers and a router's own token, so that it cannot tell sessions apart
+    /// Send neither the usual session headers nor a router's session token, so routers cannot tell sessions apart
     #[arg(long)]
     pub no_session_headers: bool,
 }

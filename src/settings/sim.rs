@@ -66,7 +66,7 @@ pub struct SimSettings {
     /// Require this bearer token on /v1 routes
     #[arg(long, value_name = "KEY")]
     pub api_key: Option<Secret>,
-    /// The cost of a step, whatever it holds
+    /// The fixed cost of each step
     #[arg(long, value_name = "MS", default_value_t = 8.0, value_parser = number(0.01..=1e6))]
     pub step_ms: f64,
     /// A step's cost for each prompt token that it computes

@@ -46,7 +46,7 @@ pub struct RandomSettings {
     /// The share of a prompt's input length that is a common prefix
     #[arg(long, value_name = "SHARE", default_value = "0", value_parser = share)]
     pub random_cache_ratio: f64,
-    /// The share of the prompts that have that prefix [default: all]
+    /// The share of the prompts that have the prefix of --random-cache-ratio [default: all]
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub random_cache_hit_fraction: Option<f64>,
     /// Inputs in each embedding or rerank request; --num-prompts then counts inputs
@@ -70,13 +70,13 @@ pub struct RandomSettings {
     /// random-mm: images in each request
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = whole(0..=MOST_IMAGES))]
     pub random_mm_base_items_per_request: u32,
-    /// random-mm: draw that number evenly from N*(1-R) to N*(1+R)
+    /// random-mm: draw each request's number of images evenly from N*(1-R) to N*(1+R)
     #[arg(long, value_name = "R", default_value_t = 0.0, value_parser = number(0.0..=1.0))]
     pub random_mm_num_mm_items_range_ratio: f64,
     /// random-mm: the most items of each kind in a request
     #[arg(long, value_name = "JSON", default_value = r#"{"image":255,"video":1}"#)]
     pub random_mm_limit_mm_per_prompt: MediaLimits,
-    /// random-mm: the weight of each (height, width, 1)
+    /// random-mm: the weight of each image size, keyed by (height, width, 1)
     #[arg(long, value_name = "SIZES", default_value = "{(256,256,1):0.5,(720,1280,1):0.5}")]
     pub random_mm_bucket_config: Buckets,
 }

@@ -46,7 +46,7 @@ pub struct TargetSettings {
     /// The certificate to show to the server (PEM)
     #[arg(long, value_name = "FILE", is = [NoCondition, Path])]
     pub client_cert: Option<PathBuf>,
-    /// Its private key (PEM) [default: in the certificate's file]
+    /// The private key of --client-cert (PEM) [default: in the certificate's file]
     #[arg(long, value_name = "FILE", requires = "client_cert", is = [NoCondition, Path])]
     pub client_key: Option<PathBuf>,
     /// Do not verify the server's certificate
@@ -60,13 +60,13 @@ pub struct TargetSettings {
     #[arg(long, value_name = "TIME", default_value = "0", hide_default_value = true, value_parser = Seconds::or_zero)]
     #[arg(is = [NoCondition, Idle])]
     pub ready_check_timeout_sec: Seconds,
-    /// Send the load even if the server's model list speaks against it
+    /// Send the load even if the server does not list the model, or states too short a context
     #[arg(long, is = [NoCondition])]
     pub skip_server_check: bool,
     /// Empty the server's prefix cache before the run
     #[arg(long)]
     pub reset_prefix_cache: bool,
-    /// Have the server's profiler on during the run
+    /// Turn on the server's profiler during the run
     #[arg(long, is = [AlsoInProcess])]
     pub profile: bool,
     /// From the other settings: secrets, and commands or values that may hold some.

@@ -17,7 +17,7 @@ pub struct TokenizerSettings {
     /// Use no tokenizer; prompt lengths are then estimates
     #[arg(long)]
     pub skip_tokenizer_init: bool,
-    /// "mistral" prefers Mistral's own files to a tokenizer.json; the other modes count alike
+    /// "mistral" prefers Mistral's own files to a tokenizer.json; all other modes count tokens the same way
     #[arg(long, value_name = "MODE", value_parser = ["auto", "hf", "slow", "mistral"])]
     pub tokenizer_mode: Option<String>,
     /// A Jinja file to use in place of the model's chat template, for completions
@@ -29,7 +29,7 @@ pub struct TokenizerSettings {
     /// Send prompts to a completions backend as they are
     #[arg(long)]
     pub skip_chat_template: bool,
-    /// Goes to a launched engine; tokpace itself never runs a repository's code
+    /// Passed to a launched engine; tokpace itself never runs a repository's code
     #[arg(long)]
     #[serde(skip)]
     pub trust_remote_code: bool,
