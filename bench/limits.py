@@ -59,7 +59,9 @@ def measure(program: str, command: str, limits: list[str], folder: str, name: st
     with started(command, folder) as url:
         common = f"serve {server_flags(url)} --random-range-ratio 0.3 --ignore-eos"
         result_of(program, f"{common} {LOADS['none']} --output-len 4", folder)
-        return {limit: result_of(program, f"{common} {LOADS[limit]}", folder, f"{name}-{limit}.json") for limit in limits}
+        return {
+            limit: result_of(program, f"{common} {LOADS[limit]}", folder, f"{name}-{limit}.json") for limit in limits
+        }
 
 
 def main() -> int:

@@ -43,7 +43,9 @@ def main() -> None:
             print(f"| {name} | The error that the fit states | {stated} | |", flush=True)
             for number, load in enumerate(LOADS):
                 flags = f"{load} --random-range-ratio 0.3 --ignore-eos --seed {args.seed + number}"
-                measured = result_of(args.tokpace, f"serve {server_flags(url)} {flags}", folder, f"{name}-{number}.json")
+                measured = result_of(
+                    args.tokpace, f"serve {server_flags(url)} {flags}", folder, f"{name}-{number}.json"
+                )
                 predicted = result_of(args.tokpace, f"predict {name}.json {flags}", folder)
                 doubts = ", ".join(reason["code"] for reason in predicted["tokpace"]["verdict"]["reasons"][1:])
                 print(f"| {name} | `{load}` | {' | '.join(errors(predicted, measured))} | {doubts} |", flush=True)

@@ -32,7 +32,9 @@ def in_order(values: list[str]) -> list[str] | None:
 
 def suggest(trial: Any, name: str, values: list[str]) -> str:
     numbers = in_order(values)
-    return str(numbers[trial.suggest_int(name, 0, len(numbers) - 1)] if numbers else trial.suggest_categorical(name, values))
+    return str(
+        numbers[trial.suggest_int(name, 0, len(numbers) - 1)] if numbers else trial.suggest_categorical(name, values)
+    )
 
 
 def search(landscape: Landscape, first_draws: int, seed: int) -> float:
@@ -40,7 +42,9 @@ def search(landscape: Landscape, first_draws: int, seed: int) -> float:
     axes = {f"axis{place}": values for place, values in enumerate(landscape["axes"])}
     sampler = optuna.samplers.TPESampler(n_startup_trials=first_draws, multivariate=True, seed=seed)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    defaults = {name: order.index(values[0]) if (order := in_order(values)) else values[0] for name, values in axes.items()}
+    defaults = {
+        name: order.index(values[0]) if (order := in_order(values)) else values[0] for name, values in axes.items()
+    }
     study.enqueue_trial(defaults)
     launched: dict[int, float] = {}
     for _ in range(landscape["budget"] * ASKS_FOR_A_LAUNCH):

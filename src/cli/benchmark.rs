@@ -1,11 +1,11 @@
 //! `serve`, `throughput` and `latency`.
 
 use super::progress::Progress;
-use super::terminal::{FAILED, fail, print, tell};
+use super::terminal::{FAILED, fail, print, print_json, tell};
 use crate::analysis::Status;
 use crate::error::Result;
 use crate::render::{console, planned_run};
-use crate::results::SavedAt;
+use crate::results::{ResultFile, SavedAt};
 use crate::run::{Cancel, Finished, Session};
 use crate::settings::RunSpec;
 
@@ -30,7 +30,12 @@ pub fn run(settings: RunSpec) -> Result<u8> {
 }
 
 pub fn show(Finished { outcome, saved }: Finished) -> Result<u8> {
-    let printed = print(&console(&outcome));
+    let printed = if outcome.settings.output.json {
+        let records_file = saved.as_ref().ok().and_then(|saved| saved.as_ref()?.records_file.as_deref());
+        print_json(&ResultFile::of(&outcome, records_file))
+    } else {
+        print(&console(&outcome))
+    };
     if let Some(SavedAt { path, side_error, .. }) = saved? {
         let named = outcome.settings.output.result_filename.as_ref().map(|_| outcome.settings.output.result_path(""));
         let kept = named.filter(|named| *named != path).map(|named| format!("; {} stays as it was", named.display()));

@@ -3,9 +3,9 @@
 use super::{demo, help};
 use crate::server::GUARD_COMMAND;
 use crate::settings::{
-    self, Benchmark, CapacityFlags, CompareFlags, FetchSettings, FitFlags, HistoryCommand, MergeSettings,
-    NightlySettings, PredictFlags, PublishSettings, RepeatedOfflineFlags, ReportSettings, ServeFlags, SimSettings,
-    SuiteSettings, SweepFlags, TuneFlags,
+    self, Benchmark, CapacityFlags, CompareFlags, ExportSettings, FetchSettings, FitFlags, HistoryCommand,
+    MergeSettings, NightlySettings, PredictFlags, PublishSettings, RepeatedOfflineFlags, ReportSettings, ServeFlags,
+    SimSettings, SuiteSettings, SweepFlags, TuneFlags,
 };
 use clap::Parser;
 
@@ -47,8 +47,10 @@ pub enum Command {
     Compare(Box<CompareFlags>),
     /// Run a file of tests, and report on them; also reads vLLM's and vllm-ascend's
     Suite(Box<SuiteSettings>),
-    /// Turn saved results, tokpace's or vLLM's, into Markdown, HTML and CSV
+    /// Turn saved results, tokpace's or other tools', into Markdown, HTML and CSV
     Report(ReportSettings),
+    /// Write a result's requests as CSV, Parquet or a timeline, or in another tool's format
+    Export(ExportSettings),
     /// Keep results by commit, and find the commits that changed them
     #[command(subcommand)]
     History(HistoryCommand),

@@ -12,16 +12,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// These mean something for a comparison of files too.
-const FOR_FILES: [&str; 5] = ["save-result", "result-dir", "result-filename", "strict", "disable-tqdm"];
+const FOR_FILES: [&str; 6] = ["json", "save-result", "result-dir", "result-filename", "strict", "disable-tqdm"];
 
 pub fn run(flags: CompareFlags) -> Result<u8> {
-    let CompareFlags { a, b, judging, rounds, json, limits, settings } = flags.clone();
+    let CompareFlags { a, b, judging, rounds, limits, settings } = flags.clone();
     match (is_server(&a.0), is_server(&b.0)) {
         (false, false) => of_files(&flags),
-        (true, true) => conduct(
-            StudyJob::always_saved(StudySpec::Rounds(RoundsSpec { sides: [a, b], rounds, judging }), settings, limits)?,
-            json,
-        ),
+        (true, true) => conduct(StudyJob::always_saved(
+            StudySpec::Rounds(RoundsSpec { sides: [a, b], rounds, judging }),
+            settings,
+            limits,
+        )?),
         _ => Err(Error::input(
             "one side is a server and the other is not; a URL starts with http, and a command has {port} in it",
         )),
@@ -48,7 +49,7 @@ fn of_files(flags: &CompareFlags) -> Result<u8> {
     let output = &flags.settings.output;
     let saves = output.saves() || output.result_dir.is_some() || output.result_filename.is_some();
     let paths = saves.then(|| save(&conclusion, &names, &flags.settings)).transpose()?;
-    show(&conclusion, paths.as_ref(), flags.json, flags.settings.metrics.strict)
+    show(&conclusion, paths.as_ref(), &flags.settings)
 }
 
 fn may_be_a_command(side: &str) -> bool {
@@ -86,7 +87,7 @@ fn save(conclusion: &Conclusion, inputs: &[String; 2], settings: &RunSpec) -> Re
 }
 
 /// With no baseline, B need only be sound.
-fn first_run(CompareFlags { a, b, judging, json, .. }: &CompareFlags) -> Result<u8> {
+fn first_run(CompareFlags { a, b, judging, settings, .. }: &CompareFlags) -> Result<u8> {
     let results = Collection::read(&[PathBuf::from(&b.0)], ReadMode::FiguresOnly, &mut Vec::new())?.into_newest_runs();
     if let Some(row) = results.rows.iter().find(|row| row.is_failure()) {
         return Err(Error::failed(printable(&format!("B's {} is {}", row.name(), row.in_one_line()))));
@@ -97,5 +98,5 @@ fn first_run(CompareFlags { a, b, judging, json, .. }: &CompareFlags) -> Result<
         )));
     }
     tell(format_args!("note: there is no baseline at {}, so nothing was compared", a.0));
-    print(if *json { "{\"tokpace\":{\"comparison\":null}}\n" } else { "" }).map(|_| 0)
+    print(if settings.output.json { "{\"tokpace\":{\"comparison\":null}}\n" } else { "" }).map(|_| 0)
 }

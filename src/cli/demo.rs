@@ -14,6 +14,9 @@ pub struct DemoSettings {
     /// The folder for its results and reports [default: a new one in the temporary folder]
     #[arg(long, value_name = "DIR")]
     result_dir: Option<PathBuf>,
+    /// Print the results as JSON on stdout, and nothing else
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn run(demo: DemoSettings) -> Result<u8> {
@@ -23,6 +26,7 @@ pub fn run(demo: DemoSettings) -> Result<u8> {
     // The pattern keeps $TEST_SELECTOR out of it.
     let mut settings: SuiteSettings = settings::parse([NAME, "--select", ""])?;
     settings.result_dir = Some(demo.result_dir.map_or_else(fresh, Ok)?);
+    settings.json = demo.json;
     let suite = Suite::of(vec![Source { path: NAME.into(), text: SUITE.into() }], &settings, Vec::new())?;
     tell("Running a small suite on a simulated engine.\n");
     let status = run_and_report(suite, &settings, &cancel)?;

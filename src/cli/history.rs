@@ -1,6 +1,6 @@
 //! `history`, and `publish`.
 
-use super::terminal::{FAILED, gate_status, print, tell};
+use super::terminal::{FAILED, gate_status, print, print_json, tell};
 use crate::error::{Error, Result, require};
 use crate::history::{
     self, Addition, Commit, CommitComparison, Failure, Git, Index, Review, Scope, Snapshot, Store, commit_for, intake,
@@ -42,7 +42,7 @@ fn check(CheckSettings { json, baseline, selection }: &CheckSettings) -> Result<
     page.add_to_step_summary().map(|()| gate_status(review.regressions().next().is_some(), gaps.is_empty()))
 }
 
-fn compare(CompareSettings { paths, device, baseline, selection }: &CompareSettings) -> Result<u8> {
+fn compare(CompareSettings { json, paths, device, baseline, selection }: &CompareSettings) -> Result<u8> {
     let store = baseline_store(selection, baseline.allow_missing_baseline)?;
     let history = store.snapshot()?;
     let addition = read(paths, Commit::default(), device.as_deref(), false, &store)?;
@@ -51,7 +51,7 @@ fn compare(CompareSettings { paths, device, baseline, selection }: &CompareSetti
     check_matched(has_branch && !comparison.is_empty(), &history, selection)?;
     let gaps = comparison.gaps().allowing(baseline.allow_missing_baseline);
     let page = page_of_commit(&comparison, &gaps);
-    _ = print(&page.text())?;
+    _ = if *json { print_json(&page.json())? } else { print(&page.text())? };
     let is_judged = gaps.is_empty() && addition.failures.is_empty();
     page.add_to_step_summary().map(|()| gate_status(comparison.has_regressions(), is_judged))
 }

@@ -5,12 +5,15 @@ mod benchmark;
 mod commands;
 mod compare;
 mod completions;
+mod course;
 mod demo;
 mod downloads;
+mod export;
 mod fetch;
 mod guard;
 mod help;
 mod history;
+mod live_view;
 mod nightly;
 mod progress;
 mod ranks;
@@ -53,13 +56,14 @@ fn run(command: Command) -> Result<u8> {
         Command::Latency(all) => {
             study::repeated(all.flags.into_spec(Benchmark::Latency).resolved()?, &all.repeats, all.limits)
         }
-        Command::Sweep(flags) => study::conduct(StudyJob::sweep(*flags)?, false),
-        Command::Capacity(flags) => study::conduct(StudyJob::capacity(*flags)?, false),
-        Command::Fit(flags) => study::conduct(StudyJob::fit(*flags)?, false),
-        Command::Tune(flags) => study::conduct(StudyJob::tune(*flags)?, false),
+        Command::Sweep(flags) => study::conduct(StudyJob::sweep(*flags)?),
+        Command::Capacity(flags) => study::conduct(StudyJob::capacity(*flags)?),
+        Command::Fit(flags) => study::conduct(StudyJob::fit(*flags)?),
+        Command::Tune(flags) => study::conduct(StudyJob::tune(*flags)?),
         Command::Predict(flags) => benchmark::run(flags.into_spec()?),
         Command::Compare(flags) => compare::run(*flags),
         Command::Report(settings) => report::run(settings),
+        Command::Export(settings) => export::run(&settings),
         Command::History(command) => history::run(command),
         Command::Publish(settings) => history::publish(&settings),
         Command::Nightly(settings) => nightly::run(*settings),

@@ -1,11 +1,11 @@
 //! `nightly`.
 
 use super::progress::Progress;
-use super::terminal::{fail, gate_status, print};
+use super::terminal::{fail, gate_status, print, print_json};
 use crate::error::Result;
 use crate::history::{Commit, Review, Scope};
 use crate::nightly::{Coverage, NightFindings, nightly};
-use crate::render::{Page, Table, add_to_step_summary, page_of_commit, text};
+use crate::render::{Page, Table, add_to_step_summary, json_of, page_of_commit, text};
 use crate::run::Cancel;
 use crate::settings::NightlySettings;
 use std::path::Path;
@@ -13,6 +13,7 @@ use std::path::Path;
 pub fn run(settings: NightlySettings) -> Result<u8> {
     let cancel = Cancel::on_signals()?;
     let mut progress = Progress::for_several(settings.suite.disable_tqdm);
+    let as_json = settings.suite.json;
     let trends = settings.trends.clone();
     let night = match nightly(settings, &cancel, &mut progress) {
         Ok(night) => night,
@@ -32,8 +33,14 @@ pub fn run(settings: NightlySettings) -> Result<u8> {
         }
     };
     page.remarks.extend(night.remarks.iter().cloned());
-    let report = results.map(|results| text(results) + "\n").unwrap_or_default();
-    _ = print(&(report + &page.text()))?;
+    if as_json {
+        let mut json = page.json();
+        json["suite"] = results.map(json_of).into();
+        _ = print_json(&json)?;
+    } else {
+        let report = results.map(|results| text(results) + "\n").unwrap_or_default();
+        _ = print(&(report + &page.text()))?;
+    }
     page.add_to_step_summary()?;
     results.into_iter().try_for_each(add_to_step_summary)?;
     let is_written = progress.pages.check().map_err(fail).is_ok();

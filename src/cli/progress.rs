@@ -1,23 +1,26 @@
-//! Progress on stderr: a bar on a terminal, and plain lines elsewhere.
+//! Progress on stderr: a live view on a terminal, and plain lines elsewhere.
 
 use super::bar::{LINE_EVERY, terminal_bar};
+use super::course::Course;
 use super::downloads::Downloads;
+use super::live_view::LiveView;
 use super::terminal::tell;
+use crate::analysis::Latency;
 use crate::hub::Watcher;
 use crate::load::Activity;
-use crate::record::{Nanos, Record};
+use crate::record::{Nanos, Record, ServerSample};
 use crate::render::{PageFiles, console};
+use crate::results::AnalysedRun;
 use crate::run::{Event, Observer};
 use crate::settings::RunSpec;
-use hdrhistogram::Histogram;
+use crate::words::{listed, printable, rounded, time_words};
 use indicatif::ProgressBar;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-/// Rates are taken over this much of the recent past.
-const RATE_WINDOW: Nanos = Nanos::millis(5_000);
-const BAR: &str = "{prefix} [{bar:30}] {pos}/{len}  {elapsed}, about {eta} left\n{wide_msg}";
-const NO_BAR: &str = "{prefix} {pos} done  {elapsed}\n{wide_msg}";
+const DRAW_EVERY: Nanos = Nanos::millis(250);
+/// A plain line tells of the requests with no token yet once one has waited this long.
+const NOTABLE_WAIT: Nanos = Nanos::millis(1_000);
 
 #[derive(Default)]
 pub struct Progress {
@@ -28,6 +31,8 @@ pub struct Progress {
     label: String,
     /// Notes that each of those runs would repeat.
     shown_notes: HashSet<String>,
+    /// One line for each of them that has ended.
+    earlier_runs: Vec<String>,
     pub pages: PageFiles,
     /// Where they are kept: the runs' summaries, by their names.
     pub summaries: Option<HashMap<String, String>>,
@@ -35,15 +40,10 @@ pub struct Progress {
 
 struct Stage {
     name: String,
-    requests: Option<u64>,
-    bar: Option<ProgressBar>,
-    ended: u64,
-    failed: u64,
-    /// TTFT, or the whole latency of unstreamed replies, in microseconds.
-    latencies: Option<Histogram<u64>>,
-    /// The activity and the number of ended requests at recent moments.
-    recent: VecDeque<(Activity, u64)>,
-    last_line: Nanos,
+    /// It only moves the cursor, and sets no mode. So even a kill leaves the terminal as it was.
+    view: Option<ProgressBar>,
+    course: Course,
+    next_shown: Nanos,
 }
 
 impl Progress {
@@ -74,10 +74,11 @@ impl Observer for Progress {
                 self.label = format!("{label} ");
                 self.streamed = !spec.request.disable_stream;
             }
-            Event::StageBegan { name, requests } => self.begin(name, requests),
-            Event::RequestsEnded { records, activity } => self.advance(records, activity),
+            Event::StageBegan { name, requests, schedule } => self.begin(name, Course::new(requests, schedule)),
+            Event::RequestsEnded { records, activity, server } => self.advance(records, activity, server),
             Event::StageEnded => self.end(),
             Event::RunEnded { run, .. } => {
+                self.earlier_runs.push(in_one_line(run));
                 if let Some((summaries, part)) = self.summaries.as_mut().zip(run.setup.suite.as_ref()) {
                     summaries.insert(part.name.clone(), console(run));
                 }
@@ -89,91 +90,76 @@ impl Observer for Progress {
 
 impl Progress {
     fn say(&self, words: &str) {
-        let bar = self.stage.as_ref().and_then(|stage| stage.bar.as_ref());
-        bar.map_or_else(|| tell(words), |bar| bar.suspend(|| tell(words)));
+        let view = self.stage.as_ref().and_then(|stage| stage.view.as_ref());
+        view.map_or_else(|| tell(words), |view| view.suspend(|| tell(words)));
     }
 
-    fn begin(&mut self, name: &str, requests: Option<u64>) {
-        if self.silent {
+    fn begin(&mut self, name: &str, course: Course) {
+        if !self.silent {
+            let view = terminal_bar("", None, "{msg}");
+            let next_shown = if view.is_some() { Nanos::ZERO } else { LINE_EVERY };
+            self.stage = Some(Stage { name: format!("{}{name}", self.label), view, course, next_shown });
+        }
+    }
+
+    fn advance(&mut self, ended: &[Record], activity: Activity, server: Option<ServerSample>) {
+        let first_failure =
+            ended.iter().find(|record| record.failed()).and_then(|record| record.reply.failure.as_ref());
+        if let Some(failure) =
+            first_failure.filter(|_| self.stage.as_ref().is_some_and(|stage| stage.course.failed == 0))
+        {
+            self.say(&format!("first failure: {failure}"));
+        }
+        let Some(stage) = &mut self.stage else { return };
+        stage.course.advance(ended, activity, server);
+        if activity.elapsed < stage.next_shown {
             return;
         }
-        let name = format!("{}{name}", self.label);
-        self.stage = Some(Stage {
-            bar: terminal_bar(&name, requests, if requests.is_some() { BAR } else { NO_BAR }),
-            name,
-            requests,
-            ended: 0,
-            failed: 0,
-            latencies: Histogram::new(3).ok(),
-            recent: VecDeque::from([Default::default()]),
-            last_line: Nanos::ZERO,
-        });
-    }
-
-    fn advance(&mut self, ended: &[Record], activity: Activity) {
-        let Some(stage) = &mut self.stage else { return };
-        for record in ended {
-            stage.count(record);
-        }
-        stage.recent.push_back((activity, stage.ended));
-        while stage.recent.len() > 2 && activity.elapsed - stage.recent[0].0.elapsed > RATE_WINDOW {
-            stage.recent.pop_front();
-        }
-        if let Some(bar) = &stage.bar {
-            bar.set_position(stage.ended);
-            bar.set_message(stage.figures(self.streamed));
-        } else if activity.elapsed - stage.last_line >= LINE_EVERY {
-            stage.last_line = activity.elapsed;
-            stage.print_line(self.streamed);
-        }
+        stage.next_shown = activity.elapsed + if stage.view.is_some() { DRAW_EVERY } else { LINE_EVERY };
+        let Stage { name, view: Some(view), course, .. } = stage else { return tell(stage.line(self.streamed)) };
+        let (rows, columns) = ::console::Term::stderr().size();
+        let live = LiveView { name, course, is_streamed: self.streamed, earlier_runs: &self.earlier_runs };
+        view.set_message(live.lines(columns.into(), rows.into()).join("\n"));
     }
 
     fn end(&mut self) {
-        match self.stage.take() {
-            Some(Stage { bar: Some(bar), .. }) => bar.finish_and_clear(),
-            Some(stage) if self.label.is_empty() => stage.print_line(self.streamed),
-            _ => {}
+        let Some(stage) = self.stage.take() else { return };
+        stage.view.iter().for_each(ProgressBar::finish_and_clear);
+        if self.label.is_empty() && (stage.view.is_none() || stage.course.cancelled > 0) {
+            tell(stage.line(self.streamed));
         }
     }
 }
 
 impl Stage {
-    fn count(&mut self, record: &Record) {
-        self.ended += 1;
-        self.failed += u64::from(record.failed());
-        match (&record.reply.failure, record.timing().ttft(), &mut self.latencies) {
-            (None, Some(time), Some(latencies)) => _ = latencies.record(time.0.max(0) as u64 / 1_000),
-            (Some(failure), ..) if record.failed() && self.failed == 1 => {
-                let say = || tell(format_args!("first failure: {failure}"));
-                self.bar.as_ref().map_or_else(say, |bar| bar.suspend(say));
-            }
-            _ => {}
-        }
-    }
-
-    fn figures(&self, streamed: bool) -> String {
-        let (then, ended_then) = self.recent[0];
-        let (now, _) = self.recent[self.recent.len() - 1];
-        let per_second = |count: u64| count as f64 / (now.elapsed - then.elapsed).as_secs().max(1e-3);
-        let mut figures = format!(
-            "{} failed, {} in flight, {:.1} req/s",
-            self.failed,
-            now.in_flight,
-            per_second(self.ended - ended_then)
-        );
-        if streamed {
-            figures += &format!(", {:.0} chunks/s", per_second(now.token_events - then.token_events));
-        }
-        if let Some(latencies) = self.latencies.as_ref().filter(|latencies| !latencies.is_empty()) {
+    fn line(&self, streamed: bool) -> String {
+        let course = &self.course;
+        let activity = course.now.activity;
+        let rates = course.recent_rates();
+        let of = course.requests.map(|requests| format!("/{requests}")).unwrap_or_default();
+        let mut parts = vec![format!("{}{of} done", course.now.done), format!("{} failed", course.failed)];
+        parts.extend((course.cancelled > 0).then(|| format!("{} cancelled", course.cancelled)));
+        parts.extend([format!("{} in flight", activity.in_flight), format!("{:.1} req/s", rates.requests_per_s)]);
+        parts.extend(streamed.then(|| format!("{:.0} chunks/s", rates.events_per_s)));
+        if let Some(latencies) = course.latencies.as_ref().filter(|latencies| !latencies.is_empty()) {
             let [median, tail] = [0.5, 0.99].map(|quantile| latencies.value_at_quantile(quantile) as f64 / 1e3);
-            figures += &format!(", {} p50 {median:.0} p99 {tail:.0} ms", if streamed { "TTFT" } else { "E2EL" });
+            parts.push(format!("{} p50 {median:.0} p99 {tail:.0} ms", if streamed { "TTFT" } else { "E2EL" }));
         }
-        figures
+        let wait = course.now.longest_wait;
+        if wait >= NOTABLE_WAIT {
+            parts.push(format!("{} with no token yet, one for {}", activity.unanswered(), time_words(wait.as_secs())));
+        }
+        let left_s = course.seconds_left().filter(|_| !activity.is_over && course.cancelled == 0);
+        parts.extend(left_s.map(|seconds| format!("about {} left", time_words(seconds))));
+        format!("{} {:.0} s: {}", self.name, activity.elapsed.as_secs(), listed(parts))
     }
+}
 
-    fn print_line(&self, streamed: bool) {
-        let of = self.requests.map(|requests| format!("/{requests}")).unwrap_or_default();
-        let elapsed_s = self.recent.back().map_or(0.0, |(activity, _)| activity.elapsed.as_secs());
-        tell(format_args!("{} {elapsed_s:.0} s: {}{of} done, {}", self.name, self.ended, self.figures(streamed)));
-    }
+fn in_one_line(AnalysedRun { setup, summary, .. }: &AnalysedRun) -> String {
+    let median = |latency: Latency| {
+        Some(format!("{} {} ms", latency.name(), rounded(summary.latencies.get(&latency)?.median_ms)))
+    };
+    let served = summary.output_throughput().map(|tokens| format!("{} tok/s", rounded(tokens)));
+    let figures = listed([served, median(Latency::Ttft), median(Latency::Tpot)].into_iter().flatten());
+    printable(&format!("{}: {figures}", setup.suite.as_ref().map_or("", |part| &part.name)))
 }

@@ -34,7 +34,11 @@ fn show_share(Finished { outcome: AnalysedRun { settings, setup, run, summary, .
         let folder = in_shell(&[settings.output.folder().display().to_string()]);
         text += &format!("When all have ended: tokpace merge {folder} --save-result\n");
     }
-    _ = print(&text)?;
+    if settings.output.json {
+        tell(text.trim_end());
+    } else {
+        _ = print(&text)?;
+    }
     Ok(if run.facts.cut_short.is_some() || (summary.completed == 0 && failed > 0) { FAILED } else { 0 })
 }
 

@@ -1,6 +1,6 @@
-use super::terminal::{print, print_with, tell};
+use super::terminal::{print, print_json, print_with, tell};
 use crate::error::{Error, Result, require};
-use crate::render::{add_to_step_summary, page, text, write_page};
+use crate::render::{add_to_step_summary, json_of, page, text, write_page};
 use crate::results::{Collection, Made, ReadMode, make_room, page_path};
 use crate::settings::{Format, ReportSettings};
 use clap::ValueEnum;
@@ -12,7 +12,11 @@ pub fn run(settings: ReportSettings) -> Result<u8> {
         [folder] if folder.is_dir() => folder.clone(),
         _ => ".".into(),
     };
-    let outputs = if settings.output.is_empty() && settings.format.is_none() { vec![usual] } else { settings.output };
+    let outputs = if settings.output.is_empty() && settings.format.is_none() && !settings.json {
+        vec![usual]
+    } else {
+        settings.output
+    };
     let files = outputs.iter().map(|output| files(output)).collect::<Result<Vec<_>>>()?.concat();
     let mut notes = Vec::new();
     let mut collection = Collection::read(&settings.paths, ReadMode::WithRecords, &mut notes)?;
@@ -20,6 +24,7 @@ pub fn run(settings: ReportSettings) -> Result<u8> {
     collection.title = settings.title.or(collection.title);
     _ = match settings.format {
         Some(format) => print_with(|out| page(&collection, format, out))?,
+        None if settings.json => print_json(&json_of(&collection))?,
         None => print(&text(&collection))?,
     };
     for (format, path) in files {

@@ -27,7 +27,7 @@ pub fn run(flags: ServeFlags) -> Result<u8> {
     }
     if has_loads {
         let spec = StudySpec::Sweep(SweepSpec { vary: None, points: sweep, repeats, sizes_points: false });
-        return study::conduct(StudyJob { spec, base: settings.resolved_in_part()?, limits }, false);
+        return study::conduct(StudyJob { spec, base: settings.resolved_in_part()?, limits });
     }
     require!(
         sweep.sweep_num_prompts_factor.is_none()

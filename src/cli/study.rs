@@ -13,7 +13,7 @@ use std::collections::HashMap;
 
 pub fn repeated(settings: RunSpec, repeats: &RepeatSettings, limits: Limits) -> Result<u8> {
     if repeats.are_asked() {
-        return conduct(StudyJob { spec: StudySpec::Repeats(repeats.clone()), base: settings, limits }, false);
+        return conduct(StudyJob { spec: StudySpec::Repeats(repeats.clone()), base: settings, limits });
     }
     check_one_run(&limits).and_then(|()| benchmark::run(settings))
 }
@@ -27,13 +27,13 @@ pub fn check_one_run(limits: &Limits) -> Result<()> {
     Ok(())
 }
 
-pub fn conduct(job: StudyJob, as_json: bool) -> Result<u8> {
+pub fn conduct(job: StudyJob) -> Result<u8> {
     if job.base.output.dry_run {
         return dry_run(&job);
     }
     let cancel = Cancel::on_signals()?;
     let mut progress = Progress::for_several(job.base.output.disable_tqdm);
-    progress.summaries = matches!(job.spec, StudySpec::Repeats(_)).then(HashMap::new);
+    progress.summaries = (matches!(job.spec, StudySpec::Repeats(_)) && !job.base.output.json).then(HashMap::new);
     let FinishedStudy { conclusion, paths, mut errors } = job.run(&cancel, &mut progress)?;
     errors.extend(progress.pages.check().err());
 
@@ -42,7 +42,7 @@ pub fn conduct(job: StudyJob, as_json: bool) -> Result<u8> {
         let summary =
             conclusion.representative().and_then(|run| progress.summaries.as_ref()?.get(&run.named.part.name));
         summary.into_iter().try_for_each(|summary| print(summary).map(drop))?;
-        show(&conclusion, paths.as_ref(), as_json, job.base.metrics.strict)
+        show(&conclusion, paths.as_ref(), &job.base)
     });
     let failure = errors.into_iter().chain(shown.clone().err()).map(fail).max();
     Ok(cancel.exit_status().or(failure).unwrap_or(shown.unwrap_or(FAILED)))
@@ -55,12 +55,16 @@ fn dry_run(job: &StudyJob) -> Result<u8> {
     print(&planned_study(&study.foreseen()?, &outline)).map(|_| 0)
 }
 
-pub fn show(conclusion: &Conclusion, paths: Option<&StudyPaths>, as_json: bool, is_strict: bool) -> Result<u8> {
+pub fn show(conclusion: &Conclusion, paths: Option<&StudyPaths>, settings: &RunSpec) -> Result<u8> {
     let page = page_of_study(conclusion);
-    _ = print(&if as_json { format!("{}\n", conclusion.json(None)?) } else { format!("\n{}", page.text()) })?;
+    _ = print(&if settings.output.json {
+        format!("{}\n", conclusion.json(None)?)
+    } else {
+        format!("\n{}", page.text())
+    })?;
     paths.iter().for_each(|paths| tell(format_args!("Saved {} and {}", paths.json.display(), paths.html.display())));
     page.add_to_step_summary()?;
-    let worst_to_pass = if is_strict { Trust::Valid } else { Trust::Suspect };
+    let worst_to_pass = if settings.metrics.strict { Trust::Valid } else { Trust::Suspect };
     let is_judged = conclusion.gate() != Some(Gate::Open) && conclusion.statement.trust <= worst_to_pass;
     Ok(gate_status(conclusion.gate() == Some(Gate::Shown), is_judged))
 }

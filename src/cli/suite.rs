@@ -1,7 +1,7 @@
 use super::progress::Progress;
-use super::terminal::{FAILED, print, tell};
+use super::terminal::{FAILED, print, print_json, tell};
 use crate::error::Result;
-use crate::render::{add_to_step_summary, planned_suite, text};
+use crate::render::{add_to_step_summary, json_of, planned_suite, text};
 use crate::results::{State, page_path};
 use crate::run::{Cancel, Observer};
 use crate::settings::{Format, SuiteSettings};
@@ -29,7 +29,11 @@ pub fn run_and_report(mut suite: Suite, settings: &SuiteSettings, cancel: &Cance
     let mut progress = Progress::for_several(settings.disable_tqdm);
     suite.notes.iter().for_each(|note| progress.note(note));
     let ended = run_suite(&mut suite, settings, cancel, &mut progress)?;
-    let printed = print(&format!("\n{}", text(&ended.collection)));
+    let printed = if settings.json {
+        print_json(&json_of(&ended.collection))
+    } else {
+        print(&format!("\n{}", text(&ended.collection)))
+    };
     let summarised = add_to_step_summary(&ended.collection);
     ended.written.and(progress.pages.check())?;
     let paths = Format::ALL.map(|format| page_path(settings.folder(), format).display().to_string());

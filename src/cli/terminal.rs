@@ -29,8 +29,13 @@ pub fn print(text: &str) -> Result<ControlFlow<()>> {
     print_with(|out| out.write_all(escaped_for_terminal(text).as_bytes()))
 }
 
-pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<ControlFlow<()>> {
-    match write(&mut io::stdout()).and_then(|()| io::stdout().flush()) {
+pub fn print_json(json: &impl serde::Serialize) -> Result<ControlFlow<()>> {
+    print(&(serde_json::to_string(json).map_err(Error::failed)? + "\n"))
+}
+
+pub fn print_with(write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>) -> Result<ControlFlow<()>> {
+    let mut out = io::BufWriter::new(io::stdout());
+    match write(&mut out).and_then(|()| out.flush()) {
         Ok(()) => Ok(ControlFlow::Continue(())),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
         Err(error) => Err(Error::failed(format!("cannot write to stdout: {error}"))),

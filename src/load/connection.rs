@@ -31,13 +31,25 @@ pub struct Reader {
     pub last_look: Nanos,
     pub stamped_reads: u64,
     pub unstamped_reads: u64,
+    /// These three are since they were last published.
     pub token_events: u64,
+    pub answered: u64,
+    pub answer_micros: u64,
 }
 
 impl Reader {
     pub fn new(clock: RunClock) -> Self {
         let buffers = ReadBuffers::default();
-        Self { clock, buffers, last_look: Nanos::ZERO, stamped_reads: 0, unstamped_reads: 0, token_events: 0 }
+        Self {
+            clock,
+            buffers,
+            last_look: Nanos::ZERO,
+            stamped_reads: 0,
+            unstamped_reads: 0,
+            token_events: 0,
+            answered: 0,
+            answer_micros: 0,
+        }
     }
 }
 
@@ -71,6 +83,10 @@ pub struct Connection {
 }
 
 impl Job {
+    fn due(&self) -> Nanos {
+        self.dispatch.due
+    }
+
     pub fn new(request: Request, slot_free: Nanos, turn: Option<TurnKey>) -> Self {
         let decoder = ReplyDecoder::new(request.api, &request.asked, request.choices);
         let awaits_abandoning = request.asked.to_be_abandoned;
@@ -195,6 +211,10 @@ impl Connection {
                 job.decoder.feed(arrival.bytes, at);
                 let end = job.decoder.reply().token_times.len();
                 reader.token_events += (end - first) as u64;
+                if first == 0 && end > 0 {
+                    reader.answered += 1;
+                    reader.answer_micros += at.since(job.due()).0 as u64 / 1_000;
+                }
                 // Segments that wait unread merge and keep the newest stamp, even that of a FIN.
                 let stamp_is_of_data = stamp.is_some() && !self.hung_up;
                 let shadowed = first..end.saturating_sub(usize::from(stamp_is_of_data && job.decoder.ends_on_token()));

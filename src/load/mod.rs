@@ -118,6 +118,8 @@ pub fn execute(
                 elapsed: earlier.elapsed + activity.elapsed,
                 sent: earlier.sent + activity.sent,
                 token_events: earlier.token_events + activity.token_events,
+                answered: earlier.answered + activity.answered,
+                answer_micros: earlier.answer_micros + activity.answer_micros,
                 is_over: activity.is_over && number == rounds,
                 ..activity
             };
@@ -166,6 +168,9 @@ fn run_round(
         sent: AtomicU64::new(0),
         returned: AtomicU64::new(0),
         token_events: AtomicU64::new(0),
+        answered: AtomicU64::new(0),
+        answer_micros: AtomicU64::new(0),
+        returned_answered: AtomicU64::new(0),
     };
     let (record_sender, records) = mpsc::channel();
     let workers = slots.into_iter().map(|slots| Worker::new(&shared, slots, clock.clone(), record_sender.clone()));

@@ -27,16 +27,24 @@ pub struct Shared<'a> {
     pub(super) sent: AtomicU64,
     pub(super) returned: AtomicU64,
     pub(super) token_events: AtomicU64,
+    pub(super) answered: AtomicU64,
+    pub(super) answer_micros: AtomicU64,
+    /// Of those that have returned, the ones that had been answered.
+    pub(super) returned_answered: AtomicU64,
 }
 
 impl Shared<'_> {
     pub(super) fn activity(&self, now: Nanos) -> Activity {
         let sent = self.sent.load(Relaxed);
+        let answered = self.answered.load(Relaxed);
         Activity {
             elapsed: self.start.get().map_or(Nanos::ZERO, |&start| now.since(start)),
             sent,
             in_flight: sent.saturating_sub(self.returned.load(Relaxed)),
             token_events: self.token_events.load(Relaxed),
+            answered,
+            answer_micros: self.answer_micros.load(Relaxed),
+            decoding: answered.saturating_sub(self.returned_answered.load(Relaxed)),
             is_over: false,
         }
     }
@@ -49,8 +57,20 @@ pub struct Activity {
     pub sent: u64,
     pub in_flight: u64,
     pub token_events: u64,
+    /// Requests that have had a first token, and the sum of their times from being due to that.
+    pub answered: u64,
+    pub answer_micros: u64,
+    /// Those of them that are still in flight.
+    pub decoding: u64,
     /// They have sent all that they will, and all of it has ended.
     pub is_over: bool,
+}
+
+impl Activity {
+    /// In flight, with no token yet.
+    pub fn unanswered(&self) -> u64 {
+        self.in_flight.saturating_sub(self.decoding)
+    }
 }
 
 /// Keeps an error or a panic in one thread from leaving the others running.

@@ -500,6 +500,7 @@ impl<'a> Worker<'a> {
         }
         self.jobs -= 1;
         self.shared.returned.fetch_add(u64::from(record.dispatch.sent.is_some()), Relaxed);
+        self.shared.returned_answered.fetch_add(u64::from(!record.reply.token_times.is_empty()), Relaxed);
         // The receiver outlives the loops.
         let _ = self.records.send(record);
     }
@@ -538,6 +539,10 @@ impl<'a> Worker<'a> {
 
     fn publish_tokens(&mut self) {
         self.shared.token_events.fetch_add(std::mem::take(&mut self.reader.token_events), Relaxed);
+        if self.reader.answered > 0 {
+            self.shared.answered.fetch_add(std::mem::take(&mut self.reader.answered), Relaxed);
+            self.shared.answer_micros.fetch_add(std::mem::take(&mut self.reader.answer_micros), Relaxed);
+        }
     }
 
     fn cancel_all(&mut self) {

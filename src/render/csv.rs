@@ -73,7 +73,7 @@ pub fn csv(collection: &Collection, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// It keeps its kind, by which a closed pipe is known.
-fn io_error(error: csv::Error) -> io::Error {
+pub(super) fn io_error(error: csv::Error) -> io::Error {
     match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
         other => io::Error::other(format!("{other:?}")),
@@ -101,7 +101,7 @@ fn texts(row: &ResultRow) -> [Option<String>; TEXTS.len()] {
     ]
 }
 
-fn no_formula(text: &str) -> String {
+pub(super) fn no_formula(text: &str) -> String {
     let text = printable(text);
     let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     let guard =

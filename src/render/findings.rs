@@ -45,14 +45,20 @@ pub struct Problem {
     pub log: Option<String>,
 }
 
-pub fn tone(row: &ResultRow) -> Tone {
+/// Of its figures alone.
+fn tone_of_trust(row: &ResultRow) -> Tone {
     match row.measured().map(|result| result.trust) {
-        _ if row.is_failure() => Tone::Bad,
+        _ if matches!(row.entry.state, State::Failed | State::NotRun) => Tone::Bad,
         Some(Trust::Valid) => Tone::Good,
         _ => Tone::Doubtful,
     }
 }
 
+pub fn tone(row: &ResultRow) -> Tone {
+    if row.missed_checks() { Tone::Bad } else { tone_of_trust(row) }
+}
+
+/// Whether the figures can be trusted.
 pub fn overall(collection: &Collection) -> Overall {
     let rows = &collection.rows;
     let count = |is: &dyn Fn(&ResultRow) -> bool| rows.iter().filter(|row| is(row)).count();
@@ -78,11 +84,6 @@ pub fn overall(collection: &Collection) -> Overall {
             format!("Of {} results: {}.", rows.len(), parts.join("; "))
         }
     };
-    match count(&ResultRow::missed_checks) {
-        0 if rows.iter().any(|row| !row.entry.checks.is_empty()) => words += " Every SLO that was checked is met.",
-        0 => {}
-        missed => words += &format!(" {missed} missed an SLO."),
-    }
     if !collection.troubles.is_empty() {
         words += " The suite itself met a failure.";
     }
@@ -90,7 +91,7 @@ pub fn overall(collection: &Collection) -> Overall {
         tone: if !collection.troubles.is_empty() {
             Tone::Bad
         } else {
-            rows.iter().map(tone).max().unwrap_or(Tone::Doubtful)
+            rows.iter().map(tone_of_trust).max().unwrap_or(Tone::Doubtful)
         },
         words,
         simulated: collection.measured().any(|(_, result)| result.is_simulated()),
@@ -108,17 +109,20 @@ pub fn answers(collection: &Collection) -> Vec<Answer> {
                 (figure, unit.into())
             }
         };
-        let (best, value) = family.highest(figure)?;
+        let within_limits = family.highest_within_limits().filter(|_| first.capacity().is_none());
+        let best = within_limits.or(family.highest(figure).map(|(point, _)| point))?;
+        let value = best.figure(figure)?;
         let mut details = match (first.study_ending(), family.benchmark) {
             (Some(ending), _) => vec![printable(&ending.answer)],
             (None, Benchmark::Serve) => serving_details(&family, best),
             (None, _) => Vec::from_iter(best.measured().next().and_then(offline_detail)),
         };
+        let at_load = if family.points.len() > 1 { " at this load" } else { "" };
         let is_best = |point: &LoadPoint| point.rows.iter().any(|row| std::ptr::eq(*row, best.rows[0]));
         for (name, base) in comparisons.iter().filter(|c| c.variants.iter().any(|v| is_best(&v.1))).map(Variants::base)
         {
             let change = best.change_from(base, figure).filter(|_| !is_best(base));
-            details.extend(change.map(|change| format!("{} from {name}", percent(change.size()))));
+            details.extend(change.map(|change| format!("{} from {name}{at_load}", percent(change.size()))));
         }
         let rows = family.points.iter().flat_map(|point| &point.rows).filter(|row| tone(row) != Tone::Good);
         let doubt = rows.max_by_key(|row| tone(row)).map(|row| (tone(row), row.status()));
@@ -139,14 +143,18 @@ fn offline_detail(result: &RunResult) -> Option<String> {
 fn serving_details(family: &TestFamily, best: &LoadPoint) -> Vec<String> {
     let median = |latency: Latency| Some(format!("{} {} ms", latency.name(), rounded(best.figure(latency.median())?)));
     let medians = listed([Latency::Ttft, Latency::Tpot, Latency::E2el].into_iter().filter_map(median).take(2));
-    let opening = if family.points.len() > 1 { "Highest at" } else { "Load:" };
+    let opening = match (family.points.len(), best.meets_limits()) {
+        (1, _) => "Load:",
+        (_, Some(true)) => "Highest within the SLO at",
+        _ => "Highest at",
+    };
     let mut details = vec![format!("{opening} {}. Median {medians}", best.load())];
     let diagnosis = best.measured().find_map(RunResult::diagnosis).filter(|found| found.limit.is_named());
     details.extend(diagnosis.map(|found| printable(&format!("Its limit is {found}"))));
     let target = share_words(ATTAINMENT);
     let best_share = family.points.iter().filter_map(|point| point.figure(Total::GoodShare)).reduce(f64::max);
     details.extend(match family.highest_within_limits() {
-        Some(point) => Some(format!("The highest load with {target} within the goodput limits: {}", point.load())),
+        Some(_) => None,
         None => best_share.map(|share| {
             format!(
                 "Missed the SLO: at best {} of requests were within the goodput limits; the target is {target}",

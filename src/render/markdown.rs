@@ -1,6 +1,7 @@
 //! The report for a pull request, in GitHub's Markdown.
 
 use super::findings::{self, Problem, title};
+use super::outcome::{outcome, recommendation};
 use super::table::{Column, Table};
 use super::{parts, tables};
 use crate::results::Collection;
@@ -27,6 +28,8 @@ pub fn blocks(collection: &Collection) -> Vec<String> {
     let overall = findings::overall(collection);
     let simulated = if overall.simulated { format!(" {SIMULATED}") } else { String::new() };
     let mut blocks = vec![format!("# {}\n\n**{}**{simulated}\n\n", escaped(title(collection)), overall.words)];
+    blocks.extend(outcome(collection).map(|outcome| format!("**{}**\n\n", outcome.words)));
+    blocks.extend(recommendation(collection).map(|words| format!("{}\n\n", escaped(&words))));
     let problems = findings::problems(collection);
     if !problems.is_empty() {
         blocks.push("## Failures and doubts\n\n".into());

@@ -1,4 +1,4 @@
-//! The tables on parts of one run: its turns, context lengths and stages, and AgentX's metrics.
+//! The tables on parts of one run: its turns, context lengths, stages, servers and adapters, and AgentX's metrics.
 
 use super::table::Table;
 use crate::analysis::{Agentx, Group, Latency, Statistic};
@@ -26,6 +26,8 @@ pub fn tables(result: &RunResult, name: Option<&str>) -> Vec<Table> {
             groups(title("By stage"), "Stage", &all.by_stage, true),
             groups(title("By turn"), "Turn", &all.by_turn, false),
             groups(title("By context length"), "Prompt (tokens)", &all.by_context, false),
+            groups(title("By server"), "Server", &all.by_server, false),
+            groups(title("By adapter"), "Adapter", &all.by_adapter, false),
         ]
     });
     let of_agentx = result.ours().and_then(|ours| ours.agentx.as_ref()).map(|figures| agentx(title("AgentX"), figures));

@@ -1,8 +1,9 @@
-//! Searches for the capacity, ranked by what each candidate costs within its SLO.
+//! Rankings: of searches for the capacity by their cost, and of other variants by their throughput.
 
 use super::table::Table;
-use crate::results::{Candidate, Collection, LimitedBy, RunResult, candidates};
-use crate::words::{decimal, percent, rounded};
+use crate::analysis::Total;
+use crate::results::{Candidate, Collection, Contender, LimitedBy, RunResult, candidates, contenders, families};
+use crate::words::{decimal, percent, rounded, share_words};
 
 const NOTE: &str = "The cheapest is first. With a demand, costs are of the replicas that it needs; without, of a server that is \
                     always at its capacity.";
@@ -35,4 +36,30 @@ pub fn capacity_in_words(result: &RunResult) -> Option<String> {
     let found = result.capacity()?;
     let at_least = if found.limited_by == Some(LimitedBy::Server) { "" } else { "at least " };
     Some(format!("{at_least}{}", result.capacity_unit()?.words(found.load?)))
+}
+
+pub fn by_throughput(collection: &Collection) -> Vec<Table> {
+    let families = families(collection);
+    contenders(&families).iter().map(|ranked| throughput_table(ranked)).collect()
+}
+
+fn throughput_table(ranked: &[Contender]) -> Table {
+    let note = "Each is at its highest throughput, within the SLO if any of its loads is. A variant is on the frontier if, at some \
+                load, no other has both more throughput and more speed for each user.";
+    let mut table = Table::new("Ranking", note);
+    let each = |cell: fn(&Contender) -> Option<String>| ranked.iter().map(cell);
+    let throughput = |one: &Contender| one.point.figure(Total::OutputThroughput);
+    table.add("Rank", true, (1..=ranked.len()).map(|rank| Some(rank.to_string())));
+    table.add("Variant", false, each(|one| Some(one.family.name.clone())));
+    table.add("Load", false, each(|one| Some(one.point.load())));
+    table.add("Output (tok/s)", true, ranked.iter().map(|one| throughput(one).map(rounded)));
+    table.add(
+        "Against 1",
+        true,
+        ranked.iter().map(|one| Some(percent(throughput(one)? / throughput(&ranked[0])? - 1.0))),
+    );
+    table.add("Each user (tok/s)", true, each(|one| one.point.user_speed().map(rounded)));
+    table.add("In SLO", true, each(|one| one.point.figure(Total::GoodShare).map(share_words)));
+    table.add("Frontier", false, each(|one| one.is_on_frontier.then(|| "yes".into())));
+    table
 }

@@ -1,5 +1,6 @@
 //! A report's tables, before any format. The headings that vllm-ascend's report has are the same here.
 
+use super::outcome::outcome_of_row;
 use super::ranking::{self, capacity_in_words};
 use super::table::{Column, Table, WEAK_NOTE};
 use crate::analysis::{Latency, Metric, Statistic, Total, USUAL_STATISTICS, Unit};
@@ -65,6 +66,7 @@ pub fn results(collection: &Collection) -> Vec<Table> {
     let tables = [changes, of_kind].into_iter().flat_map(|table| Benchmark::ALL.map(|kind| table(collection, kind)));
     ranking::by_cost(collection)
         .into_iter()
+        .chain(ranking::by_throughput(collection))
         .chain(tables)
         .chain([sessions(collection)])
         .filter(|table| table.height() > 0)
@@ -107,6 +109,7 @@ fn of_kind(collection: &Collection, benchmark: Benchmark) -> Table {
         false,
         each(|_, result| Some(result.diagnosis().filter(|_| result.capacity().is_none())?.limit.to_string())),
     );
+    table.add("SLO", false, each(|row, _| Some(outcome_of_row(row)?.1)));
     table.add("Verdict", false, each(|row, _| Some(row.status())));
     table.note = match (benchmark, table.columns.iter().any(Column::has_weak_cells)) {
         (Benchmark::Serve, true) => "Latencies are medians unless marked P99. † has too few samples to trust.",

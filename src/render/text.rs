@@ -1,5 +1,6 @@
 //! The report for a terminal.
 
+use super::outcome::{outcome, recommendation};
 use super::table::{Column, Table, WEAK_NOTE};
 use super::{findings, tables};
 use crate::results::Collection;
@@ -21,6 +22,8 @@ pub fn text(collection: &Collection) -> String {
     }
     let overall = findings::overall(collection);
     lines.extend(overall.simulated.then(|| SIMULATED.into()));
+    lines.extend(recommendation(collection).filter(|_| collection.rows.len() > 1));
+    lines.extend(outcome(collection).map(|outcome| format!("Server: {}", outcome.words)));
     lines.push(format!("Verdict: {}{}\n", overall.words, if overall.simulated { " (simulated)" } else { "" }));
     lines.join("\n")
 }

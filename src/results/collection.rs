@@ -201,7 +201,7 @@ fn ending_of_runs(result: &RunResult) -> Option<&StudyEnding> {
     result.sweep().map(|sweep| &sweep.ending).or(result.ours()?.repeats.as_ref())
 }
 
-fn later_invalid(result: &Path) -> Option<PathBuf> {
+pub fn later_invalid(result: &Path) -> Option<PathBuf> {
     let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     let newest = invalid_names(result).take_while(|name| name.exists()).last()?;
     (changed(&newest) > changed(result)).then_some(newest)

@@ -212,6 +212,7 @@ impl<'a> LoadPoint<'a> {
             (Some(rate), Some(cap)) => format!("{rate}, at most {cap} at once"),
             (Some(rate), None) => rate,
             (None, Some(cap)) => format!("{cap} at once"),
+            (None, None) if result.request_rate().is_none() => "not stated".into(),
             (None, None) => "all sent at once".into(),
         }
     }

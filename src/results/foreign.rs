@@ -37,6 +37,11 @@ pub fn verdict(benchmark: Benchmark, json: &Value) -> (Trust, Vec<String>) {
         let code = if json[key].is_string() { "a figure was saved as text" } else { "no_tokens" };
         return (Trust::Invalid, vec![format!("{code}: its {key} is {:.40}", json[key].to_string())]);
     }
+    if number("completed") == Some(0.0) {
+        return (Trust::Invalid, vec!["no_tokens: it counts no request as completed".into()]);
+    } else if json["was_cut_short"] == true {
+        return (Trust::Invalid, vec!["interrupted: its tool says that the run was cut short".into()]);
+    }
     let done = number("completed").unwrap_or_default();
     let failed = number("failed").or(number("num_prompts").zip(number("completed")).map(|(all, done)| all - done));
     match failed.filter(|&failed| failed > (failed + done) * MOST_FAILED_SHARE) {

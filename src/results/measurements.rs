@@ -41,6 +41,8 @@ pub struct OfRequests {
     pub by_turn: IndexMap<String, Group>,
     pub by_context: IndexMap<String, Group>,
     pub by_stage: IndexMap<String, Group>,
+    pub by_server: IndexMap<String, Group>,
+    pub by_adapter: IndexMap<String, Group>,
     /// Those that nothing reads back.
     #[serde(flatten, skip_deserializing)]
     further: Map<String, Value>,
@@ -78,9 +80,6 @@ impl Measurements {
 
 impl OfRequests {
     fn of(AnalysedRun { summary, run, .. }: &AnalysedRun) -> Self {
-        let by_name = |groups: &[(String, Group)]| {
-            Map::from_iter(groups.iter().map(|(name, group)| (name.clone(), json!(group))))
-        };
         let further = json!({
             "cancelled": summary.cancelled - summary.abandoned,
             "abandoned": summary.abandoned,
@@ -103,8 +102,6 @@ impl OfRequests {
             "events_sent_together": summary.events_sent_together,
             "steady_state": summary.steady_state,
             "images": summary.images,
-            "by_server": by_name(&summary.by_server),
-            "by_adapter": by_name(&summary.by_adapter),
         });
         Self {
             error_rate: summary.error_rate(),
@@ -116,6 +113,8 @@ impl OfRequests {
             by_turn: summary.by_turn.iter().cloned().collect(),
             by_context: summary.by_context.iter().cloned().collect(),
             by_stage: summary.by_stage.iter().cloned().collect(),
+            by_server: summary.by_server.iter().cloned().collect(),
+            by_adapter: summary.by_adapter.iter().cloned().collect(),
             further: object(further),
         }
     }

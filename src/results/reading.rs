@@ -2,13 +2,13 @@
 
 use super::detail::Detail;
 use super::details::{Details, FORMAT_VERSION};
-use super::foreign;
 use super::names::StudyPaths;
 use super::object::object;
 use super::run_result::{RunResult, drop_lists};
 use super::study_facts::OPEN_SEARCH;
 use super::text_file::{is_plain_name, read_text};
 use super::verdict::Trust;
+use super::{foreign, peers};
 use crate::error::{Error, Result, require};
 use crate::record::{Records, Run, read_records};
 use crate::settings::Benchmark;
@@ -40,15 +40,12 @@ impl RunResult {
         let torn = |why| Error::input(format!("{} is not whole JSON: {why}", path.display()));
         let mut results = Vec::new();
         for json in serde_json::Deserializer::from_str(&foreign::strict_json(&text)).into_iter::<&RawValue>() {
-            let json = json.and_then(parse).map_err(torn)?;
-            let Some(mut result) = Self::from_json(json).map_err(|error| error.about(&path.display().to_string()))?
-            else {
-                continue;
-            };
-            if mode == ReadMode::WithRecords {
-                result.add_records(path, notes);
+            for json in peers::in_vllms_keys(json.and_then(parse).map_err(torn)?) {
+                results.extend(Self::from_json(json).map_err(|error| error.about(&path.display().to_string()))?);
             }
-            results.push(result);
+        }
+        if mode == ReadMode::WithRecords {
+            results.iter_mut().for_each(|result| result.add_records(path, notes));
         }
         Ok(results)
     }
@@ -99,7 +96,7 @@ impl RunResult {
     fn add_records(&mut self, path: &Path, notes: &mut Vec<String>) {
         let Some(ours) = self.ours() else { return };
         let Some(name) = ours.records_file.as_deref().filter(|name| is_plain_name(name)) else { return };
-        match read_run(&path.with_file_name(name), ours) {
+        match read_run(&path.with_file_name(name), ours.started.as_deref(), false) {
             Ok(run) => self.detail = Detail::of_run(&run, !ours.settings.known().disable_stream).map(Arc::new),
             Err(why) => notes.push(format!("{name} gives no charts of single requests: {why}")),
         }
@@ -156,10 +153,11 @@ fn verdict_of(details: &Details) -> (Trust, Vec<String>) {
     (verdict.status, reasons)
 }
 
-fn read_run(path: &Path, ours: &Details) -> Result<Run, String> {
-    let mut records = Records::new(false);
+/// `started` is their result's.
+pub(super) fn read_run(path: &Path, started: Option<&str>, keeps_texts: bool) -> Result<Run, String> {
+    let mut records = Records::new(keeps_texts);
     let (header, facts) = read_records(path, |record| _ = records.push(&record))?;
-    if header["started"].as_str() != ours.started.as_deref() {
+    if header["started"].as_str() != started {
         return Err("they are those of another run".into());
     }
     Ok(Run { records, facts })

@@ -248,9 +248,14 @@ impl RunResult {
         self.stored_reasons().iter().map(|reason| reason.message.as_str())
     }
 
+    /// As it is stored, without the lists by request.
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+
     /// The same for a copy, whatever the order of its keys.
     pub fn digest(&self) -> String {
-        let mut json: Value = serde_json::from_str(&self.text).unwrap_or_default();
+        let mut json = self.json();
         json.sort_all_objects();
         short_hash(&json.to_string())
     }
@@ -344,6 +349,10 @@ impl RunResult {
         self.stated("request_rate").is_number()
     }
 
+    pub fn finite_rate(&self) -> Option<f64> {
+        self.stated("request_rate").as_f64()
+    }
+
     pub fn is_ramp(&self) -> bool {
         self.stated("ramp_up_strategy").is_string()
     }
@@ -357,7 +366,7 @@ impl RunResult {
     /// Its label and `--metadata`, which vLLM saves as keys of their own.
     pub fn metadata(&self) -> Metadata {
         const OTHER_TEXTS: &str = "date endpoint_type backend model_id model_name tokenizer_id request_rate burstiness \
-                                   ramp_up_strategy";
+                                   ramp_up_strategy measured_by";
         let own = self.vllm_keys.iter().filter(|(key, _)| OTHER_TEXTS.split(' ').all(|other| other != *key));
         own.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
     }

@@ -2,7 +2,7 @@
 
 use crate::hub::Watcher;
 use crate::load::Activity;
-use crate::record::Record;
+use crate::record::{Nanos, Record, ServerSample};
 use crate::results::{AnalysedRun, Collection, Conclusion};
 use crate::settings::RunSpec;
 use std::path::Path;
@@ -22,10 +22,13 @@ pub enum Event<'a> {
     StageBegan {
         name: &'a str,
         requests: Option<u64>,
+        /// How long it sends, where that does not depend on the server.
+        schedule: Option<Nanos>,
     },
     RequestsEnded {
         records: &'a [Record],
         activity: Activity,
+        server: Option<ServerSample>,
     },
     StageEnded,
     /// One of several runs has been analysed. A suite keeps its summary in a file.

@@ -9,7 +9,7 @@ use crate::analysis::Accounts;
 use crate::error::Result;
 use crate::load::{self, Activity, Gate, Load};
 use crate::record::{CutShort, Nanos, Record, RecordWriter, Records, Run};
-use crate::server::Launched;
+use crate::server::{Launched, NewestSample};
 use crate::settings::RunSpec;
 use crate::workload::Plan;
 use std::ops::ControlFlow;
@@ -51,6 +51,7 @@ pub struct Execution<'a> {
     pub session: &'a Session,
     pub settings: &'a RunSpec,
     pub prepared: &'a Prepared,
+    pub of_server: Option<&'a NewestSample>,
 }
 
 pub struct Executed {
@@ -68,7 +69,7 @@ impl Execution<'_> {
         observer: &mut dyn Observer,
         mut writer: Option<&mut RecordWriter>,
     ) -> Result<Executed> {
-        let Self { session, settings, prepared } = *self;
+        let Self { session, settings, prepared, of_server } = *self;
         let load = plan.own_load();
         let most_requests = load.num_prompts.filter(|_| plan.sessions.is_none());
         let mut hope = Hope::new(plan, &prepared.survey, session.attainment());
@@ -85,7 +86,11 @@ impl Execution<'_> {
         let how = Load { settings: &load, rank: plan.share, think_time: plan.pause() };
         let mut facts = load::execute(how, &prepared.routes, requests, gate, |mut ended, activity| {
             ended.iter_mut().for_each(|record| self.complete(record, &mut accounts));
-            observer.see(Event::RequestsEnded { records: &ended, activity });
+            observer.see(Event::RequestsEnded {
+                records: &ended,
+                activity,
+                server: of_server.and_then(NewestSample::get),
+            });
             if let Some(writer) = &mut writer {
                 ended.iter().for_each(|record| writer.append(record));
                 writer.flush();

@@ -3,6 +3,7 @@
 use super::event::{Event, Observer};
 use super::execution::{Executed, Execution};
 use super::finished::Finished;
+use super::forecast::forecast;
 use super::planning::fresh_number;
 use super::prepare::Prepared;
 use super::ranks::{Meeting, outlast};
@@ -13,7 +14,7 @@ use crate::analysis::are_all_called_cached;
 use crate::error::{Error, Result, require};
 use crate::load::{self, Gate};
 use crate::net::Route;
-use crate::record::{CutShort, Row};
+use crate::record::{CutShort, Nanos, Row};
 use crate::results::{AnalysedRun, Destination, setup_json};
 use crate::server::{self, Launched, MetricsSources};
 use crate::settings::RunSpec;
@@ -123,11 +124,17 @@ fn measure(
     let survey = &prepared.survey;
     let load = prepared.plan.own_load();
     let planned = survey.complete.then_some(survey.requests).or(load.num_prompts.filter(|_| plan.sessions.is_none()));
-    observer.see(Event::StageBegan { name: "run", requests: planned });
+    let by_arrivals = Some(survey.last_due).filter(|_| survey.complete && !load.is_closed_loop());
+    let schedule = by_arrivals.or(settings.schedule_s().map(Nanos::from_secs));
+    if session.context.is_none() && !settings.output.disable_tqdm {
+        observer.step(&forecast(&settings, planned, schedule));
+    }
+    observer.see(Event::StageBegan { name: "run", requests: planned, schedule });
     let mut agree = meeting.as_mut().map(|meeting| || meeting.agree_on_start());
     let gate = agree.as_mut().map(|agree| agree as Gate);
     let writer = files.as_mut().map(|(_, writer)| writer);
-    let executed = Execution { session, settings: &settings, prepared: &prepared }.run(plan, gate, observer, writer);
+    let executed = Execution { session, settings: &settings, prepared: &prepared, of_server: Some(&watching.newest) }
+        .run(plan, gate, observer, writer);
     observer.see(Event::StageEnded);
     // With nothing measured, the folder stays free for another try.
     if let Some((_, records)) = files.take_if(|_| meeting.as_ref().is_some_and(|meeting| !meeting.has_started())) {

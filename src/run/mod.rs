@@ -9,6 +9,7 @@ mod event;
 mod execution;
 mod fetch;
 mod finished;
+mod forecast;
 mod guard;
 mod hope;
 mod in_process;

@@ -65,8 +65,8 @@ fn try_new_prompt(
     plan.load.num_prompts = Some(1);
     plan.forced_output_tokens = Some(SHORT_REPLY_TOKENS);
     plan.text_seed = fresh_number()?;
-    observer.see(Event::StageBegan { name: "check", requests: Some(1) });
-    let executed = Execution { session, settings, prepared }.run(&plan, None, observer, None);
+    observer.see(Event::StageBegan { name: "check", requests: Some(1), schedule: None });
+    let executed = Execution { session, settings, prepared, of_server: None }.run(&plan, None, observer, None);
     observer.see(Event::StageEnded);
     executed
 }

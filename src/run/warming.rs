@@ -56,8 +56,8 @@ fn send(
     // An engine is slow to stop while it has streams open.
     let _close_streams_before_exiting = session.cancel.defer();
     loop {
-        observer.see(Event::StageBegan { name, requests });
-        let executed = Execution { session, settings, prepared }.run(plan, None, observer, None);
+        observer.see(Event::StageBegan { name, requests, schedule: None });
+        let executed = Execution { session, settings, prepared, of_server: None }.run(plan, None, observer, None);
         observer.see(Event::StageEnded);
         let Executed { run: Run { records, facts }, refused } = executed?;
         if refusals::tries_again(session, &refused, settings, prepared, observer) {

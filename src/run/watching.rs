@@ -3,13 +3,14 @@
 use super::prepare::Prepared;
 use crate::error::Result;
 use crate::record::{MachineLog, Run};
-use crate::server::{Launched, MachineMeter, MetricsSources, Sampling, ServerMeter};
+use crate::server::{Launched, MachineMeter, MetricsSources, NewestSample, Sampling, ServerMeter};
 use crate::settings::{HardwareChoice, RunSpec};
 
 #[derive(Default)]
 pub struct Watching<'a> {
     engine: Option<&'a Launched>,
     server: Option<Sampling<ServerMeter>>,
+    pub newest: NewestSample,
     machine: Option<Sampling<MachineMeter>>,
 }
 
@@ -30,6 +31,7 @@ impl<'a> Watching<'a> {
             if settings.is_in_process() { None } else { MetricsSources::new(settings, &prepared.routes)?.meter()? };
         Ok(Self {
             engine,
+            newest: server.as_ref().map(ServerMeter::newest).unwrap_or_default(),
             server: server.map(|meter| Sampling::start(meter, interval)).transpose()?,
             machine: machine.map(|meter| Sampling::start(meter, interval)).transpose()?,
         })

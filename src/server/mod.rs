@@ -26,7 +26,7 @@ pub use launch::{
 pub use machine::MachineMeter;
 pub use metrics::{MetricsSources, ServerMeter};
 pub use readiness::wait_until_ready;
-pub use sampling::Sampling;
+pub use sampling::{NewestSample, Sampling};
 pub use template::tokenizer_config;
 pub use tokenizer::ServerTokenizer;
 

@@ -1,8 +1,10 @@
 //! Takes samples on a thread of its own, away from the measuring ones.
 
 use crate::error::{Error, Result};
+use crate::record::ServerSample;
 use std::iter;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -14,6 +16,20 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub trait Meter: Send + 'static {
     fn sample(&mut self);
+}
+
+/// For another thread to show.
+#[derive(Clone, Default)]
+pub struct NewestSample(Arc<Mutex<Option<ServerSample>>>);
+
+impl NewestSample {
+    pub(super) fn set(&self, sample: Option<ServerSample>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = sample;
+    }
+
+    pub fn get(&self) -> Option<ServerSample> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 pub struct Sampling<M> {

@@ -136,6 +136,9 @@ pub struct AcceptSettings {
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct CompareSettings {
+    /// Print the answer and its tables as JSON
+    #[arg(long)]
+    pub json: bool,
     /// A folder of results, or single files
     #[arg(value_name = "RESULTS", required = true)]
     pub paths: Vec<PathBuf>,

@@ -101,9 +101,10 @@ fn number(text: &str) -> Option<f64> {
 fn range(text: &str) -> Option<Result<Vec<f64>, String>> {
     let (ends, step) = text.split_once(':').map_or((text, None), |(ends, step)| (ends, Some(step)));
     let (low, high) = ends.split_once("..")?;
-    let is_whole = !low.contains('.') && !high.contains('.');
+    let high = high.trim_start_matches('=');
+    let is_whole = [low, high].iter().all(|end| end.parse::<i64>().is_ok());
     let low = number(low)?;
-    let high = number(high.trim_start_matches('='))?;
+    let high = number(high)?;
     let (factor, sum) = match step.map(|step| (step.strip_prefix(['x', '*']).and_then(number), number(step))) {
         Some((Some(factor), _)) if factor > 1.0 && low > 0.0 => (factor, 0.0),
         Some((_, Some(step))) if step > 0.0 => (1.0, step),
@@ -119,6 +120,9 @@ fn range(text: &str) -> Option<Result<Vec<f64>, String>> {
     let tidy = |value: f64| if is_whole && sum.fract() == 0.0 { value.round() } else { (value * 1e9).round() / 1e9 };
     let steps = successors(Some(low), |value| Some(value * factor + sum)).take(MOST_VALUES + 1).map(tidy);
     let mut values = Vec::from_iter(steps.take_while(|&value| value < high).chain([high]));
+    if values.len() > MOST_VALUES + 1 {
+        return Some(Err(format!("{text}: that is over {MOST_VALUES} steps; take a larger one")));
+    }
     values.dedup();
     Some(Ok(values))
 }
@@ -210,6 +214,7 @@ mod tests {
             ("a=1..64:x4", "1 4 16 64"),
             ("a=0.7..0.9", "0.7 0.75 0.8 0.85 0.9"),
             ("a=1..2:0.5", "1 1.5 2"),
+            ("a=1e-3..1e-1:x10", "0.001 0.01 0.1"),
             ("a", "unset true"),
             ("a=True,false", "true false"),
             ("-fa=,on,off", "unset on off"),
@@ -222,7 +227,19 @@ mod tests {
 
     #[test]
     fn what_cannot_be_meant_is_refused() {
-        for text in ["", "=1", "16", "a b=1", "a=", "port=1,2", "a=9..1", "a=1..9:0", "a=0..9:x2", "a=1..1e9:1"] {
+        for text in [
+            "",
+            "=1",
+            "16",
+            "a b=1",
+            "a=",
+            "port=1,2",
+            "a=9..1",
+            "a=1..9:0",
+            "a=0..9:x2",
+            "a=1..1e9:1",
+            "a=1..4096:x1.1",
+        ] {
             assert!(text.parse::<Knob>().is_err(), "{text}");
         }
     }

@@ -6,6 +6,7 @@ mod catalogue;
 mod conversation;
 mod dataset;
 mod engine_flags;
+mod export;
 mod fetch;
 mod files;
 mod given;
@@ -52,6 +53,7 @@ pub use catalogue::{Flag, Given, Shape, TestKind, is_for_fit, nearest};
 pub use conversation::ConversationSettings;
 pub use dataset::{DatasetName, DatasetSettings};
 pub use engine_flags::{PARALLEL_FLAGS, devices_taken, last_value, misspelling, separate};
+pub use export::{ExportFormat, ExportSettings};
 pub use fetch::FetchSettings;
 pub use files::{CustomOutputLength, FileSettings, TraceSettings};
 pub use history::{

@@ -111,6 +111,10 @@ pub struct OutputSettings {
     #[arg(is = [NoCondition, Holds(Secrecy::NamedValue)])]
     #[serde(serialize_with = "without_secrets")]
     pub metadata: Vec<(String, String)>,
+    /// Print the result as JSON on stdout, and nothing else
+    #[arg(long, conflicts_with = "dry_run", is = [NoCondition, NoKey, Idle])]
+    #[serde(skip)]
+    pub json: bool,
     /// Show no progress
     #[arg(long, is = [NoCondition, NoKey])]
     pub disable_tqdm: bool,

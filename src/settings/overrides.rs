@@ -133,6 +133,7 @@ impl RunSpec {
                 self.given.set("result_filename", None);
                 self.given.set("output_json", None);
                 self.given.set("dry_run", None);
+                self.given.set("json", None);
             }
         }
         Ok(())

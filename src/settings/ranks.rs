@@ -19,7 +19,7 @@ const SCHEDULERS: [(&str, Option<&str>); 4] = [
     ("JOB_COMPLETION_INDEX", None),
 ];
 /// Whether and where a merged result is saved is up to `merge` alone.
-const NOT_INHERITED: [&str; 4] = ["save-result", "append-result", "result-dir", "output-json"];
+const NOT_INHERITED: [&str; 5] = ["save-result", "append-result", "result-dir", "output-json", "json"];
 const NOT_FOR_MERGE: [&str; 4] = ["dry_run", "list_requests", "show_bodies", "disable_tqdm"];
 
 #[derive(Debug, Clone, clap::Args)]

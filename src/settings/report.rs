@@ -10,7 +10,7 @@ pub enum Format {
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct ReportSettings {
-    /// Result files, or folders of them: tokpace's or vLLM's. Like results are set against the first
+    /// Result files, or folders of them: from tokpace, vLLM, AIPerf or GuideLLM. Matching results are compared with the first
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
     /// A file that ends in .md, .html or .csv, or a folder for all three [default: the one folder given, else here]
@@ -19,6 +19,9 @@ pub struct ReportSettings {
     /// Print this format, and write no file unless --output names one
     #[arg(long)]
     pub format: Option<Format>,
+    /// Print the results as JSON, and write no file unless --output names one
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
     /// The report's heading [default: the suite's]
     #[arg(long)]
     pub title: Option<String>,

@@ -188,9 +188,6 @@ pub struct CompareFlags {
     /// For servers: how many times each is measured
     #[arg(long, alias = "num-runs", value_name = "N", default_value_t = 10, value_parser = whole(2..=MOST_RUNS))]
     pub rounds: u32,
-    /// Print the comparison as JSON
-    #[arg(long)]
-    pub json: bool,
     #[command(flatten)]
     pub limits: Limits,
     #[command(flatten)]

@@ -89,8 +89,13 @@ impl StudyKind {
             Self::Tune => TuneKeys::augment_args(clap::Command::new("")),
         };
         let keys = command.get_arguments().filter(|flag| !["time_budget", "resume"].contains(&flag.get_id().as_str()));
-        keys.map(|flag| if flag.get_id() == "confirmations" { flag.clone().alias(None) } else { flag.clone() })
-            .collect()
+        let as_key = |flag: &clap::Arg| match flag.get_id().as_str() {
+            "confirmations" => flag.clone().alias(None),
+            // The nightly has every key as a flag, and a `--metric` of its own.
+            "aim" => flag.clone().long("aim").alias(None),
+            _ => flag.clone(),
+        };
+        keys.map(as_key).collect()
     }
 
     pub fn parse(self, words: &[String]) -> Result<(StudySpec, Limits)> {

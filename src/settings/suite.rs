@@ -55,6 +55,9 @@ pub struct SuiteSettings {
     /// Show no progress within a test
     #[arg(long)]
     pub disable_tqdm: bool,
+    /// Print the results as JSON on stdout, and nothing else
+    #[arg(long, conflicts_with_all = ["dry_run", "schema"])]
+    pub json: bool,
     /// Print the JSON Schema of the TOML format, for editors
     #[arg(long)]
     pub schema: bool,

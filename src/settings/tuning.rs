@@ -14,8 +14,8 @@ pub struct TuneSettings {
     #[arg(long = "try", value_name = "NAME=VALUES", num_args = 1.., is = [Common])]
     pub knobs: Vec<Knob>,
     /// The figure to improve, by its key [default: the capacity within --goodput; at a set load, goodput or throughput]
-    #[arg(long, value_name = "KEY", is = [Common])]
-    pub metric: Option<String>,
+    #[arg(long = "metric", alias = "aim", value_name = "KEY", is = [Common])]
+    pub aim: Option<String>,
     /// Launch at most this many settings before the proof [default: 12 for a space of 20, and 30 for one of 500]
     #[arg(long, value_name = "N", value_parser = whole(2..=200usize), is = [Common])]
     pub max_trials: Option<usize>,

@@ -5,7 +5,7 @@ use super::engine_flags::last_value;
 use super::knob::{Knob, KnobValue};
 use super::launch::{Engine, LaunchSettings};
 use super::values::Secret;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use std::borrow::Cow;
 
 impl LaunchSettings {
@@ -35,6 +35,19 @@ impl LaunchSettings {
                 return Err(Error::input(format!("no --try fills {{{name}}}; did you mean {{{meant}}}?")));
             }
         }
+        Ok(())
+    }
+
+    /// A flag that is written in the launch command can be given again, but not taken away.
+    pub fn check_can_turn(&self, knob: &Knob, value: &KnobValue) -> Result<()> {
+        let words =
+            Vec::from_iter(self.launch.iter().flat_map(|command| command.0.split_whitespace()).map(String::from));
+        let is_written = last_value(&words, &[&knob.plain_name()]).is_some() && !self.has_mark_for(knob);
+        require!(
+            !is_written || *value != KnobValue::LeftOut,
+            "--launch has {}, so that cannot be left out; take it out of the command",
+            knob.name
+        );
         Ok(())
     }
 

@@ -254,6 +254,7 @@ impl StudyFolder {
             response: run.response,
             took: run.took,
             is_first_of_pair: order.is_first_of_pair,
+            warms_next: order.warms_next,
             is_invalid: run.result().trust == Trust::Invalid && !is_an_answer,
             failure: None,
         });
@@ -270,7 +271,8 @@ impl StudyFolder {
             response: LoadResponse::KEPT_UP,
             took: Duration::ZERO,
             is_first_of_pair: false,
-            is_invalid: true,
+            warms_next: false,
+            is_invalid: false,
             failure: Some(JournalFailure {
                 has_started: setback.cause == Cause::Error,
                 error: setback.error.to_string(),

@@ -39,6 +39,8 @@ pub struct JournalRun {
     pub response: LoadResponse,
     pub took: Duration,
     pub is_first_of_pair: bool,
+    #[serde(default)]
+    pub warms_next: bool,
     pub is_invalid: bool,
     /// In the place of a result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -82,7 +84,9 @@ impl Journal {
     /// The one in this folder, if it is of the same study and there is more to do.
     pub fn earlier(&self, folder: &Path) -> Option<Self> {
         let mut earlier = Self::read(folder).filter(|earlier| earlier.fingerprint == self.fingerprint)?;
-        // A study that an invalid run has ended would only end there again.
+        // A study that a failure or an invalid run has ended would only end there again.
+        while earlier.runs.pop_if(|run| run.failure.is_some()).is_some() {}
+        earlier.runs.pop_if(|run| run.warms_next);
         while earlier.runs.pop_if(|run| run.is_first_of_pair || run.is_invalid).is_some() {}
         // To give its answer again would pass yesterday's runs off as today's.
         let is_answered = earlier.has_ended && earlier.question == self.question;

@@ -22,6 +22,8 @@ pub struct Order {
     pub needs_whole_time: bool,
     /// It is of no use without the run that follows it at once.
     pub is_first_of_pair: bool,
+    /// The run after it would be cold without it, so a resumed study makes both.
+    pub warms_next: bool,
     /// Its strategy goes on after a failure, so a resumed one must hear of that again.
     pub keeps_setback: bool,
 }

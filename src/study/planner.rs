@@ -194,6 +194,7 @@ impl Planner {
             },
             needs_whole_time: true,
             is_first_of_pair: false,
+            warms_next: false,
             keeps_setback: false,
         })
     }

@@ -134,6 +134,7 @@ impl<'a> Matrix<'a> {
             context: RunContext { demand, deadline, notes: step.notes.clone(), ..RunContext::default() },
             needs_whole_time: false,
             is_first_of_pair: false,
+            warms_next: false,
             keeps_setback: false,
         });
         Ok(Some(match step.study()? {

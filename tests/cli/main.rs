@@ -13,13 +13,17 @@ mod connections;
 mod conversations;
 mod custom;
 mod datasets;
+mod decisions;
 #[cfg(target_os = "linux")]
 mod devices;
 mod diagnosis;
 mod downloads;
 mod endpoints;
+mod exports;
 mod formats;
 mod gates;
+#[cfg(target_os = "linux")]
+mod guides;
 mod hf;
 #[cfg(target_os = "linux")]
 mod history;
@@ -36,6 +40,8 @@ mod leaks;
 mod library;
 #[cfg(target_os = "linux")]
 mod limits;
+#[cfg(target_os = "linux")]
+mod live_view;
 mod load;
 mod mock;
 #[cfg(target_os = "linux")]

@@ -86,7 +86,7 @@ fn appended_results_and_their_records_give_one_curve_and_a_timeline_each() {
     std::fs::rename(workspace.path("all.records-2.jsonl"), workspace.path("all.records.jsonl")).unwrap();
     let ran = workspace.run("report all.json --format html");
     assert!(ran.stderr.contains("they are those of another run"));
-    assert!(!ran.stdout.contains("KV cache use"));
+    assert!(!ran.stdout.contains("<figcaption>KV cache use"));
 }
 
 #[test]

@@ -176,6 +176,11 @@ fn tracelabs_rounds_and_its_table_give_the_same_prompts() {
     ] {
         assert_eq!(lengths_and_prefixes(&plan(name, content, AS_TEXT)), [(900, 0), (1200, 700), (150, 100)], "{name}");
     }
+    for (last_row, why) in
+        [("Total,3,800,1450,90,10", "a sum of the others"), ("1,3,1.200,50,30,1.523", "may group thousands")]
+    {
+        assert_refused(&plan("c.csv", format!("{table}{last_row}"), AS_TEXT), 2, why);
+    }
 }
 
 /// A call that is answered by a tool, and the call that has its result.

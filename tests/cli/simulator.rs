@@ -8,7 +8,7 @@ fn the_demo_needs_nothing_and_says_that_it_is_simulated() {
     let workspace = Workspace::new().with("TEST_SELECTOR", "nothing");
     let ran = workspace.run("demo");
     assert!(ran.exit == Some(0));
-    assert!(ran.stdout.contains("chat_qps_70 "));
+    assert!(ran.stdout.contains("== Ranking =="));
     assert!(ran.stdout.ends_with("(simulated)\n"));
     for ending in [".md", ".html"] {
         let path = ran.stderr.split_whitespace().find(|word| word.ends_with(ending)).unwrap();

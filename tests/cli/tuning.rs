@@ -51,9 +51,9 @@ fn it_finds_the_best_setting_past_failures_and_proves_it() {
 #[test]
 fn after_a_kill_no_setting_is_launched_again_not_even_one_that_failed() {
     let workspace = with_engine();
-    let flags = format!("{LOAD} --try slots=64,1,8");
+    let flags = format!("{LOAD} --try slots=1,64,8");
     let process = start(&workspace, &flags);
-    wait_for("the proof", || workspace.path("result.runs/proof_1_baseline.json").exists());
+    wait_for("the proof", || workspace.path("result.runs/proof_1_winner_screening.json.scout").exists());
     signal(process.0.id(), "KILL");
     workspace.finish(process);
     wait_for("the engine's end", || workspace.processes().is_empty());

@@ -45,6 +45,9 @@ assert {each.name for each in metadata.distributions()} <= {"tokpace", "pip", "s
 assert not metadata.requires("tokpace")
 PYTHON
 
+wheel/bin/pip install -q --no-compile pytest pandas pyarrow polars duckdb llmd-benchmark-report==0.2.1
+bare wheel/bin/pytest -q -p no:cacheprovider --import-mode importlib "$root/tests/install/module.py"
+
 servers=$root/target/servers
 for way in wheel git crate; do
   bare "$way/bin/tokpace" demo --result-dir "$way/demo" >"$way/demo.txt"
@@ -62,4 +65,4 @@ trap 'kill "$sim_pid"; rm -rf "$away"' EXIT
 read -r url <&"${sim[0]}"
 bare ./verdict "$url" >example.txt
 grep -E '^median_ttft_ms: [0-9]' example.txt
-echo "The wheel, uvx, the git URL, the crate and the library's example work."
+echo "The wheel with its module, uvx, the git URL, the crate and the library's example work."

@@ -56,7 +56,7 @@ fn it_draws_every_chart_in_light_and_dark_and_fits_a_phone() {
     );
     workspace.write("s.toml", suite);
     assert_eq!(workspace.run("suite s.toml").exit, Some(1));
-    let charts = "Time to first token|Time per output token|End-to-end latency|Throughput against each user's speed|\
+    let charts = "Throughput against each user's speed|Time to first token|Time per output token|End-to-end latency|\
                   Time between tokens|Requests|Queue|KV cache use|Process memory|Prompt lengths|Reply lengths";
     for (width, is_dark, background) in [(1200, false, "rgb(255, 255, 255)"), (340, true, "rgb(17, 21, 27)")] {
         let expected = json!({

@@ -53,7 +53,8 @@ fn recorded_sessions_have_their_lengths_and_tool_results_are_taken_in_every_api(
         let ids = Vec::from_iter(0..blocks);
         json!({"t": blocks, "in": blocks * 64, "out": 4, "hash_ids": ids, "stop": "tool_use"})
     };
-    workspace.write("weka.json", json!({"system_tokens": 64, "requests": [3, 5, 7].map(request)}).to_string());
+    let requests = [3, 5, 7].map(request);
+    workspace.write("weka.json", json!({"system_tokens": 64, "requests": requests}).to_string());
     let result = json!({"role": "tool", "tool_call_id": "c1", "content": "It rains."});
     let turns = [json!({"text": "How is the weather?"}), json!({"messages": [result]})];
     workspace.write("real.json", json!({"turns": turns}).to_string());

@@ -14,7 +14,7 @@ use tokpace::internals::FoundTuning;
 /// The size of a space, its launches, and one engine for each seed. The search was chosen on seeds below 1,000.
 type Case = (usize, usize, Range<u64>);
 const SMALL: Case = (20, 12, 1000..1100);
-const WIDE: Case = (500, 30, 1000..1040);
+const WIDE: Case = (500, 30, 1000..1030);
 const FLAT_ENGINES: Range<u64> = 1000..1200;
 const NEAR: f64 = 0.95;
 const RANDOM_SEARCHES: usize = 200;

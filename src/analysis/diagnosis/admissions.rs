@@ -66,7 +66,9 @@ pub fn cause_of_queue(requests: Requests, pace: &Pace) -> Cause {
     let waited =
         format!("requests waited {} ms on average while the engine only decoded", rounded(pace.passed_over * 1e3));
 
-    if at_peak().count() as f64 >= batches.len() as f64 * SHARE_AT_PEAK && peak > 0.0 {
+    // A batch that had every request in it kept none out.
+    let was_exceeded = requests.iter().filter_map(Row::sent).any(|sent| pace.timeline.in_flight(sent) as f64 > peak);
+    if at_peak().count() as f64 >= batches.len() as f64 * SHARE_AT_PEAK && peak > 0.0 && was_exceeded {
         let usual_length = requests.successes().map(length).sum::<f64>() / pace.requests;
         let most = at_peak().fold(0.0, f64::max);
         let least = at_peak().fold(most, f64::min);

@@ -4,6 +4,8 @@ use super::timeline::Timeline;
 use crate::record::{Nanos, Run};
 
 const FEWEST_SAMPLES: usize = 3;
+/// In standard errors.
+const SURELY: f64 = 2.5;
 /// The KV cache is full if it could not take so many more requests of the usual size, and still have the share below free.
 const NEXT_REQUEST: f64 = 1.25;
 const FULL_PERCENT: f64 = 95.0;
@@ -31,6 +33,11 @@ pub struct Queue {
     pub is_cache_full: bool,
 }
 
+/// Whether a KV cache of which so many requests take this much is full.
+pub fn leaves_no_room(percent: f64, running: f64) -> bool {
+    percent * (1.0 + NEXT_REQUEST / running.max(1.0)) >= FULL_PERCENT
+}
+
 impl Gauges {
     pub fn of(run: &Run, timeline: &Timeline) -> Self {
         let samples = run.facts.server.samples.iter().filter_map(|sample| {
@@ -52,9 +59,7 @@ impl Gauges {
         let mean = |of: fn(&Sample) -> Option<f64>| {
             queued().map(|sample| Some(of(sample)? * sample.waiting / all_waiting)).sum::<Option<f64>>()
         };
-        let is_full = |sample: &Sample| {
-            Some(f64::from(sample.kv_cache_percent? * (1.0 + NEXT_REQUEST / sample.running.max(1.0)) >= FULL_PERCENT))
-        };
+        let is_full = |sample: &Sample| Some(f64::from(leaves_no_room(sample.kv_cache_percent?, sample.running)));
         Some(Queue {
             waiting: all_waiting / count as f64,
             running: mean(|sample| Some(sample.running))?,
@@ -79,7 +84,28 @@ impl Gauges {
 
     fn missing_share(&self, ours: impl Fn(Nanos) -> usize, its: impl Fn(&Sample) -> f64) -> Option<f64> {
         let pairs = self.samples.iter().map(|sample| (ours(sample.at) as f64, its(sample))).filter(|pair| pair.0 > 0.0);
-        let (count, ours, its) = pairs.fold((0, 0.0, 0.0), |all, pair| (all.0 + 1, all.1 + pair.0, all.2 + pair.1));
-        (count >= FEWEST_SAMPLES).then(|| (1.0 - its / ours).max(0.0))
+        let pairs = Vec::from_iter(pairs);
+        let count = Some(pairs.len()).filter(|&count| count >= FEWEST_SAMPLES)? as f64;
+        let all = pairs.iter().map(|pair| pair.0).sum::<f64>();
+        let share = 1.0 - pairs.iter().map(|pair| pair.1).sum::<f64>() / all;
+        // One sample may fall just where a whole wave of requests is on its way in.
+        let squares = pairs.iter().map(|(ours, its)| (ours - its - share * ours).powi(2)).sum::<f64>();
+        let error = (squares * count / (count - 1.0)).sqrt() / all;
+        Some(if share > error * SURELY { share } else { 0.0 })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_are_missing_from_the_engine_only_if_more_than_a_stray_sample_says_so() {
+        let missing = |running: &[f64]| {
+            let sample = |&running: &f64| Sample { at: Nanos::ZERO, running, waiting: 0.0, kv_cache_percent: None };
+            Gauges { samples: running.iter().map(sample).collect() }.missing_share(|_| 16, |sample| sample.running)
+        };
+        assert_eq!(missing(&[16.0, 1.0, 16.0]), Some(0.0));
+        assert_eq!(missing(&[8.0, 7.0, 9.0]), Some(0.5));
     }
 }

@@ -31,6 +31,8 @@ pub struct Pace {
     /// The step of one stream alone, or an estimate if the run never showed that.
     pub lone_step: f64,
     pub has_seen_lone_step: bool,
+    /// The most of a step that may be the batch's arithmetic, by what a prompt token costs.
+    pub arithmetic_share: f64,
     /// Shares of the time with any request in flight. Prefill is all that the steps of decoding leave.
     pub prefill_share: f64,
     /// The part of decoding that grows with the batch.
@@ -94,6 +96,7 @@ impl Pace {
             step,
             lone_step,
             has_seen_lone_step,
+            arithmetic_share: streams * prompt_token / step,
             prefill_share: 1.0 - decoding / busy,
             batch_share: (decoding - over_time(&|_| lone_step)).max(0.0) / busy,
             chunking_share: chunking(requests, prompt_token, lone_step, step).as_secs() / busy,

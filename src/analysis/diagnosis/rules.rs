@@ -1,7 +1,7 @@
 //! From the evidence to one limit. A queue forms behind each, so the rules ask what the engine did while requests waited.
 
 use super::admissions::cause_of_queue;
-use super::gauges::{Gauges, Queue};
+use super::gauges::{Gauges, Queue, leaves_no_room};
 use super::limit::{Cause, Diagnosis, Limit, TtftSplit};
 use super::neighbours::Neighbours;
 use super::pace::Pace;
@@ -41,8 +41,10 @@ const FULL_BATCH: f64 = 0.8;
 const PREEMPTED: f64 = 0.02;
 const REFUSED: f64 = 0.05;
 const AT_OTHER_PACES: f64 = 0.2;
-/// Up to so many streams are taken to cost about what one does, if the run does not show it.
+/// Up to so many streams are taken to cost about what one does, if the run does not show it, and unless so much of
+/// a step may be arithmetic, as on a CPU.
 const FEW_STREAMS: f64 = 8.0;
+const MUCH_ARITHMETIC: f64 = 0.25;
 /// Metrics that count fewer tokens than this share of ours are not of the whole run.
 const COVERED: f64 = 0.9;
 
@@ -213,8 +215,13 @@ impl Evidence<'_> {
         }
         let is_chunking = has_queue && pace.chunking_share >= ALWAYS_CHUNKING;
         if is_kept_out && !is_chunking && pace.fixed_share() >= LITTLE_TO_SPREAD {
-            return self.cache_misses(pace, |share| share >= MUCH).unwrap_or_else(|| self.kept_out(requests, pace));
-        } else if pace.slowdown() < slowed {
+            let cause = self.cache_misses(pace, |share| share >= MUCH).unwrap_or_else(|| self.kept_out(requests, pace));
+            // A short wait with no known cause must not hide a plain one.
+            if cause.0.is_named() || pace.passed_over >= pace.e2el * SHORT_QUEUE || pace.slowdown() < SLOWED {
+                return cause;
+            }
+        }
+        if pace.slowdown() < slowed {
             return self.with_room(pace);
         } else if pace.prefill_share < pace.batch_share && !is_chunking {
             let [step, lone] = [pace.step, pace.lone_step].map(|seconds| rounded(seconds * 1e3));
@@ -285,15 +292,33 @@ impl Evidence<'_> {
                     format!("requests waited {waited_ms} ms on average while no more than {most} ran at once{room}"),
                 )
             }
-            None => cause_of_queue(requests, pace),
+            None => match cause_of_queue(requests, pace) {
+                unknown @ (Limit::Unknown, _) => self.reserved_cache().unwrap_or(unknown),
+                cause => cause,
+            },
         }
+    }
+
+    /// SGLang keeps room for the rest of each reply, which its gauge does not count. On average, half of a reply is to come.
+    fn reserved_cache(&self) -> Option<Cause> {
+        let queue = self.gauges.as_ref()?.queue()?;
+        let [input, output] = [self.summary.input, self.summary.output].map(|lengths| lengths.total as f64);
+        let used = queue.kv_cache_percent?;
+        let words = format!(
+            "{:.1} requests waited while {:.1} took {used:.0}% of the KV cache, and needed the rest for their replies",
+            queue.waiting, queue.running
+        );
+        leaves_no_room(used * (input + output) / (input + output / 2.0), queue.running)
+            .then_some((Limit::KvCache, words))
     }
 
     /// `matters` gets the share of the busy time that went to prompt tokens which a cache could have had.
     fn cache_misses(&self, pace: &Pace, matters: impl Fn(f64) -> bool) -> Option<Cause> {
         let input = self.summary.input.total as f64;
         let reusable = reusable_tokens(&self.run.records, self.settings) as f64;
-        let hits = self.summary.cache.tokens().map(|hits| hits as f64);
+        // SGLang makes its counter of hits only with the first of them.
+        let has_had_none = self.engine == Some(Engine::Sglang) && self.log.prompt_tokens.is_some();
+        let hits = self.summary.cache.tokens().or(has_had_none.then_some(0)).map(|hits| hits as f64);
         let missed = reusable - hits.unwrap_or(0.0);
         let avoidable = pace.prefill_share * missed / (input - hits.unwrap_or(0.0)).max(1.0);
         let could = format!("{} of the prompt tokens could have come from a cache", percent(reusable / input));
@@ -329,7 +354,7 @@ impl Evidence<'_> {
                     rounded(pace.ttft * 1e3)
                 ),
             );
-        } else if !pace.has_seen_lone_step && pace.streams > FEW_STREAMS {
+        } else if !pace.has_seen_lone_step && (pace.streams > FEW_STREAMS || pace.arithmetic_share >= MUCH_ARITHMETIC) {
             return (
                 Limit::Unknown,
                 format!(

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 /// A longer run is sampled.
 const MOST_GAPS: usize = 50_000;
-/// Fewer gaps may be only the jitter of two stamps.
+/// Fewer gaps may be only the jitter of two stamps, so they count only where there are no others.
 const FEWEST_GAPS: f64 = 5.0;
 const GROUPS_IN_A_DOUBLING: f64 = 2.0;
 /// Streams must grow by this factor for a slower step to be put down to their lengths.
@@ -91,7 +91,9 @@ impl StepTimes {
         let undisturbed = by_streams(gaps.iter().filter(|gap| gap.is_undisturbed(timeline)));
         // A prompt only ever lengthens a step. The last replies of a run may be slower for their length.
         let all = by_streams(gaps.iter());
-        let point = |(group, (streams, seconds)): (&i64, &(f64, f64))| (*streams, seconds.min(all[group].1));
+        let point = |(group, (streams, seconds)): (&i64, &(f64, f64))| {
+            (*streams, all.get(group).map_or(*seconds, |any| seconds.min(any.1)))
+        };
         let mut points = Vec::from_iter(undisturbed.iter().map(point));
         if points.is_empty() {
             let mut sorted = Vec::from_iter(gaps);
@@ -132,6 +134,8 @@ fn by_streams<'a>(gaps: impl Iterator<Item = &'a Gap>) -> BTreeMap<i64, (f64, f6
         *streams += gap.weight * gap.streams;
         *seconds += gap.weight * gap.seconds();
     }
-    sums.retain(|_, [weight, ..]| *weight >= FEWEST_GAPS);
+    if sums.values().any(|&[weight, ..]| weight >= FEWEST_GAPS) {
+        sums.retain(|_, [weight, ..]| *weight >= FEWEST_GAPS);
+    }
     sums.into_iter().map(|(group, [weight, streams, seconds])| (group, (streams / weight, seconds / weight))).collect()
 }

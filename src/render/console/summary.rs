@@ -4,6 +4,7 @@ use super::table::ConsoleTable;
 use super::{accounts, diagnosis, groups, offline, usage};
 use crate::analysis::{Latency, Metric, Offline, Statistic};
 use crate::record::{CountSource, Nanos, Speculation, rank_names};
+use crate::render::outcome::goodput_in_words;
 use crate::results::{AnalysedRun, TokenizerSource, stability_remarks};
 
 /// Above this, ITL is visibly not the time between tokens.
@@ -30,6 +31,10 @@ pub fn console(outcome: &AnalysedRun) -> String {
         .iter()
         .filter(|_| outcome.summary.completed > 1)
         .for_each(|found| diagnosis::lines(&mut table, found));
+    if let Some(good) = outcome.summary.good_requests {
+        let ended = (outcome.summary.completed + outcome.summary.failed).max(1);
+        table.line(format_args!("SLO: {}", goodput_in_words(good as f64 / ended as f64)));
+    }
     let kind = match () {
         () if is_predicted => " (predicted, not measured)",
         () if outcome.setup.simulated => " (simulated)",

@@ -41,6 +41,8 @@ pub struct ChartSeries {
     pub points: Line,
     /// If it has any, each point gets a dot with these words on it.
     pub tips: Vec<String>,
+    /// A few letters beside its last dot.
+    pub tag: String,
 }
 
 #[derive(Serialize)]
@@ -52,8 +54,10 @@ pub struct Chart {
     #[serde(skip)]
     x_values: Vec<f64>,
     y_ticks: Vec<(String, String)>,
-    /// Classes, path, and the dots' places and words.
-    shapes: Vec<(String, String, Vec<[String; 3]>)>,
+    /// Classes, path, the dots' places and words, and the tag.
+    shapes: Vec<(String, String, Vec<[String; 3]>, String)>,
+    /// It takes a whole row of the page.
+    pub is_wide: bool,
     /// Classes and words.
     pub key: Vec<(String, String)>,
 }
@@ -67,7 +71,7 @@ struct Axis {
 
 impl ChartSeries {
     pub fn new(class: impl Into<String>, mark: Mark, points: Line) -> Self {
-        Self { class: class.into(), mark, points, tips: Vec::new() }
+        Self { class: class.into(), mark, points, tips: Vec::new(), tag: String::new() }
     }
 
     /// Each point is its words and its place.
@@ -101,7 +105,7 @@ impl Chart {
             if let ([(at_x, at_y)], []) = (&series.points[..], &dots[..]) {
                 dots.push([across(*at_x), down(*at_y), String::new()]);
             }
-            (format!("{} {:?}", series.class, series.mark).to_lowercase(), path, dots)
+            (format!("{} {:?}", series.class, series.mark).to_lowercase(), path, dots, series.tag.clone())
         };
         Some(Self {
             title: title.into(),
@@ -111,6 +115,7 @@ impl Chart {
             y_ticks: y.ticks.iter().map(|(at, words)| (down(*at), words.clone())).collect(),
             shapes: series.iter().filter(|series| !series.points.is_empty()).map(shape).collect(),
             key: Vec::new(),
+            is_wide: false,
             x_values: x.ticks.iter().map(|tick| tick.0).collect(),
         })
     }

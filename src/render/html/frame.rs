@@ -1,5 +1,6 @@
 //! Writes a page part by part, so that it is never in memory whole.
 
+use super::colours::style;
 use minijinja::{Environment, value::Serde};
 use serde::Serialize;
 use serde_json::json;
@@ -13,7 +14,7 @@ pub struct Html<'a>(&'a mut dyn Write);
 impl<'a> Html<'a> {
     pub fn open(out: &'a mut dyn Write, title: &str) -> io::Result<Self> {
         let mut html = Self(out);
-        html.add(include_str!("head.html"), json!({"title": title, "style": include_str!("page.css")}))?;
+        html.add(include_str!("head.html"), json!({"title": title, "style": style()}))?;
         Ok(html)
     }
 

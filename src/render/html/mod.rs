@@ -1,6 +1,8 @@
 //! The HTML pages, and their charts.
 
 mod chart;
+mod colours;
+mod figures;
 mod frame;
 mod overlays;
 mod report;

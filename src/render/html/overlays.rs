@@ -1,14 +1,15 @@
 //! The charts that set runs against each other.
 
 use super::chart::{Chart, ChartSeries, Mark, Scale};
+use super::colours::COLOURS;
 use crate::analysis::{Latency, Metric, Statistic, Total};
-use crate::results::{Line, LoadPoint, ResultRow, RunResult, TestFamily};
+use crate::results::{Line, LoadPoint, ResultRow, RunResult, TestFamily, contenders, frontier};
 use crate::settings::Benchmark;
 use crate::words::{printable, rounded};
 use serde::Serialize;
 
-/// As many as the style sheet has.
-const COLOURS: usize = 8;
+/// With more series, colours alone cannot tell them apart, so each gets a number.
+const MOST_BY_COLOUR: usize = 8;
 const LATENCIES: [(Latency, &str); 4] = [
     (Latency::Ttft, "Time to first token"),
     (Latency::Tpot, "Time per output token"),
@@ -27,11 +28,17 @@ pub struct Overlay {
 }
 
 pub fn overlays<'a>(families: &'a [TestFamily<'a>]) -> impl Iterator<Item = Overlay> {
-    let serving: Vec<&TestFamily> = families.iter().filter(|family| family.benchmark == Benchmark::Serve).collect();
+    let mut serving: Vec<&TestFamily> = families.iter().filter(|family| family.benchmark == Benchmark::Serve).collect();
+    if serving.len() > MOST_BY_COLOUR {
+        // So that a series' number is its rank.
+        let ranked = Vec::from_iter(contenders(families).into_iter().flatten().map(|one| &one.family.name));
+        serving.sort_by_cached_key(|family| ranked.iter().position(|name| **name == family.name).unwrap_or(usize::MAX));
+    }
     let has_several = serving.iter().map(|family| family.points.len()).sum::<usize>() > 1;
     let by_load: Vec<Vec<&TestFamily>> = serving.chunks(COLOURS).filter(|_| has_several).map(Vec::from).collect();
     let runs = |family: &&'_ TestFamily<'_>| family.points.iter().map(|point| point.rows.len()).sum::<usize>();
-    let together = serving.iter().map(runs).sum::<usize>() <= COLOURS || serving.iter().all(|family| runs(family) == 1);
+    let together =
+        serving.iter().map(runs).sum::<usize>() <= MOST_BY_COLOUR || serving.iter().all(|family| runs(family) == 1);
     let mut by_percentile = Vec::new();
     for group in serving.chunks(if together { serving.len().max(1) } else { 1 }) {
         let rows: Vec<&ResultRow> = group.iter().flat_map(|f| &f.points).flat_map(|point| point.rows.clone()).collect();
@@ -49,6 +56,8 @@ fn colour(place: usize) -> String {
 
 fn load_curves(families: &[&TestFamily]) -> Overlay {
     type Figure<'a> = &'a dyn Fn(&LoadPoint) -> Option<f64>;
+    let is_numbered = families.len() > MOST_BY_COLOUR;
+    let number = |place: usize| if is_numbered { format!("{} ", place + 1) } else { String::new() };
     let series = |mark: Mark, what: &str, x: Figure, y: Figure| -> Vec<ChartSeries> {
         let of_family = |(place, family): (usize, &&TestFamily)| {
             let mut points: Vec<_> = family.points.iter().filter_map(|p| Some((p, (x(p)?, y(p)?)))).collect();
@@ -57,7 +66,12 @@ fn load_curves(families: &[&TestFamily]) -> Overlay {
                 printable(&format!("{}, {}: {what} {} at {}", family.name, point.load(), rounded(*y), rounded(*x)))
             };
             let tips = points.iter().map(tip).collect();
-            ChartSeries { tips, ..ChartSeries::new(colour(place), mark, points.iter().map(|(_, at)| *at).collect()) }
+            let tag = if mark == Mark::Line { number(place) } else { String::new() };
+            ChartSeries {
+                tips,
+                tag,
+                ..ChartSeries::new(colour(place), mark, points.iter().map(|(_, at)| *at).collect())
+            }
         };
         families.iter().enumerate().map(of_family).collect()
     };
@@ -69,18 +83,32 @@ fn load_curves(families: &[&TestFamily]) -> Overlay {
         let all = both.into_iter().flatten().collect();
         Chart::new(title, ("requests served a second", Scale::FromZero), ("ms", Scale::LogIfWide), all)
     };
-    let each_user = |point: &LoadPoint| point.figure(Latency::Tpot.median()).filter(|&ms| ms > 0.0).map(|ms| 1e3 / ms);
-    let trade = Chart::new(
+    let mut of_trade =
+        series(Mark::Line, "throughput", &|point| point.user_speed(), &|point| point.figure(Total::OutputThroughput));
+    let has_frontier = families.len() > 1;
+    if has_frontier {
+        let points = || frontier(families).into_iter().map(|at| ("on the frontier".into(), at));
+        of_trade.insert(0, ChartSeries::dotted("frontier ring", Mark::Line, points()));
+    }
+    let mut trade = Chart::new(
         "Throughput against each user's speed",
         ("tokens a second for each user (1 / median TPOT)", Scale::FromZero),
         ("output tokens/s", Scale::FromZero),
-        series(Mark::Line, "throughput", &each_user, &|point| point.figure(Total::OutputThroughput)),
+        of_trade,
     );
+    for chart in trade.iter_mut().filter(|_| has_frontier) {
+        chart.is_wide = is_numbered;
+        chart.key = vec![("frontier".into(), "the frontier, ringed: no other point is better in both".into())];
+    }
+    let name = |(place, family): (usize, &&TestFamily)| (colour(place), number(place) + &printable(&family.name));
     Overlay {
         title: "Latency against load".into(),
-        note: "Solid lines are medians, and dashed ones P99. Each dot is one load.",
-        key: families.iter().enumerate().map(|(place, family)| (colour(place), printable(&family.name))).collect(),
-        charts: [LATENCIES[0], LATENCIES[1], LATENCIES[3]].into_iter().filter_map(against_load).chain(trade).collect(),
+        note: "Solid lines are medians, and dashed ones P99. Each dot is one load. Point at a name to pick it out.",
+        key: families.iter().enumerate().map(name).collect(),
+        charts: trade
+            .into_iter()
+            .chain([LATENCIES[0], LATENCIES[1], LATENCIES[3]].into_iter().filter_map(against_load))
+            .collect(),
     }
 }
 

@@ -1,8 +1,10 @@
 //! The part of the page on one run: its timeline, lengths, errors and command.
 
 use super::chart::{Chart, ChartSeries, Mark, Scale};
+use super::figures;
 use crate::analysis::{Total, TtftSplit};
 use crate::render::findings::{Tone, tone};
+use crate::render::outcome::outcome_of_row;
 use crate::render::table::Table;
 use crate::render::{parts, tables};
 use crate::results::{Detail, Histogram, Line, ResultRow, RunResult};
@@ -17,7 +19,9 @@ pub struct RunPart {
     facts: Vec<(&'static str, String)>,
     timeline: Vec<Chart>,
     lengths: Vec<Chart>,
+    outcome: Option<(Tone, String)>,
     parts: Vec<Table>,
+    figures: Vec<Table>,
     errors: Vec<(u64, String)>,
     notes: Vec<String>,
     commands: Vec<(&'static str, String)>,
@@ -56,7 +60,13 @@ pub fn run_part(row: &ResultRow, result: &RunResult) -> RunPart {
         facts: facts.into_iter().filter_map(|(name, value)| Some((name, printable(&value?)))).collect(),
         timeline: detail.and_then(timeline).unwrap_or_default(),
         lengths: lengths.filter_map(|(title, lengths)| histogram(title, lengths)).collect(),
-        parts: parts::tables(result, None),
+        outcome: outcome_of_row(row),
+        parts: [figures::latencies(result)]
+            .into_iter()
+            .filter(|table| table.height() > 0)
+            .chain(parts::tables(result, None))
+            .collect(),
+        figures: figures::sections(result),
         errors: result.errors(),
         notes: result.notes().iter().map(|note| printable(note)).collect(),
         commands: commands.into_iter().filter_map(|(what, line)| Some((what, line?))).collect(),

@@ -6,6 +6,7 @@ use crate::render::table::Table;
 use crate::results::{FittedEngine, FoundFit};
 use crate::sim::{Scheduling, Sizes};
 use crate::words::{percent, rounded};
+use indicatif::HumanCount;
 
 /// The length of the sequences whose steps are shown.
 const SHOWN_TOKENS: f64 = 256.0;
@@ -17,7 +18,7 @@ pub fn tables(found: &FoundFit) -> Vec<Table> {
 fn model(FittedEngine { model, probed, .. }: &FittedEngine) -> Table {
     let Sizes { sequences, step_tokens, context_tokens, held_tokens, .. } = *probed;
     let limit = |limit: Option<u64>, seen: u64| {
-        limit.map_or(format!("{} or more", rounded(seen as f64)), |limit| rounded(limit as f64))
+        limit.map_or(format!("{} or more", HumanCount(seen)), |limit| HumanCount(limit).to_string())
     };
     let prompt = (step_tokens as f64).min(context_tokens as f64).min(1024.0);
     let step_ms = |sequences: u64| format!("{} ms", rounded(model.costs.decoding_ms(sequences as f64, SHOWN_TOKENS)));
@@ -38,7 +39,7 @@ fn model(FittedEngine { model, probed, .. }: &FittedEngine) -> Table {
         (format!("A step of {sequences} sequences"), step_ms(sequences)),
         (format!("A step of {prompt} prompt tokens"), format!("{} ms", rounded(model.costs.prefill_ms(prompt)))),
         ("Outside the steps".into(), format!("{} ms", rounded(model.request_ms))),
-        ("Longest request probed (tokens)".into(), rounded(context_tokens as f64)),
+        ("Longest request probed (tokens)".into(), HumanCount(context_tokens).to_string()),
     ];
     let mut table = Table::new("The model", "A limit with \"or more\" was not met by any probe.");
     table.add("Of the engine", false, rows.iter().map(|row| Some(row.0.clone())));

@@ -9,8 +9,9 @@ mod tuning;
 
 use super::findings::Tone;
 use super::html::study_html;
+use super::outcome::{Outcome, outcome};
 use super::page::Page;
-use crate::results::{Collection, Conclusion, Findings, Gate, Measured, Trust};
+use crate::results::{Collection, Conclusion, Findings, Gate, Measured};
 use std::io::{self, Write};
 
 /// So many repeats have their details in the HTML.
@@ -52,11 +53,15 @@ pub fn html_of_study(conclusion: &Conclusion, out: &mut dyn Write) -> io::Result
             (comparison::charts(sides), first_round.map(|runs| runs[0].row()).collect())
         }
     };
-    let tone = match conclusion.statement.trust {
-        _ if conclusion.gate() == Some(Gate::Shown) => Tone::Bad,
-        Trust::Valid => Tone::Good,
-        Trust::Unchecked | Trust::Suspect => Tone::Doubtful,
-        Trust::Invalid => Tone::Bad,
+    let shown = Collection { rows, ..Collection::default() };
+    let of_gate = |gate| match gate {
+        Gate::Shown => (Tone::Bad, "B is worse than --fail-over allows."),
+        Gate::Open => (Tone::Doubtful, "A loss past --fail-over is not ruled out."),
+        Gate::RuledOut => (Tone::Good, "A loss past --fail-over is ruled out."),
     };
-    study_html(&page_of_study(conclusion), tone, &charts, &Collection { rows, ..Collection::default() }, out)
+    let outcome = match &conclusion.findings {
+        Findings::Repeats(_) | Findings::Curve(_) => outcome(&shown),
+        _ => conclusion.gate().map(of_gate).map(|(tone, words)| Outcome { tone, words: words.into() }),
+    };
+    study_html(&page_of_study(conclusion), conclusion.statement.trust, outcome, &charts, &shown, out)
 }

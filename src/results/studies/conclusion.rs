@@ -76,9 +76,10 @@ impl Conclusion {
 
     /// The representative's result, with the study's facts. `suite` is the study's own place in one.
     pub fn json(&self, suite: Option<&SuitePart>) -> Result<Value> {
-        let mut json = match self.representative().and_then(|run| run.path.as_deref()) {
+        let mut json = match self.representative() {
             // Its lists by request are too long to be kept in memory for every run, so its file is copied.
-            Some(path) => read_json(path)?,
+            Some(Measured { path: Some(path), .. }) => read_json(path)?,
+            Some(unsaved) => unsaved.result().json(),
             None => json!({"tokpace": {
                 "format_version": FORMAT_VERSION,
                 "version": env!("CARGO_PKG_VERSION"),

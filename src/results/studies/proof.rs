@@ -20,6 +20,7 @@ pub struct Proof {
     /// No round is to come.
     pub has_ended: bool,
     pub has_ended_early: bool,
+    pub has_lacked_time: bool,
 }
 
 #[derive(Clone)]
@@ -76,6 +77,11 @@ impl Proof {
 
     pub fn may_end_early(&self) -> bool {
         self.rounds.len() == ROUNDS_FOR_CLEAR_GAIN && self.shows_gain(self.interval_among(STRICTER))
+    }
+
+    /// The time ended it before it could say anything.
+    pub fn is_too_short(&self) -> bool {
+        self.has_lacked_time && self.rounds.len() < ROUNDS_FOR_CLEAR_GAIN && !self.has_proven_gain()
     }
 
     pub fn has_proven_gain(&self) -> bool {

@@ -4,10 +4,11 @@ use super::measured::{Measured, cost_of_a_million};
 use super::proof::Proof;
 use super::trial::{Score, SettingTrial};
 use crate::analysis::{Finding, Limit, Metric, Total};
+use crate::results::families::ATTAINMENT;
 use crate::results::statement::Statement;
 use crate::results::verdict::Trust;
 use crate::settings::{Knob, KnobValue, LoadUnit, PORT_MARK};
-use crate::words::{counted, decimal, listed, percent, rounded};
+use crate::words::{counted, decimal, listed, percent, rounded, share_words};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -28,7 +29,7 @@ pub struct Aim {
 pub struct Effect {
     pub name: String,
     pub worst_value: KnobValue,
-    /// As a share of the leader's merit.
+    /// As a share of the leader's figure.
     pub loss: f64,
     /// What limited the trials with that value, if not what limited the leader.
     pub limit: Option<Limit>,
@@ -64,6 +65,10 @@ impl FoundTuning {
     /// The first setting that works.
     pub fn baseline(&self) -> Option<usize> {
         self.trials.iter().position(|trial| trial.outcome.is_ok())
+    }
+
+    fn working_trials(&self) -> usize {
+        self.trials.iter().filter_map(SettingTrial::score).count()
     }
 
     fn proven(&self) -> Option<&Proof> {
@@ -132,7 +137,10 @@ impl FoundTuning {
         let trial = &self.trials[best];
         let port = self.port.unwrap_or(USUAL_PORT).to_string();
         let start = trial.command().map(|command| format!(" Start it with: {}", command.replace(PORT_MARK, &port)));
-        let start = start.unwrap_or_default();
+        let good_share = self.representative().and_then(|run| run.figure_from_due(Total::GoodShare));
+        let missed = good_share.filter(|&share| share < ATTAINMENT && self.aim.unit.is_none());
+        let missed = missed.map(|share| format!(" Only {} of its requests are within the SLO.", share_words(share)));
+        let start = missed.unwrap_or_default() + &start.unwrap_or_default();
         let keep = match (best, &trial.setting.0[..]) {
             (0, []) => "Keep the defaults".into(),
             (0, _) => format!("Keep the defaults ({})", trial.setting.words()),
@@ -144,7 +152,12 @@ impl FoundTuning {
             Some(proof) if proof.has_proven_gain() => {
                 (format!("Best: {}, with {}.{start}", challenger(proof), self.proof_in_words(proof)), Trust::Valid)
             }
-            Some(proof) if proof.has_ended && proof.interval().is_some() => {
+            Some(proof) if proof.is_too_short() => {
+                let so_far = proof.rounds.first().map(|_| format!(", with {}", self.proof_in_words(proof)));
+                let lead = format!("{} leads{}", challenger(proof), so_far.unwrap_or_default());
+                (format!("{keep} for now: {lead}, but the proof needs more time; --resume goes on."), Trust::Suspect)
+            }
+            Some(proof) if proof.has_ended => {
                 let why = format!("no gain was proven. The best trial, {}, had", challenger(proof));
                 (format!("{keep}: {why} {}.{start}", self.proof_in_words(proof)), Trust::Valid)
             }
@@ -153,6 +166,9 @@ impl FoundTuning {
             }
             None if !self.has_searched || self.trials.len() < 2 => {
                 (format!("Nothing is proven after {}.", counted(self.trials.len(), "trial")), Trust::Suspect)
+            }
+            None if self.working_trials() < 2 => {
+                (format!("{keep}: no other setting worked, so nothing was compared.{start}"), Trust::Suspect)
             }
             None if !has_served => ("No setting met the limits of --goodput.".into(), Trust::Invalid),
             None => (
@@ -173,8 +189,12 @@ impl FoundTuning {
             let why = limit.map(|limit| format!(", since the limit is then {limit}")).unwrap_or_default();
             format!("{name} matters: at {worst_value}, the best trial would be about {:.0}% worse{why}.", loss * 100.0)
         }));
-        let is_idle =
-            |knob: &&Knob| knob.values.len() > 1 && self.effects.iter().all(|effect| effect.name != knob.name);
+        let was_varied = |knob: &Knob| {
+            let working = self.trials.iter().filter(|trial| trial.outcome.is_ok());
+            let values = Vec::from_iter(working.filter_map(|trial| trial.setting.value_of(&knob.name)));
+            values.iter().any(|value| *value != values[0])
+        };
+        let is_idle = |knob: &&Knob| was_varied(knob) && self.effects.iter().all(|effect| effect.name != knob.name);
         let idle = listed(self.knobs.iter().filter(is_idle).map(|knob| &knob.name));
         if self.has_searched && !idle.is_empty() {
             remarks.push(format!("The trials show no clear effect of {idle}."));
@@ -184,7 +204,8 @@ impl FoundTuning {
             (!lossy.is_empty()).then(|| format!("{lossy} can change the model's answers; check their quality.")),
         );
         remarks.extend(
-            self.cost(best).map(|cost| format!("In its trial, a million output tokens cost {}.", decimal(cost))),
+            self.cost(best)
+                .map(|cost| format!("With {}, a million output tokens cost {}.", best.setting.words(), decimal(cost))),
         );
         let has_kept_up =
             |score: &Score| score.run.result().is_paced() && score.run.response.finding <= Finding::TooShort;

@@ -5,6 +5,7 @@ mod prometheus;
 
 use super::call;
 use super::sampling::Meter;
+use super::sampling::NewestSample;
 use crate::error::{Error, Result};
 use crate::net::Route;
 use crate::record::{Break, Nanos, Observed, ReplicaLoad, ServerLog, ServerSample, Speculation};
@@ -36,6 +37,7 @@ pub struct ServerMeter {
     /// A reading has failed since the last, which would so give counts that are too low.
     is_behind: bool,
     samples: Vec<ServerSample>,
+    newest: NewestSample,
     /// For each engine, the sums of those samples.
     replicas: Vec<ReplicaLoad>,
     broken_by: Option<Break>,
@@ -134,8 +136,12 @@ impl Meter for ServerMeter {
 
 impl ServerMeter {
     fn new(sources: MetricsSources, first: Vec<Scrape>) -> Self {
-        let (samples, replicas) = Default::default();
-        Self { sources, last: first.clone(), first, is_behind: false, samples, replicas, broken_by: None }
+        let (samples, newest, replicas) = Default::default();
+        Self { sources, last: first.clone(), first, is_behind: false, samples, newest, replicas, broken_by: None }
+    }
+
+    pub fn newest(&self) -> NewestSample {
+        self.newest.clone()
     }
 
     fn add(&mut self, scrapes: Option<Vec<Scrape>>) {
@@ -151,6 +157,7 @@ impl ServerMeter {
             kv_cache_percent: mean(&scrapes, KV_CACHE_SHARE).map(|share| share * 100.0),
             acceptance_length: mean(&scrapes, ACCEPTANCE_LENGTH).filter(|&length| length >= 1.0),
         });
+        self.newest.set(self.samples.last().cloned());
         self.add_replicas(&scrapes);
         self.last = scrapes;
     }

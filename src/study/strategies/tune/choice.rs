@@ -20,6 +20,8 @@ const LEAST_EXPECTED_GAIN: f64 = 0.001;
 const TRIALS_FOR_A_KNOB: usize = 6;
 /// A knob matters if its worst value loses this share, and so many deviations of the forecast.
 const LEAST_LOSS: f64 = 0.05;
+/// A level says little of a smaller share.
+const LEAST_KEPT: f64 = 0.05;
 const CLEAR_DEVIATIONS: f64 = 1.5;
 
 pub struct Knowledge<'a> {
@@ -156,7 +158,8 @@ impl<'a> Knowledge<'a> {
             self.measured().filter(|(_, point, _)| point[axis] == place).max_by_key(|trial| like_best(trial.1));
         let limit = nearest?.2.limit.filter(|&limit| limit.is_named() && Some(limit) != leader.limit);
         let knob = &self.space.knobs[axis];
-        let loss = 1.0 - share_at(worst.level) / share_at(top);
+        let kept = share_at(worst.level) / share_at(top);
+        let loss = if self.found.aim.metric.is_higher_better() { 1.0 - kept } else { 1.0 / kept.max(LEAST_KEPT) - 1.0 };
         (loss >= LEAST_LOSS).then(|| Effect {
             name: knob.name.clone(),
             worst_value: knob.values[place].clone(),

@@ -24,6 +24,8 @@ const MORE_REPETITIVE: f64 = 0.3;
 /// Or if they are this much shorter. The second holds where they were told to reach their lengths.
 const MUCH_SHORTER: f64 = 0.6;
 const SHORTER: f64 = 0.95;
+/// With fewer, the lengths of two runs are compared only if they had the same requests.
+const ENOUGH_REPLIES: f64 = 100.0;
 
 /// `text` is an error, which may end in lines of the engine's log.
 fn failure(otherwise: FailureCause, text: &str) -> Failure {
@@ -44,7 +46,7 @@ pub fn of_setback(setback: &Setback) -> Failure {
     match setback.cause {
         Cause::NoStart => failure(FailureCause::NoStart, &text),
         Cause::OutOfTime | Cause::Interrupted => {
-            Failure { kind: FailureCause::OutOfTime, words: "the rest of the time was needed for the proof".into() }
+            Failure { kind: FailureCause::OutOfTime, words: "the time for trials was up".into() }
         }
         Cause::Error if text.starts_with("the engine") => failure(FailureCause::Crashed, &text),
         Cause::Error => failure(FailureCause::FailedRequests, &text),
@@ -80,7 +82,9 @@ pub fn of_output(run: &Measured, sound: &Measured) -> Option<Failure> {
     });
     let is_off = |run: &Measured| run.result().has_reason("output_length");
     let least = if is_off(run) && !is_off(sound) { SHORTER } else { MUCH_SHORTER };
-    let lengths = for_each_reply(|run| run.figure_from_due(Total::OutputTokens));
+    let [own_count, usual_count] = [run, sound].map(|run| run.figure_from_due(Total::Completed).unwrap_or(0.0));
+    let are_alike = own_count == usual_count || own_count.min(usual_count) >= ENOUGH_REPLIES;
+    let lengths = for_each_reply(|run| run.figure_from_due(Total::OutputTokens)).filter(|_| are_alike);
     let of_length = lengths.filter(|(own, usual)| *own < usual * least).map(|(own, usual)| {
         format!("its replies have {} tokens on average, against the baseline's {}", rounded(own), rounded(usual))
     });

@@ -191,6 +191,7 @@ fn order_at_load(planner: &mut Planner, sizes: &Sizes, is_screening: bool, repea
     let mut order = planner.order(overrides, None, repeat)?;
     let (words, ending) = if is_screening { ("screening", "_screening.json.scout") } else { ("in full", ".json") };
     order.words = words.into();
+    order.warms_next = is_screening;
     order.part.name = planner.name.clone();
     order.file_name = format!("{}{ending}", planner.name);
     Ok(order)

@@ -12,9 +12,9 @@ const SCREENED_SHARE: f64 = 0.2;
 const FEWEST_SCREENED: f64 = 4.0;
 /// Other sizes are multiples of the shortest probe for this attainment: five requests for each stream, or 5 s of a rate.
 const ATTAINMENT: f64 = 0.95;
-const SCREENING_LENGTH: f64 = 0.4;
+const SCREENING_LENGTH: f64 = 0.2;
 /// The longest that the time allows is taken.
-const CLOSED_LENGTHS: [f64; 3] = [2.0, 1.0, 0.6];
+const CLOSED_LENGTHS: [f64; 4] = [2.0, 1.0, 0.6, 0.4];
 const PACED_LENGTHS: [f64; 4] = [8.0, 4.0, 2.0, 1.0];
 
 #[derive(Clone)]

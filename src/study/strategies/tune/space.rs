@@ -20,6 +20,8 @@ pub struct Space {
     pub untuned: EngineSetting,
     /// `None` where that leaves a knob to the engine.
     pub untuned_point: Option<Point>,
+    /// Its settings do not all take as many devices.
+    pub varies_devices: bool,
 }
 
 impl Space {
@@ -41,15 +43,22 @@ impl Space {
         launch.check_marks(&knobs)?;
         let axis = |knob: &Knob| Axis::of(&Vec::from_iter(knob.values.iter().map(KnobValue::number)));
         let marked = knobs.iter().filter(|knob| launch.has_mark_for(knob));
-        let space = Self {
+        let mut space = Self {
             grid: Grid { axes: knobs.iter().map(axis).collect() },
             untuned: EngineSetting(marked.map(|knob| (knob.name.clone(), knob.values[0].clone())).collect()),
             untuned_point: knobs.iter().map(|knob| launch.untuned_place(knob)).collect(),
             knobs,
+            varies_devices: false,
         };
         require!(space.settings() > 1.0, "that leaves only one setting; give --try more values");
-        let last_values = space.knobs.iter().map(|knob| knob.values.len() - 1).collect();
-        base.with(&overrides(&space.setting(&last_values)))?;
+        let usual_devices = devices_of(&space.untuned, &base.with(&overrides(&space.untuned))?);
+        for (knob, value) in space.knobs.iter().flat_map(|knob| knob.values.iter().map(move |value| (knob, value))) {
+            launch.check_can_turn(knob, value)?;
+            let mut setting = space.untuned.clone();
+            setting.0.retain(|(name, _)| *name != knob.name);
+            setting.0.push((knob.name.clone(), value.clone()));
+            space.varies_devices |= devices_of(&setting, &base.with(&overrides(&setting))?) != usual_devices;
+        }
         Ok(space)
     }
 

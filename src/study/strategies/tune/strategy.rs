@@ -12,7 +12,7 @@ use crate::results::{
     ROUNDS_FOR_CLEAR_GAIN, Score, SettingTrial,
 };
 use crate::server::Demand;
-use crate::settings::{CapacitySettings, KnobRole, Override, RunSpec, TuneSettings, nearest};
+use crate::settings::{CapacitySettings, Override, RunSpec, TuneSettings, nearest};
 use crate::stats::Point;
 use crate::study::moment::Moment;
 use crate::study::order::{Cause, Order, Setback};
@@ -70,7 +70,7 @@ fn aim_of(settings: &TuneSettings, planner: &Planner, space: &Space) -> Result<A
     let RunSpec { load, metrics, request, .. } = &planner.base;
     let has_limits = !metrics.goodput.is_empty();
     let has_load = load.max_concurrency.is_some() || !load.is_closed_loop() || load.is_ramp_or_staged();
-    let metric = match &settings.metric {
+    let metric = match &settings.aim {
         Some(key) => Metric::named(key).filter(|metric| metric.better().is_some()).ok_or_else(|| {
             let known = Vec::from_iter(Metric::kept().iter().map(Metric::to_string));
             let meant = nearest(key, known.iter().map(String::as_str)).unwrap_or("p99_ttft_ms");
@@ -89,7 +89,7 @@ fn aim_of(settings: &TuneSettings, planner: &Planner, space: &Space) -> Result<A
     Ok(Aim {
         metric,
         unit: (metric == Total::Capacity).then(|| planner.unit(settings.vary)),
-        is_by_device: grows_with_devices && space.axis_of(KnobRole::Devices).is_some(),
+        is_by_device: grows_with_devices && space.varies_devices,
     })
 }
 
@@ -193,13 +193,12 @@ impl Tune {
         share_s.max(round_s * ROUNDS_FOR_CLEAR_GAIN as f64).min(round_s * self.most_rounds as f64)
     }
 
-    /// A baseline is of no use by itself, so one other setting is tried whatever that leaves for the proof.
-    fn is_first_rival(&self) -> bool {
-        self.found.trials.iter().filter_map(SettingTrial::score).count() < 2
-    }
-
+    /// While the baseline leads there is nothing to prove, and time that is held back would go unused.
     fn end_of_search(&self, moment: &Moment) -> Option<Instant> {
-        let reserve = Duration::from_secs_f64(if self.is_first_rival() { 0.0 } else { self.reserve_s() });
+        let merit = |place: Option<usize>| Some(self.score(place?)?.merit);
+        let has_challenger =
+            merit(self.highest()) > merit(self.found.baseline()).map(|merit| merit * (1.0 + LEAST_GAIN));
+        let reserve = Duration::from_secs_f64(if has_challenger { self.reserve_s() } else { 0.0 });
         moment.deadline.map(|end| end.checked_sub(reserve).unwrap_or(moment.now))
     }
 
@@ -210,7 +209,7 @@ impl Tune {
         } else if count >= self.most_trials || (self.found.baseline().is_none() && count >= MOST_FIRST_FAILURES) {
             return None;
         }
-        let usual = self.highest().filter(|_| !self.is_first_rival()).map(|place| self.times[place].mul_f64(MARGIN));
+        let usual = self.highest().map(|place| self.times[place].mul_f64(MARGIN));
         let point = self.knowledge().next_point()?;
         if self.end_of_search(moment).is_some_and(|end| moment.now + usual.unwrap_or_default() >= end) {
             let (trials, most) = (counted(count, "trial"), self.most_trials);
@@ -239,6 +238,7 @@ impl Tune {
             is_higher_better: self.found.aim.metric.is_higher_better(),
             has_ended: false,
             has_ended_early: false,
+            has_lacked_time: false,
         });
     }
 
@@ -259,8 +259,10 @@ impl Tune {
         // Fewer than two rounds prove nothing, so those are begun in any case.
         let lacks_time =
             round > 2 && moment.seconds_left().is_some_and(|left_s| left_s < self.round_s(proof.challenger));
-        if proof.has_ended || (lacks_time && self.half_round.is_none()) {
-            self.found.proof.iter_mut().for_each(|proof| proof.has_ended = true);
+        if proof.has_ended {
+            return Ok(None);
+        } else if lacks_time && self.half_round.is_none() {
+            self.end_proof_for_lack_of_time();
             return Ok(None);
         }
         let setting = &self.found.trials[[baseline, proof.challenger][side]].setting;
@@ -328,12 +330,20 @@ impl Tune {
         proof.has_ended = proof.has_ended_early || proof.rounds.len() == self.most_rounds;
     }
 
+    fn end_proof_for_lack_of_time(&mut self) {
+        let Some(proof) = &mut self.found.proof else { return };
+        proof.has_ended = true;
+        proof.has_lacked_time = true;
+        // The study is then unfinished, and can be resumed.
+        self.planner.is_out_of_time = proof.is_too_short();
+    }
+
     /// A winner that fails now and then is no winner. The baseline may fail once.
     fn fail_in_proof(&mut self, side: usize, mut failure: Failure) -> Result<()> {
         self.half_round = None;
         self.false_starts += 1;
         match &mut self.found.proof {
-            Some(proof) if failure.kind == FailureCause::OutOfTime => proof.has_ended = true,
+            _ if failure.kind == FailureCause::OutOfTime => self.end_proof_for_lack_of_time(),
             Some(proof) if side == 1 => {
                 failure.words = format!("in the proof, {}", failure.words);
                 self.found.trials[proof.challenger].outcome = Err(failure);
@@ -357,6 +367,7 @@ impl Tune {
         order.context.startup_limit =
             startup_s.map(|usual_s| Duration::from_secs_f64(usual_s * SLOWER_START + LONGER_START_S));
         order.context.deadline = self.end_of_search(moment).filter(|_| matches!(purpose, Purpose::Trial(..)));
+        order.is_first_of_pair = matches!(purpose, Purpose::Proof { .. }) && self.half_round.is_none();
         order.context.demand = Demand::for_slots_as_given();
         order
     }

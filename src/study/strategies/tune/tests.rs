@@ -20,7 +20,7 @@ fn x_of(order: &Order) -> f64 {
 
 fn giving(mut run: Measured, throughput: f64, metrics: Value) -> Measured {
     let ours = json!({"format_version": 1, "verdict": {"status": "valid"}, "metrics": metrics});
-    let json = json!({"completed": 10, "failed": 0, "output_throughput": throughput, "mean_ttft_ms": throughput, "tokpace": ours});
+    let json = json!({"completed": 10, "failed": 0, "request_throughput": 1, "output_throughput": throughput, "mean_ttft_ms": throughput, "tokpace": ours});
     run.named.result = RunResult::from_json(json).unwrap().unwrap().into();
     run
 }
@@ -121,4 +121,19 @@ fn a_short_budget_ends_the_search_in_time_for_the_proof() {
     assert!(tuned.found.proof.unwrap().has_proven_gain());
     assert!(tuned.statement.remarks.iter().any(|remark| remark.starts_with("The time allowed")));
     assert!(RUN_TIME.as_secs() * tuned.log.iter().filter(|name| *name != STOP).count() as u64 <= 260);
+}
+
+#[test]
+fn no_time_is_held_back_while_there_is_nothing_to_prove() {
+    let tuned = tune("--try x=1..50:1 --time-budget 160", by_x(|_| 100.0));
+    assert_eq!((tuned.found.trials.len(), tuned.best().as_str()), (7, "the defaults"));
+}
+
+#[test]
+fn a_lead_that_there_was_no_time_to_prove_is_not_called_no_gain() {
+    let tuned = tune("--try x=1 --time-budget 140", |order, count, run| {
+        Ok(giving(run, 100.0 + x_of(order) * 30.0 * count as f64, json!({})))
+    });
+    assert!(tuned.statement.answer.contains("x=1 leads, with"), "{}", tuned.statement.answer);
+    assert_eq!((tuned.best().as_str(), tuned.statement.trust), ("the defaults", Trust::Suspect));
 }

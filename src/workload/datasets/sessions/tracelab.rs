@@ -5,7 +5,7 @@ use super::gathering::Gathering;
 use super::timeline::{self, Call};
 use crate::error::Result;
 use crate::record::Nanos;
-use crate::workload::datasets::rejection::RowResult;
+use crate::workload::datasets::rejection::{RowResult, refuse};
 use crate::workload::files::{DataFile, DataRow, GO_ON, Span};
 use crate::workload::sessions::{Forest, Growth, Node, Place, Script, Wait};
 use indexmap::IndexMap;
@@ -82,9 +82,28 @@ pub fn read_table(file: &DataFile, gathering: &mut Gathering) -> Result<()> {
     Ok(())
 }
 
+/// What a spreadsheet adds would otherwise be read as a session, or as a far shorter wait.
+fn check_is_plain(row: &DataRow, session: &str) -> RowResult<()> {
+    if ["total", "totals", "grand total", "sum"].contains(&session.to_lowercase().as_str()) {
+        return Err(refuse("this row looks like a sum of the others; delete it, or rename its session"));
+    }
+    let has_point = |column: &&str| {
+        let after_point = row.get(&[column]).and_then(|cell| cell.as_str()?.trim().split_once('.'));
+        after_point.is_some_and(|(_, digits)| digits.len() == 3)
+    };
+    let groups_by_points = ["prefix_len", "input_len", "output_len"].iter().any(has_point);
+    match ["tool_wait_after_ms", "arrival_time"].into_iter().find(has_point).filter(|_| groups_by_points) {
+        Some(column) => {
+            Err(refuse(format_args!("the point in {column:?} may group thousands; write it with no separator")))
+        }
+        None => Ok(()),
+    }
+}
+
 /// With the name of its session.
 fn row_of_table(row: &DataRow) -> RowResult<(String, TableRow)> {
     let name = needed(Ok(row.get(&["session_id", "id"])), "session_id")?;
+    check_is_plain(row, &name_of(name))?;
     let cached_tokens = needed_tokens(row, "prefix_len")?;
     let round = Round {
         order: needed_tokens(row, "round_idx")?,
