@@ -30,7 +30,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "target/bench"
 REFEREE = BUILD / "release/referee"
 IDENTITY = BUILD / "referee.pem"
-PEER_VERSION = "0.33.0"
+PEER_VERSION = "0.36.0"
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FIRST_TOKEN_MS = 50
 RUN_LIMIT_S = 300
@@ -47,6 +47,7 @@ class Scenario:
     input_len: int = 128
     rate: float | None = None
     tls: bool = False
+    shape: str = "vllm"
 
 
 @dataclass(frozen=True)
@@ -83,13 +84,36 @@ SCENARIOS = {
     "prompts": Scenario(requests=1000, streams=100, output_len=2, itl_ms=1, input_len=4096),
     "tls": Scenario(requests=2000, streams=1000, output_len=100, itl_ms=20, tls=True),
 }
+# Each of the referee's shapes, with the backend that asks for it.
+BACKENDS = {
+    "vllm": "openai",
+    "vllm-chat": "openai-chat",
+    "sglang-chat": "openai-chat",
+    "sglang": "sglang --flags-of vllm",
+    "llama-chat": "openai-chat",
+    "escapes": "openai-chat",
+    "non-ascii": "openai-chat",
+    "reasoning": "openai-chat",
+    "tool-call": "openai-chat",
+    "usage": "openai-chat",
+    "logprobs": "openai-chat",
+    "responses": "openai-responses",
+    "anthropic": "anthropic-messages",
+}
+SHAPES = {
+    f"{shape}{'+tls' * tls}": replace(SCENARIOS["heavy"], shape=shape, tls=tls)
+    for tls in (False, True)
+    for shape in BACKENDS
+}
 GOALS = [
     Goal("heavy", "p99_ttft_error_ms", 1 / 2000, "vllm-rs"),
     Goal("wide", "p99_ttft_error_ms", 1 / 2000, "vllm-rs"),
-    Goal("heavy", "cpu_us_per_token", 1.35, "floor"),
     Goal("wide", "peak_mb", 1 / 3, "vllm-rs"),
     Goal("paced", "median_pacing_error_ms", 3, "floor"),
     Goal("prompts", "all_sent_s", 1 / 20, "vllm-rs"),
+    *(Goal(name, "p99_ttft_error_ms", 2, "floor") for name in SHAPES),
+    *(Goal(name, "cpu_us_per_token", 1.25, "floor") for name, s in SHAPES.items() if s.shape != "logprobs"),
+    *(Goal(name, "cpu_us_per_token", 1 / 2, "vllm-rs") for name, s in SHAPES.items() if s.shape == "logprobs"),
 ]
 
 
@@ -121,6 +145,7 @@ def fetch_peer() -> Path:
 
 def make_identity() -> None:
     flags = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=referee -days 2 -keyout /dev/stdout"
+    flags += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
     IDENTITY.write_bytes(subprocess.run(["openssl", "req", *flags.split()], check=True, capture_output=True).stdout)
 
 
@@ -138,23 +163,24 @@ def drain(terminal: int, log: Path) -> None:
 def command_for(client: list[str] | None, s: Scenario, port: int, folder: str) -> list[str]:
     """`None` is the floor, which prints its result."""
     if client is None:
-        return [str(part) for part in (REFEREE, "floor", port, s.requests, s.streams, s.output_len, s.rate or "inf")]
+        numbers = (port, s.requests, s.streams, s.output_len, s.rate or "inf")
+        return [str(REFEREE), "floor", *map(str, numbers), s.shape, *[str(IDENTITY)] * s.tls]
     load = f"--request-rate {s.rate} --burstiness 1e12" if s.rate else f"--max-concurrency {s.streams}"
     flags = (
-        f"--backend openai --base-url {url_of(s, port)} --model referee --tokenizer {TOKENIZER} "
+        f"--backend {BACKENDS[s.shape]} --base-url {url_of(s, port)} --model referee --tokenizer {TOKENIZER} "
         f"--dataset-name random --random-input-len {s.input_len} --random-output-len {s.output_len} "
         f"--num-prompts {s.requests} {load} --ignore-eos --percentile-metrics ttft,tpot,itl,e2el "
         f"--save-result --result-filename result.json"
     )
+    if BACKENDS[s.shape] == "openai-chat":
+        flags += " --endpoint /v1/chat/completions"
     return [*client, *flags.split(), "--result-dir", folder, *["--insecure"] * s.tls]
 
 
 def observe(client: list[str] | None, s: Scenario, disturb: Disturbance | None = None) -> Observation:
-    """The floor has no TLS, so it stays the cost of a plain token."""
-    s = s if client else replace(s, tls=False)
     server_cpu, *client_cpus = map(str, sorted(os.sched_getaffinity(0)))
     serve = ["taskset", "-c", server_cpu, str(REFEREE), "serve", "0", str(FIRST_TOKEN_MS), str(s.itl_ms)]
-    serve += [str(s.input_len), *[str(IDENTITY)] * s.tls]
+    serve += [str(s.input_len), s.shape, *[str(IDENTITY)] * s.tls]
     with subprocess.Popen(serve, stdout=subprocess.PIPE) as server, tempfile.TemporaryDirectory() as folder:
         try:
             assert server.stdout
@@ -240,7 +266,7 @@ def meets(goal: Goal, by_client: dict[str, Figures]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="repeatable; default: all")
+    parser.add_argument("--scenario", action="append", choices=SCENARIOS | SHAPES, help="repeatable; default: all")
     parser.add_argument("--runs", type=int, default=3, help="runs of each client; the median is printed")
     parser.add_argument("--peer", type=Path, help="a vllm-rs binary; default: fetch it with pip")
     parser.add_argument("--tokpace", type=Path, help="a tokpace binary; default: build it")
@@ -253,8 +279,10 @@ def main() -> int:
     tokpace, peer = args.tokpace or build(), args.peer or fetch_peer()
     clients = {"tokpace": [str(tokpace), "serve"], "vllm-rs": [str(peer), "bench", "serve"], "floor": None}
     results = {}
-    for name in args.scenario or SCENARIOS:
-        results[name] = measure(clients, SCENARIOS[name], args.runs)
+    for name in args.scenario or SCENARIOS | SHAPES:
+        needs_peer = name in SCENARIOS or any(goal.client == "vllm-rs" for goal in GOALS if goal.scenario == name)
+        rivals = {rival: client for rival, client in clients.items() if needs_peer or rival != "vllm-rs"}
+        results[name] = measure(rivals, (SCENARIOS | SHAPES)[name], args.runs)
         print_table(name, results[name])
     met = [meets(goal, results[goal.scenario]) for goal in GOALS if goal.scenario in results]
     return 0 if all(met) else 1

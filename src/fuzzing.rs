@@ -10,9 +10,19 @@ use std::ops::ControlFlow;
 use std::sync::LazyLock;
 use tempfile::TempDir;
 
-const APIS: [Api; 6] = [Api::Completions, Api::Chat, Api::Responses, Api::Anthropic, Api::Embeddings, Api::Rerank];
+const APIS: [Api; 9] = [
+    Api::Completions,
+    Api::Chat,
+    Api::Responses,
+    Api::Anthropic,
+    Api::Embeddings,
+    Api::Rerank,
+    Api::Generate,
+    Api::Transcription,
+    Api::Speech,
+];
 /// A file's name, and its flags.
-const DATASETS: [(&str, &str); 10] = [
+const DATASETS: [(&str, &str); 16] = [
     ("a.json", "sharegpt"),
     ("b.json", "sharegpt --backend openai-chat --multi-turn"),
     ("c.jsonl", "custom --skip-chat-template --custom-output-len -1"),
@@ -23,6 +33,12 @@ const DATASETS: [(&str, &str); 10] = [
     ("h.csv", "burstgpt --self-timed"),
     ("i.jsonl", "timed_trace"),
     ("j.jsonl", "hf --backend openai-chat"),
+    ("k.wav", "custom_audio"),
+    ("l.jsonl", "custom_audio --backend openai-chat"),
+    ("m.json", "random --backend sglang --random-input-len 40"),
+    ("n.jsonl", "mooncake"),
+    ("o.jsonl", "sessions"),
+    ("p.csv", "sessions"),
 ];
 const SUITES: [&str; 4] = ["suite.toml", "serving-tests.json", "latency-tests.json", "throughput-tests.json"];
 
@@ -52,8 +68,9 @@ fn stream(api: Api, piece: usize, bytes: &[u8]) {
     };
     let whole = decode(usize::MAX);
     let reply = decode(piece);
-    let gist =
-        |r: &Reply| (r.token_times.len(), r.text.clone(), r.usage, r.failure.as_ref().map(|failure| failure.kind));
+    // Audio has an event for each read.
+    let events = |reply: &Reply| (api != Api::Speech).then_some(reply.token_times.len());
+    let gist = |r: &Reply| (events(r), r.text.clone(), r.usage, r.failure.as_ref().map(|failure| failure.kind));
     assert_eq!(gist(&whole), gist(&reply), "where the bytes were cut changed the reply");
     let dispatch = Dispatch { sent: Some(Nanos::ZERO), ..Dispatch::default() };
     let mut record = Record { asked, dispatch, reply, ..Record::default() };

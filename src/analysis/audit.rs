@@ -1,5 +1,6 @@
 //! What a run's figures were checked against, and how they stand beside the server's own.
 
+use super::audio::may_be_cut_into_parts;
 use super::metric::Latency;
 use super::summary::Summary;
 use super::witness::{Audit, Pair, Witness};
@@ -18,7 +19,8 @@ impl Audit {
             ..Self::default()
         };
         let generates = settings.request.api().generates();
-        if !settings.request.fans_out() && run.facts.missing_ranks.is_empty() && summary.completed > 0 {
+        let is_counted_alike = !settings.request.fans_out() && !may_be_cut_into_parts(&run.records);
+        if is_counted_alike && run.facts.missing_ranks.is_empty() && summary.completed > 0 {
             audit.set_beside(&run.facts.server, summary, generates);
         }
         let has_usage = successes().any(|record| record.usage_output().or(record.usage_input()).is_some());

@@ -94,7 +94,8 @@ pub fn is_miss(record: Row, settings: &RunSpec) -> bool {
 fn strain(record: Row, settings: &RunSpec, excused: Nanos) -> f64 {
     let closed_loop = settings.load.is_closed_loop();
     let each = settings.metrics.goodput.iter().filter_map(|slo| {
-        let excused = if closed_loop || slo.metric == SloMetric::Tpot { Nanos::ZERO } else { excused };
+        let holds_wait = !closed_loop && matches!(slo.metric, SloMetric::Ttft | SloMetric::E2el);
+        let excused = if holds_wait { excused } else { Nanos::ZERO };
         Some((limited_by(slo, closed_loop).of(record)? - excused).as_millis() / slo.limit_ms)
     });
     if record.succeeded() { each.fold(0.0, f64::max) } else { FAILED_STRAIN }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod agentx;
+mod audio;
 mod audit;
 mod cache;
 mod confidence;
@@ -28,6 +29,7 @@ mod witness;
 
 pub use accounts::Accounts;
 pub use agentx::Agentx;
+pub use audio::AudioFigures;
 pub use cache::are_all_called_cached;
 pub use confidence::Confidence;
 pub use diagnosis::{Diagnosis, Limit, TtftSplit, part_that_moved};

@@ -1,5 +1,6 @@
 //! All the figures of one run.
 
+use super::audio::AudioFigures;
 use super::cache::CacheUse;
 use super::distribution::Distribution;
 use super::groups::{self, Group};
@@ -56,6 +57,8 @@ pub struct Summary {
     /// The texts that were embedded or ranked. `None` where the server generates.
     pub inputs: Option<u64>,
     pub images: u64,
+    pub videos: u64,
+    pub audio: Option<AudioFigures>,
     pub by_server: Vec<(String, Group)>,
     pub by_adapter: Vec<(String, Group)>,
     pub by_turn: Vec<(String, Group)>,
@@ -138,11 +141,15 @@ impl Summary {
                 .iter()
                 .copied()
                 .filter(|l| streamed || !l.needs_stream())
+                .filter(|&l| generates || l != Latency::Itl)
                 .filter_map(latency)
                 .collect(),
             steady_state: SteadyState::of(run, settings, start, duration),
             inputs: (!generates).then(|| total(|record| record.inputs().unwrap_or(1).into())),
             images: total(|record| record.images().into()),
+            videos: total(|record| record.videos().into()),
+            audio: AudioFigures::of(records, duration)
+                .map(|audio| AudioFigures { gapless_share: audio.gapless_share.filter(|_| streamed), ..audio }),
             by_server: groups::by_server(run, settings, duration),
             by_adapter: groups::by_adapter(records, settings, duration),
             by_turn: groups::by_turn(records, settings, duration),
@@ -164,7 +171,7 @@ impl Summary {
         let all = summary.all_tokens();
         summary.hardware = run.facts.machine.as_ref().map(|log| HardwareUse::of(log, &window, output, all));
         // The last second is only partly filled, so in a short run every count can fall below the mean rate.
-        let peak = peaks::most_tokens_in_a_second(records).filter(|_| streamed);
+        let peak = peaks::most_tokens_in_a_second(records).filter(|_| streamed && generates);
         summary.peak_output_tokens_per_s = peak.map(|peak| peak.max(summary.output_throughput().unwrap_or(peak)));
         summary
     }
@@ -201,6 +208,11 @@ impl Summary {
 
     pub fn total_token_throughput(&self) -> Option<f64> {
         self.per_second(self.all_tokens()?)
+    }
+
+    /// The successful requests that were in flight, over the run's duration.
+    pub fn mean_concurrency(&self) -> Option<f64> {
+        Some(self.latencies.get(&Latency::E2el)?.mean_ms / 1e3 * self.request_throughput()?)
     }
 
     pub fn tokens_per_chunk(&self) -> Option<f64> {

@@ -18,7 +18,7 @@ pub const OFFLINE_HELP: &str =
 pub enum Command {
     /// Run a small suite on the built-in simulated engine; needs no model, GPU or network
     Demo(demo::DemoSettings),
-    /// Benchmark a server, running or launched; takes the flags of `vllm bench serve`
+    /// Benchmark a server, running or launched; takes the flags of `vllm bench serve` and SGLang's
     #[command(mut_args = help::shorten)]
     Serve(Box<ServeFlags>),
     /// Time a whole set of prompts that are sent at once; takes the flags of `vllm bench throughput`

@@ -103,9 +103,9 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Result<Command
         let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
         let value = error.get(ContextKind::InvalidValue).and_then(|value| settings::value_refusal(&value.to_string()));
         unknown
-            .and_then(|flag| settings::refusal(&flag.to_string()))
+            .and_then(|flag| settings::refusal(&flag.to_string()).or(settings::sglang_refusal(&flag.to_string())))
             .or(value)
-            .map_or(Ok(Err(error)), |why| Err(Error::Input(why)))
+            .map_or_else(|| Ok(Err(settings::without_opposite_tip(error))), |why| Err(Error::Input(why)))
     })
 }
 

@@ -38,5 +38,6 @@ pub fn run(flags: ServeFlags) -> Result<u8> {
     if ranks.distributed {
         return study::check_one_run(&limits).and_then(|()| ranks::serve(settings.resolved()?, &ranks));
     }
-    study::repeated(settings.resolved()?, &repeats, limits)
+    let settings = settings.resolved()?;
+    study::repeated(if repeats.are_asked() { settings } else { settings.saving_as_sglang_does() }, &repeats, limits)
 }

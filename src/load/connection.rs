@@ -194,6 +194,8 @@ impl Connection {
     /// Reads what waits. An error means that the connection is gone, with `None` for an orderly close.
     pub fn read(&mut self, reader: &mut Reader, hung_up: bool) -> Result<(), Option<Failure>> {
         self.hung_up |= hung_up;
+        // Among a thousand streams this one's state has left the cache, and the system call is time enough to fetch it.
+        self.job.iter().for_each(|job| job.decoder.prefetch());
         let Ok(link) = &mut self.link else { return Ok(()) };
         while let Some(arrival) = link.receive(&mut reader.buffers).map_err(failure_of)? {
             if !arrival.bytes.is_empty() {
@@ -265,10 +267,10 @@ impl Connection {
         had_been_idle && closed_after - sent <= round_trips + CLOSE_RACE_SLACK
     }
 
-    /// Frees the request's bytes once it can no longer be sent again. The link keeps them until it has written all.
+    /// Frees the request's bytes once they are written and it can no longer be sent again.
     pub fn release_body(&mut self, looked_at: Nanos) {
         let has_body = |job: &Job| job.on_the_wire && !job.request.chunks.is_empty();
-        if self.job.as_ref().is_some_and(has_body) && !self.closed_in_a_race(looked_at) {
+        if self.job.as_ref().is_some_and(has_body) && self.has_written_all() && !self.closed_in_a_race(looked_at) {
             self.job.iter_mut().for_each(|job| job.request.chunks = Vec::new());
         }
     }

@@ -6,12 +6,15 @@ use super::request::Request;
 use crate::error::Result;
 use crate::record::Nanos;
 use crossbeam_channel::{Receiver, Sender};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 const MOST_BYTES: usize = 64 << 20;
+/// Large bodies that have left the queue still take memory until their server has read them.
+const MOST_UNWRITTEN_BYTES: usize = 512 << 20;
+const LARGE_BODY_BYTES: usize = 256 << 10;
 const MOST_REQUESTS: usize = 16_384;
 const REFILL_EVERY: Duration = Duration::from_millis(20);
 /// An event loop wakes nobody, so the feeder looks this often for turns that it is to write.
@@ -112,9 +115,11 @@ impl Feed {
         let _end_even_on_panic = EndOnDrop(self);
         let began = Instant::now();
         let mut has_been_full = false;
+        let mut large_bodies = LargeBodies::default();
         while !stop.load(Ordering::Relaxed) {
             self.write_ahead();
-            if self.bytes.load(Ordering::Relaxed) >= MOST_BYTES || self.sender.len() >= MOST_REQUESTS {
+            let is_full = self.bytes.load(Ordering::Relaxed) >= MOST_BYTES || self.sender.len() >= MOST_REQUESTS;
+            if is_full || large_bodies.are_too_many() {
                 self.stocked.store(true, Ordering::Release);
                 has_been_full = true;
                 thread::sleep(if has_sessions { WRITE_AHEAD_EVERY } else { REFILL_EVERY });
@@ -123,6 +128,7 @@ impl Feed {
             let Some(arrival) = arrivals.next() else { break };
             let arrival = arrival.inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
             has_sessions |= matches!(arrival, Arrival::Session(..));
+            large_bodies.note(&arrival);
             self.bytes.fetch_add(arrival.weight_in_bytes(), Ordering::Relaxed);
             // The receiver is ours, so this cannot fail.
             let _ = self.sender.send(arrival);
@@ -178,6 +184,24 @@ impl Feed {
     }
 }
 
+/// Those that have been built and not yet freed, each with its size.
+#[derive(Default)]
+struct LargeBodies(Vec<(Weak<Vec<u8>>, usize)>);
+
+impl LargeBodies {
+    fn note(&mut self, arrival: &Arrival) {
+        if let Arrival::Request(request) = arrival {
+            let large = request.chunks.iter().filter(|chunk| chunk.len() >= LARGE_BODY_BYTES);
+            self.0.extend(large.map(|chunk| (Arc::downgrade(chunk), chunk.len())));
+        }
+    }
+
+    fn are_too_many(&mut self) -> bool {
+        self.0.retain(|(body, _)| body.strong_count() > 0);
+        self.0.iter().map(|(_, size)| size).sum::<usize>() >= MOST_UNWRITTEN_BYTES
+    }
+}
+
 struct EndOnDrop<'a>(&'a Feed);
 
 impl Drop for EndOnDrop<'_> {
@@ -191,6 +215,18 @@ impl Drop for EndOnDrop<'_> {
 mod tests {
     use super::*;
     use crate::settings::Api;
+
+    #[test]
+    fn large_bodies_count_until_they_are_freed() {
+        let (offset, asked) = Default::default();
+        let chunks = vec![Arc::new(vec![0; MOST_UNWRITTEN_BYTES])];
+        let arrival = Arrival::Request(Request { offset, asked, api: Api::Chat, choices: 1, chunks });
+        let mut bodies = LargeBodies::default();
+        bodies.note(&arrival);
+        assert!(bodies.are_too_many());
+        drop(arrival);
+        assert!(!bodies.are_too_many());
+    }
 
     #[test]
     fn the_start_comes_early_only_with_two_waves_of_a_closed_loop_that_were_built_quickly() {

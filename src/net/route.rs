@@ -17,7 +17,6 @@ use url::{Position, Url};
 pub const USER_AGENT: &str = concat!("tokpace/", env!("CARGO_PKG_VERSION"));
 
 const DEFAULT_HOST: &str = "127.0.0.1";
-const DEFAULT_PORT: u16 = 8000;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
 const AZURE_HOSTS: [&str; 3] = [".openai.azure.", ".cognitiveservices.azure.", ".services.ai.azure."];
@@ -53,7 +52,7 @@ impl Route {
         );
         let mut bases: Vec<String> = settings.base_url.iter().map(|base| base.0.clone()).collect();
         if bases.is_empty() {
-            bases.push(format!("http://{host}:{}", settings.port.unwrap_or(DEFAULT_PORT)));
+            bases.push(format!("http://{host}:{}", settings.port.unwrap_or(backend.usual_port())));
         }
         let bases = bases.iter().map(|base| parse_base(base)).collect::<Result<Vec<_>>>()?;
         let needs_tls = bases.iter().any(|base| base.scheme() == "https");
@@ -228,6 +227,8 @@ fn has_version(base_path: &str) -> bool {
 
 fn endpoint_url(base: &Url, endpoint: Option<&str>, backend: Backend) -> Result<Url> {
     let base_path = base.path().trim_end_matches('/');
+    // Gateways call all kinds of routes `/generate`.
+    let named_by = |path: &str| Backend::for_path(path).filter(|&named| named != Backend::Sglang || named == backend);
     let mut url = base.clone();
     match endpoint {
         Some(endpoint) => {
@@ -235,7 +236,7 @@ fn endpoint_url(base: &Url, endpoint: Option<&str>, backend: Backend) -> Result<
             url.set_path(&format!("{base_path}/{}", path.trim_start_matches('/')));
             url.set_query(query);
         }
-        None if Backend::for_path(base_path).is_some() => {}
+        None if named_by(base_path).is_some() => {}
         None if has_version(base_path) && !base_path.ends_with("/v1") => {
             url.set_path(&format!("{base_path}{}", backend.path()));
         }
@@ -252,7 +253,7 @@ fn endpoint_url(base: &Url, endpoint: Option<&str>, backend: Backend) -> Result<
     // vLLM's two routes for vectors take the same bodies.
     let is_for_vectors = |backend: Backend| matches!(backend.api(), Api::Embeddings | Api::ChatEmbeddings);
     let suits = |other: &Backend| other.api() == backend.api() || (is_for_vectors(*other) && is_for_vectors(backend));
-    if let Some(other) = Backend::for_path(path).filter(|other| !suits(other)) {
+    if let Some(other) = named_by(path).filter(|other| !suits(other)) {
         return Err(Error::input(format!(
             "{shown} does not suit --backend {}; use --backend {}",
             backend.name(),

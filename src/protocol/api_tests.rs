@@ -93,3 +93,20 @@ fn vectors_must_be_there_and_as_many_as_the_inputs() {
     let ranked = whole(Api::Rerank, json!({"results": [{"relevance_score": 0.1}], "usage": {"total_tokens": 7}}));
     assert_eq!((ranked.failure, ranked.usage.input), (None, Some(7)));
 }
+
+#[test]
+fn sglangs_own_route_may_repeat_the_text_so_far_or_not() {
+    let event = |text: &str, ids: &[u32], count: u32| {
+        let finish = (count == 3).then(|| json!({"type": "length", "length": 3}));
+        json!({"text": text, "output_ids": ids, "meta_info": {"finish_reason": finish, "completion_tokens": count}})
+    };
+    let repeating = [event("a", &[1], 1), event("aa", &[1, 1], 2), event("aa b", &[1, 1, 2], 3)];
+    let incremental = [event("a", &[1], 1), event("a", &[1], 2), event(" b", &[2], 3)];
+    for events in [repeating, incremental] {
+        let reply = stream_as(Api::Generate, &events);
+        assert_eq!((kind(&reply), times_ms(&reply), reply.usage.output), (None, vec![1, 2, 3], Some(3)));
+        assert_eq!(reply.text, "aa b");
+    }
+    let aborted = json!({"text": "a", "meta_info": {"finish_reason": {"type": "abort", "message": "no room"}}});
+    assert_eq!(kind(&stream_as(Api::Generate, &[aborted])), Some(FailureKind::Aborted));
+}

@@ -174,7 +174,8 @@ fn read_message(message: &Message, decoded: &mut DecodedEvent, text: &mut String
         decoded.calls_tool = true;
         decoded.add_call_name(function.and_then(|function| filled(&function.name)), id, text);
         if let Some(json) = function.and_then(|function| function.arguments).map(RawValue::get) {
-            text.push_str(&serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0));
+            decoded
+                .add_answer(Some(&serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0)), text);
         }
     }
 }

@@ -5,7 +5,6 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
-use std::ops::Range;
 
 /// Its output is appended to the reply's text, reasoning first.
 #[derive(Debug, Default, PartialEq)]
@@ -13,8 +12,8 @@ pub struct DecodedEvent<'a> {
     pub reasoning_bytes: usize,
     /// It holds output other than reasoning.
     pub answer: bool,
-    /// The addresses in memory that the last piece of its output was copied from.
-    pub last_part: Range<usize>,
+    /// How many strings its output was put together from.
+    pub parts: usize,
     pub calls_tool: bool,
     /// The calls that begin in it.
     pub call_names: Vec<CallName>,
@@ -57,7 +56,7 @@ impl DecodedEvent<'_> {
     fn add(&mut self, part: Option<&str>, text: &mut String) -> usize {
         let Some(part) = part.filter(|part| !part.is_empty()) else { return 0 };
         text.push_str(part);
-        self.last_part = part.as_ptr().addr()..part.as_ptr().addr() + part.len();
+        self.parts += 1;
         part.len()
     }
 }

@@ -1,5 +1,6 @@
 //! HTTP/1.1 response framing, for input that is cut anywhere.
 
+use super::pcm::PcmFormat;
 use crate::net::shown_text;
 
 const LONGEST_HEAD: usize = 64 << 10;
@@ -38,8 +39,20 @@ enum State {
     Ended,
 }
 
+/// What the head says of the body. Only replies with audio or about it are read by this.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum BodyType {
+    #[default]
+    Other,
+    PlainText,
+    Samples(PcmFormat),
+    PerhapsWav,
+    CompressedAudio,
+}
+
 #[derive(Default)]
 pub struct ResponseParser {
+    pub body_type: BodyType,
     state: State,
     head: Vec<u8>,
     keep_alive: bool,
@@ -142,6 +155,7 @@ impl ResponseParser {
         let token = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(SESSION_TOKEN));
         // The parser lets no line break into a value, so it can be sent back as it is.
         self.session_token = token.and_then(|header| str::from_utf8(header.value).ok()).map(Into::into);
+        self.body_type = body_type(|name| str::from_utf8(values(name).next()?).ok());
         self.keep_alive =
             !has("connection", "close") && (response.version == Some(1) || has("connection", "keep-alive"));
         self.state = match (response.code, values("content-length").next()) {
@@ -155,6 +169,32 @@ impl ResponseParser {
             (_, None) => State::UntilClose,
         };
         Ok(())
+    }
+}
+
+fn body_type<'a>(header: impl Fn(&'static str) -> Option<&'a str>) -> BodyType {
+    const BARE: [&str; 3] = ["audio/pcm", "audio/raw", "audio/l16"];
+    const PERHAPS_WAV: [&str; 5] =
+        ["audio/wav", "audio/x-wav", "audio/wave", "audio/vnd.wave", "application/octet-stream"];
+    let mut parts = header("content-type").unwrap_or_default().split(';').map(str::trim);
+    let media_type = parts.next().unwrap_or_default();
+    let is = |name: &str| media_type.eq_ignore_ascii_case(name);
+    if BARE.into_iter().chain(PERHAPS_WAV).any(is) {
+        let stated = |name, parameter: &str| {
+            header(name).or_else(|| parts.clone().find_map(|part| part.strip_prefix(parameter)))
+        };
+        let sample_rate = stated("x-audio-sample-rate", "rate=").and_then(|rate| rate.parse().ok());
+        let channels = stated("x-audio-channels", "channels=").and_then(|count| count.parse().ok());
+        match sample_rate.is_some() || BARE.into_iter().any(is) {
+            true => BodyType::Samples(PcmFormat::default().with(sample_rate, channels)),
+            false => BodyType::PerhapsWav,
+        }
+    } else if media_type.starts_with("audio/") {
+        BodyType::CompressedAudio
+    } else if is("text/plain") {
+        BodyType::PlainText
+    } else {
+        BodyType::Other
     }
 }
 

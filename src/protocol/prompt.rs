@@ -1,5 +1,6 @@
 //! What a request asks, before it is put in the terms of one API.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -34,9 +35,52 @@ pub fn text_part(text: String) -> Value {
 }
 
 pub fn image_part(url: String) -> Value {
-    let mut part = json!({"type": "image_url"});
-    part["image_url"]["url"] = url.into();
+    MediaKind::Image.part(url)
+}
+
+/// `format` is a file's ending.
+pub fn audio_part(file: &[u8], format: &str) -> Value {
+    let mut part = json!({"type": "input_audio", "input_audio": {"format": format}});
+    part["input_audio"]["data"] = BASE64_STANDARD.encode(file).into();
     part
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MediaKind {
+    Image,
+    Video,
+    Audio,
+}
+
+impl MediaKind {
+    /// Of a message's part, in any API's form.
+    pub fn of(part: &Value) -> Option<Self> {
+        let part_type = part["type"].as_str()?;
+        [Self::Image, Self::Video, Self::Audio].into_iter().find(|kind| part_type.contains(kind.name()))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Image => "image",
+            Self::Video => "video",
+            Self::Audio => "audio",
+        }
+    }
+
+    /// That of the parts that `part` makes.
+    pub fn part_type(self) -> &'static str {
+        match self {
+            Self::Image => "image_url",
+            Self::Video => "video_url",
+            Self::Audio => "audio_url",
+        }
+    }
+
+    pub fn part(self, url: String) -> Value {
+        let mut part = json!({"type": self.part_type()});
+        part[self.part_type()]["url"] = url.into();
+        part
+    }
 }
 
 pub fn user_message(content: impl Into<Value>) -> Value {
@@ -54,6 +98,14 @@ impl Content {
             Self::Batch(texts) => texts.iter().map(String::as_str).collect(),
             Self::Messages(messages) => messages.iter().flat_map(|message| texts_in(&message["content"])).collect(),
         }
+    }
+
+    /// The file and the format of its first `audio_part`.
+    pub(super) fn audio(&self) -> Option<(Vec<u8>, &str)> {
+        let Self::Messages(messages) = self else { return None };
+        let mut parts = messages.iter().filter_map(|message| message["content"].as_array()).flatten();
+        let audio = parts.find_map(|part| part.get("input_audio"))?;
+        Some((BASE64_STANDARD.decode(audio["data"].as_str()?).ok()?, audio["format"].as_str()?))
     }
 
     /// As vLLM's client does, a lone text becomes a list of one part.

@@ -1,13 +1,16 @@
 //! Turns the bytes of one reply into token events and an outcome.
 
 use super::decoded_event::error_words;
-use super::http::{Piece, ResponseParser};
+use super::http::{BodyType, Piece, ResponseParser};
 use super::sse::{Event, EventParser, LONGEST_EVENT};
 use super::tally::{LONGEST_TEXT, QUOTED_BYTES, Tally, too_long, unreadable};
 use crate::record::{Asked, Failure, FailureKind, Nanos, Reply};
 use crate::settings::Api;
+use crate::sys;
 
 const LONGEST_REPLY: u64 = 1 << 30;
+/// Where each event repeats all that came before it.
+const LONGEST_REPEATING_REPLY: u64 = 64 << 30;
 const LONGEST_ERROR_BODY: usize = 64 << 10;
 
 /// How to read the body. Its first byte decides, since gateways mislabel bodies and some ignore `stream`.
@@ -18,6 +21,8 @@ enum Shape {
     Events,
     Whole,
     Refusal,
+    /// Audio, with no events around it.
+    Samples,
 }
 
 #[derive(Default)]
@@ -44,9 +49,10 @@ impl ReplyDecoder {
     pub fn feed(&mut self, mut input: &[u8], at: Nanos) {
         self.tally.reply.first_byte.get_or_insert(at);
         self.bytes += input.len() as u64;
+        let longest = if self.tally.api == Api::Generate { LONGEST_REPEATING_REPLY } else { LONGEST_REPLY };
         while !self.over {
             let step = match self.http.next(&mut input) {
-                Ok(None) if self.bytes > LONGEST_REPLY => Err(too_long("reply", LONGEST_REPLY as usize)),
+                Ok(None) if self.bytes > longest => Err(too_long("reply", longest as usize)),
                 Ok(None) => break,
                 Ok(Some(piece)) => self.read_piece(piece, at),
                 Err(words) => Err(Failure::new(FailureKind::Unreadable, words)),
@@ -82,6 +88,12 @@ impl ReplyDecoder {
             _ => Some(cause),
         };
         self.end(failure, at);
+    }
+
+    /// Brings what the next event will touch into the processor's cache.
+    pub fn prefetch(&self) {
+        sys::prefetch(self);
+        self.tally.prefetch();
     }
 
     pub fn is_over(&self) -> bool {
@@ -136,6 +148,7 @@ impl ReplyDecoder {
         self.over = true;
         self.tally.reply.failure = failure.map(Box::new);
         self.tally.reply.ended = at;
+        self.tally.note_speech();
     }
 
     fn read_piece(&mut self, piece: Piece, at: Nanos) -> Result<(), Failure> {
@@ -143,7 +156,25 @@ impl ReplyDecoder {
             Piece::Head { status } => {
                 self.tally.reply.status = Some(status);
                 self.tally.reply.session_token = self.http.take_session_token();
-                self.shape = if status == 200 { Shape::Unknown } else { Shape::Refusal };
+                self.shape = match (self.tally.api, self.http.body_type) {
+                    _ if status != 200 => Shape::Refusal,
+                    (Api::Speech, BodyType::Samples(format)) => {
+                        self.tally.listener().format = format;
+                        Shape::Samples
+                    }
+                    (Api::Speech, BodyType::PerhapsWav) => {
+                        self.tally.listener().needs_header = true;
+                        Shape::Samples
+                    }
+                    (Api::Speech, BodyType::CompressedAudio) => {
+                        return Err(Failure::new(
+                            FailureKind::Unreadable,
+                            "the audio is compressed, which was not asked for",
+                        ));
+                    }
+                    (Api::Transcription, BodyType::PlainText) => Shape::Whole,
+                    _ => Shape::Unknown,
+                };
             }
             Piece::Body(bytes) => {
                 self.body_at = at;
@@ -174,6 +205,7 @@ impl ReplyDecoder {
                     self.tally.read_event(&event, self.body_at)?;
                 }
             }
+            Shape::Samples => self.tally.read_samples(bytes, self.body_at)?,
             Shape::Refusal if !self.keep(bytes, LONGEST_ERROR_BODY) => return Err(self.refusal()),
             Shape::Whole if !self.keep(bytes, LONGEST_TEXT) => return Err(too_long("reply", LONGEST_TEXT)),
             _ => {}
@@ -192,6 +224,10 @@ impl ReplyDecoder {
         match self.shape {
             Shape::Refusal => return Err(self.refusal()),
             Shape::Unknown => return Err(Failure::new(FailureKind::NoTokens, "the reply had status 200 and no body")),
+            Shape::Samples if self.tally.listener().missing_bytes > 0 => {
+                return Err(Failure::new(FailureKind::Truncated, "the audio is shorter than its WAV header says"));
+            }
+            Shape::Samples => self.tally.done_at = Some(self.body_at),
             Shape::Whole => {
                 self.tally.read_event(&Event { data: &self.body, is_error: false }, self.body_at)?;
                 self.tally.done_at = Some(self.body_at);
@@ -210,7 +246,7 @@ impl ReplyDecoder {
                 }
             }
         }
-        self.tally.judge()
+        self.tally.judge_whole_body()
     }
 
     fn refusal(&self) -> Failure {

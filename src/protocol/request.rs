@@ -1,9 +1,9 @@
 //! Builds the bytes of a request, head and body.
 
-use super::dialect;
 use super::draft::{Draft, Part, without_brackets};
 use super::identity::{AgentName, SessionHeaders};
 use super::prompt::{Content, Prompt};
+use super::{dialect, form, generate};
 use crate::net::Route;
 use crate::record::Asked;
 use crate::settings::{Api, RunSpec};
@@ -39,7 +39,7 @@ impl RequestEncoder {
     pub fn new(settings: &RunSpec, routes: &[Route], model: &str, adapters: &[Members], id_prefix: &str) -> Self {
         let has_own_id = routes.iter().any(|route| route.has_header("x-request-id"));
         Self {
-            heads: routes.iter().map(Route::post_head).collect(),
+            heads: routes.iter().map(|route| head_for(route, settings.request.api())).collect(),
             id_prefix: (!has_own_id).then(|| id_prefix.to_owned()),
             api: settings.request.api(),
             defaults: defaults(settings, model),
@@ -71,6 +71,12 @@ impl RequestEncoder {
 
     /// A request that stands alone.
     pub fn encode(&self, Call { asked, prompt, cache_guard }: Call) -> Vec<u8> {
+        if self.api == Api::Transcription {
+            let (file, format) = prompt.content.audio().unwrap_or_default();
+            let body = form::body(&self.members(&asked, prompt.members.clone(), cache_guard), &file, format);
+            return [format!("{}Content-Length: {}\r\n\r\n", self.head(&asked), body.len()).into_bytes(), body]
+                .concat();
+        }
         let (members, (key, content)) = self.translate(prompt, false);
         let opening = self.opening(&asked, members, cache_guard, key);
         let (quote, content): (&[u8], _) = match content {
@@ -101,6 +107,7 @@ impl RequestEncoder {
     ) -> Draft {
         let (key, [before, after]) = match self.api {
             Api::Completions => ("prompt", ["\"", "\"}"]),
+            Api::Generate => ("text", ["\"", "\"}"]),
             Api::Responses => ("input", ["[", "]}"]),
             _ => ("messages", ["[", "]}"]),
         };
@@ -113,7 +120,12 @@ impl RequestEncoder {
 
     /// The prompt's members in this API's terms, and apart from them the one that holds the content.
     fn translate(&self, Prompt { content, mut members }: Prompt, as_list: bool) -> (Members, (&'static str, Value)) {
-        let key = if self.api == Api::Completions { "prompt" } else { "input" };
+        let key = match (self.api, &content) {
+            (Api::Completions, _) => "prompt",
+            (Api::Generate, Content::TokenIds(_)) => "input_ids",
+            (Api::Generate, _) => "text",
+            _ => "input",
+        };
         let content = match (self.api, content) {
             (Api::Chat | Api::ChatEmbeddings, content) => ("messages", content.into_messages().into()),
             (Api::Anthropic, content) => {
@@ -141,6 +153,14 @@ impl RequestEncoder {
 
     /// The body up to the value of `key`. That goes last, so that a history can be put in without encoding it again.
     fn opening(&self, asked: &Asked, own: Members, guard: Option<(&str, Value)>, key: &str) -> String {
+        let mut opening = Value::Object(self.members(asked, own, guard)).to_string();
+        opening.pop();
+        opening.extend([",\"", key, "\":"]);
+        opening
+    }
+
+    /// All but the prompt.
+    fn members(&self, asked: &Asked, own: Members, guard: Option<(&str, Value)>) -> Members {
         let mut members = self.defaults.clone();
         members.extend(own);
         members.extend(self.length_key.map(|key| (key.into(), asked.output_tokens.into())));
@@ -148,11 +168,18 @@ impl RequestEncoder {
         members
             .extend(asked.adapter.and_then(|adapter| self.adapters.get(adapter as usize)).cloned().unwrap_or_default());
         members.extend(self.overrides.clone());
+        if self.api == Api::Generate {
+            generate::put_in_its_terms(&mut members);
+        }
+        members
+    }
+}
 
-        let mut opening = Value::Object(members).to_string();
-        opening.pop();
-        opening.extend([",\"", key, "\":"]);
-        opening
+fn head_for(route: &Route, api: Api) -> String {
+    let typed = |content_type: &str| format!("\r\nContent-Type: {content_type}\r\n");
+    match api {
+        Api::Transcription => route.post_head().replace(&typed("application/json"), &typed(&form::content_type())),
+        _ => route.post_head(),
     }
 }
 
@@ -171,14 +198,21 @@ fn defaults(settings: &RunSpec, model: &str) -> Members {
     let api = settings.request.api();
     let streamed = !settings.request.disable_stream;
     let members = [
-        ("model", json!(model), true),
+        ("model", json!(model), api != Api::Generate),
         // As vLLM's client does, so that a model's own default penalty does not change the work.
         ("repetition_penalty", json!(1.0), api == Api::Completions),
         ("logprobs", Value::Null, api == Api::Completions),
         ("stream", json!(streamed), api.generates()),
         ("stream_options", json!({"include_usage": true}), streamed && matches!(api, Api::Completions | Api::Chat)),
         ("store", json!(false), api == Api::Responses),
-        ("truncate_prompt_tokens", json!(-1), !api.generates()),
+        ("truncate_prompt_tokens", json!(-1), api.pools()),
+        // As vLLM's client does. Finding the language would be a further pass over the audio.
+        ("language", json!("en"), api == Api::Transcription),
+        ("stream_include_usage", json!(true), streamed && api == Api::Transcription),
+        ("voice", json!(settings.request.voice), api == Api::Speech && settings.request.voice.is_some()),
+        // It states its own sample rate.
+        ("response_format", json!("wav"), api == Api::Speech),
+        ("stream_format", json!("audio"), streamed && api == Api::Speech),
     ];
     members.into_iter().filter(|member| member.2).map(|(key, value, _)| (key.into(), value)).collect()
 }

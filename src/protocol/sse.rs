@@ -110,9 +110,16 @@ impl EventParser {
     }
 }
 
-/// The usual event, which needs no copy when it has come whole.
+/// The usual event, perhaps after its name, which needs no copy when it has come whole.
 fn split_off_single_line_event(input: &[u8]) -> Option<(&[u8], &[u8])> {
-    let value = input.strip_prefix(b"data:")?;
+    let unnamed = match input.strip_prefix(b"event:") {
+        Some(named) => {
+            let (name, rest) = named.split_at(memchr::memchr2(b'\n', b'\r', named)?);
+            rest.strip_prefix(b"\n").filter(|_| name.trim_ascii() != b"error")?
+        }
+        None => input,
+    };
+    let value = unnamed.strip_prefix(b"data:")?;
     let (data, rest) = value.split_at(memchr::memchr2(b'\n', b'\r', value)?);
     (input.len() <= LONGEST_EVENT).then_some((data.trim_ascii(), rest.strip_prefix(b"\n\n")?))
 }

@@ -1,11 +1,14 @@
 //! Adds up what the events of one reply say, and judges how it ended.
 
 use super::decoded_event::{DecodedEvent, error_words};
+use super::generate::Generated;
 use super::pattern::Pattern;
+use super::speech::Listener;
 use super::sse::Event;
-use super::{anthropic, pooling, responses};
+use super::{anthropic, chunk, pooling, responses, transcription};
 use crate::record::{Asked, Blank, BlankKind, Failure, FailureKind, Nanos, Reply};
 use crate::settings::Api;
+use crate::sys;
 use std::borrow::Cow;
 
 pub const LONGEST_TEXT: usize = 64 << 20;
@@ -41,12 +44,16 @@ const NORMAL_FINISHES: [&str; 17] = [
 
 #[derive(Default)]
 pub struct Tally {
-    api: Api,
+    pub api: Api,
     /// How many vectors a reply must hold.
     inputs: u32,
     wanted_tokens: usize,
     choices: u32,
     pattern: Pattern,
+    generated: Generated,
+    listener: Option<Box<Listener>>,
+    /// A transcript of bare text has no end but its body's.
+    is_bare_text: bool,
     finished_at: Option<Nanos>,
     has_changed_model: bool,
     has_opened: bool,
@@ -89,10 +96,17 @@ impl Tally {
         }
         let reply = &mut self.reply;
         let text_before = reply.text.len();
+        let Reply { text, usage, .. } = reply;
         let decoded = match self.api {
-            Api::Completions | Api::Chat => self.pattern.read(event.data, &mut reply.text),
-            Api::Responses => responses::read(event.data, &mut reply.text),
-            Api::Anthropic => anthropic::read(event.data, &mut reply.text, reply.usage),
+            Api::Completions | Api::Chat => self.pattern.read(event.data, text, chunk::read),
+            Api::Responses => self.pattern.read(event.data, text, responses::read),
+            Api::Anthropic => self.pattern.read(event.data, text, |data, text| anthropic::read(data, text, *usage)),
+            Api::Generate => self.generated.read(event.data, text),
+            Api::Transcription => {
+                self.is_bare_text = transcription::is_bare_text(event.data);
+                transcription::read(event.data, text)
+            }
+            Api::Speech => self.listener.get_or_insert_default().read(event.data, at),
             Api::Embeddings | Api::ChatEmbeddings => pooling::read(event.data, Some(self.inputs)),
             Api::Rerank => pooling::read(event.data, None),
         };
@@ -114,9 +128,36 @@ impl Tally {
         decoded.finish_reason.map_or(Ok(()), |reason| self.finish(&reason, at))
     }
 
+    pub fn prefetch(&self) {
+        self.pattern.prefetch();
+        self.reply.text.as_bytes().last().into_iter().for_each(sys::prefetch);
+        self.reply.token_times.last().into_iter().for_each(sys::prefetch);
+    }
+
+    pub fn listener(&mut self) -> &mut Listener {
+        self.listener.get_or_insert_default()
+    }
+
+    /// All that one read brings is one event.
+    pub fn read_samples(&mut self, bytes: &[u8], at: Nanos) -> Result<(), Failure> {
+        let has_sound = self.listener().hear(bytes, at).map_err(|why| Failure::new(FailureKind::Unreadable, why))?;
+        if has_sound && self.reply.token_times.last() != Some(&at) {
+            self.add_token_event(&DecodedEvent { answer: true, ..DecodedEvent::default() }, 0, at)?;
+        }
+        Ok(())
+    }
+
+    pub fn note_speech(&mut self) {
+        self.reply.speech = self.listener.take().map(|listener| Box::new(listener.heard));
+    }
+
     fn add_token_event(&mut self, decoded: &DecodedEvent, text_before: usize, at: Nanos) -> Result<(), Failure> {
         self.check_limits()?;
         let reply = &mut self.reply;
+        // vLLM cuts long audio into parts, each with a finish of its own.
+        if self.api == Api::Transcription && self.finished_at.take().is_some() {
+            reply.blanks.retain(|blank| blank.kind != BlankKind::Finish);
+        }
         if reply.token_times.is_empty() {
             reply.first_event_bytes = reply.text.len();
             reply.first_event_usage = decoded.usage.output;
@@ -212,11 +253,20 @@ impl Tally {
 
     /// When the finish reason came, if no token can be due after it.
     pub fn finished_for_good(&self) -> Option<Nanos> {
-        self.finished_at.filter(|&at| self.choices <= 1 && self.reply.token_times.last() <= Some(&at))
+        let is_the_only_one = self.choices <= 1 && self.api != Api::Transcription;
+        self.finished_at.filter(|&at| is_the_only_one && self.reply.token_times.last() <= Some(&at))
     }
 
     pub fn has_ended(&self) -> bool {
-        self.finished_at.is_some() || self.done_at.is_some()
+        (self.finished_at.is_some() && self.api != Api::Transcription) || self.done_at.is_some()
+    }
+
+    /// Once the body has come to a proper end.
+    pub fn judge_whole_body(&mut self) -> Result<(), Failure> {
+        if self.api == Api::Transcription {
+            self.done_at = self.done_at.or(self.finished_at).or(self.last_progress.filter(|_| self.is_bare_text));
+        }
+        self.judge()
     }
 
     pub fn judge(&mut self) -> Result<(), Failure> {
@@ -224,7 +274,8 @@ impl Tally {
         let reply = &mut self.reply;
         let has_empty_events = reply.blanks.iter().any(|blank| blank.kind == BlankKind::Empty);
         let made_tokens = reply.usage.output.is_some() || (has_empty_events && reply.met_its_limit());
-        if let Some(at) = self.finished_at.filter(|_| reply.token_times.is_empty() && made_tokens) {
+        let may_be_empty = made_tokens || self.api == Api::Transcription;
+        if let Some(at) = self.finished_at.filter(|_| reply.token_times.is_empty() && may_be_empty) {
             reply.token_times.push(at);
             reply.stopped_at_once = true;
         }

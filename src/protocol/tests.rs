@@ -52,6 +52,8 @@ fn api_of(capture: &str) -> Api {
         ("messages", Api::Anthropic),
         ("embeddings", Api::Embeddings),
         ("rerank", Api::Rerank),
+        ("generate", Api::Generate),
+        ("transcription", Api::Transcription),
     ];
     apis.into_iter().find(|(name, _)| capture.contains(name)).map_or(Api::Chat, |(_, api)| api)
 }
@@ -263,8 +265,11 @@ fn real_servers_events_often_need_no_parsing() {
         let mut pattern = pattern::Pattern::default();
         let mut unparsed = 0;
         for data in bytes.split(|&byte| byte == b'\n').filter_map(|line| line.strip_prefix(b"data: ")) {
-            unparsed += usize::from(pattern.text_of(data).is_some());
-            _ = pattern.read(data, &mut String::new());
+            unparsed += 1;
+            _ = pattern.read(data, &mut String::new(), |data, text| {
+                unparsed -= 1;
+                super::chunk::read(data, text)
+            });
         }
         let tokens = decode([bytes]).token_times.len();
         (tokens > 2).then(|| format!("{name}: {unparsed} of {tokens}\n"))

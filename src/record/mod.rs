@@ -24,7 +24,7 @@ pub use prediction::{ModelError, Prediction};
 pub use prompt_piece::PromptPiece;
 pub use rank::{Alignment, RankFacts, Samples, Share, rank_names};
 pub use request::{
-    Asked, Blank, BlankKind, CallName, Dispatch, Doubt, Record, Reply, ServerTiming, Timing, Turn, Usage,
+    Asked, Blank, BlankKind, CallName, Dispatch, Doubt, Record, Reply, ServerTiming, Speech, Timing, Turn, Usage,
 };
 pub use table::{Records, Row, Rows};
 pub use telemetry::{

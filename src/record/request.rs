@@ -1,5 +1,6 @@
 //! Everything known about one request. Moments are on the run's clock.
 
+use super::tokens::is_default;
 use super::{Failure, FailureKind, Nanos, TokenCounts};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -35,6 +36,13 @@ pub struct Asked {
     pub inputs: Option<u32>,
     #[serde(default)]
     pub images: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub videos: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clips: u32,
+    /// The length of its clips, but for those that the server fetches.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub audio: Nanos,
     /// Its place in `--lora-modules`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adapter: Option<u32>,
@@ -66,6 +74,10 @@ pub struct Turn {
 }
 
 impl Asked {
+    pub fn has_media(&self) -> bool {
+        self.images > 0 || self.videos > 0 || self.clips > 0
+    }
+
     /// Whether its session sets when it is due, rather than the schedule.
     pub fn is_follow_up(&self) -> bool {
         self.turn.is_some_and(|turn| turn.number > 1)
@@ -140,7 +152,17 @@ pub struct Reply {
     /// The parts of `text` that are reasoning.
     #[serde(skip)]
     pub reasoning: Vec<Range<usize>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speech: Option<Box<Speech>>,
     pub failure: Option<Box<Failure>>,
+}
+
+/// A reply of audio, as a listener gets it who plays each piece as soon as it can be.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Speech {
+    pub length: Nanos,
+    /// The longest time for which there was nothing to play, after the first sound.
+    pub longest_gap: Nanos,
 }
 
 #[derive(Debug, Clone, PartialEq)]

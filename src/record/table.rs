@@ -53,6 +53,9 @@ fields! {
     repeats_prompt: bool = record.asked.repeats_prompt,
     inputs: Option<u32> = record.asked.inputs,
     images: u32 = record.asked.images,
+    videos: u32 = record.asked.videos,
+    has_media: bool = record.asked.has_media(),
+    audio_in: Nanos = record.asked.audio,
     adapter: Option<u32> = record.asked.adapter,
 
     scheduled: Nanos = record.dispatch.scheduled,
@@ -82,6 +85,8 @@ fields! {
     has_server_timing: bool = record.reply.server_timing.is_some(),
     server_queue: Option<Nanos> = record.reply.server_timing.as_ref().and_then(|timing| timing.queue),
     server_ttft: Option<Nanos> = record.reply.server_timing.as_ref().and_then(|timing| timing.ttft),
+    audio_out: Option<Nanos> = record.reply.speech.as_ref().map(|speech| speech.length),
+    playback_gap: Option<Nanos> = record.reply.speech.as_ref().map(|speech| speech.longest_gap),
 
     input_tokens: Option<u32> = record.tokens.input,
     output_tokens: u32 = record.tokens.output,
@@ -94,6 +99,7 @@ fields! {
     unseen_tail: Nanos = record.tokens.unseen.tail,
     unseen_unread: Nanos = record.tokens.unseen.unread,
     recounted: bool = record.tokens.recounted,
+    retokenized: Option<u32> = record.tokens.retokenized,
     corrected: bool = record.tokens.corrected,
     finish_held_back: bool = record.tokens.finish_held_back,
     had_idle_events: bool = record.tokens.had_idle_events,
@@ -330,6 +336,11 @@ impl<'a> Row<'a> {
             last_token: self.last_token(),
             later_tokens: self.in_later_events(),
         }
+    }
+
+    /// What it made or else was sent, if any.
+    pub fn audio(self) -> Option<Nanos> {
+        Some(self.audio_out().unwrap_or(self.audio_in())).filter(|&length| length > Nanos::ZERO)
     }
 
     /// From due to sent.

@@ -20,6 +20,9 @@ pub struct TokenCounts {
     /// A tokenizer has counted its text.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recounted: bool,
+    /// That count, where a result is to have it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retokenized: Option<u32>,
     /// Its events alone would have given other figures.
     #[serde(default, skip_serializing_if = "is_default")]
     pub corrected: bool,
@@ -90,6 +93,6 @@ impl Leeway {
     }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

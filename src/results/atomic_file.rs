@@ -31,6 +31,14 @@ pub fn stream_atomically(path: &Path, write: impl FnOnce(&mut (dyn Write + Send)
     written.map_err(|error| cannot_write(path, error))
 }
 
+/// Ends the line, as SGLang's client expects of a file that it adds to.
+pub fn append_line(path: &Path, value: &impl serde::Serialize) -> io::Result<()> {
+    replace(path, true, |file| {
+        serde_json::to_writer(&mut *file, value)?;
+        file.write_all(b"\n")
+    })
+}
+
 pub fn write_json(path: &Path, value: &impl serde::Serialize, append: bool) -> io::Result<()> {
     replace(path, append, |file| Ok(serde_json::to_writer(file, value)?))
 }

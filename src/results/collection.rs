@@ -7,6 +7,7 @@ use super::reading::ReadMode;
 use super::row::ResultRow;
 use super::run_result::RunResult;
 use super::setup::SuitePart;
+use super::sglang_results::is_sglangs_file;
 use super::study_facts::StudyEnding;
 use super::suite_state::{Entry, State, SuiteState};
 use super::variants::telling_keys;
@@ -101,8 +102,11 @@ impl Collection {
             folder.read_dir().map_err(|why| Error::input(format!("cannot read {}: {why}", folder.display())))?;
         let is_json =
             |name: &str| name.ends_with(".json") && !name.ends_with(".pytorch.json") && !name.starts_with('.');
-        let listing = listing.flatten().filter(|file| is_json(&file.file_name().to_string_lossy()));
-        let mut files: Vec<PathBuf> = listing.map(|file| file.path()).filter(|path| path.is_file()).collect();
+        let mut files: Vec<PathBuf> = listing.flatten().map(|file| file.path()).filter(|path| path.is_file()).collect();
+        files.retain(|path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            is_json(&name) || (name.ends_with(".jsonl") && is_sglangs_file(path))
+        });
         files.sort_by_cached_key(|path| natural_order(&path.to_string_lossy()));
         if let Some(suite_state) = SuiteState::read(folder)? {
             let known: HashSet<_> =

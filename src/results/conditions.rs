@@ -121,9 +121,15 @@ impl Conditions {
     /// vLLM saves few of its settings, so the mean lengths stand for its dataset.
     fn add_foreign(&mut self, result: &RunResult) {
         self.set("method", result.stated("measured_by").as_str().unwrap_or("vllm bench"));
-        for name in
-            ["num_prompts", "num_requests", "request_rate", "burstiness", "max_concurrency", "tensor_parallel_size"]
-        {
+        for name in [
+            "num_prompts",
+            "num_requests",
+            "request_rate",
+            "burstiness",
+            "max_concurrency",
+            "tensor_parallel_size",
+            "sglang_dataset",
+        ] {
             self.set(name, result.stated(name));
         }
         self.set(

@@ -1,7 +1,7 @@
 //! Where a run's files go.
 
 use super::analysed_run::AnalysedRun;
-use super::atomic_file::{cannot_write, folder_of, write_json};
+use super::atomic_file::{append_line, cannot_write, folder_of, write_json};
 use super::names::invalid_names;
 use super::pytorch;
 use super::reading::ReadMode;
@@ -13,7 +13,7 @@ use crate::analysis::Status;
 use crate::error::{Error, Result, require};
 use crate::net::variable;
 use crate::record::{RecordWriter, read_header};
-use crate::settings::{Benchmark, OutputSettings, RunSpec};
+use crate::settings::{Benchmark, Client, OutputSettings, RunSpec};
 use serde_json::{Value, json};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -143,7 +143,14 @@ impl Destination {
 
     fn save_result(&self, outcome: &AnalysedRun, records_file: Option<&str>) -> Result<SavedAt> {
         let result = ResultFile::of(outcome, records_file);
-        write_json(&self.result, &result, self.append).map_err(|error| cannot_write(&self.result, error))?;
+        let is_sglangs =
+            outcome.settings.dataset.flags_of == Client::Sglang || outcome.settings.sglang.output_file.is_some();
+        let written = if self.append && is_sglangs {
+            append_line(&self.result, &result)
+        } else {
+            write_json(&self.result, &result, self.append)
+        };
+        written.map_err(|error| cannot_write(&self.result, error))?;
         let path = self.result.with_extension("pytorch.json");
         let mut side_error = None;
         if variable(pytorch::SWITCH).is_some() && (outcome.verdict.status != Status::Invalid || !path.exists()) {

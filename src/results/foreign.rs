@@ -28,6 +28,11 @@ pub fn strict_json(text: &str) -> Cow<'_, str> {
 pub fn verdict(benchmark: Benchmark, json: &Value) -> (Trust, Vec<String>) {
     let number = |key: &str| json[key].as_f64();
     let needed: &[&str] = match benchmark {
+        // SGLang's first files have no count of requests, and its embeddings no output.
+        Benchmark::Serve if json["measured_by"] == "SGLang" && json["completed"].is_null() => &["total_output_tokens"],
+        Benchmark::Serve if json["backend"].as_str().is_some_and(|name| name.ends_with("-embedding")) => {
+            &["request_throughput"]
+        }
         Benchmark::Serve if json.get("total_output_tokens").is_none() => &["request_throughput"],
         Benchmark::Serve => &["request_throughput", "total_output_tokens"],
         Benchmark::Throughput => &["requests_per_second", "tokens_per_second"],

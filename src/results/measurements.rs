@@ -102,6 +102,7 @@ impl OfRequests {
             "events_sent_together": summary.events_sent_together,
             "steady_state": summary.steady_state,
             "images": summary.images,
+            "videos": summary.videos,
         });
         Self {
             error_rate: summary.error_rate(),

@@ -26,6 +26,8 @@ mod room;
 mod row;
 mod run_result;
 mod setup;
+mod sglang_keys;
+mod sglang_results;
 mod stability;
 mod statement;
 mod stored_settings;

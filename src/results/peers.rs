@@ -1,5 +1,6 @@
-//! AIPerf's and GuideLLM's results, turned into vLLM's keys. What both call the inter-token latency is our TPOT.
+//! Other tools' results, turned into vLLM's keys. What AIPerf and GuideLLM call the inter-token latency is our TPOT.
 
+use super::sglang_results;
 use crate::analysis::{Latency, Metric, Statistic};
 use serde_json::{Value, json};
 
@@ -9,6 +10,8 @@ const PERCENTS: [u8; 5] = [25, 75, 90, 95, 99];
 pub fn in_vllms_keys(json: Value) -> Vec<Value> {
     if json["request_count"].is_object() || json["error_request_count"].is_object() {
         return vec![of_aiperf(&json)];
+    } else if sglang_results::is_sglangs(&json) {
+        return vec![sglang_results::in_vllms_keys(json)];
     }
     match json["benchmarks"].as_array() {
         Some(benchmarks) if json["metadata"]["guidellm_version"].is_string() => {

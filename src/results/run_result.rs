@@ -127,8 +127,12 @@ impl RunResult {
             Total::Prefill => Some(self.diagnosis()?.ttft?.prefill_ms),
             Total::Outside => self.diagnosis()?.ttft?.outside_ms,
             Total::Knee => Some(self.sweep()?.knee?.0),
+            // vLLM writes a zero for a run without audio.
+            Total::AudioThroughput => self.stated("rtfx").as_f64().filter(|&rate| rate > 0.0),
             // These are only ever keys of their own.
             Total::RequestThroughput
+            | Total::RequestRtfx
+            | Total::GaplessShare
             | Total::RequestGoodput
             | Total::TokenThroughput
             | Total::RequestsPerSecond
@@ -169,6 +173,9 @@ impl RunResult {
         match self.benchmark {
             Benchmark::Latency => (Metric::Batch(Statistic::Mean), "ms a batch"),
             Benchmark::Throughput => (Total::TokensPerSecond.into(), "tokens/s, in and out"),
+            Benchmark::Serve if self.figure(Total::AudioThroughput).is_some() => {
+                (Total::AudioThroughput.into(), "seconds of audio a second")
+            }
             Benchmark::Serve if self.figure(Total::OutputThroughput).is_some() => {
                 (Total::OutputThroughput.into(), "output tokens/s")
             }
@@ -366,7 +373,7 @@ impl RunResult {
     /// Its label and `--metadata`, which vLLM saves as keys of their own.
     pub fn metadata(&self) -> Metadata {
         const OTHER_TEXTS: &str = "date endpoint_type backend model_id model_name tokenizer_id request_rate burstiness \
-                                   ramp_up_strategy measured_by";
+                                   ramp_up_strategy measured_by sglang_dataset";
         let own = self.vllm_keys.iter().filter(|(key, _)| OTHER_TEXTS.split(' ').all(|other| other != *key));
         own.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
     }

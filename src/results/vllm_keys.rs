@@ -2,8 +2,10 @@
 
 use super::analysed_run::AnalysedRun;
 use super::object::object;
+use super::sglang_keys;
 use crate::analysis::{LATENCY_PERCENTS, Latency, Metric, Offline, Statistic, latency_spread};
 use crate::record::Nanos;
+use crate::settings::Client;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value, json};
 
@@ -56,6 +58,10 @@ pub fn vllm_keys(outcome: &AnalysedRun) -> Map<String, Value> {
         keys.insert("total_input_sequences".into(), json!(inputs));
         keys.insert("input_sequence_throughput".into(), json!(summary.input_sequence_throughput()));
     }
+    if let Some(audio) = summary.audio {
+        keys.insert("rtfx".into(), json!(audio.audio_throughput));
+        keys.extend(object(json!(audio)));
+    }
     if let Some(conversations) = &summary.conversations {
         keys.extend(object(json!({
             "num_conversations": conversations.started,
@@ -84,7 +90,7 @@ pub fn vllm_keys(outcome: &AnalysedRun) -> Map<String, Value> {
             keys.insert(Metric::Request(statistic, latency).to_string(), json!(ms));
         }
     }
-    keys
+    if settings.dataset.flags_of == Client::Sglang { sglang_keys::around(keys, outcome) } else { keys }
 }
 
 /// Whether a reader of any of vLLM's results may take this key for something that was measured.
@@ -92,7 +98,8 @@ fn names_a_figure(key: &str) -> bool {
     const FIGURES: &str = "avg_latency latencies percentiles elapsed_time num_requests total_num_tokens \
         requests_per_second tokens_per_second completed failed total_input_tokens total_output_tokens \
         request_throughput request_goodput output_throughput total_token_throughput ttfts itls errors \
-        queue_times input_lens output_lens start_times generated_texts server_queue_times server_ttfts";
+        queue_times input_lens output_lens start_times generated_texts server_queue_times server_ttfts \
+        audio_throughput median_request_rtfx gapless_share";
     let is_statistic = |name: &str| {
         ["mean", "median", "std"].contains(&name) || name.strip_prefix('p').is_some_and(|n| n.parse::<f64>().is_ok())
     };

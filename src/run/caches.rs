@@ -54,8 +54,8 @@ fn is_llama(prepared: &Prepared) -> bool {
 fn is_guarded(settings: &RunSpec, prepared: &Prepared) -> bool {
     let is_off = settings.request.extra_body.0.get(LLAMA_SWITCH).is_some_and(|caches| caches == false);
     match prepared.guard {
-        // A salt does not reach the caches of images.
-        Guard::Salt { is_sure, .. } => is_sure && prepared.survey.images == 0,
+        // A salt does not reach the caches of images, audio and video.
+        Guard::Salt { is_sure, .. } => is_sure && !prepared.survey.has_media,
         Guard::FreshText => true,
         Guard::None | Guard::Switch => is_off && is_llama(prepared),
     }
@@ -67,9 +67,9 @@ fn reset_each(prepared: &Prepared) -> impl Iterator<Item = Result<bool>> {
 
 /// Whether earlier prompts will bring no hits. It resets the caches to find out.
 pub fn can_forget(settings: &RunSpec, prepared: &Prepared) -> bool {
-    let has_images = prepared.survey.images > 0;
+    let has_media = prepared.survey.has_media;
     is_guarded(settings, prepared)
-        || reset_each(prepared).all(|reset| reset.is_ok_and(|images_too| images_too || !has_images))
+        || reset_each(prepared).all(|reset| reset.is_ok_and(|media_too| media_too || !has_media))
 }
 
 /// Somebody's running server keeps its caches in a lone `serve`, unless nothing else keeps earlier prompts out.

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::load::{self, Activity, Gate, Load};
 use crate::record::{CutShort, Nanos, Record, RecordWriter, Records, Run};
 use crate::server::{Launched, NewestSample};
-use crate::settings::RunSpec;
+use crate::settings::{Client, RunSpec};
 use crate::workload::Plan;
 use std::ops::ControlFlow;
 
@@ -138,6 +138,11 @@ impl Execution<'_> {
         let secrets = &self.prepared.secrets;
         accounts.balance(record);
         let reply = &mut record.reply;
+        if let Some(tokenizer) =
+            self.prepared.tokenizer.local().filter(|_| self.settings.dataset.flags_of == Client::Sglang)
+        {
+            record.tokens.retokenized = tokenizer.count(&reply.text, false).ok();
+        }
         if !self.settings.output.save_detailed {
             reply.text = String::new();
         }

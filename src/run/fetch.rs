@@ -42,7 +42,7 @@ pub fn fetch(settings: &FetchSettings, observer: &mut dyn Observer) -> Result<Ve
         hub: &datasets,
     };
     match settings.dataset.dataset_name {
-        DatasetName::Sharegpt => lines.push(workload::fetch_sharegpt(&datasets)?.display().to_string()),
+        name if name.reads_sharegpt() => lines.push(workload::fetch_sharegpt(&datasets)?.display().to_string()),
         DatasetName::Sessions => {
             lines.extend(workload::fetch_sessions(&context)?.iter().map(|path| path.display().to_string()));
         }

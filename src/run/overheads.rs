@@ -3,7 +3,7 @@
 use super::tokenizers::Chosen;
 use crate::error::Result;
 use crate::server::ServerTokenizer;
-use crate::settings::{Api, RunSpec};
+use crate::settings::RunSpec;
 use crate::tokenizer::Words;
 use crate::workload::{Overheads, Speaker, Templating, made_message};
 use serde_json::Value;
@@ -22,7 +22,7 @@ pub struct TemplateSources<'a> {
 /// Also returns a note, for when they matter.
 pub fn find(settings: &RunSpec, words: &Words, sources: TemplateSources) -> (Overheads, Option<&'static str>) {
     let sessions = &settings.dataset.sessions;
-    let (mut overheads, note) = if settings.request.api() == Api::Completions {
+    let (mut overheads, note) = if settings.request.api().completes() {
         (Overheads::of_plain_text(words.special_tokens), None)
     } else {
         match sources.by_server(settings).or_else(|| sources.by_template()) {

@@ -42,7 +42,7 @@ impl PlanInputs<'_> {
         let dataset = &self.settings.dataset;
         let name = dataset.dataset_name;
         let mut load = settings.load.clone();
-        let seed = dataset.seed.unwrap_or_default();
+        let seed = dataset.seed();
         let mut runs_out_after = None;
         let (source, facts) = if name.is_synthetic() && !name.has_sessions() {
             let synthetic = Synthetic::new(dataset, words.special_tokens, load.num_prompts)?;

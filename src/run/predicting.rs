@@ -50,7 +50,10 @@ pub fn prepare_for(probed: &ProbedServer, settings: &mut RunSpec, observer: &mut
     if aimed.dataset.has_random_text() != settings.dataset.has_random_text() {
         settings.take_text_as_random();
     }
-    require!(prepared.survey.images == 0, "the model knows nothing of images, so they cannot be predicted");
+    require!(
+        !prepared.survey.has_media,
+        "the model knows nothing of images, audio or video, so they cannot be predicted"
+    );
     if settings.request.api().takes_messages() {
         prepared.plan.template_tokens = probed.template_tokens;
     }

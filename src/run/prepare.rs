@@ -113,6 +113,7 @@ pub fn prepare(settings: &mut RunSpec, reach: Reach, observer: &mut dyn Observer
         }
     };
     let needs_words = settings.dataset.has_random_text() || settings.dataset.dataset_name.has_sessions();
+    let needs_words = needs_words && settings.request.api() != Api::Transcription;
     let words = if needs_words { tokenizer.words(server_tokenizer.as_ref(), &mut notes)? } else { Words::unchecked() };
     let templating = || tokenizer.templating(&settings.tokenizer, servers.first().zip(routes.first()));
     let context_tokens = match reach {

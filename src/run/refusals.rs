@@ -89,10 +89,10 @@ pub fn is_ours(member: &str, settings: &RunSpec, prepared: &Prepared) -> bool {
         IGNORE_EOS => request.ignore_eos,
         SALT => matches!(prepared.guard, Guard::Salt { .. }),
         "repetition_penalty" | "logprobs" => api == Api::Completions,
-        "truncate_prompt_tokens" => !api.generates(),
+        "truncate_prompt_tokens" => api.pools(),
         "store" => api == Api::Responses,
         CHAT_LIMIT => api == Api::Chat,
-        _ => !request.disable_stream,
+        _ => !request.disable_stream && matches!(api, Api::Completions | Api::Chat),
     };
     let is_asked_for = settings.was_given(&member.replace('_', "-")) || request.extra_body.0.contains_key(member);
     is_sent && !is_asked_for && !prepared.setup.server.members_left_out.iter().any(|earlier| earlier == member)

@@ -3,11 +3,11 @@
 use super::prepare::Prepared;
 use crate::error::Result;
 use crate::load::{Arrival, Play, Request};
-use crate::protocol::{Call, RequestEncoder};
+use crate::protocol::{Call, RequestEncoder, form_fields};
 use crate::record::{Nanos, Record, Reply};
-use crate::settings::RunSpec;
+use crate::settings::{Api, RunSpec};
 use crate::workload::{Drafter, Phase, Plan, own_prompt};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -90,12 +90,19 @@ fn show_turns(
 }
 
 /// A line of JSON. A later turn has no time of its own.
-fn planned_request(Request { asked, chunks, .. }: &Request, due: Option<Nanos>) -> String {
+fn planned_request(Request { asked, chunks, api, .. }: &Request, due: Option<Nanos>) -> String {
     let request = Vec::from_iter(chunks.iter().map(|chunk| chunk.as_slice())).concat();
-    let request = String::from_utf8_lossy(&request);
     let index = asked.index;
     let due_s = json!(due.map(Nanos::as_secs));
-    let body = request.split_once("\r\n\r\n").unwrap_or_default().1;
+    let body = memchr::memmem::find(&request, b"\r\n\r\n").map_or(&[][..], |end| &request[end + 4..]);
+    let shown = |(name, value): (&str, &[u8])| match name {
+        "file" => (name.to_owned(), json!(format!("({} bytes)", value.len()))),
+        _ => (name.to_owned(), json!(String::from_utf8_lossy(value))),
+    };
+    let body = match api {
+        Api::Transcription => Value::from_iter(form_fields(body).map(shown)).to_string().into(),
+        _ => String::from_utf8_lossy(body),
+    };
     let lengths = format!(r#""input_tokens":{},"output_tokens":{}"#, asked.input_tokens, asked.output_tokens);
     format!("{{\"index\":{index},\"due_s\":{due_s},{lengths},\"body\":{body}}}\n")
 }

@@ -56,11 +56,11 @@ pub fn select_adapter(server: &Identity, route: &Route, api: Api, name: &str, ba
 /// It answers to any name, and takes no notice of a member that a route does not have.
 fn select_on_sglang(api: Api, name: &str, base: &str) -> Result<Members> {
     match api {
-        Api::Completions | Api::Chat | Api::Embeddings | Api::ChatEmbeddings => {
+        Api::Completions | Api::Chat | Api::Embeddings | Api::ChatEmbeddings | Api::Generate => {
             Ok(Map::from_iter([("lora_path".into(), json!(name))]))
         }
         Api::Anthropic => Ok(adapter_as_model(&format!("{base}:{name}"))),
-        Api::Responses | Api::Rerank => Err(Error::input(
+        Api::Responses | Api::Rerank | Api::Transcription | Api::Speech => Err(Error::input(
             "SGLang takes no adapter on this route, and would measure its base model; use --backend openai-chat",
         )),
     }

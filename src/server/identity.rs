@@ -137,7 +137,8 @@ impl Identity {
         // Older versions ignore it on the other routes, and SGLang before 1.0 on all.
         let is_usual_route = matches!(api, Api::Completions | Api::Chat | Api::Responses);
         match (self.kind, self.owner.as_deref()) {
-            (Kind::Vllm | Kind::Simulator, _) => is_sure(is_usual_route),
+            _ if api == Api::Transcription => Salting::Nothing,
+            (Kind::Vllm | Kind::Simulator, _) => is_sure(is_usual_route || api == Api::Generate),
             _ if !api.generates() => Salting::Nothing,
             (Kind::Sglang, _) => is_sure(self.version(route).is_some_and(|version| !version.starts_with("0."))),
             (_, Some(SMG_OWNER)) => is_sure(is_usual_route && has_only_http_engines(route)),

@@ -19,6 +19,7 @@ pub enum Backend {
     #[value(alias = "anthropic")]
     AnthropicMessages,
     /// Embeddings of texts
+    #[value(alias = "vllm-embedding")]
     OpenaiEmbeddings,
     /// Embeddings of chat messages, which may hold images
     OpenaiEmbeddingsChat,
@@ -26,6 +27,21 @@ pub enum Backend {
     VllmPooling,
     /// Reranking of documents for a query
     VllmRerank,
+    /// Transcription of audio
+    OpenaiAudio,
+    /// Translation of audio into English text
+    OpenaiAudioTranslations,
+    /// Speech from text
+    OpenaiAudioSpeech,
+    /// SGLang's own /generate. This and the next three read the other flags as SGLang's client does
+    #[value(alias = "sglang-native")]
+    Sglang,
+    /// Completions
+    SglangOai,
+    /// Chat completions
+    SglangOaiChat,
+    /// Embeddings of texts
+    SglangEmbedding,
 }
 
 /// The shape of a request and its reply.
@@ -39,6 +55,11 @@ pub enum Api {
     Embeddings,
     ChatEmbeddings,
     Rerank,
+    /// SGLang's own route for completions.
+    Generate,
+    /// Translation too.
+    Transcription,
+    Speech,
 }
 
 impl Backend {
@@ -48,32 +69,48 @@ impl Backend {
 
     pub fn api(self) -> Api {
         match self {
-            Self::Openai | Self::Vllm => Api::Completions,
-            Self::OpenaiChat => Api::Chat,
+            Self::Openai | Self::Vllm | Self::SglangOai => Api::Completions,
+            Self::OpenaiChat | Self::SglangOaiChat => Api::Chat,
             Self::OpenaiResponses => Api::Responses,
             Self::AnthropicMessages => Api::Anthropic,
-            Self::OpenaiEmbeddings | Self::VllmPooling => Api::Embeddings,
+            Self::OpenaiEmbeddings | Self::VllmPooling | Self::SglangEmbedding => Api::Embeddings,
             Self::OpenaiEmbeddingsChat => Api::ChatEmbeddings,
             Self::VllmRerank => Api::Rerank,
+            Self::OpenaiAudio | Self::OpenaiAudioTranslations => Api::Transcription,
+            Self::OpenaiAudioSpeech => Api::Speech,
+            Self::Sglang => Api::Generate,
         }
+    }
+
+    /// Whether only SGLang's client has this name.
+    pub fn is_sglangs(self) -> bool {
+        matches!(self, Self::Sglang | Self::SglangOai | Self::SglangOaiChat | Self::SglangEmbedding)
+    }
+
+    pub fn usual_port(self) -> u16 {
+        if self.is_sglangs() { 30000 } else { 8000 }
     }
 
     /// The end of its route.
     pub fn path(self) -> &'static str {
         match self {
-            Self::Openai | Self::Vllm => "/completions",
-            Self::OpenaiChat => "/chat/completions",
+            Self::Openai | Self::Vllm | Self::SglangOai => "/completions",
+            Self::OpenaiChat | Self::SglangOaiChat => "/chat/completions",
             Self::OpenaiResponses => "/responses",
             Self::AnthropicMessages => "/messages",
-            Self::OpenaiEmbeddings | Self::OpenaiEmbeddingsChat => "/embeddings",
+            Self::OpenaiEmbeddings | Self::OpenaiEmbeddingsChat | Self::SglangEmbedding => "/embeddings",
             Self::VllmPooling => "/pooling",
             Self::VllmRerank => "/rerank",
+            Self::OpenaiAudio => "/audio/transcriptions",
+            Self::OpenaiAudioTranslations => "/audio/translations",
+            Self::OpenaiAudioSpeech => "/audio/speech",
+            Self::Sglang => "/generate",
         }
     }
 
     /// What its route begins with.
     pub fn version_prefix(self) -> &'static str {
-        if self == Self::VllmPooling { "" } else { "/v1" }
+        if matches!(self, Self::VllmPooling | Self::Sglang) { "" } else { "/v1" }
     }
 
     /// The first backend whose route a path ends in.
@@ -84,16 +121,32 @@ impl Backend {
 }
 
 impl Api {
-    /// The member of the body that limits the reply. `None` where nothing is generated.
+    /// The member of the body that limits the reply. `None` where no text is generated.
     pub fn length_key(self) -> Option<&'static str> {
         match self {
             Self::Completions | Self::Anthropic => Some("max_tokens"),
-            Self::Chat => Some("max_completion_tokens"),
+            Self::Chat | Self::Transcription => Some("max_completion_tokens"),
+            Self::Generate => Some("max_new_tokens"),
             Self::Responses => Some("max_output_tokens"),
-            Self::Embeddings | Self::ChatEmbeddings | Self::Rerank => None,
+            Self::Embeddings | Self::ChatEmbeddings | Self::Rerank | Self::Speech => None,
         }
     }
 
+    /// Whether its reply is vectors or scores.
+    pub fn pools(self) -> bool {
+        matches!(self, Self::Embeddings | Self::ChatEmbeddings | Self::Rerank)
+    }
+
+    /// Whether it goes on from a plain text, to which the server applies no template.
+    pub fn completes(self) -> bool {
+        matches!(self, Self::Completions | Self::Generate)
+    }
+
+    pub fn is_for_audio(self) -> bool {
+        matches!(self, Self::Transcription | Self::Speech)
+    }
+
+    /// Whether its reply is text.
     pub fn generates(self) -> bool {
         self.length_key().is_some()
     }

@@ -8,9 +8,6 @@ use super::{Benchmark, scope};
 use clap::{Arg, ArgAction, Args, Command};
 use std::sync::LazyLock;
 
-/// Names that are less alike than this are no help as a suggestion.
-const LEAST_LIKENESS: f64 = 0.8;
-
 #[derive(Debug)]
 pub struct Flag {
     arg: Arg,
@@ -201,14 +198,6 @@ impl Given {
 
 pub fn is_for_fit(flag: &Arg) -> bool {
     !flag.has(Property::OfWorkload) || flag.has(Property::AlsoFit)
-}
-
-/// The name that was most likely meant.
-pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.to_lowercase();
-    let alike = known.into_iter().map(|known| (known, strsim::jaro(&name, known), strsim::osa_distance(&name, known)));
-    let alike = alike.filter(|&(_, likeness, edits)| likeness >= LEAST_LIKENESS || edits <= 1);
-    alike.min_by(|one, other| one.2.cmp(&other.2).then(other.1.total_cmp(&one.1))).map(|(known, ..)| known)
 }
 
 impl GivenFlags {

@@ -1,5 +1,7 @@
 use super::agents::AgentSettings;
+use super::audio::AudioSettings;
 use super::files::{CustomOutputLength, FileSettings, TraceSettings};
+use super::prefix_groups::GroupSettings;
 use super::properties::Described;
 use super::properties::Property::AlsoFit;
 use super::properties::Property::Common;
@@ -11,11 +13,22 @@ use super::properties::Property::Path;
 use super::sessions::SessionSettings;
 use super::synthetic::RandomSettings;
 use super::values::{MOST_TOKENS, whole};
-use super::{Api, Backend, ConversationSettings, NO_AUDIO_OR_VIDEO};
+use super::{Api, Backend, ConversationSettings};
 use crate::error::{Result, require};
 use serde::Serialize;
 use std::fmt;
 use std::path::PathBuf;
+
+const SGLANGS_SEED: u64 = 42;
+
+/// Whose benchmark client a line is written for. The same flags have other defaults and meanings in each.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Client {
+    #[default]
+    Vllm,
+    Sglang,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,7 +36,7 @@ use std::path::PathBuf;
 pub enum DatasetName {
     /// Random words, to exact token lengths
     Random,
-    /// Random words with images of noise
+    /// Random words with images or videos of noise
     #[value(name = "random-mm", alias = "random_mm")]
     #[serde(rename = "random-mm")]
     RandomMm,
@@ -31,6 +44,10 @@ pub enum DatasetName {
     #[value(name = "random-rerank", alias = "random_rerank")]
     #[serde(rename = "random-rerank")]
     RandomRerank,
+    /// Clips of noise, to transcribe or with random words
+    #[value(name = "random-audio", alias = "random_audio")]
+    #[serde(rename = "random-audio")]
+    RandomAudio,
     /// Random words after one of a few shared prefixes
     #[value(alias = "prefix-repetition")]
     PrefixRepetition,
@@ -41,6 +58,9 @@ pub enum DatasetName {
     /// Like custom, with images
     #[value(alias = "custom-image")]
     CustomImage,
+    /// Like custom, with audio; or an audio file, or a folder of them
+    #[value(alias = "custom-audio")]
+    CustomAudio,
     /// Prompts made of the lines of a text file
     Sonnet,
     /// Spec-Bench or MT-Bench questions
@@ -60,12 +80,46 @@ pub enum DatasetName {
     Sessions,
     /// Made-up sessions of agents, with tools and sub-agents
     Agents,
+    /// ShareGPT's prompts, repeated or cut to random lengths. SGLang's client calls it random
+    #[value(name = "random-sharegpt")]
+    #[serde(rename = "random-sharegpt")]
+    RandomSharegpt,
+    /// Random words. This and the next three read the other flags as SGLang's client does
+    #[value(name = "random-ids")]
+    #[serde(rename = "random-ids")]
+    RandomIds,
+    /// Groups of random questions, each group after one system prompt
+    #[value(name = "generated-shared-prefix")]
+    #[serde(rename = "generated-shared-prefix")]
+    GeneratedSharedPrefix,
+    /// Random words with images, by the --image flags
+    Image,
+    /// A Mooncake trace, with the shorter prompts that SGLang's client makes of it
+    Mooncake,
 }
 
 impl DatasetName {
     /// Whether it reads no file.
     pub fn is_synthetic(self) -> bool {
-        matches!(self, Self::Random | Self::RandomMm | Self::RandomRerank | Self::PrefixRepetition | Self::Agents)
+        matches!(
+            self,
+            Self::Random
+                | Self::RandomMm
+                | Self::RandomRerank
+                | Self::RandomAudio
+                | Self::PrefixRepetition
+                | Self::GeneratedSharedPrefix
+                | Self::Agents
+        )
+    }
+
+    /// Whether only SGLang's client has this name.
+    pub fn is_sglangs(self) -> bool {
+        matches!(self, Self::RandomIds | Self::GeneratedSharedPrefix | Self::Image | Self::Mooncake)
+    }
+
+    pub fn reads_sharegpt(self) -> bool {
+        matches!(self, Self::Sharegpt | Self::RandomSharegpt)
     }
 
     pub fn has_sessions(self) -> bool {
@@ -137,6 +191,14 @@ pub struct DatasetSettings {
     #[command(flatten)]
     #[serde(flatten)]
     pub agents: AgentSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub audio: AudioSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub groups: GroupSettings,
+    #[arg(skip)]
+    pub flags_of: Client,
     /// Its file has turned out to hold lengths and no text.
     #[arg(skip)]
     #[serde(skip)]
@@ -144,6 +206,11 @@ pub struct DatasetSettings {
 }
 
 impl DatasetSettings {
+    /// For rows, lengths and arrivals.
+    pub fn seed(&self) -> u64 {
+        self.seed.unwrap_or(if self.flags_of == Client::Sglang { SGLANGS_SEED } else { 0 })
+    }
+
     /// A pipe cannot.
     pub fn can_be_read_twice(&self) -> bool {
         self.dataset_path.as_ref().is_none_or(|path| !path.exists() || path.is_file() || path.is_dir())
@@ -187,21 +254,28 @@ impl DatasetSettings {
         requests.saturating_mul(self.items_in_a_request()).saturating_add(self.batch().0)
     }
 
-    /// Whether replies are to go on past the end-of-sequence token, as in vLLM.
+    /// Whether replies are to go on past the end-of-sequence token, as in the client that the line is for.
     pub(super) fn has_fixed_lengths(&self) -> bool {
-        matches!(
-            self.dataset_name,
-            DatasetName::Random | DatasetName::RandomMm | DatasetName::TimedTrace | DatasetName::Agents
-        )
+        use DatasetName::{Agents, GeneratedSharedPrefix, Random, RandomAudio, RandomMm, RandomSharegpt, TimedTrace};
+        self.flags_of == Client::Sglang
+            || matches!(
+                self.dataset_name,
+                Random | RandomMm | RandomAudio | RandomSharegpt | GeneratedSharedPrefix | TimedTrace | Agents
+            )
     }
 
     pub(super) fn default_backend(&self) -> Backend {
+        let (chat, completions) = match self.flags_of {
+            Client::Vllm => (Backend::OpenaiChat, Backend::Openai),
+            Client::Sglang => (Backend::SglangOaiChat, Backend::Sglang),
+        };
         match self.dataset_name {
             DatasetName::RandomRerank if self.random.no_reranker => Backend::OpenaiEmbeddings,
             DatasetName::RandomRerank => Backend::VllmRerank,
-            DatasetName::RandomMm | DatasetName::CustomImage => Backend::OpenaiChat,
-            _ if self.has_turns() => Backend::OpenaiChat,
-            _ => Backend::Openai,
+            DatasetName::RandomMm | DatasetName::CustomImage => chat,
+            DatasetName::RandomAudio | DatasetName::CustomAudio => Backend::OpenaiAudio,
+            _ if self.has_turns() => chat,
+            _ => completions,
         }
     }
 
@@ -217,6 +291,7 @@ impl DatasetSettings {
         if let Some(tokens) = self.output_len {
             random.random_output_len = tokens;
             random.prefix_repetition_output_len = tokens;
+            self.groups.gsp_output_len = tokens;
             files.sonnet_output_len = tokens;
             files.spec_bench_output_len = tokens;
             files.speed_bench_output_len = tokens;
@@ -229,7 +304,7 @@ impl DatasetSettings {
             "--dataset-path is given, but the dataset is {name} and reads no file; say what it is with --dataset-name"
         );
         require!(
-            self.dataset_path.is_some() || name.is_synthetic() || name == DatasetName::Sharegpt,
+            self.dataset_path.is_some() || name.is_synthetic() || name.reads_sharegpt(),
             "--dataset-name {name} needs --dataset-path"
         );
         require!(
@@ -240,18 +315,36 @@ impl DatasetSettings {
             random.random_cache_ratio == 0.0 || matches!(name, DatasetName::Random | DatasetName::RandomMm),
             "--random-cache-ratio is for --dataset-name random or random-mm"
         );
+        require!(
+            self.flags_of == Client::Sglang
+                || random.random_range_ratio.input.max(random.random_range_ratio.output) < 1.0,
+            "--random-range-ratio must be below 1, and 0 gives fixed lengths. For SGLang's client 1 does; \
+             --flags-of sglang reads the line as that one does"
+        );
+        require!(
+            random.random_prefix_len == 0 || name != DatasetName::RandomSharegpt,
+            "--random-prefix-len needs random words; use --dataset-name random-ids"
+        );
+        self.audio.check()?;
+        self.groups.check()?;
         if name == DatasetName::RandomMm {
             let buckets = &mut random.random_mm_bucket_config.0;
             let limits = random.random_mm_limit_mm_per_prompt;
             buckets.retain(|bucket| bucket.frames == 1 || limits.video != Some(0));
             require!(
-                !buckets.is_empty() && buckets.iter().all(|bucket| bucket.frames == 1),
-                "--random-mm-bucket-config asks for video (more than 1 frame), and {NO_AUDIO_OR_VIDEO}"
+                !buckets.is_empty(),
+                "--random-mm-bucket-config has only videos, and --random-mm-limit-mm-per-prompt allows none"
             );
         }
         require!(
             !self.conversation.multi_turn
-                || matches!(name, DatasetName::Random | DatasetName::Sharegpt | DatasetName::SpecBench),
+                || matches!(
+                    name,
+                    DatasetName::Random
+                        | DatasetName::Sharegpt
+                        | DatasetName::SpecBench
+                        | DatasetName::GeneratedSharedPrefix
+                ),
             "--multi-turn needs --dataset-name random, sharegpt or spec_bench"
         );
         require!(
@@ -265,9 +358,21 @@ impl DatasetSettings {
         let name = self.dataset_name;
         let api = backend.api();
         let backend = backend.name();
+        let has_videos = self.random.random_mm_bucket_config.0.iter().any(|bucket| bucket.frames > 1);
+        let takes_any_media = matches!(api, Api::Chat | Api::ChatEmbeddings);
+        require!(
+            api != Api::Transcription
+                || matches!(
+                    name,
+                    DatasetName::RandomAudio | DatasetName::CustomAudio | DatasetName::Custom | DatasetName::Hf
+                ),
+            "--backend {backend} needs audio: use --dataset-name custom_audio, hf or random-audio"
+        );
         let suits = match name {
             DatasetName::RandomRerank => api == self.default_backend().api(),
+            DatasetName::RandomMm if has_videos => takes_any_media,
             DatasetName::RandomMm | DatasetName::CustomImage => api.takes_messages(),
+            DatasetName::RandomAudio | DatasetName::CustomAudio => takes_any_media || api == Api::Transcription,
             DatasetName::Sessions | DatasetName::Agents => api.generates(),
             _ => true,
         };

@@ -56,7 +56,7 @@ impl FetchSettings {
             *name = DatasetName::Sharegpt;
         }
         require!(
-            name.is_synthetic() || matches!(name, DatasetName::Sharegpt | DatasetName::Hf | DatasetName::Sessions),
+            name.is_synthetic() || name.reads_sharegpt() || matches!(name, DatasetName::Hf | DatasetName::Sessions),
             "only sharegpt, hf and sessions datasets can be fetched; {name} reads a file of your own"
         );
         self.dataset.resolve()?;

@@ -35,10 +35,13 @@ pub struct FileSettings {
     /// sharegpt: reply length [default: that of each row's answer]
     #[arg(long, value_name = "TOKENS", value_parser = whole(1..=MOST_TOKENS), is = [NotForVllm])]
     pub sharegpt_output_len: Option<u32>,
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sharegpt_is_templated: bool,
     /// custom: reply length, or -1 for each row's output_tokens [default: a row's max_tokens, or 256]
     #[arg(long, value_name = "TOKENS")]
     pub custom_output_len: Option<CustomOutputLength>,
-    /// Send the contents of file:// image URLs, instead of leaving the server to read them
+    /// Send the contents of file:// URLs of images, audio and video, instead of leaving the server to read them
     #[arg(long)]
     pub custom_ensure_client_side_data: bool,
     /// sonnet: the longest prompt
@@ -77,6 +80,9 @@ pub struct FileSettings {
     /// hf and custom: the column with the images
     #[arg(long, alias = "image-column", value_name = "NAME")]
     pub hf_image_column: Option<String>,
+    /// hf and custom: the column with the audio
+    #[arg(long, value_name = "NAME")]
+    pub audio_column: Option<String>,
     /// hf: the subset
     #[arg(long, value_name = "NAME")]
     pub hf_subset: Option<String>,
@@ -132,4 +138,8 @@ pub struct TraceSettings {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     #[serde(skip)]
     pub timed_trace_ignore_columns: Vec<String>,
+    /// A prompt is as long as its blocks, whatever length was recorded.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ids_set_lengths: bool,
 }

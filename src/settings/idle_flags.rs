@@ -1,21 +1,29 @@
 //! Notes on flags that do less than their user may think. vLLM accepts these too, so none is an error.
 
 use super::DatasetName::{
-    self, Agents, Burstgpt, Custom, CustomImage, Hf, PrefixRepetition, Random, RandomMm, RandomRerank, Sessions,
-    Sharegpt, Sonnet, SpecBench, SpeedBench, TimedTrace,
+    self, Agents, Burstgpt, Custom, CustomAudio, CustomImage, GeneratedSharedPrefix, Hf, PrefixRepetition, Random,
+    RandomAudio, RandomMm, RandomRerank, RandomSharegpt, Sessions, Sharegpt, Sonnet, SpecBench, SpeedBench, TimedTrace,
 };
 use super::run_spec::RunSpec;
-use super::{Benchmark, Engine};
+use super::{Api, Benchmark, Engine};
 
 /// The datasets that read the flags whose ids start so. The first match counts.
-const OWNERS: [(&str, &[DatasetName]); 16] = [
+const OWNERS: [(&str, &[DatasetName]); 24] = [
+    ("audio_column", &[Hf, Custom, CustomAudio]),
+    ("audio_", &[RandomAudio]),
+    ("asr_", &[Hf, Custom, CustomAudio]),
+    ("gsp_", &[GeneratedSharedPrefix]),
+    ("image_", &[RandomMm]),
+    ("random_image_count", &[RandomMm]),
+    ("mooncake_", &[TimedTrace]),
+    ("apply_chat_template", &[Sharegpt]),
     ("agent_", &[Agents]),
     ("plain_tool_results", &[Sessions, Agents]),
     ("random_mm_", &[RandomMm]),
-    ("random_", &[Random, RandomMm, RandomRerank]),
+    ("random_", &[Random, RandomMm, RandomRerank, RandomAudio, RandomSharegpt]),
     ("prefix_repetition_", &[PrefixRepetition]),
     ("sharegpt_", &[Sharegpt]),
-    ("custom_output_len", &[Custom, CustomImage]),
+    ("custom_output_len", &[Custom, CustomImage, CustomAudio]),
     ("sonnet_", &[Sonnet]),
     ("spec_bench_", &[SpecBench]),
     ("speed_bench_", &[SpeedBench]),
@@ -24,13 +32,16 @@ const OWNERS: [(&str, &[DatasetName]); 16] = [
     ("hf_split", &[Hf, Sessions]),
     ("hf_name", &[Hf]),
     ("hf_output_len", &[Hf]),
-    ("hf_", &[Hf, Custom, CustomImage]),
+    ("hf_", &[Hf, Custom, CustomImage, CustomAudio]),
 ];
 
 pub fn notes(settings: &RunSpec) -> Vec<String> {
     let output = &settings.output;
     let dataset = &settings.dataset;
-    let takes_input_len = matches!(dataset.dataset_name, Random | RandomMm | RandomRerank | Sonnet | Agents);
+    let takes_input_len = matches!(
+        dataset.dataset_name,
+        Random | RandomMm | RandomRerank | RandomAudio | RandomSharegpt | Sonnet | Agents
+    );
     let names_files = output.result_dir.is_some() || output.result_filename.is_some() || output.save_detailed;
     let notes = [
         (names_files && !output.saves(), "nothing will be saved without --save-result"),
@@ -68,9 +79,14 @@ pub fn notes(settings: &RunSpec) -> Vec<String> {
             settings.launch.engine == Some(Engine::LlamaCpp) && settings.load.threads.is_some(),
             "--threads sets tokpace's event loops; give llama.cpp's as -t",
         ),
+        (
+            settings.sglang.tokenize_prompt,
+            "--tokenize-prompt has no effect: prompts go as text, so TTFT includes tokenizing",
+        ),
+        (settings.request.voice.is_some() && settings.request.api() != Api::Speech, "--voice is only for speech"),
     ];
     let notes = notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| (*note).into());
-    notes.chain(for_other_datasets(settings)).collect()
+    settings.note_on_client().into_iter().chain(notes).chain(for_other_datasets(settings)).collect()
 }
 
 /// False for a setting of other datasets.

@@ -148,7 +148,7 @@ pub struct LoadSettings {
     #[arg(long, alias = "speed", value_name = "X", default_value_t = 1.0, value_parser = number(1e-6..=1e9))]
     #[arg(is = [OnlyServe])]
     pub trace_speed: f64,
-    /// Unmeasured requests to send first; they share no text with the run
+    /// Unmeasured requests to send first, with other text
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = whole(0..=MOST_PROMPTS))]
     #[arg(is = [Common, OnlyThroughput, AlsoInProcess])]
     pub num_warmups: u64,
@@ -170,6 +170,9 @@ pub struct LoadSettings {
     #[arg(skip)]
     #[serde(skip)]
     pub idle_caps: Option<IdleCaps>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub longest_warm_up_reply: Option<u32>,
 }
 
 fn percentage(text: &str) -> Result<f64, String> {
@@ -292,12 +295,14 @@ impl LoadSettings {
     }
 
     pub(super) fn resolve(&mut self, settings: &DatasetSettings) -> Result<()> {
-        use DatasetName::{Burstgpt, Custom, CustomImage, Hf, Sessions, Sharegpt, SpecBench, SpeedBench, TimedTrace};
+        use DatasetName::{
+            Burstgpt, Custom, CustomAudio, CustomImage, Hf, Sessions, Sharegpt, SpecBench, SpeedBench, TimedTrace,
+        };
         let dataset = settings.dataset_name;
         self.self_timed |= dataset == TimedTrace && !self.no_self_timed;
         self.resolve_stages()?;
         // vLLM takes 0 or less to mean all rows, but only for these.
-        let knows_zero = matches!(dataset, Custom | CustomImage | SpecBench | SpeedBench);
+        let knows_zero = matches!(dataset, Custom | CustomImage | CustomAudio | SpecBench | SpeedBench);
         let has_rows = knows_zero || matches!(dataset, Sharegpt | Hf | Burstgpt | TimedTrace | Sessions);
         self.num_prompts = match self.given_prompts {
             Some(PromptCount::Exactly(count)) => Some(count),

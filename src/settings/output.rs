@@ -22,10 +22,15 @@ pub enum PrintedLatency {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum SloMetric {
     Ttft,
     Tpot,
     E2el,
+    /// The longest silence while speech is played as it comes.
+    PlaybackGap,
+    /// E2EL for each second of audio, in or out.
+    TimePerAudioS,
 }
 
 /// A limit that a good request keeps.
@@ -44,7 +49,11 @@ impl FromStr for Slo {
                 limit_ms: number(0.0..=1e15)(limit).ok()?,
             })
         });
-        slo.ok_or_else(|| "it must be ttft, tpot or e2el, a colon, and milliseconds from 0 up, as in ttft:500".into())
+        slo.ok_or_else(|| {
+            "it must be ttft, tpot or e2el (for audio also time_per_audio_s or playback_gap), a colon, \
+             and milliseconds from 0 up, as in ttft:500"
+                .into()
+        })
     }
 }
 
@@ -63,7 +72,7 @@ pub struct MetricSettings {
     #[arg(skip)]
     #[serde(skip)]
     pub asserted_percentiles: Vec<f64>,
-    /// Limits in milliseconds that a good request keeps, such as ttft:500 tpot:50
+    /// Limits in ms that a good request keeps, such as ttft:500 tpot:50
     #[arg(long, value_name = "NAME:MS", num_args = 1.., action = clap::ArgAction::Set)]
     #[arg(is = [Common, OnlyServe, NoCondition])]
     pub goodput: Vec<Slo>,

@@ -1,7 +1,9 @@
 //! The changes that a study makes to the run that it was given.
 
+use super::dataset::{Client, DatasetName};
 use super::knob::KnobValue;
 use super::load::MOST_STREAMS;
+use super::prefix_groups::MOST_IN_GROUPS;
 use super::run_spec::RunSpec;
 use super::synthetic::RangeRatio;
 use super::values::{Positive, Seconds, Secret};
@@ -75,6 +77,12 @@ impl RunSpec {
                 self.dataset.conversation.multi_turn_concurrency = None;
                 self.given.set("multi_turn_concurrency", None);
             }
+            Override::Prompts(count) if self.dataset.dataset_name == DatasetName::GeneratedSharedPrefix => {
+                let groups = &mut self.dataset.groups;
+                groups.gsp_prompts_per_group =
+                    count.div_ceil(groups.gsp_num_groups.into()).min(MOST_IN_GROUPS.into()) as u32;
+                self.given.set("gsp_prompts_per_group", text(Some(groups.gsp_prompts_per_group)));
+            }
             Override::Prompts(count) => {
                 self.load.set_prompts(count)?;
                 self.given.set("given_prompts", text(Some(count)));
@@ -84,6 +92,10 @@ impl RunSpec {
                 self.given.set("duration", text(time.map(|time| time.as_secs_f64())));
             }
             Override::Lengths { input, output, prefix, spread } => {
+                if self.request.flags_of.is_some() || self.sign_of_sglang().is_some() {
+                    self.request.flags_of = Some(Client::Vllm);
+                    self.given.set("flags_of", Some("vllm".into()));
+                }
                 let random = &mut self.dataset.random;
                 (random.random_input_len, random.random_output_len, random.random_prefix_len) = (input, output, prefix);
                 random.random_range_ratio = RangeRatio { input: spread, output: spread };

@@ -9,6 +9,8 @@ pub enum Property {
     Common,
     OnlyServe,
     NotServe,
+    /// Only SGLang's client has it, so a line with it is read as that one reads it.
+    OfSglang,
     /// It shapes the prompts or the load, which `fit` chooses itself.
     OfWorkload,
     /// Although its heading's flags are of the workload.
@@ -86,6 +88,9 @@ fn of_heading(heading: &str) -> &'static [Property] {
         "Synthetic agents" => &[OnlyServe, OfWorkload],
         "Random prompts" => &[OnlyThroughput, OfWorkload],
         "Prompts from files" => &[OnlyThroughput, OfWorkload],
+        "Audio" => &[OnlyThroughput, OfWorkload],
+        "SGLang's flags" => &[OnlyServe, OfSglang],
+        "SGLang's shared prefixes" => &[OnlyServe, OfSglang, OfWorkload],
         "Traces" => &[OnlyThroughput, OfWorkload],
         "Benchmark" => &[NotServe],
         "Server" => &[OnlyOverHttp],

@@ -10,7 +10,7 @@ pub enum Format {
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct ReportSettings {
-    /// Result files, or folders of them: from tokpace, vLLM, AIPerf or GuideLLM. Matching results are compared with the first
+    /// Result files, or folders of them: from tokpace, vLLM, SGLang, AIPerf or GuideLLM. Matching results are compared with the first
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
     /// A file that ends in .md, .html or .csv, or a folder for all three [default: the one folder given, else here]

@@ -1,4 +1,5 @@
 use super::backend::{Api, Backend};
+use super::dataset::Client;
 use super::properties::Property::{
     AlsoInProcess, Common, Holds, NoCondition, NotForVllm, OnlyLatency, OnlyServe, Path,
 };
@@ -8,6 +9,8 @@ use crate::error::{Error, Result, require};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+pub const SAMPLING_PARAMS: &str = "sampling_params";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum LoraAssignment {
@@ -15,6 +18,7 @@ pub enum LoraAssignment {
     #[value(alias = "round_robin")]
     RoundRobin,
     Zipf,
+    Geometric,
 }
 
 #[derive(Debug, Clone, clap::Args, Serialize)]
@@ -23,9 +27,16 @@ pub struct RequestSettings {
     /// The API to call [default: openai, or the one that the dataset needs]
     #[arg(long = "backend", alias = "endpoint-type", value_name = "BACKEND", is = [Common, AlsoInProcess, NotForVllm])]
     #[serde(skip)]
-    given_backend: Option<Backend>,
+    pub(super) given_backend: Option<Backend>,
     #[arg(skip)]
     pub backend: Backend,
+    /// Whose client's defaults and meanings the other flags have [default: sglang with any word that only it has]
+    #[arg(long, value_name = "CLIENT", is = [OnlyServe])]
+    #[serde(skip)]
+    pub(super) flags_of: Option<Client>,
+    /// The voice for --backend openai-audio-speech [default: the server's]
+    #[arg(long, value_name = "NAME", is = [OnlyServe])]
+    pub voice: Option<String>,
     /// Ask for whole replies. Only end-to-end latency can then be measured
     #[arg(long, is = [OnlyServe])]
     pub disable_stream: bool,
@@ -51,7 +62,7 @@ pub struct RequestSettings {
     /// How adapters are assigned to requests
     #[arg(long, value_name = "HOW", default_value = "random", is = [AlsoInProcess])]
     pub lora_assignment: LoraAssignment,
-    /// With zipf, the k-th adapter's share is in proportion to 1/k^S
+    /// With zipf, the k-th adapter's share is in proportion to 1/k^S; with geometric, to 1/S^k
     #[arg(long, value_name = "S", default_value_t = 1.0, value_parser = number(0.0..=100.0))]
     pub lora_zipf_exponent: f64,
     #[command(flatten)]
@@ -112,10 +123,20 @@ impl RequestSettings {
         self.backend.api()
     }
 
+    /// A member of `--extra-body`. SGLang's own route keeps some in an object of their own.
+    fn extra(&self, key: &str) -> Option<&Value> {
+        let members = &self.extra_body.0;
+        members
+            .get(SAMPLING_PARAMS)
+            .and_then(|nested| nested.get(key))
+            .filter(|_| self.api() == Api::Generate)
+            .or(members.get(key))
+    }
+
     /// The reply length that `--extra-body` sets for every request.
     pub fn forced_output_tokens(&self) -> Option<u32> {
         let keys = [self.api().length_key()?, "max_tokens"];
-        let limit = keys.iter().find_map(|key| self.extra_body.0.get(*key)?.as_u64());
+        let limit = keys.iter().find_map(|key| self.extra(key)?.as_u64());
         limit.map(|limit| limit.min(MOST_TOKENS.into()) as u32)
     }
 
@@ -130,7 +151,7 @@ impl RequestSettings {
     }
 
     pub fn ignores_eos(&self) -> bool {
-        self.extra_body.0.get("ignore_eos").and_then(Value::as_bool).unwrap_or(self.ignore_eos)
+        self.extra("ignore_eos").and_then(Value::as_bool).unwrap_or(self.ignore_eos)
     }
 
     pub(super) fn fix_lengths(&mut self) {
@@ -142,20 +163,41 @@ impl RequestSettings {
         self.backend = self.given_backend.unwrap_or(default_backend);
         let generates = self.api().generates();
         let backend = self.backend.name();
-        self.disable_stream |= !generates;
-        self.ignore_eos = generates && !self.no_ignore_eos && (self.ignore_eos || fixed_lengths);
+        self.disable_stream |= self.api().pools();
+        // A transcript is as long as what was said.
+        let can_go_on = generates && self.api() != Api::Transcription;
+        self.ignore_eos = can_go_on && !self.no_ignore_eos && (self.ignore_eos || fixed_lengths);
         let extra = &self.extra_body.0;
+        let prompt_keys: &[&str] = match self.api() {
+            Api::Generate => &["text", "input_ids"],
+            Api::Transcription => &["file"],
+            _ => &["prompt", "messages", "input", "query", "documents"],
+        };
         require!(
             extra.get("stream").is_none_or(|stream| *stream == !self.disable_stream),
             "--extra-body cannot change \"stream\"; use --disable-stream for whole replies"
         );
         require!(
-            ["prompt", "messages", "input", "query", "documents"].iter().all(|key| !extra.contains_key(*key)),
+            prompt_keys.iter().all(|key| !extra.contains_key(*key)),
             "--extra-body cannot set the prompt; prompts come from the dataset"
         );
-        if let Some(why) = unmeasurable(extra) {
+        require!(
+            self.api() != Api::Speech
+                || extra.get("response_format").is_none_or(|format| format == "wav" || format == "pcm"),
+            "speech is timed by its samples, so \"response_format\" must be wav or pcm"
+        );
+        require!(
+            self.api() != Api::Generate || extra.get(SAMPLING_PARAMS).is_none_or(Value::is_object),
+            "\"{SAMPLING_PARAMS}\" must be a JSON object"
+        );
+        let nested = extra.get(SAMPLING_PARAMS).and_then(Value::as_object);
+        if let Some(why) = unmeasurable(extra).or(nested.and_then(unmeasurable)) {
             return Err(Error::input(format!("--extra-body {why}")));
         }
+        require!(
+            self.lora_assignment != LoraAssignment::Geometric || self.lora_zipf_exponent >= 1.0,
+            "--lora-assignment geometric needs a --lora-zipf-exponent of 1 or more"
+        );
         require!(
             !extra.contains_key("model"),
             "--extra-body cannot set \"model\", since the result would name another; use --served-model-name"
@@ -166,7 +208,7 @@ impl RequestSettings {
         );
         require!(
             generates || self.sampling.members().is_empty(),
-            "--backend {backend} generates nothing, so it takes no sampling flags"
+            "--backend {backend} generates no text, so it takes no sampling flags"
         );
         require!(
             self.request_id_prefix.iter().flat_map(|prefix| prefix.chars()).all(|c| c.is_ascii_graphic() || c == ' '),

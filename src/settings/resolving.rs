@@ -1,7 +1,7 @@
 //! From what was typed to what is run: the checks that no single flag can make, and the defaults that depend on others.
 
 use super::backend::Api;
-use super::dataset::DatasetName;
+use super::dataset::{Client, DatasetName};
 use super::idle_flags;
 use super::launch::Engine;
 use super::offline::Benchmark;
@@ -13,6 +13,9 @@ use super::spelling::respell;
 use super::values::Secret;
 use crate::error::{Result, require};
 use std::sync::Arc;
+
+/// About a sentence. Engines take a few thousand characters at most.
+const SPOKEN_TOKENS: u32 = 32;
 
 impl RunSpec {
     /// Resolved, from the words that follow the benchmark's command.
@@ -72,6 +75,7 @@ impl RunSpec {
     }
 
     fn resolve_run(&mut self) -> Result<()> {
+        self.take_sglangs_meanings()?;
         let has_scenario = self.dataset.sessions.scenario.is_some();
         if has_scenario {
             self.take_scenarios_defaults();
@@ -79,11 +83,23 @@ impl RunSpec {
         let is_replay = self.dataset.dataset_name == DatasetName::Burstgpt && self.load.self_timed;
         self.request
             .resolve(self.dataset.default_backend(), self.dataset.has_fixed_lengths() || is_replay || has_scenario)?;
+        if self.dataset.flags_of == Client::Sglang {
+            self.take_sglangs_request_defaults();
+        }
+        let is_about_audio = self.request.api() == Api::Speech || self.dataset.dataset_name == DatasetName::RandomAudio;
+        if is_about_audio && !self.given.has("random_input_len") {
+            self.dataset.random.random_input_len = SPOKEN_TOKENS;
+        }
         self.dataset.resolve()?;
         self.dataset.check_backend(self.request.backend)?;
+        require!(
+            self.dataset.random.random_output_len > 0 || !self.request.api().generates(),
+            "--random-output-len must be a whole number from 1, unless the backend generates no text"
+        );
         if !self.request.api().generates() {
             self.dataset.random.random_output_len = 0;
             self.dataset.random.prefix_repetition_output_len = 0;
+            self.dataset.groups.gsp_output_len = 0;
         }
         if let Some(cap) = self.dataset.conversation.multi_turn_concurrency {
             self.load.max_concurrency = Some(cap);
@@ -97,36 +113,57 @@ impl RunSpec {
             "sessions wait for replies and think, so they are for `tokpace serve`"
         );
         require!(
-            self.tokenizer.chat_template.is_none() || self.request.api() == Api::Completions,
+            self.tokenizer.chat_template.is_none() || self.request.api().completes(),
             "--chat-template is for completions; with --backend {} the server applies its own",
             self.request.backend.name()
         );
 
         require!(
             self.target.fitted.is_none() || self.is_plain_generation(),
-            "a fitted model knows only plain generation: no embeddings, --n or adapters"
+            "a fitted model knows only plain generation: no embeddings, audio, --n or adapters"
         );
 
         let streamed = !self.request.disable_stream;
         if self.metrics.percentile_metrics.is_empty() {
-            self.metrics.percentile_metrics = if streamed {
-                vec![PrintedLatency::Ttft, PrintedLatency::Tpot, PrintedLatency::Itl]
-            } else {
-                vec![PrintedLatency::E2el]
+            self.metrics.percentile_metrics = match self.request.api() {
+                _ if !streamed => vec![PrintedLatency::E2el],
+                Api::Speech => vec![PrintedLatency::Ttft, PrintedLatency::E2el],
+                _ => vec![PrintedLatency::Ttft, PrintedLatency::Tpot, PrintedLatency::Itl],
             };
         }
-        require!(
-            streamed || self.metrics.goodput.iter().all(|slo| slo.metric == SloMetric::E2el),
-            "--goodput can limit only e2el here: a reply that is not streamed has no ttft or tpot"
-        );
+        self.check_goodput()?;
         self.metrics.metric_percentiles.sort_by(f64::total_cmp);
         self.metrics.metric_percentiles.dedup();
         self.note_secrets();
         Ok(())
     }
 
+    /// A limit on a time that no reply has would be met by all.
+    fn check_goodput(&self) -> Result<()> {
+        let api = self.request.api();
+        let limits = |metric| self.metrics.goodput.iter().any(|slo| slo.metric == metric);
+        require!(
+            !self.request.disable_stream || !(limits(SloMetric::Ttft) || limits(SloMetric::Tpot)),
+            "--goodput can limit only e2el here: a reply that is not streamed has no ttft or tpot"
+        );
+        require!(
+            api != Api::Speech || !limits(SloMetric::Tpot),
+            "speech has no tpot; --goodput can limit its playback_gap"
+        );
+        require!(
+            (api == Api::Speech && !self.request.disable_stream) || !limits(SloMetric::PlaybackGap),
+            "--goodput can limit playback_gap only for streamed speech"
+        );
+        require!(
+            api.is_for_audio() || !limits(SloMetric::TimePerAudioS),
+            "--goodput can limit time_per_audio_s only for transcription and speech"
+        );
+        Ok(())
+    }
+
     pub fn is_plain_generation(&self) -> bool {
-        self.request.api().generates() && self.request.choices() == 1 && self.request.lora_modules.is_empty()
+        let api = self.request.api();
+        api.generates() && !api.is_for_audio() && self.request.choices() == 1 && self.request.lora_modules.is_empty()
     }
 
     /// `throughput` and `latency` are `serve` with a load and defaults of their own.

@@ -8,6 +8,7 @@ use super::load::{Batches, LoadSettings};
 use super::offline::{Benchmark, OfflineSettings};
 use super::output::{MetricSettings, OutputSettings};
 use super::request::RequestSettings;
+use super::sglang_flags::SglangFlags;
 use super::target::TargetSettings;
 use super::tokenizer::TokenizerSettings;
 use serde::Serialize;
@@ -49,6 +50,9 @@ pub struct RunSpec {
     #[command(flatten)]
     #[serde(flatten)]
     pub output: OutputSettings,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub sglang: SglangFlags,
     #[arg(skip)]
     #[serde(skip)]
     pub benchmark: Benchmark,

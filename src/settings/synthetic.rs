@@ -6,10 +6,13 @@ use super::values::{MOST_TOKENS, number, share, whole};
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 
-const MOST_IMAGES: u32 = 10_000;
-const LONGEST_SIDE: u16 = 8192;
+pub(super) const MOST_IMAGES: u32 = 10_000;
+pub(super) const LONGEST_SIDE: u16 = 8192;
+/// As JPEG noise, those are about 150 MB.
+const MOST_PIXELS_IN_A_VIDEO: u64 = 256 << 20;
+const MOST_FRAMES: u32 = 100_000;
 
-/// How far lengths spread on either side of the one asked for, as a share of it.
+/// For vLLM, how far lengths spread on either side of the one asked for. For SGLang, the shortest. Both are shares of it.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RangeRatio {
@@ -22,8 +25,8 @@ impl FromStr for RangeRatio {
     fn from_str(text: &str) -> Result<Self, String> {
         let both = text.trim().parse().ok().map(|ratio| Self { input: ratio, output: ratio });
         both.or_else(|| serde_json::from_str(text).ok())
-            .filter(|ratio| [ratio.input, ratio.output].iter().all(|ratio| (0.0..1.0).contains(ratio)))
-            .ok_or_else(|| r#"it must be at least 0 (fixed lengths) and below 1, or {"input":A,"output":B}"#.into())
+            .filter(|ratio| [ratio.input, ratio.output].iter().all(|ratio| (0.0..=1.0).contains(ratio)))
+            .ok_or_else(|| r#"it must be from 0 to 1, or {"input":A,"output":B}"#.into())
     }
 }
 
@@ -35,12 +38,12 @@ pub struct RandomSettings {
     #[arg(is = [NotForVllm])]
     pub random_input_len: u32,
     /// Reply length
-    #[arg(long, value_name = "TOKENS", default_value_t = 128, value_parser = whole(1..=MOST_TOKENS), is = [NotForVllm])]
+    #[arg(long, value_name = "TOKENS", default_value_t = 128, value_parser = whole(0..=MOST_TOKENS), is = [NotForVllm])]
     pub random_output_len: u32,
     /// Length of a prefix that all prompts share, on top of the input length
     #[arg(long, value_name = "TOKENS", default_value_t = 0, value_parser = whole(0..=MOST_TOKENS), is = [NotForVllm])]
     pub random_prefix_len: u32,
-    /// Draw lengths evenly from LEN*(1-R) to LEN*(1+R)
+    /// Draw lengths evenly from LEN*(1-R) to LEN*(1+R); with SGLang's meanings, from LEN*R to LEN
     #[arg(long, value_name = "R", default_value = "0")]
     pub random_range_ratio: RangeRatio,
     /// The share of a prompt's input length that is a common prefix
@@ -67,18 +70,58 @@ pub struct RandomSettings {
     /// prefix_repetition: reply length
     #[arg(long, value_name = "TOKENS", default_value_t = 128, value_parser = whole(1..=MOST_TOKENS))]
     pub prefix_repetition_output_len: u32,
-    /// random-mm: images in each request
+    /// random-mm: images and videos in each request
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = whole(0..=MOST_IMAGES))]
     pub random_mm_base_items_per_request: u32,
-    /// random-mm: draw each request's number of images evenly from N*(1-R) to N*(1+R)
+    /// random-mm: draw each request's number of them evenly from N*(1-R) to N*(1+R)
     #[arg(long, value_name = "R", default_value_t = 0.0, value_parser = number(0.0..=1.0))]
     pub random_mm_num_mm_items_range_ratio: f64,
     /// random-mm: the most items of each kind in a request
     #[arg(long, value_name = "JSON", default_value = r#"{"image":255,"video":1}"#)]
     pub random_mm_limit_mm_per_prompt: MediaLimits,
-    /// random-mm: the weight of each image size, keyed by (height, width, 1)
+    /// random-mm: the weight of each size, keyed by (height, width, frames). One frame is an image
     #[arg(long, value_name = "SIZES", default_value = "{(256,256,1):0.5,(720,1280,1):0.5}")]
     pub random_mm_bucket_config: Buckets,
+    /// random-mm: the frames a second that a video's file states
+    #[arg(long, value_name = "FPS", default_value_t = 30.0, value_parser = number(0.01..=1000.0))]
+    pub random_mm_video_encode_fps: f64,
+    /// With one, a request has from this many items to the base number.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub random_mm_fewest_items: Option<u32>,
+    /// `None` is vLLM's.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub random_mm_look: Option<Look>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ImageFormat {
+    Jpeg,
+    Png,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ImageContent {
+    Random,
+    Blank,
+}
+
+/// What a made-up image shows, and how it is encoded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+pub struct Look {
+    pub format: ImageFormat,
+    pub content: ImageContent,
+    pub quality: u8,
+}
+
+impl Default for Look {
+    /// What vLLM's client gets from Pillow's defaults.
+    fn default() -> Self {
+        Self { format: ImageFormat::Jpeg, content: ImageContent::Random, quality: 75 }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -123,7 +166,7 @@ impl FromStr for Buckets {
             let side = |text| whole(1..=LONGEST_SIDE)(text).ok();
             Some(Bucket {
                 size: ImageSize { height: side(height)?, width: side(width)? },
-                frames: whole(1..=u32::MAX)(frames).ok()?,
+                frames: whole(1..=MOST_FRAMES)(frames).ok()?,
                 weight: number(0.0..=1e9)(weight.trim_end_matches(',')).ok()?,
             })
         };
@@ -131,9 +174,13 @@ impl FromStr for Buckets {
         let entries = bare.strip_prefix("{(").and_then(|rest| rest.strip_suffix('}'));
         let buckets = entries.and_then(|entries| entries.split('(').map(bucket).collect::<Option<Vec<_>>>());
         let mut buckets = buckets.ok_or_else(|| {
-            format!("it must have the form {{(HEIGHT,WIDTH,1):WEIGHT,...}}, with sides from 1 to {LONGEST_SIDE}")
+            format!("it must have the form {{(HEIGHT,WIDTH,FRAMES):WEIGHT,...}}, with sides from 1 to {LONGEST_SIDE} and at most {MOST_FRAMES} frames")
         })?;
         buckets.retain(|bucket| bucket.weight > 0.0);
+        let pixels = |one: &Bucket| u64::from(one.size.height) * u64::from(one.size.width) * u64::from(one.frames);
+        if buckets.iter().any(|bucket| pixels(bucket) > MOST_PIXELS_IN_A_VIDEO) {
+            return Err(format!("a video's frames together must have at most {MOST_PIXELS_IN_A_VIDEO} pixels"));
+        }
         if buckets.is_empty() { Err("one size must have a weight above zero".into()) } else { Ok(Self(buckets)) }
     }
 }

@@ -16,7 +16,7 @@ pub struct TargetSettings {
     #[arg(long)]
     #[serde(skip)]
     pub host: Option<String>,
-    /// The server's port [default: 8000, or a free one for a launch]
+    /// The server's port [default: 8000, 30000 for SGLang's backends, or a free one for a launch]
     #[arg(long, value_parser = whole(1..=u16::MAX))]
     #[serde(skip)]
     pub port: Option<u16>,
@@ -28,7 +28,7 @@ pub struct TargetSettings {
     #[arg(long, value_name = "PATH", is = [Holds(Secrecy::Url)])]
     #[serde(skip)]
     pub endpoint: Option<Secret>,
-    /// The model; also names the tokenizer [default: the first that the server lists]
+    /// The model; also names the tokenizer [default: the server's first]
     #[arg(long, is = [Common, AlsoInProcess, NoCondition, Path])]
     pub model: Option<String>,
     /// The model's name in requests, when it differs from --model

@@ -1,9 +1,9 @@
 //! Puts a knob's value into the command that launches the engine.
 
-use super::catalogue::nearest;
 use super::engine_flags::last_value;
 use super::knob::{Knob, KnobValue};
 use super::launch::{Engine, LaunchSettings};
+use super::tips::nearest;
 use super::values::Secret;
 use crate::error::{Error, Result, require};
 use std::borrow::Cow;

@@ -1,6 +1,6 @@
 //! The JSON of a reply in each API's shape.
 
-use super::http;
+use super::{audio, http};
 use crate::settings::Api;
 use serde_json::{Value, json};
 
@@ -15,10 +15,13 @@ pub struct Frames {
     /// For embeddings and rerank.
     pub inputs: usize,
     pub cached_tokens: usize,
+    /// Before its limit, as a transcript does.
+    pub ends_by_itself: bool,
 }
 
 /// Some of a reply's tokens.
 pub struct Output {
+    pub tokens: usize,
     pub reasoning: String,
     pub answer: String,
 }
@@ -44,7 +47,8 @@ impl Frames {
         }
     }
 
-    pub fn events(&self, output: &Output, finish: Option<Finish>) -> String {
+    /// `generated` counts these tokens too.
+    pub fn events(&self, output: &Output, finish: Option<Finish>, generated: usize) -> String {
         let block = |delta: Value| json!({"type": "content_block_delta", "index": 0, "delta": delta});
         let events = match self.api {
             Api::Responses => [
@@ -55,6 +59,9 @@ impl Frames {
                 block(json!({"type": "thinking_delta", "thinking": output.reasoning})),
                 block(json!({"type": "text_delta", "text": output.answer})),
             ],
+            // As SGLang does with --incremental-streaming-output.
+            Api::Generate => return http::event(self.generated(output, finish, generated)),
+            Api::Speech => return audio::silence(output.tokens),
             _ => return http::event(self.choice(output, finish)),
         };
         output.filled(events).into_iter().map(typed).collect()
@@ -74,6 +81,8 @@ impl Frames {
                     json!({"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": message["usage"]}),
                 ) + &typed(json!({"type": "message_stop"}))
             }
+            Api::Generate => http::event("[DONE]"),
+            Api::Speech => String::new(),
             _ => {
                 let mut closing = self.envelope(json!([]));
                 closing["usage"] = self.usage(generated);
@@ -102,6 +111,8 @@ impl Frames {
                 ];
                 return self.message(&output.filled(blocks), Some(finish), generated);
             }
+            Api::Generate => return self.generated(output, Some(finish), generated),
+            Api::Transcription | Api::Speech => return json!({"text": output.answer}),
             Api::Embeddings | Api::ChatEmbeddings => {
                 json!({"object": "list", "data": each(|index| json!({"index": index, "embedding": vec![0.0; DIMENSIONS]}))})
             }
@@ -131,6 +142,17 @@ impl Frames {
         }
     }
 
+    fn generated(&self, output: &Output, finish: Option<Finish>, generated: usize) -> Value {
+        let reason = finish.map(|finish| json!({"type": if finish == Finish::Stop { "stop" } else { "length" }}));
+        let mut facts = json!({"finish_reason": reason});
+        if self.with_usage {
+            facts["prompt_tokens"] = self.prompt_tokens.into();
+            facts["completion_tokens"] = generated.into();
+            facts["cached_tokens"] = self.cached_tokens.into();
+        }
+        json!({"text": output.answer, "output_ids": vec![0; output.tokens], "meta_info": facts})
+    }
+
     fn response(&self, output: &[Value], finish: Finish, generated: usize) -> Value {
         let cut = (finish == Finish::Length).then(|| json!({"reason": "max_output_tokens"}));
         let status = if cut.is_some() { "incomplete" } else { "completed" };
@@ -147,7 +169,7 @@ impl Frames {
     fn choice(&self, output: &Output, finish: Option<Finish>) -> Value {
         let reason = finish.map(|finish| if finish == Finish::Stop { "stop" } else { "length" });
         let mut choice = json!({"index": 0, "finish_reason": reason});
-        if self.api == Api::Chat {
+        if matches!(self.api, Api::Chat | Api::Transcription) {
             let members =
                 output.filled([("reasoning", output.reasoning.as_str()), ("content", output.answer.as_str())]);
             choice[if self.stream { "delta" } else { "message" }] = members.into_iter().collect();
@@ -161,6 +183,7 @@ impl Frames {
         let object = match (self.api, self.stream) {
             (Api::Chat, true) => "chat.completion.chunk",
             (Api::Chat, false) => "chat.completion",
+            (Api::Transcription, _) => "transcription.chunk",
             _ => "text_completion",
         };
         json!({"id": "sim", "object": object, "created": 0, "model": self.model, "choices": choices})

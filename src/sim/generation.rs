@@ -1,8 +1,9 @@
 //! The course of one reply: when its tokens go out, and its fault if it has one.
 
+use super::audio;
 use super::frames::{Finish, Frames, Output};
 use super::http::{self, STREAM_END, STREAM_HEAD};
-use crate::settings::{FaultKind, SimSettings};
+use crate::settings::{Api, FaultKind, SimSettings};
 
 const WORDS: [&str; 8] = [" this", " text", " is", " made", " up", " by", " the", " simulator"];
 
@@ -49,7 +50,9 @@ impl Generation {
 
     pub fn begin(&self, out: &mut Vec<u8>) -> Next {
         let dies = self.fault == Some(FaultKind::DieAfterHeaders);
-        if self.frames.stream || dies {
+        if self.frames.api == Api::Speech {
+            out.extend(audio::speech_opening());
+        } else if self.frames.stream || dies {
             out.extend_from_slice(STREAM_HEAD.as_bytes());
         }
         if dies { Next::Close } else { Next::Wait }
@@ -64,7 +67,7 @@ impl Generation {
                 self.held += &self.frames.opening();
             }
             let output = self.take_unsent();
-            self.held += &self.frames.events(&output, self.finish().filter(|_| is_last));
+            self.held += &self.frames.events(&output, self.finish().filter(|_| is_last), self.generated);
         }
         let next = if is_last { self.end() } else { Next::Wait };
         if is_last || self.fault != Some(FaultKind::Buffer) {
@@ -78,6 +81,7 @@ impl Generation {
     fn finish(&self) -> Option<Finish> {
         match self.fault {
             Some(FaultKind::EarlyStop) => Some(Finish::Stop),
+            None | Some(FaultKind::NoUsage | FaultKind::Buffer) if self.frames.ends_by_itself => Some(Finish::Stop),
             None | Some(FaultKind::NoUsage | FaultKind::Buffer) => Some(Finish::Length),
             Some(_) => None,
         }
@@ -87,11 +91,14 @@ impl Generation {
         let error = http::error_body(500, "simulated engine failure");
         let ending = match (self.finish(), self.fault, self.frames.stream) {
             (Some(finish), _, true) => self.frames.closing(finish, self.generated) + STREAM_END,
+            (Some(_), _, false) if self.frames.api == Api::Speech => audio::silence(self.generated) + STREAM_END,
             (Some(finish), _, false) => {
                 let output = self.take_unsent();
                 http::json_reply(&self.frames.whole(&output, finish, self.generated))
             }
             (_, Some(FaultKind::Stall), _) => return Next::Wait,
+            // Audio has no way to tell of an error.
+            _ if self.frames.api == Api::Speech => return Next::Close,
             (_, Some(FaultKind::Truncate), true) => STREAM_END.into(),
             (_, Some(FaultKind::ErrorEvent), true) => http::event(error) + &http::event("[DONE]") + STREAM_END,
             (_, Some(FaultKind::ErrorEvent), false) => http::json_reply(&error),
@@ -105,6 +112,10 @@ impl Generation {
         let text = |tokens: std::ops::Range<usize>| tokens.map(|token| WORDS[token % WORDS.len()]).collect::<String>();
         let answer_from = self.reasoning_tokens.clamp(self.sent, self.generated);
         let from = std::mem::replace(&mut self.sent, self.generated);
-        Output { reasoning: text(from..answer_from), answer: text(answer_from..self.generated) }
+        Output {
+            tokens: self.generated - from,
+            reasoning: text(from..answer_from),
+            answer: text(answer_from..self.generated),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Simulated engines: a server whose latency rises with load as a real one's does, and a model that is fitted to one.
 
+mod audio;
 mod engine;
 mod frames;
 mod generation;

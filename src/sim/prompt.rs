@@ -1,15 +1,22 @@
 //! The simulator's tokenizer, which makes one token of each word, and its chat template.
 
+use super::audio;
+use crate::protocol::MediaKind;
 use crate::settings::Api;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 const TOKENS_IN_AN_IMAGE: usize = 64;
+/// Also for audio that the server would fetch.
+const TOKENS_IN_A_VIDEO: usize = 256;
 
 /// The sequences that a request's body holds: one, or for embeddings and rerank one for each input.
 pub fn sequences(body: &Value, api: Api) -> Option<Vec<Vec<u32>>> {
     let sequences = match api {
-        Api::Completions => vec![plain(&body["prompt"])?],
+        Api::Completions | Api::Transcription => vec![plain(&body["prompt"])?],
+        Api::Generate => vec![plain(&body["text"]).or_else(|| plain(&body["input_ids"]))?],
+        Api::Speech => vec![words(body["input"].as_str()?)],
         Api::Responses if body["input"].is_string() => {
             vec![[words("<start> user"), plain(&body["input"])?, words("<start> assistant")].concat()]
         }
@@ -27,7 +34,7 @@ pub fn sequences(body: &Value, api: Api) -> Option<Vec<Vec<u32>>> {
     Some(sequences).filter(|sequences| !sequences.is_empty() && sequences.iter().all(|tokens| !tokens.is_empty()))
 }
 
-fn token(of: impl Hash) -> u32 {
+pub fn token(of: impl Hash) -> u32 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(of) as u32
 }
 
@@ -52,9 +59,14 @@ fn chat(system: &Value, messages: &Value) -> Option<Vec<u32>> {
 }
 
 fn content(content: &Value) -> Vec<u32> {
-    let part = |part: &Value| match part["type"].as_str().is_some_and(|kind| kind.contains("image")) {
-        true => vec![token(part.to_string()); TOKENS_IN_AN_IMAGE],
-        false => words(part["text"].as_str().unwrap_or_default()),
+    let part = |part: &Value| {
+        let clip = part["input_audio"]["data"].as_str().and_then(|data| BASE64_STANDARD.decode(data).ok());
+        let length = match MediaKind::of(part) {
+            None => return words(part["text"].as_str().unwrap_or_default()),
+            Some(MediaKind::Image) => TOKENS_IN_AN_IMAGE,
+            Some(_) => clip.map_or(TOKENS_IN_A_VIDEO, |clip| audio::input_tokens(&clip)),
+        };
+        vec![token(part.to_string()); length]
     };
     content.as_str().map_or_else(|| content.as_array().into_iter().flatten().flat_map(part).collect(), words)
 }

@@ -1,10 +1,11 @@
 //! The simulator's routes.
 
+use super::audio;
 use super::engine::{Engine, Sequence};
 use super::frames::Frames;
 use super::generation::Generation;
 use super::http::{self, Request};
-use super::prompt::sequences;
+use super::prompt::{sequences, token};
 use crate::settings::{Api, Backend, FaultKind, SIMULATOR_OWNER, SimSettings};
 use serde_json::{Value, json};
 
@@ -40,6 +41,7 @@ impl Routes {
         if let Some(backend) = backend.filter(|_| request.method == "POST") {
             let embeds_messages = backend.api() == Api::Embeddings && body["messages"].is_array();
             let api = if embeds_messages { Api::ChatEmbeddings } else { backend.api() };
+            let body = if api == Api::Transcription { audio::as_body(&request.body, |file| token(file)) } else { body };
             return self.generate(&body, api, id).unwrap_or_else(Response::Whole);
         }
         let tokenized_as = if body["messages"].is_array() { Api::Chat } else { Api::Completions };
@@ -116,7 +118,7 @@ impl Routes {
 
     /// The error is the refusal to send.
     fn generate(&mut self, body: &Value, api: Api, id: usize) -> Result<Response, String> {
-        let model = body["model"].as_str().unwrap_or(&self.settings.model).to_owned();
+        let model = body["lora_path"].as_str().or(body["model"].as_str()).unwrap_or(&self.settings.model).to_owned();
         let adapter = self.adapter(&model);
         if adapter.is_none() && model != self.settings.model {
             return Err(http::error(404, &format!("The model `{model}` does not exist.")));
@@ -126,10 +128,18 @@ impl Routes {
         let prompt = inputs.concat();
         let longest = inputs.iter().map(Vec::len).max().unwrap_or_default();
         let keys = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
-        let limit = keys.into_iter().map(|key| &body[key]).find(|limit| !limit.is_null());
-        // The inputs of a batch run as one sequence, which ends with its first step.
-        let wanted = if api.generates() { limit.map_or(Some(DEFAULT_OUTPUT_TOKENS), Value::as_u64) } else { Some(1) };
-        let context = self.context_tokens() + usize::from(!api.generates());
+        let limits = keys.into_iter().map(|key| &body[key]).chain([&body["sampling_params"]["max_new_tokens"]]);
+        let limit = limits.into_iter().find(|limit| !limit.is_null());
+        let spoken = body["spoken_tokens"]
+            .as_u64()
+            .filter(|&spoken| limit.and_then(Value::as_u64).is_none_or(|limit| spoken < limit));
+        let wanted = match api {
+            // The inputs of a batch run as one sequence, which ends with its first step.
+            _ if api.pools() => Some(1),
+            Api::Speech => Some(audio::speech_tokens(prompt.len())),
+            _ => spoken.or(limit.map_or(Some(DEFAULT_OUTPUT_TOKENS), Value::as_u64)),
+        };
+        let context = self.context_tokens() + usize::from(api.pools());
         let cache = self.settings.kv_cache_tokens;
         let room = context.saturating_sub(longest).min(cache.saturating_sub(prompt.len()));
         let Some(wanted) = wanted.filter(|wanted| (1..=room as u64).contains(wanted)) else {
@@ -145,8 +155,8 @@ impl Routes {
             Some(FaultKind::Http429) => return Err(http::error(429, "simulated rate limit")),
             _ => {}
         }
-        let stream = api.generates() && body["stream"] == true;
-        let usage_is_optional = stream && matches!(api, Api::Completions | Api::Chat);
+        let stream = !api.pools() && (body["stream"] == true || body["stream_format"] == "audio");
+        let usage_is_optional = stream && matches!(api, Api::Completions | Api::Chat | Api::Transcription);
         let with_usage = (!usage_is_optional || body["stream_options"]["include_usage"] == true)
             && fault != Some(FaultKind::NoUsage);
         let frames = Frames {
@@ -157,6 +167,7 @@ impl Routes {
             prompt_tokens: prompt.len(),
             inputs: inputs.len(),
             cached_tokens: 0,
+            ends_by_itself: spoken.is_some(),
         };
         let generation = Generation::new(&self.settings, frames, wanted as usize, fault);
         Ok(Response::Generate(

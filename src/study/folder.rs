@@ -88,7 +88,10 @@ impl StudyFolder {
     /// `name` is what a default name starts with.
     pub fn choose(base: &RunSpec, name: &str, resumes: bool) -> Result<Self> {
         let output = &base.output;
-        require!(!output.append_result, "--append-result is for single runs; several have a folder of their own");
+        require!(
+            !output.append_result,
+            "--append-result is for single runs, as is --output-file; several have a folder of their own"
+        );
         Destination::check(output)?;
         if output.result_filename.is_some() {
             return Ok(Self::new(StudyPaths::around(&output.result_path("")), resumes));

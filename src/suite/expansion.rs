@@ -126,11 +126,19 @@ fn of_test(test: &Test, suite: &SuiteSettings, overrides: &[Setting], room: usiz
     let mut servers = HashMap::new();
     let mut commands = HashSet::new();
     let mut shared = HashMap::new();
+    let mut first_client = None;
     for repeat in 1..=test.repeats {
         for combination in &combinations {
             let labels = combination.iter().map(|(axis, choice, _)| (axis.name.clone(), choice.label.clone()));
             let (mut step, settings) =
                 Step::new(test, labels.collect(), repeat, merge(test, combination, overrides), suite)?;
+            let client = settings.dataset.flags_of;
+            if *first_client.get_or_insert(client) != client && !step.merged.has("flags-of") {
+                return Err(test.place.error(
+                    "some of its results would be read as SGLang's client reads them and some as vLLM's, and so get \
+                     other prompts; set flags-of to sglang or vllm",
+                ));
+            }
             step.merged.share(&mut shared);
             let engine = engine_command(&settings, Demand::default()).map_err(|error| step.locate(error))?;
             // vLLM's own benchmark ends with its result.

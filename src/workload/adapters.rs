@@ -14,14 +14,15 @@ pub struct AdapterChoice {
 
 impl AdapterChoice {
     pub fn new(settings: &RequestSettings) -> Self {
-        let exponent = match settings.lora_assignment {
-            LoraAssignment::RoundRobin => None,
-            LoraAssignment::Random => Some(0.0),
-            LoraAssignment::Zipf => Some(settings.lora_zipf_exponent),
+        let steepness = settings.lora_zipf_exponent;
+        let weight = |rank: u64| match settings.lora_assignment {
+            LoraAssignment::RoundRobin | LoraAssignment::Random => 1.0,
+            LoraAssignment::Zipf => (rank as f64).powf(-steepness),
+            LoraAssignment::Geometric => steepness.powf(1.0 - rank as f64),
         };
         let count = settings.lora_modules.len() as u64;
-        let weights = |exponent: f64| WeightedIndex::new((1..=count).map(|rank| (rank as f64).powf(-exponent))).ok();
-        Self { count, popularity: exponent.and_then(weights) }
+        let take_turns = settings.lora_assignment == LoraAssignment::RoundRobin;
+        Self { count, popularity: WeightedIndex::new((1..=count).map(weight)).ok().filter(|_| !take_turns) }
     }
 
     /// So that a warm-up reaches as many as it can.

@@ -161,7 +161,7 @@ impl Writer {
         passages: &[Passage],
         marker: Option<&str>,
     ) -> Result<()> {
-        let is_plain = self.encoder.api() == Api::Completions;
+        let is_plain = self.encoder.api().completes();
         let mut texts = Vec::from_iter(marker.map(|marker| Arc::new(within_quotes(marker.into()))));
         for (place, &passage) in passages.iter().enumerate() {
             texts.push(self.passage(passage, place == 0 && (!is_plain || body.parts.is_empty()))?);

@@ -3,10 +3,10 @@
 mod adapters;
 mod arrivals;
 mod conversations;
+mod data_url;
 mod datasets;
 mod drafter;
 mod files;
-mod image;
 mod pieces;
 mod plan;
 mod sessions;

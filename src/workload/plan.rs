@@ -135,7 +135,7 @@ impl Plan {
                 asked.adapter = adapter;
                 asked.turn = asked.turn.map(|turn| Turn { conversation: arrival, number, of, ..turn });
                 asked.input_estimated = !self.counted;
-                asked.input_is_minimum |= asked.images > 0;
+                asked.input_is_minimum |= asked.has_media();
                 asked.to_be_abandoned = abandoned_share.is_some_and(|share| cancellations.random_bool(share));
                 index += 1;
             }
@@ -166,12 +166,24 @@ impl Plan {
                 steps.truncate(1);
                 steps.iter_mut().for_each(|step| self.disguise(step));
             }
-            for Step { asked, .. } in &mut steps {
-                asked.output_tokens =
-                    if self.api.generates() { self.forced_output_tokens.unwrap_or(asked.output_tokens) } else { 0 };
-            }
+            steps.iter_mut().for_each(|step| self.fit_lengths(step));
             conversations.iter_mut().for_each(|conversations| conversations.link(&mut steps));
             steps
+        }
+    }
+
+    /// To what the API takes and the flags force.
+    fn fit_lengths(&self, Step { asked, longest_input, .. }: &mut Step) {
+        if let Some(longest) = self.load.longest_warm_up_reply.filter(|_| self.phase == Phase::WarmUp) {
+            asked.output_tokens = asked.output_tokens.min(longest);
+        }
+        asked.output_tokens =
+            if self.api.generates() { self.forced_output_tokens.unwrap_or(asked.output_tokens) } else { 0 };
+        // Only the audio is sent.
+        if self.api == Api::Transcription {
+            asked.input_tokens = 0;
+            asked.shared_tokens = 0;
+            *longest_input = 0;
         }
     }
 

@@ -18,6 +18,10 @@ pub struct Survey {
     /// Of the input, what requests are meant to share.
     pub shared_tokens: u64,
     pub images: u64,
+    pub videos: u64,
+    pub audio: Nanos,
+    /// Any of those three.
+    pub has_media: bool,
     pub longest_total: u32,
     pub last_due: Nanos,
 }
@@ -43,6 +47,9 @@ impl Survey {
                 survey.output.add(step.asked.output_tokens);
                 survey.shared_tokens += u64::from(step.asked.shared_tokens) + u64::from(step.history_tokens);
                 survey.images += u64::from(step.asked.images);
+                survey.videos += u64::from(step.asked.videos);
+                survey.audio = survey.audio + step.asked.audio;
+                survey.has_media |= step.asked.has_media();
                 survey.longest_total = survey.longest_total.max(step.context_tokens());
             }
         }

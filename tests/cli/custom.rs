@@ -79,7 +79,7 @@ fn what_is_ambiguous_or_broken_is_refused_with_its_line_and_cause() {
         ("a.jsonl", b"{\"ask\": \"a\"}", "its columns are \"ask\"; name the prompt's with --prompt-column"),
         ("a.jsonl", b"{\"prompt\": \"a\"}\n{\"prompt\": \"a\", \"n\": 2}", "line 2: this row asks for several choices"),
         ("a.jsonl", b"{\"messages\": [{\"content\": \"a\"}]}", "line 1: a message has no \"role\""),
-        ("a.jsonl", b"{\"prompt\": \"a\", \"audio\": \"a.wav\"}", "audio and video are not supported"),
+        ("a.jsonl", b"{\"prompt\": \"a\", \"audio\": \"a.wav\"}", "the audio \"a.wav\" is not there"),
     ] {
         assert_refused(&plan(name, content, "--num-prompts 1"), 2, words);
     }

@@ -99,9 +99,13 @@ fn a_rerank_query_is_shared_and_half_of_each_pair() {
 #[test]
 fn what_does_not_go_together_is_refused() {
     for (flags, words) in [
-        ("--backend openai-audio", "openai-audio: audio and video are not supported"),
-        ("--dataset-name custom_audio", "custom_audio: audio and video are not supported"),
-        ("--dataset-name random-mm --random-mm-bucket-config {(8,8,4):1}", "asks for video"),
+        ("--backend openai-audio", "openai-audio needs audio"),
+        ("--dataset-name custom_audio", "custom_audio needs --dataset-path"),
+        (
+            "--dataset-name random-mm --random-mm-bucket-config {(8,8,4):1} --backend anthropic",
+            "use --backend openai-chat",
+        ),
+        ("--dataset-name random-mm --random-mm-bucket-config {(8192,8192,5):1}", "pixels"),
         ("--dataset-name random-mm --random-mm-bucket-config {(8,8):1}", "it must have the form"),
         ("--dataset-name random-mm --backend openai", "use --backend openai-chat"),
         ("--backend vllm-rerank", "needs a query and documents"),

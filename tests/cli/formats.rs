@@ -45,7 +45,10 @@ fn ranks_of_format_1_merge_to_the_figures_that_they_did() {
         .filter(|(key, value)| value.is_number() || value.is_array() || key.starts_with("std_"));
     assert!(figures.clone().count() > 20);
     figures.for_each(|(key, value)| assert_eq!(&now[key], value, "{key}"));
-    for place in ["/metrics/latencies", "/server_metrics", "/ranks"] {
+    for (name, times) in then["tokpace"]["metrics"]["latencies"].as_object().unwrap() {
+        assert_eq!(now["tokpace"]["metrics"]["latencies"].get(name), Some(times), "{name}");
+    }
+    for place in ["/server_metrics", "/ranks"] {
         assert_eq!(
             now["tokpace"].pointer(place),
             Some(then["tokpace"].pointer(place).filter(|value| !value.is_null()).unwrap())

@@ -185,7 +185,6 @@ fn known_datasets_have_their_columns_splits_and_lengths() {
         assert!(in_order.is_some(), "{id}: {}", ran.stdout);
         assert!(ran.planned("/output_tokens") == [reply], "{id}: {}", ran.stdout);
     }
-    assert_refused(&workspace.plan(&format!("{HF} yale-nlp/MMVU")), 2, "audio and video are not supported");
     assert_refused(
         &workspace.plan(&format!("{HF} philschmid/mt-bench --hf-name openai/gsm8k")),
         2,

@@ -92,7 +92,7 @@ fn a_rows_images_are_found_beside_its_file_and_urls_are_left_to_the_server() {
             "rows.jsonl, line 2: the image \"gone.png\" is not there",
         ),
         (json!({"prompt": text, "image_files": ["notes.png"]}), "\"notes.png\" is not a JPEG, PNG"),
-        (json!({"content": [{"type": "video_url", "video_url": "a.mp4"}]}), "audio and video are not supported"),
+        (json!({"content": [{"type": "video_url", "video_url": "a.mp4"}]}), "the video \"a.mp4\" is not there"),
     ] {
         assert_refused(&plan("custom_image", row, ""), 2, words);
     }

@@ -5,6 +5,7 @@ mod support;
 
 mod adapters;
 mod agents;
+mod audio;
 mod bad_input;
 #[cfg(target_os = "linux")]
 mod compare;
@@ -60,6 +61,7 @@ mod server_metrics;
 mod session_files;
 mod session_loads;
 mod sessions;
+mod sglang_lines;
 mod simulator;
 mod sizing;
 mod stages;

@@ -117,8 +117,9 @@ fn names_and_errors_stay_text_in_every_format() {
             _ => {}
         }
     }
-    // The title, the failure's name and words, a table's row, and two commands.
-    assert_eq!((text.matches(NASTY).count(), marked), (6, vec![]));
+    // The title, the failure's name and words, a table's row, and two commands. A busy machine adds a doubt about b.
+    let doubts = text.matches(&format!("suspect: {NASTY}")).count();
+    assert_eq!((text.matches(NASTY).count() - doubts, marked), (6, vec![]));
     let prose = markdown.split("<details>").next().unwrap();
     assert!(["http://", "www.", "@user", "#1"].iter().all(|link| !prose.contains(link)));
 

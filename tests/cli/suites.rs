@@ -35,7 +35,7 @@ fn with_prompts() -> Workspace {
 fn one_server_serves_each_engine_settings_loads_and_repeats_with_no_cache_between_them() {
     let workspace = Workspace::new();
     let test = "[[test]]\nname = 't'\nseed = 1\nrepeats = 2\n\
-                matrix = { request-rate = [200, inf], engine-flags.step-ms = [1, 30] }";
+                matrix = { request-rate = [200, inf], engine-flags.step-ms = [15, 30] }";
     let ran = suite(&workspace, &format!("{SMALL}{test}"), "");
     assert_eq!((ran.exit, starts(&ran), results(&workspace).len()), (Some(0), 2, 8));
     let mut logs = Vec::new();
@@ -47,7 +47,7 @@ fn one_server_serves_each_engine_settings_loads_and_repeats_with_no_cache_betwee
     }
     logs.sort();
     logs.dedup();
-    assert_eq!((logs.len(), results(&workspace)[0].as_str()), (2, "t_qps_200_step-ms_1_run_1"));
+    assert_eq!((logs.len(), results(&workspace)[0].as_str()), (2, "t_qps_200_step-ms_15_run_1"));
     let report = workspace.read("results/benchmark_results.md");
     let change = report.lines().find(|line| line.starts_with("| t_qps_inf | step-ms 30 |    2 |")).unwrap();
     assert_eq!(change.matches(" to ").count(), 3);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs vLLM and SGLang for the CPU, and two routers, in target/servers, after what tests/real/install.sh puts there.
+# Installs vLLM and SGLang for the CPU, two routers, and models for audio and images in target/servers, after what tests/real/install.sh puts there.
 # Needs x86-64 with AVX2, g++ and micromamba. What is already there is kept.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -24,7 +24,8 @@ install_vllm() {
   create vllm libnuma 'setuptools>=78,<81' jinja2 regex
   vllm/bin/python "$here/fetch_source.py" vllm 0.36.0 | tar -xz
   add vllm --no-deps vllm==0.36.0 torchvision==0.29.2
-  add vllm -r vllm-0.36.0/requirements/common.txt numba==0.65.0 uvloop pandas -c keep.txt --override override.txt
+  add vllm -r vllm-0.36.0/requirements/common.txt numba==0.65.0 uvloop pandas av scipy soundfile soxr num2words \
+    -c keep.txt --override override.txt
   vllm/bin/python "$here/adapt.py" vllm vllm-0.36.0
   "$here/build_kernels.sh" "$PWD/vllm" vllm-0.36.0
   rm -r vllm-0.36.0
@@ -49,5 +50,14 @@ for name in vllm sglang router; do
     touch $name/installed
   fi
 done
+
+download() {
+  [ -e "$2/installed" ] || {
+    vllm/bin/hf download --quiet --local-dir "$2" "$1" --include '*.json' --include '*.txt' --include model.safetensors
+    touch "$2/installed"
+  }
+}
+download openai/whisper-tiny whisper
+download HuggingFaceTB/SmolVLM-256M-Instruct vision
 
 [ -e lora/adapter_config.json ] || vllm/bin/python "$here/lora_peft.py" model lora

@@ -4,6 +4,7 @@ use crate::engine::{Engine, assert_audited, assert_valid, totals};
 use crate::servers::{installed, take_turn};
 use crate::support::{self, Ran, Workspace};
 use serde_json::json;
+use std::thread;
 
 const SAVE: &str = "--save-result --result-filename result.json";
 const TO_FILE: &str = "--output-json result.json";
@@ -32,30 +33,35 @@ fn each_is_launched_with_two_adapters_at_once_and_agrees_with_its_own_metrics() 
 #[test]
 fn killing_one_of_its_processes_mid_run_gives_an_invalid_result_and_leaves_nothing() {
     let _turn = take_turn();
-    for (engine, victim) in
-        [(Engine::Vllm, "vllm"), (Engine::VllmRust, "VLLM::EngineCor"), (Engine::Sglang, "sglang::schedul")]
-    {
-        let workspace = engine.workspace();
-        let load = "--num-prompts 400 --max-concurrency 2 --input-len 16 --output-len 4";
-        let client = workspace.start(&format!("serve {} {load} {SAVE}", engine.launch_flags()), &[]);
-        workspace.wait_for_reply();
-        support::signal(workspace.processes().iter().find(|(_, name)| name == victim).unwrap().0, "KILL");
-        let ran = workspace.finish(client);
-        assert_eq!(
-            (ran.exit, ran.ours("/verdict/status"), workspace.processes()),
-            (Some(1), &json!("invalid"), vec![])
-        );
-        assert!(ran.codes().contains(&"engine_died"), "{engine:?}");
-    }
+    let victims = [(Engine::Vllm, "vllm"), (Engine::VllmRust, "VLLM::EngineCor"), (Engine::Sglang, "sglang::schedul")];
+    // No time is checked, so they can start together.
+    thread::scope(|scope| {
+        for (engine, victim) in victims {
+            scope.spawn(move || kill_mid_run(engine, victim));
+        }
+    });
+}
+
+fn kill_mid_run(engine: Engine, victim: &str) {
+    let workspace = engine.workspace();
+    let load = "--num-prompts 400 --max-concurrency 2 --input-len 16 --output-len 4";
+    let client = workspace.start(&format!("serve {} {load} {SAVE}", engine.launch_flags()), &[]);
+    workspace.wait_for_reply();
+    support::signal(workspace.processes().iter().find(|(_, name)| name == victim).unwrap().0, "KILL");
+    let ran = workspace.finish(client);
+    assert_eq!((ran.exit, ran.ours("/verdict/status"), workspace.processes()), (Some(1), &json!("invalid"), vec![]));
+    assert!(ran.codes().contains(&"engine_died"), "{engine:?}");
 }
 
 #[test]
 fn throughput_has_the_totals_of_vllms_own_benchmark() {
     let _turn = take_turn();
-    let workspace = Engine::Vllm.workspace();
     let load = format!("--dataset ShareGPT.json --num-prompts 6 --seed 3 {TO_FILE}");
-    let [http, own] =
-        ["", "--in-process"].map(|way| run(&workspace, Engine::Vllm, "throughput", &format!("{load} {way}")));
+    let measure = |way: &str| run(&Engine::Vllm.workspace(), Engine::Vllm, "throughput", &format!("{load} {way}"));
+    let (http, own) = thread::scope(|scope| {
+        let own = scope.spawn(|| measure("--in-process"));
+        (measure(""), own.join().unwrap())
+    });
     [&http, &own].into_iter().for_each(assert_valid);
     assert_eq!([http.ours("/method"), own.ours("/method")], ["http", "in_process"]);
     assert_eq!((totals(&http), &http.result["total_num_tokens"]), (totals(&own), &own.result["total_num_tokens"]));

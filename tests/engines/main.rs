@@ -3,10 +3,12 @@
 
 mod engine;
 mod launched;
+mod media;
 mod running;
 #[path = "../real/servers.rs"]
 #[expect(dead_code, reason = "the other test tiers use the rest")]
 mod servers;
+mod sglang_client;
 #[path = "../support/mod.rs"]
 #[expect(dead_code, reason = "the other test tiers use the rest")]
 mod support;

@@ -2,6 +2,7 @@
 
 use crate::engine::{Engine, assert_audited, assert_valid, totals};
 use crate::servers::{Server, free_port, installed, take_turn};
+use crate::sglang_client::check_same_line;
 use crate::support::{Ran, Workspace};
 use serde_json::json;
 
@@ -146,6 +147,10 @@ fn sglang_by_itself_and_behind_smg() {
     let server = start(Engine::Sglang, &workspace);
     check_directly(&workspace, &server);
     check_sessions(&workspace, &server);
+    check_same_line(&workspace, &server);
+    let native = "--backend sglang --flags-of vllm";
+    assert_a_rerun_is_cold(&workspace, &server, native);
+    assert_audited(&serve(&workspace, &server, &format!("{native} --lora-modules a")));
 
     let router = router(&workspace, "smg launch", "round_robin", &[&server]);
     assert_a_rerun_is_cold(&workspace, &router, &format!("--metrics-url {}", server.url));

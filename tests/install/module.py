@@ -28,7 +28,7 @@ def test_each_reader_gets_the_results_own_figures(tmp_path):
     wanted = pytest.approx([result[key] for key in FIGURES], rel=1e-6)
     for name in ["rows.csv", "rows.parquet"]:
         tokpace.run("export", result.path, output=tmp_path / name)
-        assert list(duckdb.sql(QUERY.format(tmp_path / name)).fetchone()) == wanted
+        assert list(duckdb.sql(QUERY.format(tmp_path / name)).fetchall()[0]) == wanted
     frames = [pandas.read_csv(tmp_path / "rows.csv"), pandas.read_parquet(tmp_path / "rows.parquet")]
     for frame in [*frames, pandas.DataFrame(result.requests()), polars.DataFrame(result.requests())]:
         assert frame["ttft_ms"].median() == pytest.approx(result["median_ttft_ms"])

@@ -67,7 +67,7 @@ fn prompts_that_are_meant_to_share_a_cache_get_a_new_engine_for_each_run() {
 fn one_slot_is_named_as_the_limit_and_a_fit_finds_two() {
     let _turn = take_turn();
     let workspace = Workspace::new();
-    let line = format!("serve {SMALL} --save-result --max-concurrency 4 --num-prompts 8");
+    let line = format!("serve {SMALL} --save-result --max-concurrency 4 --num-prompts 8 --output-len 32");
     let ran = workspace.finish(workspace.start(&line, &["--launch", &engine(1)]));
     assert_eq!(ran.ours("/diagnosis/limit"), "slots");
     assert!(ran.stdout.contains("--parallel"));

@@ -1,9 +1,10 @@
 //! An OpenAI-style server that streams tokens on a timer and notes when each really left.
 
+use crate::shape::{Script, Shape};
 use crate::stream::Stream;
 use crate::summary::{Timeline, summarize};
 use crate::sys::{self, Poller};
-use rustls::ServerConfig;
+use rustls::{ServerConfig, ServerConnection};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -11,18 +12,18 @@ use std::io;
 use std::mem;
 use std::net::TcpListener;
 use std::os::fd::AsRawFd;
+use std::rc::Rc;
 use std::sync::Arc;
 
 const LISTENER: usize = 0;
 const STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream; charset=utf-8\r\ntransfer-encoding: chunked\r\n\r\n";
-const ENVELOPE: &str = r#""id":"cmpl-5f0c1b7e9a2d4c38b6e1d0a4f7c92e35","created":1790000000,"model":"referee""#;
+const GENERATING_ROUTES: [&str; 4] = ["/completions", "/responses", "/messages", "/generate"];
 
 struct Connection {
     socket: Stream,
     inbox: Vec<u8>,
-    chat: bool,
-    wanted: usize,
+    script: Option<Rc<Script>>,
     timeline: Timeline,
 }
 
@@ -35,8 +36,9 @@ struct Server {
     due: BinaryHeap<Reverse<(i64, usize)>>,
     finished: Vec<Timeline>,
     tokens_sent: u64,
-    /// A token's frame, indexed by `[chat][last]`.
-    frames: [[String; 2]; 2],
+    shape: Shape,
+    /// By whether it is for chat, and its number of tokens.
+    scripts: HashMap<(bool, usize), Rc<Script>>,
 }
 
 pub fn run(
@@ -44,6 +46,7 @@ pub fn run(
     ttft_ms: f64,
     itl_ms: f64,
     prompt_tokens: usize,
+    shape: Shape,
     tls: Option<Arc<ServerConfig>>,
 ) -> io::Result<()> {
     let listener = TcpListener::bind(("127.0.0.1", port))?;
@@ -62,7 +65,8 @@ pub fn run(
         due: BinaryHeap::new(),
         finished: Vec::new(),
         tokens_sent: 0,
-        frames: [false, true].map(|chat| [false, true].map(|last| token_frame(chat, last))),
+        shape,
+        scripts: HashMap::new(),
     };
     let mut next_id = LISTENER;
     let mut buf = vec![0; 1 << 18];
@@ -79,11 +83,10 @@ pub fn run(
                 next_id += 1;
                 socket.set_nodelay(true)?;
                 poller.watch(socket.as_raw_fd(), next_id);
-                let socket = Stream::new(socket, tls.clone())?;
+                let session = tls.clone().map(ServerConnection::new).transpose().map_err(io::Error::other)?;
+                let socket = Stream::new(socket, session.map(Into::into));
                 let timeline = Timeline::default();
-                server
-                    .connections
-                    .insert(next_id, Connection { socket, inbox: vec![], chat: false, wanted: 0, timeline });
+                server.connections.insert(next_id, Connection { socket, inbox: vec![], script: None, timeline });
             }
         }
         server.send_due_tokens();
@@ -93,15 +96,21 @@ pub fn run(
 impl Server {
     fn read(&mut self, id: usize, buf: &mut [u8]) -> io::Result<()> {
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
-        let arrived = connection.socket.receive(buf, &mut connection.inbox)?;
+        let mut plain = Vec::new();
+        let (bytes, arrived) = connection.socket.receive(buf, &mut plain)?;
+        connection.inbox.extend_from_slice(bytes);
         let Some((path, body)) = take_request(&mut connection.inbox)? else { return Ok(()) };
 
-        if path.ends_with("/completions") {
+        if GENERATING_ROUTES.iter().any(|route| path.ends_with(route)) {
             let body: Value = serde_json::from_slice(&body)?;
-            let wanted = body["max_completion_tokens"].as_u64().or(body["max_tokens"].as_u64());
-            connection.wanted = wanted.unwrap_or(16).max(1) as usize;
-            connection.chat = path.contains("/chat/");
-            connection.timeline = Timeline { start: arrived, tokens: Vec::with_capacity(connection.wanted) };
+            let limits =
+                ["/max_completion_tokens", "/max_tokens", "/max_output_tokens", "/sampling_params/max_new_tokens"];
+            let wanted = limits.iter().find_map(|place| body.pointer(place)?.as_u64()).unwrap_or(16).max(1) as usize;
+            let is_chat = path.contains("/chat/");
+            let shape = if is_chat && self.shape == Shape::Vllm { Shape::VllmChat } else { self.shape };
+            let write = || Rc::new(shape.script(self.prompt_tokens, wanted));
+            connection.script = Some(self.scripts.entry((is_chat, wanted)).or_insert_with(write).clone());
+            connection.timeline = Timeline { start: arrived, tokens: Vec::with_capacity(wanted) };
             self.due.push(Reverse((arrived + self.ttft, id)));
             return connection.socket.send(STREAM_HEAD.as_bytes()).map(drop);
         }
@@ -130,13 +139,14 @@ impl Server {
             let Some(&Reverse((at, id))) = self.due.peek().filter(|Reverse((at, _))| *at <= sys::now()) else { return };
             self.due.pop();
             let Some(connection) = self.connections.get_mut(&id) else { continue };
-            let last = connection.timeline.tokens.len() + 1 == connection.wanted;
-            let mut sent = connection.socket.send(self.frames[connection.chat as usize][last as usize].as_bytes());
+            let Some(script) = &connection.script else { continue };
+            let place = connection.timeline.tokens.len();
+            let last = place + 1 == script.tokens.len();
+            let mut sent = connection.socket.send(script.tokens[place].as_bytes());
             connection.timeline.tokens.extend(sent.iter());
             self.tokens_sent += 1;
             if last {
-                sent = sent
-                    .and_then(|_| connection.socket.send(closing_frames(connection, self.prompt_tokens).as_bytes()));
+                sent = sent.and_then(|_| connection.socket.send(script.closing.as_bytes()));
                 self.finished.push(mem::take(&mut connection.timeline));
             } else {
                 self.due.push(Reverse((at + self.itl, id)));
@@ -176,25 +186,4 @@ fn truth(mut timelines: Vec<Timeline>, last: usize) -> Value {
     result.insert("arrivals_ns".into(), timelines.iter().map(|t| t.start).collect());
     result.insert("ends_ns".into(), timelines.iter().map(|t| t.tokens.last().copied()).collect());
     result.into()
-}
-
-fn frame(data: &str) -> String {
-    format!("{:x}\r\ndata: {data}\n\n\r\n", data.len() + 8)
-}
-
-fn object(chat: bool) -> &'static str {
-    if chat { "chat.completion.chunk" } else { "text_completion" }
-}
-
-fn token_frame(chat: bool, last: bool) -> String {
-    let text = if chat { r#""delta":{"content":" the"}"# } else { r#""text":" the""# };
-    let finish = if last { r#""length""# } else { "null" };
-    let choice = format!(r#"{{"index":0,{text},"logprobs":null,"finish_reason":{finish},"stop_reason":null}}"#);
-    frame(&format!(r#"{{{ENVELOPE},"object":"{}","choices":[{choice}],"usage":null}}"#, object(chat)))
-}
-
-fn closing_frames(connection: &Connection, input: usize) -> String {
-    let usage = json!({"prompt_tokens": input, "completion_tokens": connection.wanted, "total_tokens": input + connection.wanted});
-    let usage = format!(r#"{{{ENVELOPE},"object":"{}","choices":[],"usage":{usage}}}"#, object(connection.chat));
-    frame(&usage) + &frame("[DONE]") + "0\r\n\r\n"
 }

@@ -128,6 +128,35 @@ table! {
             families: &[Family::Itl],
             samples: Samples::One(|request| request.gaps().max()),
         },
+        TimePerAudioS = Definition {
+            key: "time_per_audio_s",
+            name: "time per audio second",
+            title: "E2EL for Each Second of Audio",
+            prominence: Prominence::Further,
+            needs_stream: false,
+            families: &[Family::E2el],
+            samples: Samples::One(|request| Some(request.timing().e2el()?.times(request.audio()?.as_secs().recip()))),
+        },
+        TimePerAudioSFromDue = Definition {
+            key: "time_per_audio_s_from_due",
+            name: "due to end, per audio second",
+            title: "From Due Time, for Each Second of Audio",
+            prominence: Prominence::FromDue(Latency::TimePerAudioS),
+            needs_stream: false,
+            families: &[Family::Wait, Family::E2el],
+            samples: Samples::One(|request| {
+                Some((request.wait()? + request.timing().e2el()?).times(request.audio()?.as_secs().recip()))
+            }),
+        },
+        PlaybackGap = Definition {
+            key: "playback_gap",
+            name: "playback gap",
+            title: "Longest Gap in Playback",
+            prominence: Prominence::Further,
+            needs_stream: true,
+            families: &[Family::Itl],
+            samples: Samples::One(|request| request.playback_gap()),
+        },
         ConnectTime = Definition {
             key: "connect_time",
             name: "connect time",
@@ -234,6 +263,8 @@ impl From<SloMetric> for Latency {
             SloMetric::Ttft => Self::Ttft,
             SloMetric::Tpot => Self::Tpot,
             SloMetric::E2el => Self::E2el,
+            SloMetric::PlaybackGap => Self::PlaybackGap,
+            SloMetric::TimePerAudioS => Self::TimePerAudioS,
         }
     }
 }

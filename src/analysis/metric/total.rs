@@ -331,5 +331,32 @@ table! {
         Waiting = Definition { key: "mean_waiting_ms", label: "Waiting", ..PART_OF_TTFT },
         Prefill = Definition { key: "mean_prefill_ms", label: "Prefill", ..PART_OF_TTFT },
         Outside = Definition { key: "mean_outside_ms", label: "Outside the engine", ..PART_OF_TTFT },
+        AudioThroughput = Definition {
+            key: "audio_throughput",
+            label: "Audio Tput",
+            unit: Unit::Named("audio s/s"),
+            better: Some(Better::More),
+            families: &[Family::Throughput],
+            asserted_of: &[Benchmark::Serve],
+            role: Role::Throughput,
+        },
+        RequestRtfx = Definition {
+            key: "median_request_rtfx",
+            label: "Request RTFx",
+            unit: Unit::Named("times real time"),
+            better: Some(Better::More),
+            families: &[Family::E2el],
+            asserted_of: &[Benchmark::Serve],
+            role: Role::Kept,
+        },
+        GaplessShare = Definition {
+            key: "gapless_share",
+            label: "Played without a gap",
+            unit: Unit::Share,
+            better: Some(Better::More),
+            families: &[Family::Itl],
+            asserted_of: &[Benchmark::Serve],
+            role: Role::Kept,
+        },
     }
 }

@@ -3,10 +3,13 @@
 use super::evidence::Evidence;
 use super::reason::{Code, Reason};
 use crate::record::Row;
+use crate::settings::Api;
 
 const CACHE_TOLERANCE: f64 = 0.02;
 /// Any two prompts may begin alike.
 const CHANCE_SHARED_TOKENS: u32 = 4;
+/// The instruction that a server puts before each clip is no longer.
+const TOKENS_BEFORE_AUDIO: u32 = 32;
 
 pub fn cache_hits(evidence: &Evidence) -> Option<Reason> {
     if evidence.settings.request.fans_out() {
@@ -15,8 +18,11 @@ pub fn cache_hits(evidence: &Evidence) -> Option<Reason> {
     let facts = &evidence.run.facts;
     let hits = unplanned_hits(evidence);
     let repeats = evidence.successes().filter(|record| record.repeats_prompt() || facts.prompts_seen_before);
-    let repeated: u64 = repeats.clone().map(|record| u64::from(record.asked_input())).sum();
+    let length = |record: Row| record.input_tokens().filter(|_| record.has_media()).unwrap_or(record.asked_input());
+    let repeated: u64 = repeats.clone().map(|record| u64::from(length(record))).sum();
     let all: u64 = evidence.successes().map(|r| u64::from(r.input_tokens().unwrap_or(r.asked_input()))).sum();
+    // A whole transcript does not tell of its audio's tokens.
+    let all = if all == 0 { facts.server.prompt_tokens.unwrap_or(0) } else { all };
     let share = hits.unwrap_or(repeated) as f64 / all.max(1) as f64;
     if share <= CACHE_TOLERANCE || all == 0 {
         return unseen_cache(evidence).filter(|_| hits.is_none() && all > 0);
@@ -43,7 +49,10 @@ pub fn cache_hits(evidence: &Evidence) -> Option<Reason> {
 fn unplanned_hits(evidence: &Evidence) -> Option<u64> {
     // A chat template is shared too. It is no longer than what the server added to the prompt.
     let planned = |record: Row| {
-        let added = record.usage_input().unwrap_or_default().saturating_sub(record.asked_input());
+        let added = match evidence.settings.request.api() {
+            Api::Transcription => TOKENS_BEFORE_AUDIO,
+            _ => record.usage_input().unwrap_or_default().saturating_sub(record.asked_input()),
+        };
         u64::from(record.shared_tokens()) + u64::from(added) + u64::from(CHANCE_SHARED_TOKENS)
     };
     let cache = &evidence.summary.cache;

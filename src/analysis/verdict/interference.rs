@@ -2,6 +2,7 @@
 
 use super::evidence::Evidence;
 use super::reason::{Code, Reason};
+use crate::analysis::audio::may_be_cut_into_parts;
 use crate::analysis::usage::HardwareUse;
 use crate::record::{CountSource, Row};
 
@@ -13,6 +14,11 @@ pub fn other_traffic(evidence: &Evidence) -> Option<Reason> {
     let server = &evidence.run.facts.server;
     let records = &evidence.run.records;
     if evidence.settings.request.fans_out() || !evidence.run.facts.missing_ranks.is_empty() {
+        return None;
+    }
+    // The engine counts tokens for audio that only a streamed transcript's usage shows.
+    let is_untold = |record: Row| record.audio().is_some() && record.usage_output().is_none();
+    if evidence.successes().any(is_untold) || may_be_cut_into_parts(records) {
         return None;
     }
     let slack = |is_exact| 1.0 + if is_exact { TRAFFIC_TOLERANCE } else { ESTIMATE_TOLERANCE };

@@ -76,7 +76,8 @@ fn unlike_planned(evidence: &Evidence) -> Option<Reason> {
 
 pub fn output_length(evidence: &Evidence) -> Option<Reason> {
     let request = &evidence.settings.request;
-    let length_key = request.api().length_key()?;
+    // A transcript's limit holds for each part of its audio.
+    let length_key = request.api().length_key().filter(|_| request.api() != Api::Transcription)?;
     let wanted = |record: Row| record.asked_output().saturating_mul(request.choices());
     let asked: u64 = evidence.successes().map(|record| u64::from(wanted(record))).sum();
     // The replies that are off in one direction, as a sentence, if they matter.

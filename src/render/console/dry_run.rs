@@ -79,6 +79,12 @@ fn totals(table: &mut ConsoleTable, plan: &Plan, survey: &Survey) {
     if survey.images > 0 {
         table.row("Images, whose tokens come on top", survey.images);
     }
+    if survey.videos > 0 {
+        table.row("Videos, whose tokens come on top", survey.videos);
+    }
+    if survey.audio.as_secs() > 0.0 {
+        table.figure("Audio, whose tokens come on top (s)", Some(survey.audio.as_secs()));
+    }
     table.lengths("Prompt", &survey.input);
     if plan.api.generates() {
         table.row("Total output tokens", survey.output.total);
@@ -116,6 +122,8 @@ fn about(asked: &Asked, prompt: &Prompt, settings: &RunSpec) -> String {
         adapter.map(|name| format!("adapter {name}")),
         asked.inputs.map(|count| format!("inputs: {count}")),
         (asked.images > 0).then(|| format!("images: {}", asked.images)),
+        (asked.videos > 0).then(|| format!("videos: {}", asked.videos)),
+        (asked.audio.as_secs() > 0.0).then(|| format!("audio: {:.1} s", asked.audio.as_secs())),
         prompt.members.keys().cloned().reduce(|all, key| format!("{all} {key}")).map(|keys| format!("with {keys}")),
     ];
     facts

@@ -2,10 +2,11 @@
 
 use super::table::ConsoleTable;
 use super::{accounts, diagnosis, groups, offline, usage};
-use crate::analysis::{Latency, Metric, Offline, Statistic};
+use crate::analysis::{AudioFigures, Latency, Metric, Offline, Statistic};
 use crate::record::{CountSource, Nanos, Speculation, rank_names};
 use crate::render::outcome::goodput_in_words;
 use crate::results::{AnalysedRun, TokenizerSource, stability_remarks};
+use crate::settings::{Api, Client};
 
 /// Above this, ITL is visibly not the time between tokens.
 const TOKENS_IN_A_PLAIN_CHUNK: f64 = 1.05;
@@ -56,6 +57,7 @@ fn serving_sections(table: &mut ConsoleTable, outcome: &AnalysedRun, shown: &[La
     let is_predicted = outcome.run.facts.prediction.is_some();
     table.title(if is_predicted { " Prediction, Not a Measurement " } else { " Serving Benchmark Result " });
     totals(table, outcome);
+    outcome.summary.audio.iter().for_each(|audio| audio_section(table, audio));
     shown.iter().for_each(|&latency| latency_section(table, outcome, latency));
     if let Some(speculation) = &outcome.run.facts.server.speculation {
         speculation_section(table, speculation);
@@ -110,6 +112,21 @@ fn totals(table: &mut ConsoleTable, AnalysedRun { summary, settings, .. }: &Anal
     }
     table.figure("Peak concurrent requests", Some(summary.peak_concurrency as f64));
     table.figure("Total token throughput (tok/s)", summary.total_token_throughput());
+    if settings.dataset.flags_of == Client::Sglang {
+        let input = summary.total_input_tokens().map(|all| all as f64 / summary.duration.as_secs());
+        table.figure("Input token throughput (tok/s)", input);
+        table.figure("Concurrency", summary.mean_concurrency());
+    }
+}
+
+fn audio_section(table: &mut ConsoleTable, audio: &AudioFigures) {
+    table.section("Audio");
+    table.figure("Total audio (s)", Some(audio.total_audio_s));
+    table.figure("RTFx of the run (audio s/s)", Some(audio.audio_throughput));
+    table.figure("RTFx of a request, median", Some(audio.median_request_rtfx));
+    if let Some(share) = audio.gapless_share {
+        table.figure("Played without a gap (%)", Some(share * 100.0));
+    }
 }
 
 fn shown_latencies(AnalysedRun { summary, settings, .. }: &AnalysedRun) -> Vec<Latency> {
@@ -117,9 +134,9 @@ fn shown_latencies(AnalysedRun { summary, settings, .. }: &AnalysedRun) -> Vec<L
     let our_own = Latency::main().filter(|latency| !latency.is_vllms());
     let since_due = Latency::main().filter_map(Latency::since_due).filter(|_| !settings.load.is_closed_loop());
     let after_reasoning = (summary.reasoned > 0).then_some(Latency::FirstAnswer);
-    shown.extend(
-        our_own.chain(since_due).chain(after_reasoning).filter(|latency| summary.latencies.contains_key(latency)),
-    );
+    let of_audio = [Latency::TimePerAudioS, Latency::PlaybackGap];
+    let further = our_own.chain(since_due).chain(after_reasoning).chain(of_audio);
+    shown.extend(further.filter(|latency| summary.latencies.contains_key(latency)));
     shown.sort();
     shown.dedup();
     shown
@@ -189,6 +206,9 @@ fn replies_section(table: &mut ConsoleTable, AnalysedRun { summary, .. }: &Analy
     if summary.images > 0 {
         table.row("Images", summary.images);
     }
+    if summary.videos > 0 {
+        table.row("Videos", summary.videos);
+    }
     if let Some(cached) = summary.cache.tokens() {
         table.row("Prompt tokens from the cache", cached);
     }
@@ -241,6 +261,9 @@ fn remarks(
     let mut remarks = Vec::from_iter(settings.offline.as_ref().map(|_| "Measured over HTTP.".to_owned()));
     if setup.simulated {
         remarks.push("These figures are simulated: they say nothing about any real model or hardware.".into());
+    }
+    if settings.request.api() == Api::Speech && !settings.request.disable_stream {
+        remarks.push("TTFT is the time to the first audio.".into());
     }
     let weak = shown.iter().filter_map(|latency| Some((latency.name(), summary.latencies.get(latency)?)));
     let weak =

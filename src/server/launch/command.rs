@@ -304,7 +304,7 @@ impl Arguments<'_> {
         self.switch(&["--embeddings", "--embedding", "--reranking", "--rerank"], request.api() == Api::Embeddings);
         self.switch(&["--reranking", "--rerank"], request.api() == Api::Rerank);
         // An input to embed must fit one step.
-        let step = each.filter(|_| !request.api().generates());
+        let step = each.filter(|_| request.api().pools());
         [["--batch-size", "-b"], ["--ubatch-size", "-ub"]].iter().for_each(|names| self.value(names, step));
         let paths = needs.adapters.iter().map(|(_, path)| path.clone());
         self.value(&["--lora"], paths.reduce(|all, path| format!("{all},{path}")));

@@ -47,7 +47,7 @@ impl Context<'_> {
     }
 
     pub(super) fn seed(&self) -> u64 {
-        self.settings.seed.unwrap_or_default()
+        self.settings.seed()
     }
 
     /// As vLLM's Python client does.

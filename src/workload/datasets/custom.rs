@@ -1,19 +1,21 @@
 //! A user's own rows: prompts, chat messages or whole request bodies. Their columns are detected or named.
 
 use super::context::{Context, Loaded, or_usual};
-use super::images;
-use super::messages::{self, OTHER_MEDIA_COLUMNS, text_of};
+use super::media::{AUDIO_COLUMNS, VIDEO_COLUMNS, attach};
+use super::messages::{self, text_of};
 use super::rejection::{Rejection, RowResult, refuse};
 use super::sampler::{NO_PROMPT, ReplyLength, Rules, Sample, Sampler};
 use crate::error::Result;
-use crate::protocol::{Content, Prompt, user_message};
-use crate::settings::{CustomOutputLength, DatasetName, MOST_TOKENS, unmeasurable};
+use crate::protocol::{Content, MediaKind, Prompt, user_message};
+use crate::settings::{Api, CustomOutputLength, DatasetName, MOST_TOKENS, unmeasurable};
 use crate::workload::files::{DataFile, DataRow, Expect, member, same_name, structured, whole_number};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
 use std::path::Path;
 
 pub const DEFAULT_REPLY_TOKENS: u32 = 256;
+/// What goes with audio in a chat, where its row has no prompt.
+pub const TRANSCRIBE: &str = "Transcribe this audio.";
 /// Best first.
 const PROMPT_COLUMNS: [&str; 14] = [
     "prompt",
@@ -101,7 +103,21 @@ impl<'a> Detector<'a> {
     }
 
     pub fn prompt_columns(&self) -> Vec<&'a str> {
+        let texts = self.text_columns();
+        if self.is_about_audio() { [self.audio_columns(), texts].concat() } else { texts }
+    }
+
+    fn text_columns(&self) -> Vec<&'a str> {
         or_usual(&self.context.settings.files.hf_text_column, &PROMPT_COLUMNS)
+    }
+
+    fn audio_columns(&self) -> Vec<&'a str> {
+        or_usual(&self.context.settings.files.audio_column, &AUDIO_COLUMNS)
+    }
+
+    /// Its rows then need no text.
+    fn is_about_audio(&self) -> bool {
+        self.context.api == Api::Transcription || self.context.settings.dataset_name == DatasetName::CustomAudio
     }
 
     /// All that it may read of a record.
@@ -110,7 +126,9 @@ impl<'a> Detector<'a> {
         let beside = ["input", "tools"];
         let answers = or_usual(&files.hf_output_column, &ANSWER_COLUMNS);
         let images = or_usual(&files.hf_image_column, &IMAGE_COLUMNS);
-        [&self.prompt_columns()[..], &answers, &images, &SYSTEM_COLUMNS, &OTHER_MEDIA_COLUMNS, &beside].concat()
+        // Speech is made of the text, whatever recordings go with it.
+        let sound = if self.context.api == Api::Speech { Vec::new() } else { self.audio_columns() };
+        [&self.text_columns()[..], &answers, &images, &sound, &VIDEO_COLUMNS, &SYSTEM_COLUMNS, &beside].concat()
     }
 
     pub fn read(&mut self, row: &DataRow) -> RowResult<Sample> {
@@ -119,13 +137,20 @@ impl<'a> Detector<'a> {
         let body = body.map(|members| DataRow { members, is_all_text: false });
         let mut cells = Cells { row: body.as_ref().unwrap_or(row), taken: Vec::new() };
         self.first_columns.get_or_insert_with(|| cells.row.column_names());
-        messages::refuse_other_media(cells.row)?;
 
-        let (content, own_answer) = self.content(&mut cells)?;
+        let files = &self.context.settings.files;
+        let has_audio = cells.row.get(&self.audio_columns()).is_some();
+        let has_text = self.text_columns().iter().any(|name| cells.row.get(&[name]).is_some());
+        let (content, own_answer) = match self.context.api == Api::Transcription || !has_text {
+            true if has_audio => (Content::Text(TRANSCRIBE.into()), None),
+            _ => self.content(&mut cells)?,
+        };
         let mut prompt = Prompt::from(content);
-        let named = &self.context.settings.files.hf_image_column;
-        let found = cells.take_named(named, &IMAGE_COLUMNS)?.map(images::references).transpose()?;
-        images::attach(&mut prompt, found.unwrap_or_default());
+        attach(&mut prompt, MediaKind::Image, cells.take_named(&files.hf_image_column, &IMAGE_COLUMNS)?)?;
+        attach(&mut prompt, MediaKind::Video, cells.take(&VIDEO_COLUMNS))?;
+        if self.context.api != Api::Speech {
+            attach(&mut prompt, MediaKind::Audio, cells.take_named(&files.audio_column, &AUDIO_COLUMNS)?)?;
+        }
         if is_blank(&prompt.content) {
             return Err(NO_PROMPT);
         }
@@ -156,7 +181,7 @@ impl<'a> Detector<'a> {
     fn content(&self, cells: &mut Cells) -> RowResult<(Content, Option<String>)> {
         let named = &self.context.settings.files.hf_text_column;
         // An empty prompt is not made up for by some other column.
-        let column = member(&cells.row.members, &self.prompt_columns()).map(|(name, _)| name.as_str());
+        let column = member(&cells.row.members, &self.text_columns()).map(|(name, _)| name.as_str());
         let cell = match column {
             Some(name) if named.is_none() && same_name(name, "prompt") => cells.take(&[name, "messages"]),
             Some(name) => cells.take(&[name]),
@@ -225,7 +250,9 @@ impl<'a> Detector<'a> {
         } else if !self.context.api.generates() {
             return Ok(ReplyLength::Tokens(0));
         }
-        let uses_answers = self.is_record || from_rows || files.hf_output_column.is_some();
+        // A transcript that is cut at its reference's length would hide the end of the work.
+        let uses_answers =
+            (self.is_record && self.context.api != Api::Transcription) || from_rows || files.hf_output_column.is_some();
         let stated = if from_rows { cells.take(&LENGTH_COLUMNS).or(limit) } else { limit };
         if let Some(cell) = stated.filter(|_| files.hf_output_column.is_none()) {
             return match whole_number(cell, MOST_TOKENS).map_err(|why| refuse(format!("the reply's length: {why}")))? {
@@ -276,9 +303,11 @@ impl<'a> Detector<'a> {
                 .notes
                 .insert("the rows' own reply lengths are used only with --custom-output-len -1, as in vLLM".into());
         }
-        let columns =
-            self.first_columns.map(|names| format!("its columns are {names}; name the prompt's with --prompt-column"));
-        sampler.finish(&columns.filter(|_| self.used.is_empty()).unwrap_or_default())
+        let is_transcribed = self.context.api == Api::Transcription;
+        let advice =
+            if is_transcribed { "the audio's with --audio-column" } else { "the prompt's with --prompt-column" };
+        let columns = self.first_columns.map(|names| format!("its columns are {names}; name {advice}"));
+        sampler.finish(&columns.filter(|_| self.used.is_empty() || is_transcribed).unwrap_or_default())
     }
 }
 

@@ -1,10 +1,9 @@
 //! Conversations in the many forms that datasets give them, as OpenAI's chat messages.
 
-use super::images::references;
+use super::media::references;
 use super::rejection::{RowResult, refuse};
-use crate::protocol::{image_part, text_part, user_message};
-use crate::settings::NO_AUDIO_OR_VIDEO;
-use crate::workload::files::{DataRow, member, same_name, structured};
+use crate::protocol::{MediaKind, image_part, text_part, user_message};
+use crate::workload::files::{member, same_name, structured};
 use serde_json::{Map, Value};
 
 pub const CONVERSATION_COLUMNS: [&str; 3] = ["conversations", "messages", "conversation"];
@@ -12,14 +11,6 @@ const ROLE_KEYS: [&str; 3] = ["role", "from", "speaker"];
 const CONTENT_KEYS: [&str; 3] = ["content", "value", "text"];
 /// The further members that a chat API knows.
 const OTHER_KEYS: [&str; 6] = ["name", "tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content"];
-pub const OTHER_MEDIA_COLUMNS: [&str; 6] = ["video", "videos", "video_files", "audio", "audios", "audio_files"];
-
-pub fn refuse_other_media(row: &DataRow) -> RowResult<()> {
-    let is_there =
-        |name: &&str| row.get(&[name]).is_some_and(|cell| cell.as_array().is_none_or(|list| !list.is_empty()));
-    let found = OTHER_MEDIA_COLUMNS.into_iter().find(is_there);
-    found.map_or(Ok(()), |name| Err(refuse(format!("this row has \"{name}\", and {NO_AUDIO_OR_VIDEO}"))))
-}
 
 /// Lists within the list are flattened, and a bare string is a user's message.
 pub fn read(cell: &Value) -> RowResult<Vec<Value>> {
@@ -52,7 +43,9 @@ pub fn is_list_of_parts(list: &[Value]) -> bool {
 pub fn parts(list: &[Value]) -> RowResult<Vec<Value>> {
     let part = |part: &Value| match part["type"].as_str().unwrap_or_default() {
         kind if kind.contains("audio") || kind.contains("video") => {
-            Err(refuse(format!("this row has a part of type \"{kind}\", and {NO_AUDIO_OR_VIDEO}")))
+            let found = references(&part[kind])?.pop();
+            let found = found.ok_or_else(|| refuse(format!("a part of type \"{kind}\" has no \"{kind}\"")))?;
+            Ok(if kind.contains("audio") { MediaKind::Audio } else { MediaKind::Video }.part(found))
         }
         _ if part.is_string() => Ok(text_part(part.as_str().unwrap_or_default().into())),
         // Anthropic's own form of an image has a source.

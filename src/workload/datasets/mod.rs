@@ -1,11 +1,13 @@
 //! The datasets that are read from files: one reader each, and what they have in common.
 
+mod audio_files;
 mod block_size;
 mod context;
 mod custom;
+mod cutting;
 mod facts;
 mod hf;
-mod images;
+mod media;
 mod messages;
 mod python_random;
 mod questions;
@@ -43,7 +45,7 @@ pub(super) use python_random::PythonRandom;
 /// Finds a wrong path before any time is spent on the server or the tokenizer.
 pub fn check_path(settings: &DatasetSettings) -> Result<()> {
     let may_download = |path: &&Path| match settings.dataset_name {
-        DatasetName::Sharegpt => sharegpt::has_usual_name(path),
+        name if name.reads_sharegpt() => sharegpt::has_usual_name(path),
         name => matches!(name, DatasetName::Hf | DatasetName::Sessions),
     };
     let missing = settings.dataset_path.as_deref().filter(|path| !path.exists() && !may_download(path));
@@ -54,6 +56,8 @@ pub fn load(context: &Context) -> Result<Loaded> {
     let path = context.settings.dataset_path.as_deref().unwrap_or("".as_ref());
     let mut loaded = match context.settings.dataset_name {
         DatasetName::Sharegpt => sharegpt::load(context),
+        DatasetName::RandomSharegpt => sharegpt::load_to_random_lengths(context),
+        DatasetName::CustomAudio if path.is_dir() || audio_files::is_audio(path) => audio_files::load(context, path),
         DatasetName::Sonnet => sonnet::load(context, path),
         DatasetName::SpecBench => questions::spec_bench(context, path),
         DatasetName::SpeedBench => questions::speed_bench(context, path),

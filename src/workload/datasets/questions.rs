@@ -1,6 +1,7 @@
 //! `spec_bench` and `speed_bench`: questions by category.
 
 use super::context::{Context, Loaded};
+use super::cutting::cut;
 use super::messages::text_of;
 use super::rejection::{Rejection, RowResult};
 use super::sampler::{NO_PROMPT, ReplyLength, Rules, Sample, Sampler};
@@ -42,7 +43,10 @@ fn load(context: &Context, path: &Path, category: Option<&str>, reply: u32, long
         }
         questions(context, row)
     })?;
-    let sample = |text: String| Ok(Sample::of_text(cut(context, text, longest)?, ReplyLength::Tokens(reply)));
+    let sample = |text: String| {
+        let text = if let Some(longest) = longest { cut(context, text, longest)? } else { text };
+        Ok(Sample::of_text(text, ReplyLength::Tokens(reply)))
+    };
     sampler.take_spans(&mut file, spans, |row| questions(context, row)?.into_iter().map(sample).collect())?;
     sampler.finish(&match categories.into_iter().take(30).reduce(|all, name| format!("{all}, {name}")) {
         Some(names) => format!("its categories are {names}"),
@@ -64,22 +68,4 @@ fn questions(context: &Context, row: &DataRow) -> RowResult<Vec<String>> {
         texts if texts.len() < *wanted.start() as usize => Err(TOO_FEW_TURNS),
         texts => Ok(texts),
     }
-}
-
-/// The longest start of the text that has at most this many tokens.
-fn cut(context: &Context, mut text: String, longest: Option<u32>) -> Result<String> {
-    let Some(longest) = longest else { return Ok(text) };
-    let mut fits = 0;
-    let mut too_long = text.len() + 1;
-    let mut length = text.len();
-    while too_long - fits > 1 {
-        *(if context.count(&text[..text.floor_char_boundary(length)], true)? <= longest {
-            &mut fits
-        } else {
-            &mut too_long
-        }) = length;
-        length = fits.midpoint(too_long);
-    }
-    text.truncate(text.floor_char_boundary(fits));
-    Ok(text)
 }

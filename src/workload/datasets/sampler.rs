@@ -2,7 +2,7 @@
 
 use super::FileFacts;
 use super::context::{Context, Loaded};
-use super::images::Images;
+use super::media::{Attached, Media};
 use super::rejection::{Rejection, RowResult, refuse};
 use super::rows::Rows;
 use super::sharing::{self, Fingerprint};
@@ -34,9 +34,10 @@ pub enum ReplyLength {
     Like(String),
 }
 
-/// vLLM's filter on lengths.
+/// A filter on lengths.
 #[derive(Clone, Copy)]
 pub struct Limits {
+    pub shortest: u32,
     pub longest_prompt: u32,
     pub longest_total: u32,
 }
@@ -55,7 +56,7 @@ pub struct Sampler<'a> {
     pub notes: BTreeSet<String>,
     rules: Rules,
     templating: Option<Templating>,
-    images: Images,
+    media: Media,
     store: Store,
     rows: Vec<Vec<Step>>,
     /// One for each row that is no duplicate.
@@ -65,8 +66,8 @@ pub struct Sampler<'a> {
 }
 
 impl Limits {
-    pub const USUAL: Self = Self { longest_prompt: 1024, longest_total: 2048 };
-    const SHORTEST: u32 = 4;
+    pub const USUAL: Self = Self { shortest: 4, longest_prompt: 1024, longest_total: 2048 };
+    pub const SGLANGS: Self = Self { shortest: 2, longest_prompt: MOST_TOKENS, longest_total: 2 * MOST_TOKENS };
 }
 
 impl ReplyLength {
@@ -83,7 +84,7 @@ impl Sample {
 }
 
 impl<'a> Sampler<'a> {
-    /// Images with relative paths are looked for near `path`.
+    /// Media with relative paths are looked for near `path`.
     pub fn new(context: &'a Context, path: &Path, rules: Rules) -> Self {
         Self {
             context,
@@ -92,7 +93,7 @@ impl<'a> Sampler<'a> {
             notes: BTreeSet::new(),
             rules,
             templating: None,
-            images: Images::new(path, context.settings.files.custom_ensure_client_side_data),
+            media: Media::new(path, context.settings.files.custom_ensure_client_side_data),
             store: Store::new(),
             rows: Vec::new(),
             fingerprints: Vec::new(),
@@ -209,10 +210,15 @@ impl<'a> Sampler<'a> {
 
     /// Fits the prompt to the API. Returns what is known of its input, and the length of its longest sequence.
     pub fn measure(&mut self, prompt: &mut Prompt) -> RowResult<(Asked, u32)> {
-        let images = self.images.embed(&mut prompt.content)?;
-        self.fit(prompt, images)?;
+        let attached = self.media.embed(&mut prompt.content)?;
         let context = self.context;
-        let mut asked = Asked { images, ..Asked::default() };
+        attached.check(context.api)?;
+        if attached.clips > 0 && !context.settings.audio.takes(attached.audio.as_secs()) {
+            return Err(Rejection::Skip("outside the --asr lengths"));
+        }
+        self.fit(prompt)?;
+        let Attached { images, videos, clips, audio } = attached;
+        let mut asked = Asked { images, videos, clips, audio, ..Asked::default() };
         let counts = |with_special| {
             prompt.content.texts().into_iter().map(|text| context.count(text, with_special)).collect::<Result<Vec<_>>>()
         };
@@ -243,26 +249,28 @@ impl<'a> Sampler<'a> {
         Ok((asked, sequences.into_iter().max().unwrap_or_default()))
     }
 
-    fn fit(&mut self, prompt: &mut Prompt, images: u32) -> RowResult<()> {
+    fn fit(&mut self, prompt: &mut Prompt) -> RowResult<()> {
         let api = self.context.api;
         match (&prompt.content, api) {
-            _ if images > 0 && !api.takes_messages() => {
-                let backend = if api.generates() { "openai-chat" } else { "openai-embeddings-chat" };
-                return Err(refuse(format!("this row has an image, which needs --backend {backend}")));
-            }
+            (_, Api::Transcription) => {}
             (Content::Batch(texts), Api::Rerank) if texts.len() > 1 => {}
             (_, Api::Rerank) => return Err(refuse("a row to rerank needs a \"query\" and a list of \"documents\"")),
             (Content::Batch(_) | Content::TokenIds(_) | Content::Text(_), Api::Embeddings) => {}
-            (Content::TokenIds(_), Api::Completions) => {}
+            (Content::TokenIds(_), _) if api.completes() => {}
             (Content::TokenIds(_), _) => return Err(refuse("token ids need --backend openai, or one for embeddings")),
             (Content::Batch(_), _) => return Err(refuse("a list of texts needs a backend for embeddings or rerank")),
+            (content, Api::Speech) => {
+                let text = lone_text(content).ok_or_else(|| refuse("speech is made of one text, not of messages"))?;
+                prompt.content = Content::Text(text.into());
+            }
             (content, Api::Embeddings) => {
                 let text =
                     lone_text(content).ok_or_else(|| refuse("messages need --backend openai-embeddings-chat"))?;
                 prompt.content = Content::Text(text.into());
             }
-            (Content::Text(_), Api::Completions) if !self.rules.templated && !prompt.members.contains_key("tools") => {}
-            (_, Api::Completions) => self.apply_template(prompt)?,
+            (Content::Text(_), _)
+                if api.completes() && !self.rules.templated && !prompt.members.contains_key("tools") => {}
+            _ if api.completes() => self.apply_template(prompt)?,
             (content, _) if self.rules.templated && lone_text(content).is_some_and(looks_templated) => {
                 let note =
                     "some prompts already hold a chat template, and the server will add another; use --backend openai";
@@ -294,14 +302,14 @@ impl<'a> Sampler<'a> {
     }
 
     fn reply_tokens(&self, reply: &ReplyLength, input: u32) -> RowResult<u32> {
-        let (output, shortest) = match reply {
-            _ if !self.context.api.generates() => (0, 0),
-            ReplyLength::Tokens(tokens) => (*tokens, 0),
-            ReplyLength::Like(answer) => (self.context.count(answer, true)?.clamp(1, MOST_TOKENS), Limits::SHORTEST),
+        let (output, is_of_answer) = match reply {
+            _ if !self.context.api.generates() => (0, false),
+            ReplyLength::Tokens(tokens) => (*tokens, false),
+            ReplyLength::Like(answer) => (self.context.count(answer, true)?.clamp(1, MOST_TOKENS), true),
         };
         let fits = |limits: Limits| {
-            (Limits::SHORTEST..=limits.longest_prompt).contains(&input)
-                && output >= shortest
+            (limits.shortest..=limits.longest_prompt).contains(&input)
+                && (!is_of_answer || output >= limits.shortest)
                 && input + output <= limits.longest_total
         };
         if self.rules.limits.is_none_or(fits) { Ok(output) } else { Err(Rejection::Skip("outside the length limits")) }
@@ -311,8 +319,8 @@ impl<'a> Sampler<'a> {
     pub fn finish(mut self, advice: &str) -> Result<Loaded> {
         if self.rows.is_empty() {
             let limits = self.rules.limits.filter(|_| self.facts.skipped.contains_key("outside the length limits"));
-            let limits = limits.map(|Limits { longest_prompt, longest_total }| {
-                format!("the limits are a prompt of 4 to {longest_prompt} tokens, an answer of at least 4, and {longest_total} together")
+            let limits = limits.map(|Limits { shortest, longest_prompt, longest_total }| {
+                format!("the limits are a prompt of {shortest} to {longest_prompt} tokens, an answer of at least {shortest}, and {longest_total} together")
             });
             return Err(self.facts.nothing_usable(limits.as_deref().unwrap_or(advice)));
         }

@@ -1,14 +1,19 @@
-//! Picks rows from a ShareGPT file as vLLM's Python client does, and downloads the usual one.
+//! Picks rows from a ShareGPT file as vLLM's and SGLang's Python clients do, and downloads the usual one.
 
 use super::context::{Context, Loaded};
-use super::images;
+use super::cutting::repeated;
+use super::media::attach_all;
 use super::messages::{self, CONVERSATION_COLUMNS, text_of};
 use super::rejection::{Rejection, RowResult, refuse};
-use super::sampler::{Limits, ReplyLength, Rules, Sample, Sampler};
+use super::sampler::{Limits, NO_PROMPT, ReplyLength, Rules, Sample, Sampler};
 use crate::error::Result;
 use crate::hub::{Hub, Kind, Repo};
 use crate::protocol::Content;
+use crate::settings::Client;
+use crate::tokenizer::special_tokens;
 use crate::workload::files::{DataFile, DataRow, Expect, GO_ON, same_name};
+use crate::workload::streams::{Stream, generator};
+use crate::workload::synthetic::RandomLengths;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 use std::fmt;
@@ -19,6 +24,8 @@ const FILE_NAME: &str = "ShareGPT_V3_unfiltered_cleaned_split.json";
 const HUGGINGFACE_ID: &str = "anon8231489123/ShareGPT_Vicuna_unfiltered";
 const MODELSCOPE_ID: &str = "gliang1001/ShareGPT_V3_unfiltered_cleaned_split";
 const CANONICAL_SHA256: &str = "35f0e213ce091ed9b9af2a1f0755e9d39f9ccec34ab281cd4ca60d70f6479ba4";
+/// Fitting all rows to long lengths would take minutes, so a run with no count repeats this many.
+const MOST_WITHOUT_A_COUNT: u64 = 10_000;
 pub const TOO_FEW_TURNS: Rejection = Rejection::Skip("with too few turns");
 
 pub fn has_usual_name(path: &Path) -> bool {
@@ -33,13 +40,51 @@ pub fn fetch(hub: &Hub) -> Result<PathBuf> {
 
 pub fn load(context: &Context) -> Result<Loaded> {
     let settings = context.settings;
-    let given = context.settings.dataset_path.as_deref();
-    let path = given.filter(|path| path.exists()).map_or_else(|| fetch(context.hub), |path| Ok(path.into()))?;
-    let mut file = DataFile::open(&path, Expect::Json)?;
     let talk = &settings.conversation;
     let fixed = settings.files.sharegpt_output_len;
-    let limits = (!talk.multi_turn).then_some(Limits::USUAL);
-    let mut sampler = Sampler::new(context, &path, Rules { templated: false, limits });
+    let limits = if settings.flags_of == Client::Sglang { Limits::SGLANGS } else { Limits::USUAL };
+    let rules = Rules { templated: settings.files.sharegpt_is_templated, limits: (!talk.multi_turn).then_some(limits) };
+    sample(context, &locate(context)?, rules, context.wanted, |row| {
+        let turns = row.get(&CONVERSATION_COLUMNS).unwrap_or(&Value::Null);
+        let mut samples = match talk.multi_turn {
+            true => conversation(&messages::read(turns)?, talk.turns_from_file(), fixed)?,
+            false => vec![first_exchange(turns, fixed)?],
+        };
+        attach_all(&mut samples[0].prompt, row).map(|()| samples)
+    })
+}
+
+/// SGLang's `random`: each row's prompt is repeated or cut to a length that is drawn.
+pub fn load_to_random_lengths(context: &Context) -> Result<Loaded> {
+    let special_tokens = context.tokenizer.map(special_tokens).transpose()?.unwrap_or(0);
+    let lengths = RandomLengths::new(context.settings, special_tokens)?;
+    let mut rng = generator(context.seed(), Stream::Lengths);
+    let path = locate(context).map_err(|error| error.about("ShareGPT's text is needed, unlike for random-ids"))?;
+    let wanted = context.wanted.unwrap_or(MOST_WITHOUT_A_COUNT);
+    sample(context, &path, Rules::default(), Some(wanted), |row| {
+        let first = row.get(&CONVERSATION_COLUMNS).and_then(|turns| text_of(&turns[0]));
+        let text = first.filter(|text| !text.trim().is_empty()).ok_or(NO_PROMPT)?;
+        let (input, output) = lengths.draw(&mut rng);
+        let text = Some(repeated(context, &text, input)?).filter(|text| !text.is_empty()).ok_or(NO_PROMPT)?;
+        Ok(vec![Sample::of_text(text, ReplyLength::Tokens(output))])
+    })
+}
+
+fn locate(context: &Context) -> Result<PathBuf> {
+    let given = context.settings.dataset_path.as_deref();
+    given.filter(|path| path.exists()).map_or_else(|| fetch(context.hub), |path| Ok(path.into()))
+}
+
+fn sample(
+    context: &Context,
+    path: &Path,
+    rules: Rules,
+    wanted: Option<u64>,
+    read: impl FnMut(&DataRow) -> RowResult<Vec<Sample>>,
+) -> Result<Loaded> {
+    let mut file = DataFile::open(path, Expect::Json)?;
+    let mut sampler = Sampler::new(context, path, rules);
+    sampler.wanted = wanted;
     let mut spans = Vec::new();
     file.scan_json(|span, TurnCount(turns)| {
         sampler.facts.rows += 1;
@@ -47,15 +92,7 @@ pub fn load(context: &Context) -> Result<Loaded> {
         spans.extend(sampler.settle(usable, &file.content.name, || file.content.place(span))?);
         GO_ON
     })?;
-    sampler.take_spans(&mut file, spans, |row| {
-        messages::refuse_other_media(row)?;
-        let turns = row.get(&CONVERSATION_COLUMNS).unwrap_or(&Value::Null);
-        let mut samples = match talk.multi_turn {
-            true => conversation(&messages::read(turns)?, talk.turns_from_file(), fixed)?,
-            false => vec![first_exchange(turns, fixed)?],
-        };
-        attach_images(row, &mut samples[0]).map(|()| samples)
-    })?;
+    sampler.take_spans(&mut file, spans, read)?;
 
     let is_canonical = sampler.facts.sha256.as_deref() == Some(CANONICAL_SHA256);
     sampler.facts.canonical_sharegpt = Some(is_canonical);
@@ -63,7 +100,7 @@ pub fn load(context: &Context) -> Result<Loaded> {
         let note = "is not the canonical ShareGPT file, so compare results only with runs of this same file";
         sampler.notes.insert(format!("{} {note}", path.display()));
     }
-    if let Some(missing) = given.filter(|given| *given != path) {
+    if let Some(missing) = context.settings.dataset_path.as_deref().filter(|given| *given != path) {
         sampler.notes.insert(format!("{} does not exist, so {} is used", missing.display(), path.display()));
     }
     sampler.finish("a ShareGPT row has \"conversations\", a list of turns")
@@ -80,12 +117,6 @@ pub fn first_exchange(turns: &Value, fixed: Option<u32>) -> RowResult<Sample> {
         sample.prompt.content = Content::Messages(vec![crate::protocol::user_message(messages::parts(parts)?)]);
     }
     Ok(sample)
-}
-
-pub fn attach_images(row: &DataRow, sample: &mut Sample) -> RowResult<()> {
-    let found = row.get(&["image", "images"]).map(images::references).transpose()?;
-    images::attach(&mut sample.prompt, found.unwrap_or_default());
-    Ok(())
 }
 
 /// The user's messages for as long as each has an answer. Split chats may open with an answer, which is left out.

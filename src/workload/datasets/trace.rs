@@ -39,6 +39,8 @@ const OUTPUT_COLUMNS: [&str; 7] = [
     "output_len",
     "num_decode_tokens",
 ];
+/// SGLang's client adds a request for a story, and a chat template of about this length.
+const TOKENS_AROUND_BLOCKS: u32 = 40;
 const BILLION: i128 = 1_000_000_000;
 
 /// What the pass over the file has gathered.
@@ -143,7 +145,12 @@ impl<'a> Reader<'a> {
             return Ok(Some("with an empty cell"));
         };
         let tokens = |(name, value)| whole_number(value, MOST_TOKENS).map_err(|why| format!("{name:?}: {why}"));
-        let input = tokens(input)?;
+        let blocks = row.get(block_names).map(block_ids).transpose()?.unwrap_or_default();
+        let trace = &context.settings.trace;
+        let input = match trace.timed_trace_chunk_hash_size.filter(|_| trace.ids_set_lengths) {
+            Some(size) => size.saturating_mul(blocks.len() as u32).min(MOST_TOKENS) + TOKENS_AROUND_BLOCKS,
+            None => tokens(input)?,
+        };
         let output = output.map(tokens).transpose()?;
         let is_sampled = context.settings.dataset_name == DatasetName::Burstgpt && !context.self_timed;
         if is_sampled && row.text("Model").is_some_and(|model| !model.trim().eq_ignore_ascii_case("GPT-4")) {
@@ -155,7 +162,6 @@ impl<'a> Reader<'a> {
         if context.settings.max_model_len.is_some_and(|limit| input + output > limit) {
             return Ok(Some("over --max-model-len"));
         }
-        let blocks = row.get(block_names).map(block_ids).transpose()?.unwrap_or_default();
         if let Some((_, time)) = time.flatten() {
             self.timestamps.add(time)?;
         }

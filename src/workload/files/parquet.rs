@@ -4,7 +4,7 @@ use super::content::{Flow, unreadable};
 use super::{DataRow, same_name};
 use crate::error::{Error, Result};
 use crate::hub::{Cursor, Readable};
-use crate::workload::image::data_url;
+use crate::workload::data_url::data_url;
 use bytes::Bytes;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
@@ -119,7 +119,7 @@ fn members(fields: &Fields) -> Map<String, Value> {
     fields.get_column_iter().map(|(name, field)| (name.clone(), json(field))).collect()
 }
 
-/// An image's bytes become a data URL.
+/// The bytes of an image, audio or video become a data URL.
 fn json(field: &Field) -> Value {
     match field {
         Field::Null => Value::Null,

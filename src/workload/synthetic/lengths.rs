@@ -1,7 +1,7 @@
 //! The lengths of the `random` dataset.
 
 use crate::error::{Result, require};
-use crate::settings::DatasetSettings;
+use crate::settings::{Client, DatasetSettings};
 use rand::{Rng, RngExt};
 use std::ops::RangeInclusive;
 
@@ -18,22 +18,37 @@ pub fn around(count: u32, ratio: f64) -> RangeInclusive<u32> {
     (f64::from(count) * (1.0 - ratio)).floor() as u32..=(f64::from(count) * (1.0 + ratio)).ceil() as u32
 }
 
+/// From that share of `count`, to all of it.
+pub fn up_to(count: u32, ratio: f64) -> RangeInclusive<u32> {
+    ((f64::from(count) * ratio) as u32).max(1).min(count)..=count
+}
+
 impl RandomLengths {
     pub fn new(settings: &DatasetSettings, special_tokens: u32) -> Result<Self> {
         let longest_total = settings.max_model_len.unwrap_or(u32::MAX);
+        let client = settings.flags_of;
         let settings = &settings.random;
         let around = |length: u32, ratio: f64, extra: u32| {
             let (shortest, longest) = around(length, ratio).into_inner();
             shortest.max(1).min(longest) + extra..=longest + extra
         };
         require!(
-            settings.random_input_len > special_tokens,
+            settings.random_input_len > special_tokens || client == Client::Sglang,
             "--random-input-len must be above {special_tokens}, the special tokens that the tokenizer adds"
         );
         let ratio = settings.random_range_ratio;
         let prefix = settings.random_prefix_len;
-        let input = around(settings.random_input_len - special_tokens, ratio.input, special_tokens + prefix);
-        let output = around(settings.random_output_len, ratio.output, 0);
+        let (input, output) = match client {
+            Client::Vllm => (
+                around(settings.random_input_len - special_tokens, ratio.input, special_tokens + prefix),
+                around(settings.random_output_len, ratio.output, 0),
+            ),
+            Client::Sglang => {
+                let (shortest, longest) = up_to(settings.random_input_len, ratio.input).into_inner();
+                let whole = |tokens: u32| tokens.max(special_tokens + 1) + prefix;
+                (whole(shortest)..=whole(longest), up_to(settings.random_output_len, ratio.output))
+            }
+        };
         let shortest = input.start() + output.start();
         require!(
             shortest <= longest_total,
@@ -45,7 +60,7 @@ impl RandomLengths {
     }
 
     /// Draws again while a pair is too long; with the ranges cut as they are, at least half fit.
-    pub(super) fn draw(&self, rng: &mut impl Rng) -> (u32, u32) {
+    pub fn draw(&self, rng: &mut impl Rng) -> (u32, u32) {
         loop {
             let input = rng.random_range(self.input.clone());
             let output = rng.random_range(self.output.clone());
@@ -76,6 +91,17 @@ mod tests {
     fn a_ratio_spreads_on_both_sides() {
         let spread = lengths(r#"--input-len 101 --random-range-ratio {"input":0.5,"output":0.25}"#, 1).unwrap();
         assert_eq!((spread.input, spread.output), (51..=151, 96..=160));
+    }
+
+    #[test]
+    fn sglangs_ratio_is_the_shortest_length() {
+        let ranges = |flags: &str| {
+            let lengths = lengths(&format!("--dataset-name random-ids {flags}"), 1).unwrap();
+            (lengths.input, lengths.output)
+        };
+        assert_eq!(ranges(""), (2..=1024, 1..=1024));
+        assert_eq!(ranges("--random-range-ratio 0.5 --random-output 9"), (512..=1024, 4..=9));
+        assert_eq!(ranges("--random-range-ratio 1 --random-input 1"), (2..=2, 1024..=1024));
     }
 
     #[test]

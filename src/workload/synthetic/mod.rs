@@ -1,18 +1,24 @@
-//! The datasets that need no file: `random`, `random-mm`, `random-rerank` and `prefix_repetition`.
+//! The datasets that need no file, and have no sessions.
 
+mod groups;
 mod lengths;
+mod media;
+mod mp4;
 mod noise;
 mod recipe;
 
+pub use lengths::RandomLengths;
 pub use recipe::Recipe;
 
 use super::step::{Origin, Step};
 use super::streams::{Stream, generator};
 use crate::error::{Result, require};
 use crate::record::Asked;
-use crate::settings::{DatasetName, DatasetSettings, ImageSize};
-use lengths::{RandomLengths, around};
-use rand::seq::{IndexedRandom, SliceRandom};
+use crate::settings::{DatasetName, DatasetSettings};
+use groups::Groups;
+use lengths::around;
+use media::Medium;
+use rand::seq::SliceRandom;
 use rand::{Rng, RngExt};
 use std::ops::RangeInclusive;
 
@@ -35,6 +41,7 @@ enum Shape {
     Conversation(RandomLengths),
     /// The prefix of each request in turn.
     Prefixes(Vec<u32>),
+    Groups(Groups),
     /// The lengths of the texts alone.
     Rerank {
         query: u32,
@@ -47,6 +54,7 @@ impl Synthetic {
         let lengths = || RandomLengths::new(settings, special_tokens);
         let shape = match settings.dataset_name {
             DatasetName::PrefixRepetition => prefixes(settings, special_tokens, inputs)?,
+            DatasetName::GeneratedSharedPrefix => Shape::Groups(Groups::new(settings, special_tokens)?),
             DatasetName::RandomRerank => rerank(settings, special_tokens)?,
             _ if settings.conversation.multi_turn => Shape::Conversation(lengths()?),
             _ if settings.random.random_batch_size > 1 => Shape::Batch(lengths()?),
@@ -68,7 +76,7 @@ impl Synthetic {
         match &self.shape {
             Shape::Single(lengths) => {
                 let (input, output) = lengths.draw(rng);
-                vec![single(input, output, self.text(arrival, input), self.images(rng))]
+                vec![single(input, output, self.text(arrival, input), media::draw(&self.settings, rng))]
             }
             Shape::Batch(lengths) => {
                 let inputs = self.items_of(arrival).map(|item| (item, lengths.draw(rng).0));
@@ -80,6 +88,14 @@ impl Synthetic {
                 let tokens = random.prefix_repetition_prefix_len + random.prefix_repetition_suffix_len;
                 let text = Text::new(tokens, [(prefix, random.prefix_repetition_prefix_len)]);
                 vec![single(tokens + self.special_tokens, random.prefix_repetition_output_len, text, Vec::new())]
+            }
+            Shape::Groups(groups) => {
+                let (texts, output) = groups.draw(arrival, rng);
+                let step = |(turn, text): (usize, Text)| {
+                    let input = text.tokens() + if turn == 0 { self.special_tokens } else { 0 };
+                    single(input, output, text, Vec::new())
+                };
+                texts.into_iter().enumerate().map(step).collect()
             }
             Shape::Rerank { query, documents } => {
                 let documents = self.items_of(arrival).map(|_| rng.random_range(documents.clone()));
@@ -98,18 +114,6 @@ impl Synthetic {
             (Block::Common, part(input_tokens - random.random_prefix_len, share)),
         ];
         Text::new(input_tokens - self.special_tokens, blocks)
-    }
-
-    fn images(&self, rng: &mut impl Rng) -> Vec<ImageSize> {
-        let random = &self.settings.random;
-        if self.settings.dataset_name != DatasetName::RandomMm {
-            return Vec::new();
-        }
-        let counts = around(random.random_mm_base_items_per_request, random.random_mm_num_mm_items_range_ratio);
-        let most = random.random_mm_limit_mm_per_prompt.image.unwrap_or(u32::MAX);
-        let count = rng.random_range(most.min(*counts.start())..=most.min(*counts.end()));
-        let buckets = &random.random_mm_bucket_config.0;
-        (0..count).filter_map(|_| Some(buckets.choose_weighted(rng, |bucket| bucket.weight).ok()?.size)).collect()
     }
 
     /// It ends early where its next turn would be over `--max-model-len`.
@@ -163,11 +167,11 @@ fn part(tokens: u32, share: f64) -> u32 {
     (f64::from(tokens) * share).round() as u32
 }
 
-fn single(input_tokens: u32, output_tokens: u32, text: Text, images: Vec<ImageSize>) -> Step {
+fn single(input_tokens: u32, output_tokens: u32, text: Text, media: Vec<Medium>) -> Step {
     let shared_tokens = text.shared_tokens();
-    let image_count = images.len() as u32;
-    let asked = Asked { input_tokens, output_tokens, shared_tokens, images: image_count, ..Asked::default() };
-    Step::new(asked, Origin::Made(Recipe::Single(text, images)))
+    let mut asked = Asked { input_tokens, output_tokens, shared_tokens, ..Asked::default() };
+    media.iter().for_each(|medium| medium.count_in(&mut asked));
+    Step::new(asked, Origin::Made(Recipe::Single(text, media)))
 }
 
 /// Each text comes with its length as an input.
@@ -200,7 +204,7 @@ fn prefixes(settings: &DatasetSettings, special_tokens: u32, requests: Option<u6
     require!(length >= count, "--num-prompts must be at least --prefix-repetition-num-prefixes, {count}");
     let mut order: Vec<u32> = (0..length).map(|place| (place * count / length) as u32).collect();
     if !settings.disable_shuffle {
-        order.shuffle(&mut generator(settings.seed.unwrap_or_default(), Stream::Prefixes));
+        order.shuffle(&mut generator(settings.seed(), Stream::Prefixes));
     }
     Ok(Shape::Prefixes(order))
 }

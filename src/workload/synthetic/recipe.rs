@@ -1,17 +1,16 @@
-//! A made-up prompt, as the few numbers from which its text and images follow.
+//! A made-up prompt, as the few numbers from which its text and media follow.
 
+use super::media::{self, Medium};
 use super::noise::Noise;
 use crate::error::Result;
-use crate::protocol::{Content, Prompt, image_part, text_part, user_message};
+use crate::protocol::{Content, Prompt, text_part, user_message};
 use crate::record::Asked;
-use crate::settings::{Api, ImageSize};
+use crate::settings::Api;
 use crate::tokenizer::Words;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use std::collections::HashMap;
 use std::sync::Arc;
-
-const WARM_UP_IMAGE: ImageSize = ImageSize { height: 256, width: 256 };
 
 /// The kinds of generator below this are those of a prompt's own words and of blocks.
 const FIRST_PASS: u64 = 5;
@@ -34,7 +33,7 @@ pub struct Text {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Recipe {
-    Single(Text, Vec<ImageSize>),
+    Single(Text, Vec<Medium>),
     Batch(Vec<Text>),
 }
 
@@ -67,6 +66,10 @@ impl Text {
         &self.blocks
     }
 
+    pub fn tokens(&self) -> u32 {
+        self.shared_tokens() + self.own_tokens
+    }
+
     pub fn shared_tokens(&self) -> u32 {
         self.blocks.iter().map(|(_, length)| length).sum()
     }
@@ -81,7 +84,7 @@ impl Recipe {
                 Self::Batch(vec![text(asked.input_tokens / documents / 2); documents as usize + 1])
             }
             (inputs @ 2.., _) => Self::Batch(vec![text(asked.input_tokens / inputs); inputs as usize]),
-            _ => Self::Single(text(asked.input_tokens), vec![WARM_UP_IMAGE; asked.images as usize]),
+            _ => Self::Single(text(asked.input_tokens), media::like(asked)),
         }
     }
 }
@@ -105,11 +108,11 @@ impl Maker {
             Recipe::Batch(texts) => {
                 Content::Batch(texts.iter().map(|text| self.write(text, rng)).collect::<Result<_>>()?)
             }
-            Recipe::Single(text, images) if images.is_empty() => Content::Text(self.write(text, rng)?),
-            Recipe::Single(text, images) => {
+            Recipe::Single(text, media) if media.is_empty() => Content::Text(self.write(text, rng)?),
+            Recipe::Single(text, media) => {
                 let mut parts = vec![text_part(self.write(text, rng)?)];
-                for &size in images {
-                    parts.push(image_part(self.noise.data_url(size, rng)?));
+                for &medium in media {
+                    parts.push(self.noise.part(medium, rng)?);
                 }
                 Content::Messages(vec![user_message(parts)])
             }

@@ -1,13 +1,15 @@
 //! The datasets whose columns vLLM knows, with its splits, reply lengths and filters.
 
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result};
 use crate::hub::Listed;
-use crate::protocol::{Content, Prompt};
-use crate::settings::{FileSettings, NO_AUDIO_OR_VIDEO};
+use crate::protocol::{Content, MediaKind, Prompt};
+use crate::settings::FileSettings;
+use crate::workload::datasets::custom::{DEFAULT_REPLY_TOKENS, TRANSCRIBE};
+use crate::workload::datasets::media::{attach, attach_all, references};
 use crate::workload::datasets::messages::{self, text_of};
 use crate::workload::datasets::rejection::{Rejection, RowResult};
 use crate::workload::datasets::sampler::{Limits, NO_PROMPT, ReplyLength, Rules, Sample};
-use crate::workload::datasets::{images, sharegpt};
+use crate::workload::datasets::sharegpt;
 use crate::workload::files::{DataRow, decimal, structured};
 use serde_json::{Value, json};
 
@@ -66,7 +68,7 @@ const KNOWN: &[Known] = &[
         read: |row, flags| {
             let mut sample =
                 sharegpt::first_exchange(row.get(&["conversations"]).ok_or(NO_PROMPT)?, flags.hf_output_len)?;
-            sharegpt::attach_images(row, &mut sample).map(|()| sample)
+            attach_all(&mut sample.prompt, row).map(|()| sample)
         },
         limits: Some(Limits::USUAL),
         ..PLAIN
@@ -110,7 +112,7 @@ const KNOWN: &[Known] = &[
         ids: &["AI-MO/aimo-validation-aime", "AI-MO/NuminaMath-1.5", "AI-MO/NuminaMath-CoT"],
         columns: &["problem", "solution"],
         read: |row, flags| Ok(Sample::of_text(text(row, "problem")?, like(row.text("solution"), flags)?)),
-        limits: Some(Limits { longest_prompt: 2048, longest_total: 32_000 }),
+        limits: Some(Limits { longest_prompt: 2048, longest_total: 32_000, ..Limits::USUAL }),
         ..PLAIN
     },
     Known {
@@ -139,23 +141,41 @@ const KNOWN: &[Known] = &[
         has_category_files: true,
         ..TEMPLATED
     },
-];
-
-const AUDIO_AND_VIDEO: [&str; 7] = [
-    "yale-nlp/MMVU",
-    "openslr/librispeech_asr",
-    "facebook/voxpopuli",
-    "LIUM/tedlium",
-    "edinburghcstr/ami",
-    "speechcolab/gigaspeech",
-    "kensho/spgispeech",
+    Known {
+        ids: &["yale-nlp/MMVU"],
+        split: Some("validation"),
+        columns: &["question", "choices", "video"],
+        read: video_question,
+        ..PLAIN
+    },
+    Known {
+        ids: &[
+            "openslr/librispeech_asr",
+            "facebook/voxpopuli",
+            "LIUM/tedlium",
+            "edinburghcstr/ami",
+            "speechcolab/gigaspeech",
+            "kensho/spgispeech",
+        ],
+        split: None,
+        columns: &["audio"],
+        read: |row, flags| {
+            let mut sample = fixed(TRANSCRIBE, flags, DEFAULT_REPLY_TOKENS);
+            attach(
+                &mut sample.prompt,
+                MediaKind::Audio,
+                Some(row.get(&["audio"]).ok_or(Rejection::Skip("with no audio"))?),
+            )?;
+            Ok(sample)
+        },
+        ..PLAIN
+    },
 ];
 
 /// By its name without the owner, which differs on ModelScope and is missing from a folder's path.
-pub fn find(id: &str) -> Result<Option<&'static Known>> {
+pub fn find(id: &str) -> Option<&'static Known> {
     let last = |id: &str| id.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_lowercase();
-    require!(!AUDIO_AND_VIDEO.contains(&id), "{id} is a dataset of audio or video, and {NO_AUDIO_OR_VIDEO}");
-    Ok(KNOWN.iter().find(|known| known.ids.iter().any(|known| last(known) == last(id))))
+    KNOWN.iter().find(|known| known.ids.iter().any(|known| last(known) == last(id)))
 }
 
 impl Known {
@@ -197,9 +217,18 @@ fn like(answer: Option<&str>, flags: &FileSettings) -> RowResult<ReplyLength> {
 
 fn with_first_image(prompt: String, row: &DataRow, column: &str, flags: &FileSettings) -> RowResult<Sample> {
     let cell = row.get(&[column]).map(|cell| cell.get(0).unwrap_or(cell));
-    let image = cell.map(images::references).transpose()?.and_then(|found| found.into_iter().next());
+    let image = cell.map(references).transpose()?.and_then(|found| found.into_iter().next());
     let mut sample = fixed(prompt, flags, 128);
-    images::attach(&mut sample.prompt, vec![image.ok_or(Rejection::Skip("with no image"))?]);
+    attach(&mut sample.prompt, MediaKind::Image, Some(&image.ok_or(Rejection::Skip("with no image"))?.into()))?;
+    Ok(sample)
+}
+
+fn video_question(row: &DataRow, flags: &FileSettings) -> RowResult<Sample> {
+    let mut question = text(row, "question")?.to_owned();
+    let choices = row.get(&["choices"]).and_then(Value::as_object).into_iter().flatten();
+    question.extend(choices.filter_map(|(letter, choice)| Some(format!(" {letter}.{}", choice.as_str()?))));
+    let mut sample = fixed(question, flags, 128);
+    attach(&mut sample.prompt, MediaKind::Video, Some(row.get(&["video"]).ok_or(Rejection::Skip("with no video"))?))?;
     Ok(sample)
 }
 

@@ -51,9 +51,9 @@ struct Window<P> {
 pub fn load(context: &Context, path: &Path) -> Result<Loaded> {
     let flags = &context.settings.files;
     let given = path.to_string_lossy();
-    let names_columns =
-        flags.hf_text_column.is_some() || flags.hf_output_column.is_some() || flags.hf_image_column.is_some();
-    let known = known::find(flags.hf_name.as_deref().unwrap_or(&given))?;
+    let columns = [&flags.hf_text_column, &flags.hf_output_column, &flags.hf_image_column, &flags.audio_column];
+    let names_columns = columns.iter().any(|column| column.is_some());
+    let known = known::find(flags.hf_name.as_deref().unwrap_or(&given));
     let (home, files) = locate(context, path, known)?;
     let (rules, reader) = match known.filter(|_| !names_columns) {
         Some(known) => (known.rules(flags), Reader::Known(known)),

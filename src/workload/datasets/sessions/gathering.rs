@@ -4,10 +4,10 @@ use super::blocks::BlockIndex;
 use crate::error::{Error, Result, require};
 use crate::hub::short_hash;
 use crate::protocol::{Content, Members, Prompt, ToolCall};
-use crate::settings::{Api, MOST_TOKENS, unmeasurable};
+use crate::settings::{MOST_TOKENS, unmeasurable};
 use crate::workload::datasets::context::{Context, Loaded};
 use crate::workload::datasets::facts::FileFacts;
-use crate::workload::datasets::images::Images;
+use crate::workload::datasets::media::{Attached, Media, NO_AUDIO_OR_VIDEO};
 use crate::workload::datasets::rejection::{RowResult, refuse};
 use crate::workload::datasets::store::Store;
 use crate::workload::sessions::{Corpus, Forest, Node, Overheads, Pacing, Place, Script, StoredMembers, StoredMessage};
@@ -64,7 +64,7 @@ pub struct Gathering<'a> {
     /// The tokens that the smallest of those needs which do not fit.
     least_unfit: Option<u32>,
     store: Store,
-    images: Images,
+    media: Media,
     messages: HashMap<u64, StoredMessage>,
     members: HashMap<u64, StoredMembers>,
     /// The piece for each message or reply after each place.
@@ -90,7 +90,7 @@ impl<'a> Gathering<'a> {
             kept: Vec::new(),
             least_unfit: None,
             store: Store::new(),
-            images: Images::new(path, context.settings.files.custom_ensure_client_side_data),
+            media: Media::new(path, context.settings.files.custom_ensure_client_side_data),
             messages: HashMap::new(),
             members: HashMap::new(),
             pieces: HashMap::new(),
@@ -116,7 +116,7 @@ impl<'a> Gathering<'a> {
 
     fn needs_messages(&self) -> RowResult<()> {
         let why = "this session holds real messages or replies, which need a backend that takes messages, such as openai-chat";
-        if self.context.api == Api::Completions { Err(refuse(why)) } else { Ok(()) }
+        if self.context.api.completes() { Err(refuse(why)) } else { Ok(()) }
     }
 
     /// Of all that a message in the form of OpenAI's chat API says.
@@ -137,7 +137,9 @@ impl<'a> Gathering<'a> {
         // A template may leave out a call or write it anew, so only the text is sure to count.
         let tokens = self.count(&serde_json::json!({"content": message["content"]}))?;
         let mut content = Content::Messages(vec![message]);
-        let images = self.images.embed(&mut content)?;
+        let Attached { images, videos: 0, clips: 0, .. } = self.media.embed(&mut content)? else {
+            return Err(refuse(NO_AUDIO_OR_VIDEO));
+        };
         let key = self.store.add(&serde_json::to_vec(&Prompt::from(content)).map_err(Error::failed)?)?;
         let stored = StoredMessage { key, tokens, images };
         self.messages.insert(hash, stored.clone());

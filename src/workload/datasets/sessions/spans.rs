@@ -2,7 +2,7 @@
 
 use super::cells::{items, name_of};
 use crate::protocol::{Members, ToolCall, image_part, text_part};
-use crate::settings::NO_AUDIO_OR_VIDEO;
+use crate::workload::datasets::media::NO_AUDIO_OR_VIDEO;
 use crate::workload::datasets::messages;
 use crate::workload::datasets::rejection::{RowResult, refuse};
 use crate::workload::files::{member, structured, whole_number};

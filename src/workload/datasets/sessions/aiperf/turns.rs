@@ -3,8 +3,8 @@
 use super::rows::{self, Fork};
 use crate::protocol::{ToolCall, image_part, text_part};
 use crate::record::Nanos;
-use crate::settings::NO_AUDIO_OR_VIDEO;
 use crate::workload::datasets::custom::DEFAULT_REPLY_TOKENS;
+use crate::workload::datasets::media::NO_AUDIO_OR_VIDEO;
 use crate::workload::datasets::messages;
 use crate::workload::datasets::rejection::{RowResult, refuse};
 use crate::workload::datasets::sessions::cells::{MILLISECONDS, in_unit};
