@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Times tokpace on a run, a dataset, a trace, a suite, a history and a comparison of the usual size, and of ten times that.
+"""Times tokpace on runs, datasets, suites, histories, predictions and exports of the usual size, and of ten times that.
 
-Needs Linux, cargo, GNU time, 10 GB of disk and about a quarter of an hour. Prints a Markdown table, and exits with 1
+Needs Linux, cargo, GNU time, 10 GB of disk and about twenty minutes. Prints a Markdown table, and exits with 1
 if any time grows by much more than its input.
 """
 
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import wave
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -101,6 +102,42 @@ def compare(_tokpace: Path, folder: Path, tests: int) -> Iterator[str]:
     yield "compare a b"
 
 
+@contextmanager
+def predict(tokpace: Path, folder: Path, requests: int) -> Iterator[str]:
+    fit = "fit --engine sim --time-budget 30s --result-filename fitted.json"
+    subprocess.run([tokpace, *fit.split()], cwd=folder, check=True, capture_output=True)
+    load = f"--num-prompts {requests} --max-concurrency 32 --input-len 128 --output-len 32"
+    yield f"predict fitted.json {load} --save-result --result-filename run.json"
+
+
+def export_as(format_name: str) -> Case:
+    @contextmanager
+    def export(tokpace: Path, folder: Path, requests: int) -> Iterator[str]:
+        with predict(tokpace, folder, requests) as line:
+            subprocess.run([tokpace, *line.split()], cwd=folder, check=True, capture_output=True)
+        yield f"export run.json --format {format_name} --output out"
+
+    return export
+
+
+@contextmanager
+def clips(_tokpace: Path, folder: Path, files: int) -> Iterator[str]:
+    (folder / "clips").mkdir()
+    for number in range(files):
+        with wave.open(str(folder / f"clips/{number}.wav"), "wb") as clip:
+            clip.setparams((1, 2, 16_000, 0, "NONE", ""))
+            clip.writeframes(number.to_bytes(4) * 40_000)
+    yield f"{PLAN} --dataset-name custom_audio --dataset-path clips --num-prompts {files}"
+
+
+@contextmanager
+def sglang_results(_tokpace: Path, folder: Path, results: int) -> Iterator[str]:
+    result = json.loads((ROOT / "tests/fuzz/seeds/result-sglang.jsonl").read_text())
+    lines = (json.dumps(result | {"request_rate": rate}) + "\n" for rate in range(1, results + 1))
+    (folder / "sglang.jsonl").write_text("".join(lines))
+    yield "report sglang.jsonl"
+
+
 CASES: dict[str, tuple[Case, int]] = {
     "short-replies": (run_of(4), 100_000),
     "long-replies": (run_of(128), 10_000),
@@ -109,6 +146,11 @@ CASES: dict[str, tuple[Case, int]] = {
     "suite": (suite, 100),
     "history": (history, 500),
     "compare": (compare, 200),
+    "predict": (predict, 50_000),
+    "export": (export_as("parquet"), 50_000),
+    "timeline": (export_as("perfetto"), 50_000),
+    "clips": (clips, 1_000),
+    "sglang-results": (sglang_results, 500),
 }
 
 

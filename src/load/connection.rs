@@ -7,6 +7,7 @@ use crate::net::{Link, LinkError, LinkErrorKind, ReadBuffers, Route};
 use crate::protocol::ReplyDecoder;
 use crate::record::{Dispatch, Doubt, Failure, FailureKind, Nanos, Record};
 use crate::settings::{LoadSettings, Seconds};
+use crate::sys;
 use mio::{Registry, Token};
 
 /// On top of a few round trips, for the time that either side may wait to be scheduled.
@@ -147,6 +148,11 @@ impl Connection {
             hung_up: false,
             job: None,
         }
+    }
+
+    /// Brings what a read needs before its system call into the processor's cache.
+    pub fn prefetch(&self) {
+        sys::prefetch(&self.link);
     }
 
     pub fn is_opening(&self) -> bool {

@@ -8,6 +8,7 @@ mod dialect;
 mod draft;
 mod form;
 mod generate;
+mod growing_event;
 mod http;
 mod identity;
 mod pattern;

@@ -1,12 +1,12 @@
 //! Reads an event without parsing it, where it differs from an earlier one of its stream only in its text and counts.
 
 use super::decoded_event::DecodedEvent;
-use super::pattern_gaps::{self, Gap, count_at, string_at};
+use super::pattern_gaps::{self, Gap, count_at, end_of_value, string_at};
 use crate::record::Usage;
 use crate::sys;
 
-/// Longer events hold more than a token, such as its rivals' probabilities, and seldom repeat.
-const LONGEST_EVENT: usize = 1024;
+/// Room for a token with the probabilities of twenty rivals. Longer events seldom repeat.
+const LONGEST_EVENT: usize = 4096;
 const MOST_GAPS: usize = 6;
 /// After this many tries in a row that were of no use, only every `RETRY_EVERY`th event is tried.
 const MOST_VAIN_TRIES: u32 = 3;
@@ -69,6 +69,7 @@ impl Pattern {
             in_data = match gap {
                 Gap::Text => part.insert(string_at(data, start)?).1,
                 Gap::AnyString => string_at(data, start)?.1,
+                Gap::Logprobs => end_of_value(data, start)?,
                 Gap::OutputTokens | Gap::TotalTokens | Gap::AnyNumber => {
                     let (count, end) = count_at(data, start)?;
                     match gap {
@@ -115,7 +116,7 @@ impl Pattern {
         let gaps =
             pattern_gaps::find(data, decoded, part).filter(|gaps| gaps.len() <= MOST_GAPS && call_names.is_empty())?;
         self.frame.clear();
-        self.frame.reserve_exact(data.len());
+        self.frame.reserve_exact(data.len() - gaps.iter().map(|(place, _)| place.len()).sum::<usize>());
         let mut copied = 0;
         for ((place, gap), kept) in gaps.iter().zip(&mut self.gaps) {
             self.frame.extend_from_slice(&data[copied..place.start]);
@@ -160,6 +161,9 @@ mod tests {
         r#"{"choices":[{"delta":{"tool_calls":[{"function":{"arguments":"@"}}]}}]}"#,
         r#"{"choices":[{"delta":{"reasoning_content":"@","reasoning":"@"}}]}"#,
         r##"{"created":#,"choices":[{"text":"@"}],"obfuscation":"@"}"##,
+        r##"{"choices":[{"text":"@","logprobs":{"tokens":["@"],"token_logprobs":[#]}}]}"##,
+        r##"{"choices":[{"logprobs": #,"text":"@"}]}"##,
+        r#"{"choices":[{"logprobs":"@","text":"@"}]}"#,
         r##"{"choices":[{"text":"@"}],"usage":{"completion_tokens":#,"total_tokens":#}}"##,
         r##"{"choices":[{"text":"@"}],"usage":{"completion_tokens":#},"other":{"completion_tokens":#}}"##,
         r##"{"type":"response.output_text.delta","delta":"@","sequence_number":#}"##,
@@ -203,10 +207,11 @@ mod tests {
     }
 
     #[test]
-    fn escapes_counts_and_copies_of_the_text_need_no_parsing() {
+    fn escapes_counts_probabilities_and_copies_of_the_text_need_no_parsing() {
         for (event, parse) in [
             (r##"{"created":#,"choices":[{"text":"@"}],"obfuscation":"@x"}"##, chunk::read as Parser),
             (r##"{"choices":[{"text":"@"}],"usage":{"total_tokens":#,"completion_tokens":#}}"##, chunk::read),
+            (r##"{"choices":[{"text":"@","logprobs":{"tokens":["@"],"token_logprobs":[-#.5]}}]}"##, chunk::read),
             (r#"{"choices":[{"delta":{"reasoning":"@","reasoning_content":"@"}}]}"#, chunk::read),
             (r#"{"choices":[{"delta":{"tool_calls":[{"function":{"arguments":"@"}}]}}]}"#, chunk::read),
             (r##"{"type":"response.output_text.delta","delta":"@","sequence_number":#}"##, responses::read),

@@ -152,6 +152,12 @@ pub struct Bucket {
     pub weight: f64,
 }
 
+impl Bucket {
+    pub fn pixels(&self) -> u64 {
+        u64::from(self.size.height) * u64::from(self.size.width) * u64::from(self.frames)
+    }
+}
+
 /// Those with a weight above zero.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Buckets(pub Vec<Bucket>);
@@ -177,8 +183,7 @@ impl FromStr for Buckets {
             format!("it must have the form {{(HEIGHT,WIDTH,FRAMES):WEIGHT,...}}, with sides from 1 to {LONGEST_SIDE} and at most {MOST_FRAMES} frames")
         })?;
         buckets.retain(|bucket| bucket.weight > 0.0);
-        let pixels = |one: &Bucket| u64::from(one.size.height) * u64::from(one.size.width) * u64::from(one.frames);
-        if buckets.iter().any(|bucket| pixels(bucket) > MOST_PIXELS_IN_A_VIDEO) {
+        if buckets.iter().any(|bucket| bucket.pixels() > MOST_PIXELS_IN_A_VIDEO) {
             return Err(format!("a video's frames together must have at most {MOST_PIXELS_IN_A_VIDEO} pixels"));
         }
         if buckets.is_empty() { Err("one size must have a weight above zero".into()) } else { Ok(Self(buckets)) }

@@ -1,7 +1,7 @@
 //! Streams that decode at the same time. In one engine they get their tokens together, unless one is set aside.
 
 use super::timeline::{Requests, up_to};
-use crate::record::{Nanos, Row};
+use crate::record::Nanos;
 
 const MOST_PAIRS: usize = 2_000;
 /// Of each stream, so many events are looked at.
@@ -33,24 +33,29 @@ impl Neighbours {
         let mut rows = Vec::from_iter(requests.successes().skip(count.saturating_sub(MOST_PAIRS) / 2).take(MOST_PAIRS));
         rows.sort_by_cached_key(|row| row.first_event());
         let mut found = Self::default();
-        rows.array_windows().for_each(|&[one, next]| found.add(one, next));
+        let streams = rows.into_iter().map(|row| Vec::from_iter(row.token_times().take(MOST_EVENTS)));
+        streams.reduce(|one, next| {
+            found.add([&one, &next]);
+            next
+        });
         found
     }
 
-    fn add(&mut self, one: Row, other: Row) {
-        let times = [one, other].map(|row| Vec::from_iter(row.token_times().take(MOST_EVENTS)));
+    fn add(&mut self, times: [&[Nanos]; 2]) {
         let from = times[0].first().max(times[1].first()).copied().unwrap_or_default();
         let to = times[0].last().min(times[1].last()).copied().unwrap_or_default();
-        let mut shared = times.each_ref().map(|times| &times[up_to(times, from.min(to))..up_to(times, to)]);
-        shared.sort_by_key(|times| times.len());
-        let [slow, quick] = shared;
+        let mut streams = times.map(|all| (all, &all[up_to(all, from.min(to))..up_to(all, to)]));
+        streams.sort_by_key(|(_, shared)| shared.len());
+        let [(_, slow), (all_of_quick, quick)] = streams;
         if quick.len() < FEWEST_EVENTS {
             return;
         }
         let mut gaps = Vec::from_iter(quick.array_windows().map(|&[one, next]| next - one));
-        gaps.sort_unstable();
-        let near = gaps[gaps.len() / 2].times(TOGETHER);
-        let has_partner = |at: &&Nanos| times.iter().all(|times| up_to(times, **at + near) > up_to(times, **at - near));
+        let middle = gaps.len() / 2;
+        let near = gaps.select_nth_unstable(middle).1.times(TOGETHER);
+        let has_partner = |&&at: &&Nanos| {
+            all_of_quick.get(up_to(all_of_quick, at - near)).is_some_and(|&partner| partner <= at + near)
+        };
         let is_in_step = slow.iter().filter(has_partner).count() as f64 >= slow.len() as f64 * IN_STEP;
         let ends = Vec::from_iter([from].iter().chain(slow).chain([&to]).map(|&at| up_to(quick, at)));
         let in_pause = ends.array_windows().map(|[before, after]| after - before).max().unwrap_or(0);

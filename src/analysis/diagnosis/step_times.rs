@@ -6,7 +6,7 @@ use crate::stats::median;
 use std::collections::BTreeMap;
 
 /// A longer run is sampled.
-const MOST_GAPS: usize = 50_000;
+const MOST_GAPS: usize = 10_000;
 /// Fewer gaps may be only the jitter of two stamps, so they count only where there are no others.
 const FEWEST_GAPS: f64 = 5.0;
 const GROUPS_IN_A_DOUBLING: f64 = 2.0;

@@ -21,6 +21,8 @@ pub const VIDEO_COLUMNS: [&str; 5] = ["video", "videos", "video_files", "video_p
 
 /// Even silence takes more, so a header that says otherwise is damaged.
 const FEWEST_BYTES_PER_S: f64 = 10.0;
+/// A request is held whole.
+const MOST_BYTES_IN_A_PROMPT: usize = 512 << 20;
 
 pub struct Media {
     /// Where relative paths lead from, besides the working folder.
@@ -113,6 +115,7 @@ impl Media {
     pub fn embed(&self, content: &mut Content) -> RowResult<Attached> {
         let mut attached = Attached::default();
         let Content::Messages(messages) = content else { return Ok(attached) };
+        let mut total_bytes = 0;
         for part in messages.iter_mut().filter_map(|message| message.get_mut("content")?.as_array_mut()).flatten() {
             let Some(kind) = MediaKind::of(part) else { continue };
             match kind {
@@ -125,6 +128,13 @@ impl Media {
                 continue;
             };
             let Some(bytes) = self.bytes(kind, reference)? else { continue };
+            total_bytes += bytes.len();
+            if total_bytes > MOST_BYTES_IN_A_PROMPT {
+                return Err(refuse(format!(
+                    "this row's files are over the limit of {} MiB",
+                    MOST_BYTES_IN_A_PROMPT >> 20
+                )));
+            }
             let shown = if reference.len() > 200 { format!("{reference:.40}…") } else { reference.clone() };
             let is_not = |what: &str| refuse(format!("{shown:?} is not {what}"));
             let url =

@@ -1,17 +1,21 @@
 //! Which made-up images, videos and audio a request has.
 
 use super::lengths::around;
+use crate::error::{Result, require};
 use crate::record::{Asked, Nanos};
 use crate::settings::{DatasetName, DatasetSettings, ImageSize, LONGEST_NOISE_S, Look};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
+use std::ops::RangeInclusive;
 
 const WARM_UP_SIZE: ImageSize = ImageSize { height: 256, width: 256 };
 const WARM_UP_VIDEO: Medium = Medium::Video { size: WARM_UP_SIZE, frames: 4, frames_per_s: 2.0 };
 const WARM_UP_SAMPLE_RATE: u32 = 16_000;
-const WARM_UP_CLIP_S: std::ops::RangeInclusive<f64> = 1.0..=30.0;
+const WARM_UP_CLIP_S: RangeInclusive<f64> = 1.0..=30.0;
 const SHORTEST_CLIP_S: f64 = 0.01;
+/// That is 64 images in 4K. A request is held whole, and as JPEG noise those are about 700 MB.
+const MOST_PIXELS_IN_A_REQUEST: u64 = 512 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Medium {
@@ -35,6 +39,32 @@ impl Medium {
             }
         }
     }
+}
+
+/// By the largest request that may be drawn.
+pub fn check_size(settings: &DatasetSettings) -> Result<()> {
+    let random = &settings.random;
+    let most_items = *item_counts(settings).end();
+    let pixels_of_kind = |is_video: bool, limit: Option<u32>| {
+        let buckets = random.random_mm_bucket_config.0.iter().filter(|bucket| (bucket.frames > 1) == is_video);
+        let largest = buckets.map(|bucket| bucket.pixels()).max().unwrap_or(0);
+        largest * u64::from(most_items.min(limit.unwrap_or(u32::MAX)))
+    };
+    let limits = random.random_mm_limit_mm_per_prompt;
+    let pixels = pixels_of_kind(false, limits.image) + pixels_of_kind(true, limits.video);
+    require!(
+        settings.dataset_name != DatasetName::RandomMm || pixels <= MOST_PIXELS_IN_A_REQUEST,
+        "one request's images and videos may have {pixels} pixels, and the limit is {MOST_PIXELS_IN_A_REQUEST}; \
+         ask for fewer or smaller ones"
+    );
+    Ok(())
+}
+
+fn item_counts(DatasetSettings { random, .. }: &DatasetSettings) -> RangeInclusive<u32> {
+    let base = random.random_mm_base_items_per_request;
+    random
+        .random_mm_fewest_items
+        .map_or(around(base, random.random_mm_num_mm_items_range_ratio), |fewest| fewest..=base)
 }
 
 pub fn draw(settings: &DatasetSettings, rng: &mut impl Rng) -> Vec<Medium> {
@@ -69,10 +99,7 @@ fn images_and_videos(settings: &DatasetSettings, rng: &mut impl Rng) -> Vec<Medi
     };
     // Indexed by whether it is for videos.
     let mut room = [room_for(false, limits.image), room_for(true, limits.video)];
-    let base = random.random_mm_base_items_per_request;
-    let counts = random
-        .random_mm_fewest_items
-        .map_or(around(base, random.random_mm_num_mm_items_range_ratio), |fewest| fewest..=base);
+    let counts = item_counts(settings);
     let most = room[0].saturating_add(room[1]);
     let count = rng.random_range(most.min(*counts.start())..=most.min(*counts.end()));
     let mut next = || {

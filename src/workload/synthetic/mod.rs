@@ -51,6 +51,7 @@ enum Shape {
 
 impl Synthetic {
     pub fn new(settings: &DatasetSettings, special_tokens: u32, inputs: Option<u64>) -> Result<Self> {
+        media::check_size(settings)?;
         let lengths = || RandomLengths::new(settings, special_tokens);
         let shape = match settings.dataset_name {
             DatasetName::PrefixRepetition => prefixes(settings, special_tokens, inputs)?,
