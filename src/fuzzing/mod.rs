@@ -1,14 +1,9 @@
 //! What `tests/fuzz/run.sh` feeds. It is in no other build. An input's first byte picks among the parser's uses.
 
+mod files;
 mod plans;
 mod replies;
 mod stored;
-
-use std::path::PathBuf;
-use std::sync::LazyLock;
-use tempfile::TempDir;
-
-static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
 
 /// Panics where the parser does, or is found wrong.
 pub fn feed(parser: &str, input: &[u8]) {
@@ -27,10 +22,4 @@ pub fn feed(parser: &str, input: &[u8]) {
         "fitted" => _ = stored::fitted_engine(choice, bytes),
         other => panic!("there is no parser {other}"),
     }
-}
-
-fn as_file(name: &str, bytes: &[u8]) -> PathBuf {
-    let path = FOLDER.path().join(name);
-    std::fs::write(&path, bytes).unwrap();
-    path
 }

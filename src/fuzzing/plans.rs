@@ -1,6 +1,6 @@
 //! What a user gives to say what is sent: datasets, flags and suites. Nothing is sent.
 
-use super::{FOLDER, as_file};
+use super::files::{FOLDER, as_file};
 use crate::run::{Cancel, Notes, Session};
 use crate::settings::{self, Benchmark, Flag, Property, RunSpec, Shape, SuiteSettings};
 use crate::suite::{Source, Suite};

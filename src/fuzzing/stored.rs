@@ -1,6 +1,6 @@
 //! Files that tokpace or another tool once wrote, through all that is made of them.
 
-use super::{FOLDER, as_file};
+use super::files::{FOLDER, as_file};
 use crate::error::Result;
 use crate::render::{aiperf_files, console, export, json_of, page, page_of_study, text};
 use crate::results::{Collection, Comparison, Conclusion, Findings, ReadMode, RecordedResult};

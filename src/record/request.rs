@@ -2,7 +2,8 @@
 
 use super::tokens::is_default;
 use super::{Failure, FailureKind, Nanos, TokenCounts};
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -110,6 +111,7 @@ pub struct Reply {
     pub first_byte: Option<Nanos>,
     pub ended: Nanos,
     /// The arrival of each event that carried a token.
+    #[serde(deserialize_with = "moments_in_order")]
     pub token_times: Vec<Nanos>,
     /// Those that are found to have carried one move to `token_times`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -155,6 +157,12 @@ pub struct Reply {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub speech: Option<Box<Speech>>,
     pub failure: Option<Box<Failure>>,
+}
+
+/// A damaged file would give gaps below zero.
+fn moments_in_order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Nanos>, D::Error> {
+    let moments = Vec::deserialize(deserializer)?;
+    if moments.is_sorted() { Ok(moments) } else { Err(D::Error::custom("its token times are out of order")) }
 }
 
 /// A reply of audio, as a listener gets it who plays each piece as soon as it can be.

@@ -43,21 +43,6 @@ fn an_endless_dribbling_or_nested_reply_fails_and_ends_the_run() {
 }
 
 #[test]
-fn media_that_are_each_allowed_are_refused_where_one_request_has_too_many() {
-    let workspace = Workspace::new();
-    let videos = "random-mm --random-mm-bucket-config '{(4000,4000,16):1}' --random-mm-base-items-per-request 3";
-    for (dataset, status) in [
-        ("image --backend sglang-oai-chat --image-resolution 4k --image-count 64".into(), 0),
-        ("image --backend sglang-oai-chat --image-resolution 4k --image-count 65".into(), 2),
-        (videos.into(), 0),
-        (format!(r#"{videos} --random-mm-limit-mm-per-prompt '{{"video":3}}'"#), 2),
-    ] {
-        let ran = capped(&workspace, "", &format!("serve --engine sim --dry-run --dataset-name {dataset}"));
-        assert_eq!((ran.exit, ran.stderr.contains("pixels, and the limit")), (Some(status), status == 2), "{}", ran.stderr);
-    }
-}
-
-#[test]
 fn a_file_that_is_too_deep_long_or_wide_is_refused() {
     let workspace = Workspace::new();
     let values = format!("{:?}", Vec::from_iter(1..=1000));
@@ -87,6 +72,8 @@ fn a_file_that_is_too_deep_long_or_wide_is_refused() {
     assert_refused(&capped(&workspace, "", "serve --dry-run --engine sim --input-len 16000001"), 2, "16000000");
     let batch = "--backend openai-embeddings --input-len 1000000 --random-batch-size 500";
     assert_refused(&capped(&workspace, "", &format!("serve --dry-run --engine sim {batch}")), 2, "limit is 16000000");
+    let images = "--backend sglang-oai-chat --dataset-name image --image-resolution 4k --image-count 10000";
+    assert_refused(&capped(&workspace, "", &format!("serve --engine sim {images}")), 2, "pixels, and the limit is");
     assert_refused(&capped(&workspace, "", &format!("{dataset} /dev/zero")), 2, "it is a device");
 }
 

@@ -294,6 +294,10 @@ fn leftovers_copies_and_damage_are_refused_and_a_missing_rank_is_invalid() {
         (own.replace("\"request_rate\":\"inf\"", "\"request_rate\":3"), "differs from rank 0 in --request-rate"),
         ([&lines[..2], &lines[3..]].concat().concat(), "it has 5 requests, of 6 written"),
         ([&lines[..2], &lines[1..2], &lines[3..]].concat().concat(), "is in the records twice"),
+        (
+            own.replacen("\"token_times\":[", "\"token_times\":[999999999999999,", 1),
+            "line 2: its token times are out of order",
+        ),
         (own.repeat(2), "line 9 comes after the closing line"),
         (own[..own.len() - 9].into(), "rank-1.records.jsonl: line 8"),
         (String::new(), "line 1 is not of records"),

@@ -113,3 +113,24 @@ fn images_and_videos(settings: &DatasetSettings, rng: &mut impl Rng) -> Vec<Medi
     };
     (0..count).filter_map(|_| next()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::RunSpec;
+
+    #[test]
+    fn a_request_is_too_large_by_the_most_items_of_each_kind_that_it_can_have() {
+        let images = "--backend sglang-oai-chat --dataset-name image --image-resolution 4k --image-count";
+        let videos = "--dataset-name random-mm --random-mm-bucket-config {(4000,4000,16):1} \
+                      --random-mm-base-items-per-request 3";
+        for (flags, fits) in [
+            (format!("{images} 64"), true),
+            (format!("{images} 65"), false),
+            (videos.into(), true),
+            (format!(r#"{videos} --random-mm-limit-mm-per-prompt {{"video":3}}"#), false),
+        ] {
+            assert_eq!(check_size(&RunSpec::from_flags(&flags).unwrap().dataset).is_ok(), fits, "{flags}");
+        }
+    }
+}
