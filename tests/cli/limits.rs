@@ -73,7 +73,7 @@ fn a_file_that_is_too_deep_long_or_wide_is_refused() {
     let batch = "--backend openai-embeddings --input-len 1000000 --random-batch-size 500";
     assert_refused(&capped(&workspace, "", &format!("serve --dry-run --engine sim {batch}")), 2, "limit is 16000000");
     let images = "--backend sglang-oai-chat --dataset-name image --image-resolution 4k --image-count 10000";
-    assert_refused(&capped(&workspace, "", &format!("serve --engine sim {images}")), 2, "pixels, and the limit is");
+    assert_refused(&capped(&workspace, "", &format!("serve --engine sim {images}")), 2, "MiB, and the limit is 512");
     assert_refused(&capped(&workspace, "", &format!("{dataset} /dev/zero")), 2, "it is a device");
 }
 

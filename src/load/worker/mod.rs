@@ -135,7 +135,7 @@ impl<'a> Worker<'a> {
                 return Ok(());
             }
             let deadline = if self.close_one_spare(now) { now } else { self.deadline(now) };
-            if deadline > now && self.may_rest(now) {
+            if deadline > now && self.may_rest() {
                 std::thread::sleep(REST.into());
             }
             let timeout = self.set_alarm(deadline, now);
@@ -143,9 +143,9 @@ impl<'a> Worker<'a> {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 outcome => outcome?,
             }
-            events.iter().filter_map(|event| self.connections.get(event.token().0)).for_each(Connection::prefetch);
             // Past the deadline, the thread may have been held up after the kernel made its list.
             let looked_at = self.reader.clock.now().min(deadline.max(now));
+            events.iter().filter_map(|event| self.connections.get(event.token().0)).for_each(Connection::prefetch);
             let mut count = 0;
             for event in &events {
                 self.send_due();
@@ -226,11 +226,15 @@ impl<'a> Worker<'a> {
     }
 
     /// Only where the kernel times the tokens, and nothing else is being timed or is soon due.
-    fn may_rest(&self, now: Nanos) -> bool {
+    fn may_rest(&self) -> bool {
         let has_stamps = self.reader.stamped_reads > self.reader.unstamped_reads;
-        let next_send = self.start.zip(self.waiting.front()).map(|(start, &(offset, _))| start + offset);
-        let is_free = self.opening == 0 && next_send.is_none_or(|at| at > now + HEARTBEAT);
-        has_stamps && is_free && self.rests.is_worth_one(self.jobs, now)
+        if !has_stamps || self.opening > 0 || !self.rests.is_crowded(self.jobs) {
+            return false;
+        }
+        let now = self.reader.clock.now();
+        let send = self.start.zip(self.waiting.front()).map(|(start, &(offset, _))| start + offset);
+        let abandon = self.to_abandon.front().map(|&(at, ..)| at);
+        [send, abandon].into_iter().flatten().all(|at| at > now + HEARTBEAT) && self.rests.has_time(now)
     }
 
     /// Returns the poll's timeout.

@@ -16,13 +16,13 @@ const PAUSE_AFTER_SHORT_REQUEST: Nanos = Nanos::millis(1_000);
 pub struct Rests {
     last_look: Nanos,
     /// By the last look, a rest would gather at least one more event.
-    is_crowded: bool,
+    is_dense: bool,
     paused_until: Nanos,
 }
 
 impl Rests {
     pub fn note_look(&mut self, at: Nanos, events: usize) {
-        self.is_crowded = at - self.last_look < REST * events as i64;
+        self.is_dense = at - self.last_look < REST * events as i64;
         self.last_look = at;
     }
 
@@ -32,10 +32,14 @@ impl Rests {
         }
     }
 
-    pub fn is_worth_one(&self, streams: usize, now: Nanos) -> bool {
+    pub fn is_crowded(&self, streams: usize) -> bool {
+        self.is_dense && streams >= FEWEST_STREAMS
+    }
+
+    pub fn has_time(&self, now: Nanos) -> bool {
         // A turn that took as long has gathered events by itself, and the loop may have no time to spare.
         let was_quick = now - self.last_look < REST;
-        self.is_crowded && was_quick && streams >= FEWEST_STREAMS && now >= self.paused_until
+        was_quick && now >= self.paused_until
     }
 }
 
@@ -54,12 +58,12 @@ mod tests {
 
     #[test]
     fn only_many_streams_with_dense_events_and_time_to_spare_are_worth_a_rest() {
-        let soon = START + Nanos::micros(10);
-        assert!(after(Rests::default(), 20, 1).is_worth_one(1_000, soon));
-        assert!(after(Rests::default(), 150, 7).is_worth_one(1_000, soon));
-        assert!(!after(Rests::default(), 150, 2).is_worth_one(1_000, soon));
-        assert!(!after(Rests::default(), 20, 1).is_worth_one(16, soon));
-        assert!(!after(Rests::default(), 150, 70).is_worth_one(1_000, START + Nanos::micros(500)));
+        assert!(after(Rests::default(), 20, 1).is_crowded(1_000));
+        assert!(after(Rests::default(), 150, 7).is_crowded(1_000));
+        assert!(!after(Rests::default(), 150, 2).is_crowded(1_000));
+        assert!(!after(Rests::default(), 20, 1).is_crowded(16));
+        assert!(after(Rests::default(), 150, 7).has_time(START + Nanos::micros(40)));
+        assert!(!after(Rests::default(), 150, 70).has_time(START + Nanos::micros(500)));
     }
 
     #[test]
@@ -68,7 +72,7 @@ mod tests {
             let mut rests = Rests::default();
             let ended = START - Nanos::millis(ended_ms_ago);
             rests.note_request(ended - Nanos::millis(took_ms), ended);
-            assert_eq!(after(rests, 20, 1).is_worth_one(1_000, START), rests_again);
+            assert_eq!(after(rests, 20, 1).has_time(START), rests_again);
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::lengths::around;
 use crate::error::{Result, require};
 use crate::record::{Asked, Nanos};
-use crate::settings::{DatasetName, DatasetSettings, ImageSize, LONGEST_NOISE_S, Look};
+use crate::settings::{DatasetName, DatasetSettings, ImageContent, ImageFormat, ImageSize, LONGEST_NOISE_S, Look};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
@@ -14,8 +14,8 @@ const WARM_UP_VIDEO: Medium = Medium::Video { size: WARM_UP_SIZE, frames: 4, fra
 const WARM_UP_SAMPLE_RATE: u32 = 16_000;
 const WARM_UP_CLIP_S: RangeInclusive<f64> = 1.0..=30.0;
 const SHORTEST_CLIP_S: f64 = 0.01;
-/// That is 64 images in 4K. A request is held whole, and as JPEG noise those are about 700 MB.
-const MOST_PIXELS_IN_A_REQUEST: u64 = 512 << 20;
+/// A request is held whole.
+const MOST_BYTES_IN_A_REQUEST: f64 = (512 << 20) as f64;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Medium {
@@ -44,20 +44,37 @@ impl Medium {
 /// By the largest request that may be drawn.
 pub fn check_size(settings: &DatasetSettings) -> Result<()> {
     let random = &settings.random;
-    let most_items = *item_counts(settings).end();
-    let pixels_of_kind = |is_video: bool, limit: Option<u32>| {
+    let largest = |is_video: bool, look: Look| {
         let buckets = random.random_mm_bucket_config.0.iter().filter(|bucket| (bucket.frames > 1) == is_video);
-        let largest = buckets.map(|bucket| bucket.pixels()).max().unwrap_or(0);
-        largest * u64::from(most_items.min(limit.unwrap_or(u32::MAX)))
+        buckets.map(|bucket| bucket.pixels()).max().unwrap_or(0) as f64 * bytes_a_pixel(look)
     };
     let limits = random.random_mm_limit_mm_per_prompt;
-    let pixels = pixels_of_kind(false, limits.image) + pixels_of_kind(true, limits.video);
+    let images = (largest(false, random.random_mm_look.unwrap_or_default()), limits.image);
+    let videos = (largest(true, Look::default()), limits.video);
+    let mut items_left = *item_counts(settings).end();
+    let mut bytes = 0.0;
+    for (each, limit) in if images.0 > videos.0 { [images, videos] } else { [videos, images] } {
+        let count = items_left.min(limit.unwrap_or(u32::MAX));
+        items_left -= count;
+        bytes += each * f64::from(count);
+    }
+    let in_mib = |bytes: f64| (bytes / f64::from(1 << 20)).ceil();
     require!(
-        settings.dataset_name != DatasetName::RandomMm || pixels <= MOST_PIXELS_IN_A_REQUEST,
-        "one request's images and videos may have {pixels} pixels, and the limit is {MOST_PIXELS_IN_A_REQUEST}; \
-         ask for fewer or smaller ones"
+        settings.dataset_name != DatasetName::RandomMm || bytes <= MOST_BYTES_IN_A_REQUEST,
+        "one request's images and videos may take {} MiB, and the limit is {}; ask for fewer or smaller ones",
+        in_mib(bytes),
+        in_mib(MOST_BYTES_IN_A_REQUEST)
     );
     Ok(())
+}
+
+/// Rounded up.
+fn bytes_a_pixel(look: Look) -> f64 {
+    match (look.content, look.format) {
+        (ImageContent::Blank, _) => 0.05,
+        (ImageContent::Random, ImageFormat::Jpeg) => 1.0,
+        (ImageContent::Random, ImageFormat::Png) => 3.0,
+    }
 }
 
 fn item_counts(DatasetSettings { random, .. }: &DatasetSettings) -> RangeInclusive<u32> {
@@ -127,7 +144,10 @@ mod tests {
         for (flags, fits) in [
             (format!("{images} 64"), true),
             (format!("{images} 65"), false),
+            (format!("{images} 64 --image-format png"), false),
+            (format!("{images} 300 --image-content blank"), true),
             (videos.into(), true),
+            (format!(r#"{videos} --random-mm-limit-mm-per-prompt {{"video":2,"image":9}}"#), true),
             (format!(r#"{videos} --random-mm-limit-mm-per-prompt {{"video":3}}"#), false),
         ] {
             assert_eq!(check_size(&RunSpec::from_flags(&flags).unwrap().dataset).is_ok(), fits, "{flags}");
